@@ -1,0 +1,37 @@
+"""Writing files so that nobody ever sees half of one."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from napari_mrhcp.core.errors import MrhcpError
+
+
+@contextmanager
+def atomic(target: Path) -> Iterator[Path]:
+    """Yield a path at which to write a file or make a folder; it then becomes `target`.
+
+    An existing file is replaced. A folder that holds anything is not.
+    """
+    try:
+        if target.is_dir() and any(target.iterdir()):
+            raise MrhcpError(f"{target}: this folder is not empty. Choose a new one.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+        try:
+            draft = scratch / target.name
+            yield draft
+            for path in draft.rglob("*") if draft.is_dir() else [draft]:
+                if path.is_file():
+                    with path.open("r+b") as file:
+                        os.fsync(file.fileno())
+            if target.is_dir():
+                target.rmdir()  # Windows cannot rename onto an empty folder
+            draft.replace(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise MrhcpError(f"{target}: cannot be written ({error.strerror or error}).") from error

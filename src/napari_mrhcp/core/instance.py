@@ -1,0 +1,107 @@
+"""Where an object is. Positions are (row, column), and (0, 0) is the first pixel's centre."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Box = tuple[int, int, int, int]
+"""top, left, bottom, right, with bottom and right excluded."""
+
+Kind = Literal["mask", "box", "point"]
+
+
+class Status(IntEnum):
+    UNCLASSIFIED = 0
+    AUTO = 1
+    FLAGGED = 2
+    CONFIRMED = 3
+    UNCLEAR = 4
+    REJECTED = 5
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Outline:
+    """A mask in its own tight box. A box fills its mask, and a point's mask is one pixel."""
+
+    top: int
+    left: int
+    mask: NDArray[np.bool_]
+    kind: Kind = "mask"
+
+    @classmethod
+    def of_mask(cls, mask: NDArray, top: int = 0, left: int = 0) -> Self | None:
+        """The outline of a mask whose first pixel is at (top, left), or None if it is empty."""
+        rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
+        if not len(rows):
+            return None
+        tight = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1].astype(bool)
+        return cls(int(top + rows[0]), int(left + columns[0]), tight)
+
+    @classmethod
+    def of_box(cls, top: int, left: int, bottom: int, right: int) -> Self:
+        return cls(top, left, np.broadcast_to(np.True_, (bottom - top, right - left)), "box")
+
+    @classmethod
+    def of_point(cls, row: int, column: int) -> Self:
+        return cls(row, column, np.ones((1, 1), bool), "point")
+
+    @property
+    def box(self) -> Box:
+        height, width = self.mask.shape
+        return self.top, self.left, self.top + height, self.left + width
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        top, left, bottom, right = self.box
+        return slice(top, bottom), slice(left, right)
+
+    @property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        rows, columns = self.mask.nonzero()
+        count = len(rows)
+        return self.top + int(rows.sum()) / count, self.left + int(columns.sum()) / count
+
+    def window(self, top: int, left: int, bottom: int, right: int) -> NDArray[np.bool_]:
+        """The mask as it appears in another box."""
+        seen = np.zeros((bottom - top, right - left), bool)
+        own = self.box
+        r0, c0 = max(top, own[0]), max(left, own[1])
+        r1, c1 = min(bottom, own[2]), min(right, own[3])
+        if r0 < r1 and c0 < c1:
+            shared = self.mask[r0 - self.top : r1 - self.top, c0 - self.left : c1 - self.left]
+            seen[r0 - top : r1 - top, c0 - left : c1 - left] = shared
+        return seen
+
+    def overlap(self, other: "Outline") -> int:
+        """The number of pixels that both cover."""
+        return int(np.count_nonzero(self.mask & other.window(*self.box)))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Detection:
+    outline: Outline
+    confidence: float = 1.0
+    logits: NDArray[np.float32] | None = None
+    """One for each of the detector's classes."""
+
+
+def outlines_of_labels(labels: NDArray) -> dict[int, Outline]:
+    """The outline of each positive value in a label image."""
+    from scipy.ndimage import find_objects
+
+    # Numbered anew, since one value in the millions would cost a slot for each below it.
+    inside = labels > 0
+    values, numbers = np.unique(labels[inside], return_inverse=True)
+    dense = np.zeros(labels.shape, np.int32)
+    dense[inside] = numbers + 1
+    return {
+        int(value): Outline(box[0].start, box[1].start, dense[box] == number)
+        for number, (value, box) in enumerate(zip(values, find_objects(dense), strict=True), 1)
+    }

@@ -1,0 +1,2 @@
+name: napari-mrhcp
+display_name: MR-HCP
