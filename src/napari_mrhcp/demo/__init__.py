@@ -1,0 +1,1 @@
+"""Something to try the plugin on: a synthetic project, and real samples."""
