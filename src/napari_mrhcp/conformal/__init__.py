@@ -1,0 +1,1 @@
+"""Scores in, label sets out: MR-HCP, and the methods that it is compared with."""

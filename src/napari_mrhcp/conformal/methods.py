@@ -1,0 +1,77 @@
+"""The conformal methods by name."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.conformal import nonconformity
+from napari_mrhcp.conformal.hcc import Hcc
+from napari_mrhcp.conformal.nonconformity import Rows
+from napari_mrhcp.conformal.thresholds import Rule, Stage, Stages
+
+GATE_SHARE = 0.3
+BUCKETS = 4
+
+Score = Callable[[Rows], NDArray[np.float64]]
+
+GATED: dict[str, Score] = {
+    "mrhcp": nonconformity.additive,
+    "mrhcp-hierarchy-only": nonconformity.lac,
+    "mrhcp-multiplicative": nonconformity.multiplicative,
+    "mrhcp-soft-clip": nonconformity.soft_clip,
+}
+_FLAT: dict[str, Score] = {
+    "lac": nonconformity.lac,
+    "mondrian": nonconformity.lac,
+    "aps": nonconformity.aps,
+    "aps-bucketed": nonconformity.aps,
+    "raps": nonconformity.raps,
+    "morphology": nonconformity.additive,
+}
+METHODS = (*GATED, *_FLAT, "hcc")
+
+
+def bin_edges(method: str, bins: int, intensity: NDArray) -> tuple[float, ...]:
+    """The intensities that cut the instances into bins of about the same size."""
+    if method == "aps-bucketed":
+        bins = bins or BUCKETS
+    if bins < 2 or not len(intensity):
+        return ()
+    return tuple(np.unique(np.quantile(intensity, np.arange(1, bins) / bins)).tolist())
+
+
+def rule_for(method: str, rows: Rows, edges: Sequence[float]) -> Rule:
+    if method == "hcc":
+        return Hcc(rows)
+    scores = (GATED | _FLAT)[method](rows)
+    if method in GATED and rows.has_hierarchy:
+        gate = Stage(nonconformity.gate(rows), GATE_SHARE, binned=False)
+        stages = [gate, Stage(scores, 1 - GATE_SHARE)]
+    else:
+        stages = [Stage(scores, pools=np.arange(len(scores)) if method == "mondrian" else None)]
+    return Stages(stages, rows.scores.intensity, edges)
+
+
+class Published(Stages):
+    """MR-HCP to the letter: a threshold for each group and each class, and no empty set."""
+
+    def __init__(self, rows: Rows, edges: Sequence[float], alphas: tuple[float, float]) -> None:
+        self.rows = rows
+        gate_share = alphas[0] / sum(alphas)
+        gate = Stage(nonconformity.gate(rows), gate_share, rows.group_of, binned=False)
+        fine = Stage(nonconformity.additive(rows), 1 - gate_share, np.arange(len(rows.p)))
+        super().__init__([gate, fine], rows.scores.intensity, edges)
+
+    def sets(self, thresholds: NDArray) -> NDArray[np.bool_]:
+        rows = self.rows
+        kept, fitting = self.passes(thresholds)
+        if rows.allowed is not None:
+            kept, fitting = rows.allowed, fitting & rows.allowed
+        likeliest_group = rows.group_of[:, None] == rows.fused_p.argmax(axis=0)
+        kept = kept | (likeliest_group & ~kept.any(axis=0))
+        for group in np.unique(rows.group_of):
+            members = np.flatnonzero(rows.group_of == group)
+            bare = np.flatnonzero(~fitting[members].any(axis=0))
+            fitting[members[rows.p[np.ix_(members, bare)].argmax(axis=0)], bare] = True
+        return kept & fitting
