@@ -1,0 +1,93 @@
+"""What every reader shares: the limits on a file, and one line for whatever is wrong with it."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from napari_mrhcp.core.errors import Cancelled, MrhcpError
+
+MAX_TEXT_BYTES = 500 * 2**20
+MAX_JSON_BRACKETS = 10_000_000
+MAX_YAML_BYTES = 2**18
+
+
+class FileError(MrhcpError):
+    """An error that already names its file."""
+
+
+@contextmanager
+def reading(path: Path | str, what: str) -> Iterator[None]:
+    """Turn whatever reading `path` as `what` raises into one line that names the file."""
+    try:
+        yield
+    except (FileError, Cancelled):
+        raise
+    except MrhcpError as error:
+        raise FileError(f"{path}: {error}") from error
+    except Exception as error:  # on a damaged file, libraries raise errors of every type
+        raise FileError(f"{path}: cannot be read as {what} ({_cause(error)}).") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"{error} is missing"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    if isinstance(error, UnicodeError):
+        return "it is not UTF-8 text; save it as UTF-8"
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())[:200].rstrip(".")
+
+
+def check_size(size: int, limit: int = MAX_TEXT_BYTES) -> None:
+    if size > limit:
+        raise MrhcpError(f"it holds {size / 2**20:,.1f} MB, and the limit is {limit / 2**20:g} MB.")
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    check_size(path.stat().st_size, limit)
+    return path.read_text(encoding="utf-8-sig")
+
+
+def read_json(path: Path) -> Any:
+    text = read_text(path)
+    # An empty list takes 2 bytes in the file and 60 in memory, so size alone is no bound.
+    if text.count("[") + text.count("{") > MAX_JSON_BRACKETS:
+        raise MrhcpError(f"it holds more than {MAX_JSON_BRACKETS:,} lists and objects.")
+    return json.loads(text)
+
+
+def read_yaml(path: Path) -> Any:
+    """Lists, mappings and text only: `no`, `1` and `null` stay as they were written."""
+    import yaml
+
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+            mapping = super().construct_mapping(node, deep)
+            if len(mapping) < len(node.value):
+                keys = [key.value for key, _ in node.value]
+                twice = next(key for key in mapping if keys.count(key) > 1)
+                raise MrhcpError(f"{twice!r} is given twice.")
+            return mapping
+
+        def compose_node(self, parent: Any, index: Any) -> Any:
+            if self.check_event(yaml.AliasEvent):  # a few nested aliases expand to gigabytes
+                raise MrhcpError("YAML aliases (*name) are not read. Write the entries out.")
+            return super().compose_node(parent, index)
+
+    return yaml.load(read_text(path, MAX_YAML_BYTES), Loader)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The files in and below a folder, less hidden ones. A Zarr folder counts as one file."""
+    found = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if not path.is_dir() or path.suffix.lower() == ".zarr":
+            found.append(path)
+        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            found += files_under(path)
+    return found

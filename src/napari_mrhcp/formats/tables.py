@@ -1,0 +1,158 @@
+"""Tables as people save them, and tables that a spreadsheet will not run."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.formats.reading import FileError, read_text, reading
+
+MAX_BYTES = 200 * 2**20
+MAX_ROWS = 2_000_000
+_HEADER_WITHIN = 20
+_DELIMITERS = ",;\t"
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+    """The text of each column asked for that the table has, without stray spaces."""
+    decimal: str
+    """The decimal mark that the table's delimiter implies."""
+
+    def __getitem__(self, column: str) -> str:
+        """The cell, or "" if it is empty or its column absent."""
+        return self.cells.get(column, "")
+
+    def number(self, column: str) -> float:
+        text = self[column]
+        if _GROUPED.fullmatch(text) and self.decimal not in text:
+            plain = re.sub("[.,]", "", text)
+            raise self.error(f"{column} is {text!r}: write {plain}, or add a 0 to the decimals.")
+        dotted = text.replace(",", ".")
+        if not (_NUMBER.fullmatch(dotted) and math.isfinite(float(dotted))):
+            raise self.error(f"{column} must be a number, not {text[:30]!r}.")
+        return float(dotted)
+
+    def integer(self, column: str) -> int:
+        value = self.number(column)
+        if not value.is_integer():
+            raise self.error(f"{column} must be a whole number, not {self[column]!r}.")
+        return int(value)
+
+    def error(self, problem: str) -> MrhcpError:
+        """An error to raise, which names the file and this line."""
+        return FileError(f"{self.path}, line {self.line}: {problem}")
+
+
+def read_table(
+    path: Path | str,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, Sequence[str]] | None = None,
+) -> list[Row]:
+    """The rows under the first line that names every required column.
+
+    Letter case, spaces and punctuation in a column's name do not count. `aliases` gives other
+    names for a column, the best first.
+    """
+    path = Path(path)
+    names = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
+    with reading(path, "a table"):
+        text = read_text(path, MAX_BYTES)
+        if text.count("\n") > MAX_ROWS:
+            raise MrhcpError(f"it has more than {MAX_ROWS:,} lines.")
+        for delimiter in _DELIMITERS:
+            lines = _lines(text, delimiter)
+            for header in _first(lines):
+                columns = _columns(header, names)
+                if all(name in columns for name in required):
+                    return list(_rows(path, lines, header, columns, delimiter))
+        raise MrhcpError(f"no line names the columns {', '.join(required)}.")
+
+
+def has_columns(path: Path, *columns: Sequence[str]) -> bool:
+    """Whether one of the first lines has a name from each of these lists."""
+    names = {choices[0]: choices for choices in columns}
+    with reading(path, "a table"), path.open(encoding="utf-8-sig") as file:
+        start = file.read(2**16)
+    headers = (header for delimiter in _DELIMITERS for header in _first(_lines(start, delimiter)))
+    return any(len(_columns(header, names)) == len(names) for header in headers)
+
+
+def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write CSV to a file opened with `newline=""`. None and NaN are empty cells.
+
+    Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
+    """
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(_cell, header))
+    writer.writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return "'" + value if _FORMULA.match(value) else value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return None if value != value else value
+
+
+def _text(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
+
+
+def _first(lines: Iterator[tuple[int, list[str]]]) -> Iterator[list[str]]:
+    return (cells for _, cells in islice(lines, _HEADER_WITHIN))
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold().replace("μ", "u"))
+
+
+def _columns(header: list[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    keys = [_key(cell) for cell in header]
+    found = {}
+    for name, choices in names.items():
+        if key := next((key for key in map(_key, choices) if key in keys), None):
+            found[name] = keys.index(key)
+    return found
+
+
+def _rows(
+    path: Path,
+    lines: Iterator[tuple[int, list[str]]],
+    header: list[str],
+    columns: dict[str, int],
+    delimiter: str,
+) -> Iterator[Row]:
+    keys = [_key(cell) for cell in header]
+    for name, index in columns.items():
+        if keys.count(keys[index]) > 1:
+            raise MrhcpError(f"it has two columns named {name}.")
+    decimal = "," if delimiter == ";" else "."
+    for line, cells in lines:
+        if cells == header:  # repeated where tables were joined
+            continue
+        padded = cells + [""] * (len(header) - len(cells))
+        row = Row(path, line, {name: _text(padded[i]) for name, i in columns.items()}, decimal)
+        if "".join(cells[len(header) :]).strip():
+            raise row.error(f"more cells than columns. Quote any cell that holds {delimiter!r}.")
+        yield row
