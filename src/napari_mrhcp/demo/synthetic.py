@@ -33,13 +33,13 @@ class _Look(NamedTuple):
 
 # Largest first, since the small ones fit into the gaps.
 _LOOKS = {
-    "Vacuoles": _Look(7, 50, 170, 1.25, 0.0),
-    "Emptying vesicles": _Look(32, 29, 132, 1.2, 0.6),
-    "Empty vesicles": _Look(36, 25, 160, 1.25, 0.05),
-    "Non-specific secondary granules": _Look(50, 26, 116, 1.15, 1.1),
-    "Primary (azurophilic) granules": _Look(55, 23, 36, 1.1, 1.2),
-    "Specific (secondary) granules": _Look(55, 17, 54, 1.45, 1.2),
-    "Tertiary (gelatinase) granules": _Look(50, 17, 112, 1.25, 1.1),
+    "Vacuole": _Look(7, 50, 170, 1.25, 0.0),
+    "Emptying vesicle": _Look(32, 29, 132, 1.2, 0.6),
+    "Empty vesicle": _Look(36, 25, 160, 1.25, 0.05),
+    "Secondary granule": _Look(50, 26, 116, 1.15, 1.1),
+    "Primary granule": _Look(55, 23, 36, 1.1, 1.2),
+    "Specific granule": _Look(55, 17, 54, 1.45, 1.2),
+    "Tertiary granule": _Look(50, 17, 112, 1.25, 1.1),
 }
 
 
