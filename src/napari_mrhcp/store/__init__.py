@@ -1,0 +1,1 @@
+"""The curation store: one SQLite file, its history and its queries."""

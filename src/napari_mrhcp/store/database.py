@@ -1,0 +1,117 @@
+"""The connection to a store: its settings, its format version and what its errors mean."""
+
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.files import atomic
+
+FORMAT_VERSION = 1
+APPLICATION_ID = 0x4D524843  # "MRHC"
+_WAIT_SECONDS = 60
+
+_DAMAGED = "the store is damaged. Run 'mrhcp restore' on the project to go back to its last backup"
+_READ_ONLY = "the store cannot be written. Copy the project to a folder that you may write to"
+_CAUSES = {
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_FULL: "the disk is full. Earlier work is safe: free some space and try again",
+    sqlite3.SQLITE_IOERR: "the disk failed or is full. Earlier work is safe: check it, try again",
+    sqlite3.SQLITE_BUSY: "another program is writing to the store. Try again when it has finished",
+}
+
+
+class Database:
+    """One connection that threads take turns on. Keep slow work out of transactions."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        with self.using():
+            self._connection = sqlite3.connect(
+                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        try:
+            self._check_format()
+        except MrhcpError:
+            self.close()
+            raise
+        # SQLite's default rollback journal stays: WAL needs shared memory, which network drives
+        # lack. EXTRA also syncs the journal's removal, which is the moment of the commit.
+        self.read("PRAGMA synchronous = EXTRA")
+
+    @staticmethod
+    def create(path: Path) -> None:
+        schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
+        with atomic(path) as draft, closing(sqlite3.connect(":memory:")) as connection:
+            connection.executescript(schema)
+            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            draft.write_bytes(connection.serialize())
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()
+
+    def read(self, sql: str, *parameters: Any) -> list[Any]:
+        with self.using():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.read(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def write(self, sql: str, *parameters: Any) -> int:
+        """Run one statement, and return the id of the row that it inserted."""
+        with self.using():
+            return self._connection.execute(sql, parameters).lastrowid or 0
+
+    def write_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self.transaction():
+            self._connection.executemany(sql, rows)
+
+    def copy_to(self, path: Path) -> None:
+        """Write a consistent copy, and fail if it is not sound."""
+        with self.using(), closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
+            if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise MrhcpError(f"{self.path}: {_DAMAGED}.")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, and on disk when the outermost block ends."""
+        with self.using():
+            if self._connection.in_transaction:
+                yield
+                return
+            self._connection.execute("BEGIN IMMEDIATE")
+            with self._connection:
+                yield
+
+    @contextmanager
+    def using(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except sqlite3.DatabaseError as error:
+                cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+                if cause is None:
+                    raise
+                raise MrhcpError(f"{self.path}: {cause}.") from error
+
+    def _check_format(self) -> None:
+        if self.value("PRAGMA application_id") != APPLICATION_ID:
+            raise MrhcpError(f"{self.path}: {_DAMAGED}.")
+        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
+            raise MrhcpError(
+                f"{self.path}: saved by a newer napari-mrhcp (format {version}; this one reads "
+                f"{FORMAT_VERSION}). Upgrade napari-mrhcp to open it."
+            )

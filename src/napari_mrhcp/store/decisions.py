@@ -1,0 +1,68 @@
+"""What people said about instances."""
+
+import json
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED
+from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.history import Entry
+
+
+class Reason(IntEnum):
+    """Why an instance came before a person. It settles whether the label may calibrate."""
+
+    IMPORTED = 1
+    IMPORTED_PICKED = 2
+    AUDIT = 3
+    FLAGGED = 4
+    PICKED = 5
+    BULK = 6
+
+
+class Decision(NamedTuple):
+    instance: int
+    label: int
+    reason: Reason
+    within: int = NO_LABEL
+    """The group-only label that this one refines."""
+    corrects: int | None = None
+    calibration: int | None = None
+    predicted: list[int] | None = None
+    accepted: int = NO_LABEL
+
+
+def add(entry: Entry, decisions: Sequence[Decision]) -> None:
+    """Record decisions. A skip is kept beside the instance's label, and never replaces it."""
+    first = last(entry.db) + 1
+    numbered = list(enumerate(decisions, first))
+    entry.db.write_many(
+        "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (
+                number, entry.id, int(d.instance), int(d.label), int(d.reason), int(d.within),
+                d.corrects, d.calibration, None if d.predicted is None else json.dumps(d.predicted),
+                int(d.accepted),
+            )
+            for number, d in numbered
+        ),
+    )  # fmt: skip
+    entry.set("instances.decision", {d.instance: n for n, d in numbered if d.label != SKIPPED})
+    entry.set("instances.skip", {d.instance: n for n, d in numbered if d.label == SKIPPED})
+
+
+def last(db: Database) -> int:
+    return db.value("SELECT max(id) FROM decisions") or 0
+
+
+def contradicted_since(db: Database, decision: int) -> bool:
+    """Whether a later decision went against an auto-accepted label."""
+    sql = "SELECT 1 FROM decisions WHERE id > ? AND accepted NOT IN (0, label) LIMIT 1"
+    return bool(db.value(sql, decision))
+
+
+def images_with_any(db: Database) -> set[int]:
+    """The images in which somebody has labelled or skipped an instance."""
+    sql = "SELECT DISTINCT image FROM decisions d CROSS JOIN instances i ON i.id = d.instance"
+    return {row[0] for row in db.read(sql)}

@@ -1,0 +1,100 @@
+"""The project's images."""
+
+import json
+from typing import Any, NamedTuple
+
+from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.history import Entry
+
+_JSON_COLUMNS = ("channels", "region")
+
+
+class Image(NamedTuple):
+    name: str
+    path: str
+    last_seen: str
+    plane: int
+    digest: str
+    height: int
+    width: int
+    pixel_size_um: float | None = None
+    channels: list[int] | None = None
+    bar_rows: int = 0
+    subject: str | None = None
+    condition: str | None = None
+    complete: bool = False
+    """Every object is outlined: in the region if there is one, else in the whole image."""
+    region: list[list[float]] | None = None
+    """The (row, column) corners of the polygon that the work is limited to."""
+    detected_by: int | None = None
+    revision: int = 0
+    id: int = 0
+    """0 until the image is stored."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    @property
+    def key(self) -> str:
+        """Names the pixels, in any project."""
+        return f"{self.digest}:{self.plane}"
+
+    @property
+    def unit(self) -> str:
+        """What folds and intervals go by."""
+        return f"subject:{self.subject}" if self.subject else self.key
+
+    @property
+    def look(self) -> str:
+        """Changes whenever measurements of the same outlines would."""
+        return f"{self.key}:{self.pixel_size_um}:{self.channels}:{self.bar_rows}"
+
+
+def select(db: Database, where: str = "1", *parameters: Any) -> list[Image]:
+    sql = f"SELECT {', '.join(Image._fields)} FROM images WHERE {where} ORDER BY id"
+    found = (Image(*row) for row in db.read(sql, *parameters))
+    return [
+        image._replace(
+            complete=bool(image.complete),
+            **{name: json.loads(text) for name in _JSON_COLUMNS if (text := getattr(image, name))},
+        )
+        for image in found
+    ]
+
+
+def add(entry: Entry, image: Image) -> Image:
+    """Store a new image. One that has an id, or whose file and plane are known, is returned."""
+    if image.id:
+        return image
+    same = "digest = ? AND plane = ? AND path = ?"
+    if known := select(entry.db, same, image.digest, image.plane, image.path):
+        return known[0]
+    values = _encode(image._asdict()) | {"id": None, "revision": entry.id}
+    marks = ", ".join("?" * len(values))
+    sql = f"INSERT INTO images ({', '.join(values)}) VALUES ({marks})"
+    stored = image._replace(id=entry.db.write(sql, *values.values()), revision=entry.id)
+    entry.change.images.add(stored.id)
+    return stored
+
+
+def update(entry: Entry, image: int, **values: Any) -> None:
+    """Set pixel_size_um, channels, bar_rows, subject, condition, complete or region."""
+    for column, value in _encode(values).items():
+        entry.set(f"images.{column}", {image: value})
+
+
+def relocate(db: Database, image: Image) -> None:
+    sql = "UPDATE images SET path = ?, last_seen = ?, digest = ? WHERE id = ?"
+    db.write(sql, image.path, image.last_seen, image.digest, image.id)
+
+
+def mark_detected(entry: Entry, image: int, detector: int) -> None:
+    entry.db.write("UPDATE images SET detected_by = ? WHERE id = ?", detector, image)
+    entry.change.images.add(image)
+
+
+def _encode(values: dict[str, Any]) -> dict[str, Any]:
+    return values | {
+        name: json.dumps(values[name]) for name in _JSON_COLUMNS if values.get(name) is not None
+    }

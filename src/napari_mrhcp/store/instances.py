@@ -1,0 +1,201 @@
+"""Instances and their outlines."""
+
+import json
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.instance import Detection, Kind, Outline
+from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.history import Entry
+from napari_mrhcp.store.images import Image
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+class State(IntEnum):
+    PRESENT = 0
+    DELETED = 1
+    """Removed by a person. It keeps a detector from finding the same thing again."""
+    GONE = 2
+    """Replaced by a later detection, or never added after all."""
+    PROBE = 3
+    """A hidden detection on a labelled image, kept to train and calibrate on detections."""
+
+
+class Origin(IntEnum):
+    IMPORTED = 0
+    DETECTOR = 1
+    SEGMENTER = 2
+    """A Labels layer, or "Find objects"."""
+    DRAWN = 3
+    """Chosen by a person, with a click or a brush."""
+
+
+# Column, type and the expression that gives it. 0 stands for "none" throughout.
+_COLUMNS = [
+    ("id", "i8", "i.id"),
+    ("image", "i8", "i.image"),
+    ("state", "i1", "i.state"),
+    ("origin", "i1", "i.origin"),
+    ("rank", "f8", "i.rank"),
+    ("outline", "i8", "i.outline"),
+    ("first_outline", "i8", "i.first_outline"),
+    ("detector", "i4", "coalesce(i.detector, 0)"),
+    ("twin", "i8", "coalesce(i.twin, 0)"),
+    ("kind", "i1", "o.kind"),
+    *((side, "i4", f'o."{side}"') for side in ("top", "left", "bottom", "right")),
+    ("y", "f8", "o.y"),
+    ("x", "f8", "o.x"),
+    ("area", "i8", "o.area"),
+    ("label", "i4", "coalesce(d.label, 0)"),
+    ("skipped", "?", "i.skip IS NOT NULL"),
+    # These describe the first answer, since a change of mind does not change how it was sampled.
+    ("answer", "i8", "coalesce(f.id, i.skip, 0)"),
+    ("reason", "i1", "coalesce(f.reason, 0)"),
+    ("within", "i4", "coalesce(f.within, 0)"),
+    ("accepted", "i4", "coalesce(nullif(f.accepted, 0), s.accepted, 0)"),
+]
+ROSTER = np.dtype([(name, kind) for name, kind, _ in _COLUMNS])
+Roster = NDArray[np.void]
+"""Instances without their masks: a structured array of `ROSTER`, in order of id."""
+
+_SELECT = f"""
+    SELECT {", ".join(expression for _, _, expression in _COLUMNS)}
+    FROM instances i JOIN outlines o ON o.id = i.outline
+    LEFT JOIN decisions d ON d.id = i.decision
+    LEFT JOIN decisions f ON f.id = coalesce(d.corrects, d.id)
+    LEFT JOIN decisions s ON s.id = i.skip
+"""
+
+
+def roster(db: Database, image: int, *states: State) -> Roster:
+    """An image's instances in the given states; the present ones if none is given."""
+    sql = f"{_SELECT} WHERE i.image = ? AND i.state {_AMONG} ORDER BY i.id"
+    return np.array(db.read(sql, image, _json(states or [State.PRESENT])), ROSTER)
+
+
+def roster_of(db: Database, ids: Iterable[int]) -> Roster:
+    return np.array(db.read(f"{_SELECT} WHERE i.id {_AMONG} ORDER BY i.id", _json(ids)), ROSTER)
+
+
+def outlines(db: Database, outline_ids: Iterable[int]) -> list[Outline]:
+    """The outlines that a roster's `outline` or `first_outline` column names, in that order."""
+    rows = db.read(
+        'SELECT kind, top, "left", bottom, "right", bits '
+        "FROM json_each(?) wanted JOIN outlines o ON o.id = wanted.value ORDER BY wanted.key",
+        _json(outline_ids),
+    )
+    return [_unpack(*row) for row in rows]
+
+
+def source_ids(db: Database, ids: Iterable[int]) -> list[str | None]:
+    return _column(db, "source_id", ids)
+
+
+def confidences(db: Database, ids: Iterable[int]) -> list[float | None]:
+    return _column(db, "confidence", ids)
+
+
+def logits(db: Database, ids: Iterable[int]) -> list[NDArray[np.float32] | None]:
+    return [blob and np.frombuffer(blob, "<f4") for blob in _column(db, "logits", ids)]
+
+
+def add(
+    entry: Entry,
+    image: Image,
+    found: Sequence[Outline | Detection],
+    origin: Origin,
+    *,
+    source_ids: Sequence[str | None] | None = None,
+    detector: int | None = None,
+    twins: Sequence[int | None] | None = None,
+) -> list[int]:
+    """Add instances and return their ids.
+
+    With `twins` they are probes: each names the labelled instance that it matches, or None if it
+    is a false detection.
+    """
+    db, count = entry.db, len(found)
+    detections = [each if isinstance(each, Detection) else Detection(each) for each in found]
+    outline_ids = _add_outlines(db, [detection.outline for detection in detections])
+    first = db.value("SELECT coalesce(max(id), 0) + 1 FROM instances")
+    ids = list(range(first, first + count))
+    # Seeded by what the instances are not: a rank must say nothing about its object.
+    ranks = np.random.default_rng([first, zlib.crc32(image.key.encode())]).random(count).tolist()
+    state = State.PRESENT if twins is None else State.PROBE
+    fixed = (image.id, int(State.GONE if entry.undoable else state), int(origin), detector)
+    nothing = [None] * count
+    db.write_many(
+        "INSERT INTO instances (image, state, origin, detector, id, rank, outline, first_outline, "
+        "source_id, twin, confidence, logits) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (*fixed, number, rank, outline, outline, source, twin and int(twin), *_scores(each))
+            for number, rank, outline, source, twin, each in zip(
+                ids, ranks, outline_ids, source_ids or nothing, twins or nothing, detections,
+                strict=True,
+            )
+        ),
+    )  # fmt: skip
+    if entry.undoable:
+        set_state(entry, ids, state)
+    entry.change.images.add(image.id)
+    entry.change.fields.add("instances.state")
+    return ids
+
+
+def set_state(entry: Entry, ids: Iterable[int], state: State) -> None:
+    entry.set("instances.state", dict.fromkeys(ids, int(state)))
+
+
+def reshape(entry: Entry, shapes: Mapping[int, Outline], *, as_first: bool = False) -> None:
+    """Give instances new outlines. With `as_first`, they also calibrate with them."""
+    pointers = dict(zip(shapes, _add_outlines(entry.db, list(shapes.values())), strict=True))
+    entry.set("instances.outline", pointers)
+    if as_first:
+        entry.set("instances.first_outline", pointers)
+
+
+def _add_outlines(db: Database, shapes: Sequence[Outline]) -> range:
+    first = db.value("SELECT coalesce(max(id), 0) + 1 FROM outlines")
+    ids = range(first, first + len(shapes))
+    rows = ((number, *_pack(shape)) for number, shape in zip(ids, shapes, strict=True))
+    db.write_many("INSERT INTO outlines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    return ids
+
+
+def _pack(shape: Outline) -> tuple[Any, ...]:
+    bits = np.packbits(shape.mask).tobytes() if shape.kind == "mask" else None
+    return KINDS.index(shape.kind), *map(int, shape.box), *shape.centre, shape.area, bits
+
+
+def _unpack(kind: int, top: int, left: int, bottom: int, right: int, bits: bytes) -> Outline:
+    if KINDS[kind] == "point":
+        return Outline.of_point(top, left)
+    if KINDS[kind] == "box":
+        return Outline.of_box(top, left, bottom, right)
+    shape = bottom - top, right - left
+    mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1])
+    return Outline(top, left, mask.view(bool).reshape(shape))
+
+
+def _scores(detection: Detection) -> tuple[float, bytes | None]:
+    values = detection.logits
+    return float(detection.confidence), None if values is None else values.astype("<f4").tobytes()
+
+
+def _column(db: Database, name: str, ids: Iterable[int]) -> list[Any]:
+    sql = (
+        f"SELECT {name} FROM json_each(?) wanted "
+        "JOIN instances i ON i.id = wanted.value ORDER BY wanted.key"
+    )
+    return [row[0] for row in db.read(sql, _json(ids))]
+
+
+def _json(numbers: Iterable[int]) -> str:
+    return json.dumps([int(number) for number in numbers])

@@ -1,0 +1,111 @@
+-- Rows are never deleted. Decisions, outlines and records are immutable; what holds now is the
+-- set of pointers in `project` and `instances`, and `changes` logs every move of those.
+
+CREATE TABLE project (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    taxonomy INTEGER,  -- this and the next three are numbers in `records`
+    model INTEGER,
+    detector INTEGER,
+    calibration INTEGER,
+    next_label INTEGER NOT NULL DEFAULT 1,  -- not undone, so that no id is used twice
+    settings TEXT NOT NULL DEFAULT '{}'
+);
+INSERT INTO project (id) VALUES (1);
+
+CREATE TABLE records (
+    kind TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    body TEXT NOT NULL,  -- JSON
+    PRIMARY KEY (kind, number)
+);
+
+CREATE TABLE images (
+    id INTEGER PRIMARY KEY,
+    name TEXT NOT NULL,
+    path TEXT NOT NULL,  -- relative to the project where possible, with forward slashes
+    last_seen TEXT NOT NULL,  -- absolute, for a project that moved without its images
+    plane INTEGER NOT NULL,
+    digest TEXT NOT NULL,
+    height INTEGER NOT NULL,
+    width INTEGER NOT NULL,
+    pixel_size_um REAL,
+    channels TEXT,  -- JSON
+    bar_rows INTEGER NOT NULL,
+    subject TEXT,
+    condition TEXT,
+    complete INTEGER NOT NULL,
+    region TEXT,  -- JSON: a polygon's (row, column) corners
+    detected_by INTEGER,
+    revision INTEGER NOT NULL  -- the last history entry that touched the image or its instances
+);
+CREATE INDEX images_by_digest ON images (digest);
+CREATE INDEX images_by_name ON images (name);
+
+CREATE TABLE outlines (
+    id INTEGER PRIMARY KEY,
+    kind INTEGER NOT NULL,  -- 0 mask, 1 box, 2 point
+    top INTEGER NOT NULL,
+    "left" INTEGER NOT NULL,
+    bottom INTEGER NOT NULL,
+    "right" INTEGER NOT NULL,
+    y REAL NOT NULL,
+    x REAL NOT NULL,
+    area INTEGER NOT NULL,
+    bits BLOB  -- the mask in its box, row by row, eight pixels a byte
+);
+
+CREATE TABLE instances (
+    id INTEGER PRIMARY KEY,
+    image INTEGER NOT NULL REFERENCES images,
+    state INTEGER NOT NULL,
+    origin INTEGER NOT NULL,
+    source_id TEXT,
+    rank REAL NOT NULL,
+    outline INTEGER NOT NULL REFERENCES outlines,
+    first_outline INTEGER NOT NULL REFERENCES outlines,
+    detector INTEGER,
+    confidence REAL,
+    logits BLOB,  -- little-endian float32
+    twin INTEGER REFERENCES instances,
+    decision INTEGER,
+    skip INTEGER
+);
+CREATE INDEX instances_by_image ON instances (image, state);
+
+CREATE TABLE decisions (
+    id INTEGER PRIMARY KEY,
+    entry INTEGER NOT NULL REFERENCES history,
+    instance INTEGER NOT NULL REFERENCES instances,
+    label INTEGER NOT NULL,
+    reason INTEGER NOT NULL,
+    within INTEGER NOT NULL,  -- the group-only label that this one refines, or 0
+    corrects INTEGER,  -- the first answer, where a person changed their mind
+    calibration INTEGER,
+    predicted TEXT,  -- JSON: the label set
+    accepted INTEGER NOT NULL  -- the label that was auto-accepted, or 0
+);
+
+CREATE TABLE history (
+    id INTEGER PRIMARY KEY,
+    time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
+    author TEXT NOT NULL,
+    summary TEXT NOT NULL,
+    reverts INTEGER REFERENCES history
+);
+
+CREATE TABLE changes (
+    entry INTEGER NOT NULL REFERENCES history,
+    field TEXT NOT NULL,  -- table.column
+    target INTEGER NOT NULL,
+    before,
+    after,
+    PRIMARY KEY (entry, field, target)
+) WITHOUT ROWID;
+
+-- What undo and redo would revert next. The only table that loses rows.
+CREATE TABLE stacks (
+    entry INTEGER PRIMARY KEY REFERENCES history,
+    side TEXT NOT NULL CHECK (side IN ('undo', 'redo')),
+    gesture TEXT NOT NULL
+);

@@ -1,0 +1,1 @@
+"""What a user does. `project.Project` binds these functions as its methods."""
