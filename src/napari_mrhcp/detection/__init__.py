@@ -1,0 +1,1 @@
+"""Pixels to instances: YOLO, tiling, matching and proposals."""
