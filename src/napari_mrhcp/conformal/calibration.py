@@ -1,6 +1,7 @@
 """From labelled scores and a goal to thresholds, and from thresholds to label sets."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from napari_mrhcp.conformal import budget
+from napari_mrhcp.conformal.adjustment import Adjustment
 from napari_mrhcp.conformal.methods import GATED, METHODS, Published, bin_edges, rule_for
 from napari_mrhcp.conformal.nonconformity import Rows
 from napari_mrhcp.conformal.thresholds import Rule, fewest_examples, quantile
@@ -37,6 +39,7 @@ class Goal(BaseModel):
     """Bins of image intensity, each with its own thresholds."""
     as_published: tuple[float, float] | None = None
     """α for groups and for classes: MR-HCP to the letter, with none of our safeguards."""
+    adjustment: Adjustment | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -64,6 +67,12 @@ class Goal(BaseModel):
         if self.as_published:
             return sum(self.as_published)
         return self.max_error or 1 - (self.coverage or 0)
+
+    def adjusted(self, scores: Scores) -> Scores:
+        """The scores that sets are made from. `calibrate` and `apply` call this themselves."""
+        if self.adjustment is None:
+            return scores
+        return replace(scores, probabilities=self.adjustment(scores.probabilities))
 
 
 class Calibration(BaseModel):
@@ -96,7 +105,7 @@ class Calibration(BaseModel):
 
         Give `within` exactly if it was given to `calibrate`.
         """
-        rows = Rows(scores, self.scoring, within)
+        rows = Rows(self.goal.adjusted(scores), self.scoring, within)
         sets, accepted = self._decide(rows, _rule(self.goal, rows, self.edges))
         return np.ascontiguousarray(sets.T), accepted
 
@@ -131,9 +140,9 @@ def calibrate(
     (n, classes), each row is known to be one of those classes, and only rows with a choice count.
     """
     usable = scores.held_out if within is None else scores.held_out & (within.sum(axis=1) > 1)
-    order = np.flatnonzero(usable)
-    rows = Rows(scores, scoring, within)
-    order = order[np.argsort(-rows.confidence[order])]
+    scores = goal.adjusted(scores)
+    order = np.argsort(-Rows(scores, scoring, within).confidence)
+    order = order[usable[order]]
     rows = Rows(scores[order], scoring, None if within is None else within[order])
     truth, units = np.asarray(truth, int)[order], np.unique(units[order], return_inverse=True)[1]
 

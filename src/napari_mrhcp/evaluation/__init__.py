@@ -1,0 +1,1 @@
+"""The evidence: counts, comparisons of methods, trust in each class, and the report."""
