@@ -1,0 +1,170 @@
+"""From labelled fields to a model."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+from loky import cpu_count
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from napari_mrhcp.classifier import trees, tuning
+from napari_mrhcp.classifier.blend import Blend
+from napari_mrhcp.classifier.context import NEIGHBOURHOODS, Crowd
+from napari_mrhcp.classifier.ensemble import Ensemble, Inputs, Member
+from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.folds import Folds
+from napari_mrhcp.classifier.guard import Guard
+from napari_mrhcp.classifier.head import Head
+from napari_mrhcp.classifier.model import Model
+from napari_mrhcp.classifier.projection import Projection
+from napari_mrhcp.classifier.prototypes import Prototypes
+from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.scores import Scoring
+from napari_mrhcp.features.spec import FeatureSpec
+
+T = TypeVar("T")
+Tick = Callable[[], None]
+
+_FEWEST_EXAMPLES = 2
+_EMBEDDING_AXES = 192
+_COMPACT_AXES = 32
+_MESSAGE = "Training the classifier"
+
+
+def fit(
+    fields: Sequence[Field],
+    group_of: tuple[int, ...],
+    spec: FeatureSpec,
+    *,
+    thorough: bool = False,
+    progress: Progress = silent,
+) -> Model:
+    """`group_of` has the group's column for each class. `thorough` also fine-tunes the network."""
+    classes = len(group_of)
+    labelled = [field for field in fields if (field.targets >= 0).any()]
+    _require_labels(labelled, classes)
+    progress(_MESSAGE, 0)
+    with threadpool_limits(1, "blas"):  # the folds run side by side instead
+        crowd, folds = Crowd(spec, labelled), Folds.of(labelled, classes)
+        targets = crowd.column("targets")
+        rows = np.flatnonzero(targets >= 0)
+        fold = np.concatenate([folds.assign(field) for field in labelled])[rows]
+        learns, tunes, spent = _roles(spec, folds.count, fold)
+        ensemble = _fit_ensemble(crowd, folds, [rows[own] for own in learns], classes, progress)
+
+        def report(*_: object) -> None:
+            progress(_MESSAGE, 0.9)
+
+        opinions = ensemble.opinions(crowd, rows, report)
+        start = np.ones(1)
+        if spec.recipe == "default":
+            heads = len(opinions) - len(NEIGHBOURHOODS)
+            start = np.append(np.full(heads, 1 / heads), np.zeros(len(NEIGHBOURHOODS)))
+        biased = spec.recipe == "default"
+        blends = tuple(
+            Blend.fit(opinions[:, own], targets[rows[own]], start, biased) for own in tunes
+        )
+        report()
+        looks = np.concatenate([ensemble.looks(spec, field) for field in labelled])
+        model = Model(
+            spec=spec,
+            scoring=Scoring(group_of),
+            ensemble=ensemble,
+            blends=blends,
+            spent=spent,
+            compact=Projection.fit(looks, _COMPACT_AXES, whiten=0.5),
+            guard=Guard.fit(spec, [f for f in fields if f.familiar and len(f)] or labelled),
+        )
+        tuned = np.any(tunes, axis=0)
+        if spec.recipe == "default":
+            tuned &= crowd.column("calibrates")[rows]
+        return _tune(model, crowd, rows[tuned], opinions[:, tuned])
+
+
+def _require_labels(fields: Sequence[Field], classes: int) -> None:
+    counts = sum(
+        (np.bincount(f.targets[f.targets >= 0], minlength=classes) for f in fields),
+        np.zeros(classes, int),
+    )
+    if np.count_nonzero(counts >= _FEWEST_EXAMPLES) < 2:
+        raise MrhcpError(
+            f"Too few labels to train: there are {counts.sum()}. "
+            f"Label at least {_FEWEST_EXAMPLES} objects of each of two classes."
+        )
+
+
+def _roles(
+    spec: FeatureSpec, count: int, fold: NDArray
+) -> tuple[list[NDArray], list[NDArray], tuple[int, ...]]:
+    """For each member, the labels that it learns from and those that tune it; and `Model.spent`."""
+    if count == 1:
+        return [fold == 0], [fold != 0], (0,)
+    if spec.recipe == "reference":  # the last fold is left for the thresholds
+        return [fold < count - 2], [fold == count - 2], tuple(range(count - 1))
+    others = [fold != index for index in range(count)]
+    return others, others, ()
+
+
+def _fit_ensemble(
+    crowd: Crowd, folds: Folds, lessons: Sequence[NDArray], classes: int, progress: Progress
+) -> Ensemble:
+    table = crowd.table()
+    inputs = Inputs(
+        table=Projection.fit(table, table.shape[1], whiten=0.5),
+        embeddings=Projection.fit(crowd.embeddings(), _EMBEDDING_AXES, whiten=0.5)
+        if crowd.spec.network
+        else None,
+    )
+    table, prepared = inputs(crowd)
+    targets = crowd.column("targets")
+
+    def learn(seed: int, rows: NDArray, tick: Tick) -> Member:
+        prototypes = Prototypes.fit(crowd.descriptors[rows], targets[rows], classes)
+        if crowd.spec.recipe == "reference":
+            return Member(
+                trees=trees.fit_published(table[rows], targets[rows], classes, tick),
+                head=None,
+                prototypes=prototypes,
+            )
+        return Member(
+            trees=trees.fit_small(table[rows], targets[rows], classes, tick),
+            head=Head.fit(prepared[rows], targets[rows], classes, seed, tick),
+            prototypes=prototypes,
+        )
+
+    members = _side_by_side([partial(learn, *lesson) for lesson in enumerate(lessons)], progress)
+    return Ensemble(classes=classes, folds=folds, inputs=inputs, members=tuple(members))
+
+
+def _side_by_side(jobs: Sequence[Callable[[Tick], T]], progress: Progress) -> list[T]:
+    """Run jobs in threads. `progress` is called from this one, and cancelling reaches them all."""
+    stopped = threading.Event()
+
+    def tick() -> None:
+        if stopped.is_set():
+            raise Cancelled
+
+    with ThreadPoolExecutor(len(jobs) if cpu_count() > 1 else 1) as pool:
+        futures = [pool.submit(job, tick) for job in jobs]
+        try:
+            while waiting := wait(futures, timeout=0.1).not_done:
+                progress(_MESSAGE, 0.1 + 0.8 * (1 - len(waiting) / len(jobs)))
+        finally:
+            stopped.set()
+    return [future.result() for future in futures]
+
+
+def _tune(model: Model, crowd: Crowd, rows: NDArray, opinions: NDArray) -> Model:
+    scores = replace(model.conclude(crowd, rows, opinions), held_out=np.ones(len(rows), bool))
+    units = np.unique([field.unit for field in crowd.fields], return_inverse=True)[1]
+    evidence = scores, crowd.column("targets")[rows], units.repeat(np.diff(crowd.starts))[rows]
+    if model.spec.recipe == "default":
+        return model.model_copy(update={"scoring": tuning.tune(*evidence, model.scoring.group_of)})
+    scoring, alphas = tuning.tune_published(*evidence, model.scoring.group_of)
+    return model.model_copy(update={"scoring": scoring, "alphas": alphas})

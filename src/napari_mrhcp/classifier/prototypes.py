@@ -1,0 +1,41 @@
+"""What each class usually looks like, for the morphology score."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.covariance import ledoit_wolf
+
+from napari_mrhcp.classifier.storage import Array, Part
+
+_FEWEST_EXAMPLES = 3
+_RIDGE = 1e-3
+
+
+class Prototypes(Part):
+    means: Array
+    """(classes, d)"""
+    whiteners: Array
+    """(classes, d, d), scaled so that 95% of a class lies within 1. Zero where it has too few."""
+
+    @classmethod
+    def fit(cls, descriptors: NDArray, targets: NDArray, classes: int) -> Self:
+        width, spread = descriptors.shape[1], descriptors.std(axis=0) + 1e-6
+        means, whiteners = np.zeros((classes, width)), np.zeros((classes, width, width))
+        for column in range(classes):
+            own = descriptors[targets == column].astype(np.float64)
+            if len(own) >= _FEWEST_EXAMPLES:
+                means[column] = own.mean(axis=0)
+                covariance = ledoit_wolf(own / spread)[0] + _RIDGE * np.eye(width)
+                whitener = np.linalg.cholesky(np.linalg.inv(covariance)) / spread[:, None]
+                squares = np.square((own - means[column]) @ whitener).sum(axis=1)
+                whiteners[column] = whitener / np.sqrt(np.percentile(squares, 95) + 1e-9)
+        return cls(means=means, whiteners=whiteners)
+
+    def distances(self, descriptors: NDArray) -> NDArray:
+        """(n, classes): min(1, d²/c). A class with no prototype is far from everything."""
+        squares = [
+            np.square((descriptors - mean) @ whitener).sum(axis=1)
+            for mean, whitener in zip(self.means, self.whiteners, strict=True)
+        ]
+        return np.where(self.whiteners.any(axis=(1, 2)), np.column_stack(squares).clip(max=1), 1)

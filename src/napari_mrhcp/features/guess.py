@@ -1,0 +1,70 @@
+"""Stand-in masks for instances that are only a point or a box. They serve measuring alone."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.features.sampling import RAYS, polar
+from napari_mrhcp.features.windows import Pixels, around, windows
+
+_WORKING_SIZE = 64
+_LEVELS = np.linspace(0.15, 0.85, 6)
+_RADII = np.geomspace(1, 256, 33)
+
+
+def masks(plane: Plane, outlines: Sequence[Outline], diameter: float) -> list[Outline]:
+    """The outlines, with a mask in place of each point and box. `diameter` is the usual one."""
+    found = list(outlines)
+    rough = [index for index, outline in enumerate(outlines) if outline.kind != "mask"]
+    boxes = [
+        around(outline.top, outline.left, 1.5 * diameter)
+        if outline.kind == "point"
+        else outline.box
+        for outline in (outlines[index] for index in rough)
+    ]
+    for index, pixels in windows(plane.read8, boxes):
+        guessed = Outline.of_mask(_central_blob(pixels), *boxes[index][:2])
+        found[rough[index]] = guessed or outlines[rough[index]]
+    return found
+
+
+def diameter_at(plane: Plane, points: Sequence[Outline]) -> float:
+    """How large the things under some points are: where the image stops resembling the centres."""
+    centres = np.array([point.centre for point in points])
+    radii = np.tile(_RADII[:, None], (len(points), 1, RAYS))
+    grey = polar(plane.read8, centres, np.zeros(len(points)), radii).mean(axis=3)
+    change = np.abs(np.median(grey, axis=2) - grey[:, :1].mean(axis=2)).mean(axis=0)
+    return 2 * float(_RADII[np.argmax(change >= change.max() / 2)])
+
+
+def _central_blob(pixels: Pixels) -> NDArray[np.bool_]:
+    """Of the blobs that thresholds leave at the centre, the one with the sharpest edge."""
+    step = -(-min(pixels.shape[:2]) // _WORKING_SIZE)
+    grey = ndimage.uniform_filter(pixels.mean(axis=2, dtype=np.float32), step)[::step, ::step]
+    if min(grey.shape) < 4:
+        return np.ones(pixels.shape[:2], bool)
+    grey = ndimage.gaussian_filter(grey, 1)
+    middle = tuple(slice(n // 2 - n // 10 - 1, n // 2 + n // 10 + 1) for n in grey.shape)
+    grey -= np.median(grey)
+    if grey[middle].mean() < 0:
+        grey = -grey
+    slope = np.hypot(*np.gradient(grey))
+    seed = tuple(
+        np.add(
+            np.unravel_index(grey[middle].argmax(), grey[middle].shape), [s.start for s in middle]
+        )
+    )
+    best, sharpest = np.ones(grey.shape, bool), 0.0
+    for level in _LEVELS * grey[seed]:
+        labels = ndimage.label(grey >= level)[0]
+        blob = labels == labels[seed]
+        edge = blob.copy()
+        edge[1:-1, 1:-1] &= ~(blob[2:, 1:-1] & blob[:-2, 1:-1] & blob[1:-1, 2:] & blob[1:-1, :-2])
+        if edge.any() and (sharpness := slope[edge].mean()) > sharpest:
+            best, sharpest = blob, sharpness
+    best = ndimage.binary_fill_holes(best)
+    return best.repeat(step, 0).repeat(step, 1)[: pixels.shape[0], : pixels.shape[1]]

@@ -1,0 +1,122 @@
+"""Each outline's features. None depends on another outline, so each can be cached by itself."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core import worker
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Box, Outline
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.features import guess, rich, sampling
+from napari_mrhcp.features.reference import describe
+from napari_mrhcp.features.spec import FeatureSpec, Sample
+from napari_mrhcp.features.windows import Pixels
+
+_CHUNK = 512
+_SCENE_SIZE = 64
+_VIEW_SIZE = 96
+_MESSAGE = "Measuring objects"
+
+
+def measure(
+    spec: FeatureSpec, batch: Sequence[Sample], progress: Progress = silent
+) -> list[NDArray[np.float32]]:
+    """(outlines, `spec.width`) for each image: the columns of `spec.names`, then the network's."""
+    counts = [len(outlines) for _, outlines in batch]
+    features = np.empty((sum(counts), spec.width), np.float32)
+    handmade, done = len(spec.names), 0
+
+    def report(*_: object) -> None:
+        progress(_MESSAGE, done / len(features))
+
+    for chunk in _chunks(batch):
+        start, views = done, []
+        for plane, outlines in chunk:
+            report()
+            objects = Objects(spec, plane, outlines)
+            features[done : done + len(outlines), :handmade] = objects.descriptors()
+            done += len(outlines)
+            if spec.network:
+                views.append(objects.views())
+        if spec.network:
+            features[start:done, handmade:] = worker.run(
+                "napari_mrhcp.features.network:embed",
+                spec.network,
+                np.concatenate(views),
+                progress=report,
+                message=_MESSAGE,
+            )
+    return np.split(features, np.cumsum(counts))[:-1]
+
+
+class Objects:
+    """Some outlines of one image, seen as a spec sees them."""
+
+    def __init__(self, spec: FeatureSpec, plane: Plane, outlines: Sequence[Outline]) -> None:
+        zoom = spec.zoom(plane.pixel_size_um)
+        self.spec, self.plane, self.side = spec, plane, min(spec.crop / zoom, 2 * max(plane.shape))
+        self.masks = guess.masks(plane, outlines, min(spec.diameter / zoom, self.side))
+        self.poses = sampling.Poses.of(self.masks)
+        self.centres = self.poses.centres.copy()
+        for centre, outline in zip(self.centres, outlines, strict=True):
+            if outline.kind != "mask":
+                centre[:] = outline.centre
+
+    def descriptors(self) -> NDArray:
+        """(n, len(spec.names))"""
+        count, poses = len(self.masks), self.poses
+        scenes = sampling.crops(
+            self._read,
+            self.centres.round(),
+            np.zeros(count),
+            self.side,
+            min(_SCENE_SIZE, max(round(self.spec.crop), 8)),
+        )
+        parts = [
+            describe(self.plane, self.masks),
+            rich.describe_scenes(scenes, np.full(count, _median_intensity(self.plane))),
+        ]
+        if self.spec.recipe == "default":
+            rings = sampling.polar(
+                self._read, poses.centres, poses.angles, rich.ring_radii(poses.radii)
+            )
+            to_edge = np.minimum(poses.centres, self.plane.specimen[2:] - poses.centres).min(axis=1)
+            parts.append(rich.describe_rich(poses.radii, rings, to_edge))
+        return np.hstack(parts)
+
+    def views(self) -> Pixels:
+        """(n, size, size, 4): what the network sees, as red, green, blue and the mask."""
+        grid = self.centres, self.poses.angles, self.side, _VIEW_SIZE
+        mask = sampling.mask_crops(self.masks, *grid)
+        return np.concatenate([sampling.crops(self.plane.rgb, *grid), mask[..., None]], axis=3)
+
+    def _read(self, box: Box) -> Pixels:
+        """With the spec's number of channels: a grey image among coloured ones repeats its own."""
+        pixels = self.plane.read8(box)
+        if self.plane.depth == self.spec.channels:
+            return pixels
+        if self.spec.channels == 1:
+            return pixels.mean(axis=2, keepdims=True).astype(np.uint8)
+        return pixels[..., np.arange(self.spec.channels) % self.plane.depth]
+
+
+def _median_intensity(plane: Plane) -> float:
+    low, high = plane.limits
+    return float(np.median((np.nan_to_num(plane.sample[::13]) - low) * (255 / (high - low))))
+
+
+def _chunks(batch: Sequence[Sample]) -> Iterator[list[Sample]]:
+    """The batch in order, in pieces of about `_CHUNK` outlines."""
+    chunk: list[Sample] = []
+    count = 0
+    for plane, outlines in batch:
+        for start in range(0, len(outlines), _CHUNK):
+            chunk.append((plane, outlines[start : start + _CHUNK]))
+            count += len(chunk[-1][1])
+            if count >= _CHUNK:
+                yield chunk
+                chunk, count = [], 0
+    if chunk:
+        yield chunk

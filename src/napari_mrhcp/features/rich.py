@@ -1,0 +1,100 @@
+"""The default recipe's further descriptors: outline, radial profile, surround and colour."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.features.names import OUTLINE_WAVES, QUANTILES, RING_WAVES, RINGS
+from napari_mrhcp.features.windows import Pixels
+
+_CORE, _RIM, _INSIDE, _SURROUND = slice(0, 3), slice(3, 6), slice(0, 6), slice(7, None)
+_NOISE = 2.0
+"""In grey levels. It keeps ratios steady where there is no contrast."""
+
+
+def ring_radii(radii: NDArray) -> NDArray:
+    """(n, rings, rays): where to sample objects whose outlines are at `radii`."""
+    return radii[:, None, :] * np.array(RINGS)[:, None] / 100
+
+
+def describe_rich(radii: NDArray, rings: NDArray, edge_distance: NDArray) -> NDArray:
+    """The columns of `rich_names`, from the values (n, rings, rays, channels) at `ring_radii`."""
+    radius = radii.mean(axis=1, keepdims=True)
+    shape = radii / radius
+    grey = rings.mean(axis=3)
+    inside = grey[:, _INSIDE].reshape(len(grey), -1)
+    background = np.median(grey[:, _SURROUND].reshape(len(grey), -1), axis=1, keepdims=True)
+    profile = grey.mean(axis=2) - background
+    contrast = np.abs(profile[:, _INSIDE]).max(axis=1, keepdims=True) + _NOISE
+    step = grey[:, _SURROUND.start] - grey[:, _RIM.stop - 1]
+    return np.column_stack(
+        [
+            np.clip(edge_distance / radius[:, 0], 0, 2),
+            shape.std(axis=1),
+            shape.min(axis=1),
+            shape.max(axis=1),
+            np.log(_waves(shape, OUTLINE_WAVES) + 1e-3),
+            profile,
+            profile / contrast,
+            np.log(grey.std(axis=2) / contrast + 0.01),
+            *(
+                np.log(_waves(grey[:, zone], RING_WAVES).mean(axis=1) / contrast + 1e-3)
+                for zone in (_CORE, _RIM, _SURROUND)
+            ),
+            np.percentile(inside, QUANTILES, axis=1).T - background,
+            step.mean(axis=1) / contrast[:, 0],
+            step.std(axis=1) / contrast[:, 0],
+            *_colour(rings),
+        ]
+    )
+
+
+def describe_scenes(scenes: Pixels, image_intensity: NDArray) -> NDArray:
+    """The columns of `scene_names`, from crops (n, size, size, channels) of one physical size."""
+    values = np.ascontiguousarray(scenes.transpose(0, 3, 1, 2), np.float32)
+    grey = values.mean(axis=1)
+    fine, middle, coarse = (
+        np.log(
+            np.square(grey[:, lag:] - grey[:, :-lag]).mean(axis=(1, 2))
+            + np.square(grey[:, :, lag:] - grey[:, :, :-lag]).mean(axis=(1, 2))
+            + 0.1
+        )
+        / 2
+        for lag in (1, 2, 6)
+    )
+    values = values[:, :, ::2, ::2].reshape(*values.shape[:2], -1)
+    return np.column_stack(
+        [
+            image_intensity,
+            fine - middle,
+            middle - coarse,
+            values.mean(axis=2),
+            values.std(axis=2),
+            np.sort(values, axis=2)[..., values.shape[2] * 9 // 10],
+        ]
+    )
+
+
+def _waves(values: NDArray, bands: tuple[tuple[int, int], ...]) -> NDArray:
+    """The amplitude in each band of waves round the last axis."""
+    power = np.abs(np.fft.rfft(values, norm="forward")) ** 2
+    return np.sqrt(np.stack([power[..., first:stop].sum(axis=-1) for first, stop in bands], -1))
+
+
+def _colour(rings: NDArray) -> list[NDArray]:
+    by_channel = np.ascontiguousarray(rings.transpose(0, 3, 1, 2))
+    core, rim, inside, outside = (
+        by_channel[:, :, zone].reshape(*by_channel.shape[:2], -1)
+        for zone in (_CORE, _RIM, _INSIDE, _SURROUND)
+    )
+    surround = np.median(outside, axis=2)
+    own, around = np.log(inside.mean(axis=2) + _NOISE), np.log(surround + _NOISE)
+    return [
+        core.mean(axis=2),
+        rim.mean(axis=2),
+        surround,
+        inside.std(axis=2),
+        outside.std(axis=2),
+        own - around,
+        own - own.mean(axis=1, keepdims=True),
+        around - around.mean(axis=1, keepdims=True),
+    ]
