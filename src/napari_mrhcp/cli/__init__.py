@@ -1,0 +1,50 @@
+"""The `mrhcp` command."""
+
+import io
+import sys
+
+import typer
+
+from napari_mrhcp.cli import learning, projects, review
+from napari_mrhcp.core.errors import MrhcpError
+
+app = typer.Typer(
+    help="Label objects in microscope images, with a limit on how many automatic labels are wrong.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,  # rich would treble the time of --help
+    pretty_exceptions_enable=False,
+)
+COMMANDS = {
+    "open": projects.open_,
+    "init": projects.init,
+    "train": learning.train,
+    "calibrate": learning.calibrate,
+    "classify": learning.classify,
+    "queue": review.queue,
+    "decide": review.decide,
+    "undo": review.undo,
+    "redo": review.redo,
+    "log": review.log,
+    "status": review.status,
+    "image": projects.image,
+    "relink": projects.relink,
+    "restore": projects.restore,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
+app.add_typer(learning.model, name="model")
+app.add_typer(projects.classes, name="classes")
+
+
+def main(arguments: list[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect it in a code page
+    try:
+        app(arguments, prog_name="mrhcp")
+    except MrhcpError as error:
+        print(f"mrhcp: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except SystemExit as exit:
+        return int(exit.code or 0)
+    return 0

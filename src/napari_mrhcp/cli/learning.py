@@ -1,0 +1,118 @@
+"""Commands that train, calibrate and apply models."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+
+model = typer.Typer(help="List, choose, freeze and share model versions.", no_args_is_help=True)
+
+
+def train(
+    folder: ProjectFolder,
+    recipe: Annotated[
+        Literal["default", "reference"], typer.Option(help="'reference' follows the paper.")
+    ] = "default",
+    embeddings: Annotated[
+        bool | None, typer.Option(help="Use a pretrained network, downloaded once. Remembered.")
+    ] = None,
+    thorough: Annotated[
+        bool, typer.Option("--thorough", help="Fine-tune the network too: slow, and better.")
+    ] = False,
+) -> None:
+    """Train a new model on the labels, and calibrate it."""
+    with opened(folder) as project, progress_bar() as progress:
+        print(project.train(recipe, embeddings=embeddings, thorough=thorough, progress=progress))
+
+
+def calibrate(
+    folder: ProjectFolder,
+    max_error: Annotated[
+        float | None, typer.Option(help="The share of auto-accepted labels that may be wrong.")
+    ] = None,
+    coverage: Annotated[
+        float | None, typer.Option(help="Instead: the share of sets that hold the right class.")
+    ] = None,
+    method: Annotated[str | None, typer.Option(metavar="NAME", help="Default: mrhcp.")] = None,
+    bins: Annotated[int | None, typer.Option(help="Bins of image intensity.")] = None,
+    audit_rate: Annotated[float | None, typer.Option(help="Default: 0.1.")] = None,
+) -> None:
+    """Choose thresholds. The options are remembered; at first, --max-error is 0.05."""
+    with opened(folder) as project, progress_bar() as progress:
+        if audit_rate is not None:
+            project.set_audit_rate(audit_rate)
+        print(
+            project.calibrate(
+                max_error=max_error, coverage=coverage, method=method, bins=bins, progress=progress
+            )
+        )
+
+
+def classify(folder: ProjectFolder) -> None:
+    """Give every instance its label set."""
+    with opened(folder) as project, progress_bar() as progress:
+        done = project.classify(progress=progress)
+        fail_if_any(done.failures)
+        found = project.status(progress=progress)
+    counts = found["status"]
+    print(
+        f"{done.images:,} images: {counts['auto']:,} auto-accepted, {counts['flagged']:,} flagged."
+    )
+    if stopped := [image for image in found["images"] if image["stopped"] and image["to_review"]]:
+        first = stopped[0]
+        print(f"Stopped in {len(stopped)} images, such as {first['image']}: {first['stopped']}.")
+
+
+@model.command("list")
+def list_models(folder: ProjectFolder) -> None:
+    """Print the versions. A star marks the one in use."""
+    with opened(folder) as project:
+        for info in project.models():
+            notes = ["frozen"] * (info.in_use and project.settings.frozen)
+            notes += ["does not fit the taxonomy"] * (not info.fits)
+            line = f"{info.number}  {info.time}  {info.recipe}  {info.labels:,} labels"
+            print("*" if info.in_use else " ", line, *(f"({note})" for note in notes))
+
+
+@model.command()
+def use(folder: ProjectFolder, version: int) -> None:
+    """Go back to a version."""
+    with opened(folder) as project, progress_bar() as progress:
+        print(project.use_model(version, progress=progress))
+
+
+@model.command()
+def freeze(folder: ProjectFolder) -> None:
+    """Stop retraining and recalibration, so that the counts stay put."""
+    with opened(folder) as project:
+        project.freeze()
+    print("The model is frozen.")
+
+
+@model.command()
+def unfreeze(folder: ProjectFolder) -> None:
+    """Let the model learn again."""
+    with opened(folder) as project:
+        project.freeze(False)
+    print("The model is no longer frozen.")
+
+
+@model.command("export")
+def export_model(
+    folder: ProjectFolder,
+    file: Path,
+    version: Annotated[int | None, typer.Option(help="Default: the one in use.")] = None,
+) -> None:
+    """Write a model to one file, for another project."""
+    with opened(folder) as project:
+        project.export_model(file, version)
+    print(f"Wrote {file}.")
+
+
+@model.command("import")
+def import_model(folder: ProjectFolder, file: Path) -> None:
+    """Take a model from another project into use."""
+    with opened(folder) as project, progress_bar() as progress:
+        print(project.import_model(file, progress=progress))

@@ -1,0 +1,87 @@
+"""Commands for reviewing without napari."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from napari_mrhcp.cli.common import AsJson, ProjectFolder, opened, progress_bar
+
+
+def queue(
+    folder: ProjectFolder,
+    images: Annotated[list[str] | None, typer.Argument(help="Default: every image.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Print only the first so many.")] = None,
+) -> None:
+    """Print what to review next, as CSV. Fill in its label column for 'decide'."""
+    from napari_mrhcp.formats.tables import write_table
+    from napari_mrhcp.workflow.reviewing import Question
+
+    with opened(folder) as project, progress_bar() as progress:
+        questions = project.queue(images, progress=progress)[:limit]
+    rows = (
+        (*q[:3], round(q.x, 1), round(q.y, 1), q.audit, "|".join(q.label_set), "")
+        for q in questions
+    )
+    write_table(sys.stdout, [*Question._fields, "label"], rows)
+
+
+def decide(
+    folder: ProjectFolder,
+    table: Annotated[Path, typer.Argument(metavar="FILE.csv", help="With instance and label.")],
+) -> None:
+    """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'."""
+    with opened(folder) as project:
+        print(f"Recorded {project.decide_from(table):,} decisions.")
+
+
+def undo(folder: ProjectFolder) -> None:
+    """Take back the last decision or edit."""
+    with opened(folder) as project:
+        change = project.undo()
+    print(change.summary if change else "There is nothing to undo.")
+
+
+def redo(folder: ProjectFolder) -> None:
+    """Take back the last undo."""
+    with opened(folder) as project:
+        change = project.redo()
+    print(change.summary if change else "There is nothing to redo.")
+
+
+def log(folder: ProjectFolder, limit: Annotated[int, typer.Option(min=1)] = 50) -> None:
+    """Print the history, newest first."""
+    with opened(folder) as project:
+        for entry in project.log(limit):
+            print(*entry, sep="  ")
+
+
+def status(folder: ProjectFolder, as_json: AsJson = False) -> None:
+    """Print the counts by image and class, and the promise."""
+    with opened(folder) as project, progress_bar() as progress:
+        found = project.status(progress=progress)
+    print(json.dumps(found, ensure_ascii=False) if as_json else "\n".join(_lines(found)))
+
+
+def _lines(found: dict[str, Any]) -> list[str]:
+    def counts(part: dict[str, Any]) -> str:
+        statuses, classes = (
+            ", ".join(f"{name} {count:,}" for name, count in part[key].items() if count)
+            for key in ("status", "classes")
+        )
+        return "\n    ".join(filter(None, [f"{part['instances']:,} instances", statuses, classes]))
+
+    lines = []
+    for image in found["images"]:
+        lines.append(f"{image['image']}: {counts(image)}")
+        if image["stopped"]:
+            lines.append(f"    Auto-acceptance is stopped: {image['stopped']}.")
+    lines.append(f"All {len(found['images']):,} images: {counts(found)}")
+    lines.append(f"To review: {found['to_review']:,}, of which {found['pending_audits']:,} audits.")
+    promise = found["promise"]
+    lines.append(promise["sentence"])
+    if found["model"]:
+        lines += [promise["measured"], promise["worst"]]
+    return [line for line in (*lines, *found["failures"]) if line]

@@ -1,0 +1,57 @@
+"""The public face of the workflow."""
+
+from napari_mrhcp.workflow import (
+    calibrating,
+    classifying,
+    editing,
+    models,
+    promise,
+    reviewing,
+    status,
+    training,
+)
+from napari_mrhcp.workflow.workspace import Workspace
+
+
+class Project(Workspace):
+    """A folder with a curation store, its models and a cache.
+
+    `Project(folder)` opens one and `Project.create(folder, taxonomy)` makes one. The widget and
+    the command line do everything through these methods.
+    """
+
+    train = training.train
+    calibrate = calibrating.calibrate
+    learn = models.learn
+    classify = classifying.classify
+    sheet = classifying.sheet
+    sheets = classifying.sheets
+    refresh = classifying.refresh
+    outlines = classifying.outlines
+
+    queue = reviewing.queue
+    decide = reviewing.decide
+    decide_from = reviewing.decide_from
+    undo = reviewing.undo
+    redo = reviewing.redo
+    log = reviewing.log
+
+    add_outlines = editing.add_outlines
+    mend = editing.mend
+    delete = editing.delete
+    merge = editing.merge
+    split = editing.split
+    update_images = editing.update_images
+    set_taxonomy = editing.set_taxonomy
+    relink = editing.relink
+
+    use_model = models.use_model
+    freeze = models.freeze
+    set_audit_rate = models.set_audit_rate
+    export_model = models.export_model
+    import_model = models.import_model
+    models = models.models
+
+    promise = promise.promise
+    tallies = status.tallies
+    status = status.status

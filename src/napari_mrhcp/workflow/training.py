@@ -1,0 +1,140 @@
+"""Training a model on the labels that may train."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.taxonomy import NOT_OBJECT
+from napari_mrhcp.features.spec import FeatureSpec, choose_spec
+from napari_mrhcp.store import decisions, records
+from napari_mrhcp.workflow import scoring
+from napari_mrhcp.workflow.calibrating import adopt, refuse_if_frozen
+from napari_mrhcp.workflow.evidence import columns_of
+from napari_mrhcp.workflow.guard import why_stopped
+from napari_mrhcp.workflow.population import Labelled, labelled
+from napari_mrhcp.workflow.versions import ModelRecord, Version, calibrated, model_version
+from napari_mrhcp.workflow.workspace import Workspace
+
+FEWEST_LABELS = 4
+_GROWTH = 0.2
+"""Retraining is due once the decisions since the last one add this share to the labels."""
+_IMAGES_FOR_SPEC = 24
+
+
+def train(
+    project: Workspace,
+    recipe: str | None = None,
+    *,
+    embeddings: bool | None = None,
+    thorough: bool = False,
+    progress: Progress = silent,
+) -> str:
+    """Train a new model, calibrate it, put it in use, and say what changed.
+
+    The recipe and the use of embeddings stay as they are unless given.
+    """
+    refuse_if_frozen(project)
+    last_decision, taxonomy = decisions.last(project.db), project.taxonomy
+    examples = training_labels(project, within(progress, 0, 0.02))
+    given = np.concatenate([[], *(each.label[each.trains] for each in examples)])
+    if len(given) < FEWEST_LABELS or len(set(given)) < 2:
+        raise MrhcpError(
+            f"Too few labels to train: there are {len(given)} in {len(set(given))} classes, and it "
+            f"takes at least {FEWEST_LABELS} in two. Import or decide some more."
+        )
+    rejected = (NOT_OBJECT,) if NOT_OBJECT in given else ()
+    labels = (*taxonomy.class_ids, *rejected)
+    groups = (*(group.id for group in taxonomy.groups), *rejected)
+    group_of = tuple(map(groups.index, (*(entry.group for entry in taxonomy.classes), *rejected)))
+
+    previous = model_version(project)
+    spec = _spec(project, examples, recipe, embeddings, previous and previous.record.spec)
+    populations = [each.population for each in examples]
+    features = scoring.features(project, spec, populations, within(progress, 0.02, 0.5))
+    fields = []
+    for each, values, stopped in zip(examples, features, _stopped(project, examples), strict=True):
+        field = each.population.field(project, values, groups)
+        field.targets[: len(each.label)] = np.where(each.trains, columns_of(each.label, labels), -1)
+        field.calibrates[: len(each.label)] = each.trains & each.fair
+        # A few audits do not make a stopped image familiar; a whole image's labels do.
+        fields.append(replace(field, familiar=each.fair.any() and (each.wholesale or not stopped)))
+
+    from napari_mrhcp.classifier.fitting import fit
+
+    model = fit(fields, group_of, spec, thorough=thorough, progress=within(progress, 0.5, 0.9))
+    with project.new_version("model") as folder:
+        model.save(folder)
+    record = ModelRecord(
+        folder=folder.name,
+        labels=labels,
+        groups=groups,
+        spec=spec,
+        scoring=model.scoring,
+        alphas=model.alphas,
+        by_regions=model.by_regions,
+        thorough=thorough,
+        examples=sum(int(e.trains.sum()) for e in examples if not e.population.probes),
+        last_decision=last_decision,
+    )
+    if not record.fits(project.taxonomy):
+        raise MrhcpError("The taxonomy changed during training. Train again.")
+    refuse_if_frozen(project)
+    version = Version(records.add(project.db, "model", record.model_dump_json()), record)
+    calibration = adopt(project, version, within(progress, 0.9, 1))
+    scoring.forget_all_but(project, [version, previous or version])
+    project.back_up()
+    return f"Trained on {record.examples:,} labels. {calibration}"
+
+
+def retraining_due(project: Workspace) -> bool:
+    """Whether enough has changed to try. There may still turn out to be too few labels."""
+    if project.settings.frozen:
+        return False
+    # The newest model, so that going back to an earlier one is not undone at once.
+    newest = model_version(project, len(records.every(project.db, "model")))
+    if newest is None:
+        return decisions.last(project.db) >= FEWEST_LABELS
+    news = decisions.last(project.db) - newest.record.last_decision
+    grown = news >= max(FEWEST_LABELS, _GROWTH * newest.record.examples)
+    # The thorough option takes too long to start unasked, and a quick model would be a step back.
+    return calibrated(project) is None or (grown and not newest.record.thorough)
+
+
+def training_labels(project: Workspace, progress: Progress = silent) -> list[Labelled]:
+    decided = decisions.images_with_any(project.db)
+    images = [image for image in project.images() if image.id in decided]
+    found = (labelled(project, image) for image in track(images, "Reading labels", progress))
+    return [each for pair in found for each in pair if each.trains.any()]
+
+
+def _spec(
+    project: Workspace,
+    examples: Sequence[Labelled],
+    recipe: str | None,
+    embeddings: bool | None,
+    previous: FeatureSpec | None,
+) -> FeatureSpec:
+    if embeddings is None:
+        embeddings = not previous or previous.recipe != "default" or bool(previous.network)
+    looked_at = examples[:: -(-len(examples) // _IMAGES_FOR_SPEC)]
+    samples = [each.population.sample(project) for each in looked_at]
+    recipe = recipe or (previous.recipe if previous else "default")
+    return choose_spec(recipe, samples, embeddings=embeddings, previous=previous)
+
+
+def _stopped(project: Workspace, examples: Sequence[Labelled]) -> list[bool]:
+    """Which images are stopped for being unfamiliar to the model in use."""
+    current = calibrated(project)
+    if current is None or not current.record.main.share:
+        return [False] * len(examples)
+    doubtful = [each.population for each in examples if not each.wholesale]
+    results = zip(doubtful, scoring.scored(project, current.model, doubtful), strict=True)
+    stopped = {
+        population
+        for population, scored in results
+        if scored and scored.unfamiliar and why_stopped(current.record, population.image.id, scored)
+    }
+    return [each.population in stopped for each in examples]
