@@ -1,0 +1,138 @@
+"""What the ways of outlining without training share: the objects' size, and views scaled to it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import affine_transform
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Box, Outline
+from napari_mrhcp.detection.tiling import common, read_scaled, tiles
+
+SIDE = 1024
+"""The most pixels along a view, once it is scaled."""
+OVERLAP = 192
+MIN_DIAMETER = 2
+
+
+def diameter_of(area: float) -> float:
+    return 2 * math.sqrt(area / math.pi)
+
+
+def compactness(outline: Outline) -> float:
+    """The area as a share of that of the ellipse with the same moments: 1 for any ellipse."""
+    spread = np.cov(outline.mask.nonzero(), bias=True) + np.eye(2) / 12
+    return min(outline.area / (4 * math.pi * math.sqrt(np.linalg.det(spread))), 1)
+
+
+@dataclass(frozen=True)
+class Size:
+    """A range of diameters in pixels. An object's diameter is that of the disc of its area."""
+
+    smallest: float
+    largest: float
+
+    def __post_init__(self) -> None:
+        if not MIN_DIAMETER <= self.smallest < self.largest < math.inf:
+            raise MrhcpError(
+                f"Diameters from {self.smallest:g} to {self.largest:g} pixels make no range. "
+                f"Give the smallest, at least {MIN_DIAMETER}, and then the largest."
+            )
+
+    @classmethod
+    def around(cls, diameter: float, spread: float = 2.5) -> Self:
+        diameter = max(diameter, MIN_DIAMETER)
+        return cls(max(diameter / spread, MIN_DIAMETER), diameter * spread)
+
+    @property
+    def typical(self) -> float:
+        """The diameter to scale by. In a wide range it leans up, so that the largest still fit."""
+        return max(math.sqrt(self.smallest * self.largest), self.largest / 4)
+
+    def holds(self, area: float) -> bool:
+        return self.smallest <= diameter_of(area) <= self.largest
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to look for. An object counts as in the region if its middle is."""
+
+    size: Size
+    region: Box
+    example: Outline | None = None
+    known: Sequence[Outline] = ()
+    """Places that need no second look."""
+
+
+@dataclass(frozen=True)
+class View:
+    """A box of an image, scaled by `zoom`. It answers for the objects in its `core`."""
+
+    box: Box
+    core: Box
+    zoom: float
+
+    def meets(self, region: Box) -> bool:
+        top, left, bottom, right = common(self.core, region)
+        return top < bottom and left < right
+
+    def grey(self, plane: Plane) -> NDArray[np.float32]:
+        return read_scaled(plane, self.box, self.zoom).mean(axis=2, dtype=np.float32)
+
+    def to_view(self, points: NDArray | Sequence) -> NDArray[np.float64]:
+        """(..., 2) rows and columns of the image, as those of the scaled view."""
+        return (np.asarray(points) - self.box[:2] + 0.5) * self.zoom - 0.5
+
+    def to_image(self, points: NDArray | Sequence) -> NDArray[np.float64]:
+        return (np.asarray(points) + 0.5) / self.zoom - 0.5 + self.box[:2]
+
+    def image_box(self, top: int, left: int, side: int) -> Box:
+        """The part of the image that a square of the scaled view shows."""
+        corners = self.to_image(np.add([[top, left]], [[-0.5], [side - 0.5]])) + 0.5
+        r0, c0, r1, c1 = corners.round().astype(int).ravel().tolist()
+        return common((r0, c0, r1, c1), self.box)
+
+    def outline(self, field: NDArray, top: int, left: int, step: int = 1) -> Outline | None:
+        """Where `field` is positive, in the image's own pixels.
+
+        The field starts at (top, left) of the scaled view, and has a value every `step` pixels.
+        """
+        tight = Outline.of_mask(field > 0)
+        if tight is None:
+            return None
+        origin, pitch = np.array([top, left]), step / self.zoom
+        corners = np.add(tight.box, (-1, -1, 1, 1)).reshape(2, 2) * pitch + origin / self.zoom
+        start, stop = corners.round().clip(0, np.subtract(self.box[2:], self.box[:2])).astype(int)
+        offset = (start + 0.5 - origin / self.zoom) / pitch - 0.5
+        fine = affine_transform(
+            field, [1 / pitch] * 2, offset, tuple(stop - start), order=1, mode="nearest"
+        )
+        return Outline.of_mask(fine > 0, *(start + self.box[:2]))
+
+
+def contains(box: Box, row: float, column: float) -> bool:
+    """Whether the pixel nearest to a position is in the box."""
+    return box[0] <= row + 0.5 < box[2] and box[1] <= column + 0.5 < box[3]
+
+
+def views(plane: Plane, zoom: float) -> list[View]:
+    """Overlapping views whose cores cover the specimen once."""
+    return [View(tile.box, tile.core, zoom) for tile in tiles(plane.specimen, zoom, SIDE, OVERLAP)]
+
+
+def surroundings(plane: Plane, box: Box, margin: float) -> Box:
+    """The box with a margin, as far as the specimen goes."""
+    top, left, bottom, right = box
+    more = math.ceil(margin)
+    return common((top - more, left - more, bottom + more, right + more), plane.specimen)
+
+
+def is_cut(outline: Outline, seen: Box, plane: Plane, slack: float = 0) -> bool:
+    """Whether an outline runs into a side of the box that was seen, short of the image's edge."""
+    sides = zip(outline.box, seen, plane.specimen, strict=True)
+    return any(abs(own - side) <= slack and side != edge for own, side, edge in sides)

@@ -1,0 +1,150 @@
+"""Outlines by threshold and watershed, for objects that stand apart on a plain background."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+from skimage.morphology import local_maxima, reconstruction
+from skimage.segmentation import find_boundaries, watershed
+
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Detection, Outline, outlines_of_labels
+from napari_mrhcp.core.progress import Progress, silent, track
+from napari_mrhcp.detection.proposals import (
+    Search,
+    Size,
+    View,
+    compactness,
+    contains,
+    surroundings,
+    views,
+)
+from napari_mrhcp.detection.tiling import common
+from napari_mrhcp.features import guess
+
+_WORKING_DIAMETER = 40
+"""Larger objects are scaled down to this."""
+_DARK, _BRIGHT = -1, 1
+_NOISE_MARGIN = 2.5
+_MIN_CONFIDENCE = 0.4
+_MIN_SLOPE = 1.0
+"""Grey levels a pixel: anything flatter is no edge."""
+
+
+def find(
+    plane: Plane,
+    search: Search,
+    on_found: Callable[[list[Detection]], None],
+    progress: Progress = silent,
+) -> None:
+    """Hand over the objects view by view.
+
+    They are dark or bright as the example is. Without one, they are whichever kind covers more
+    of the first view that has any.
+    """
+    signs = [_sign(plane, search.example)] if search.example else [_DARK, _BRIGHT]
+    wanted = [view for view in views(plane, _zoom(search.size)) if view.meets(search.region)]
+    for view in track(wanted, "Finding objects", progress):
+        grey = view.grey(plane)
+        tried = {sign: _segment(sign * grey, view, search.size) for sign in signs}
+        best = max(
+            signs, key=lambda sign: sum(f.outline.area * f.confidence**4 for f in tried[sign])
+        )
+        if tried[best]:
+            signs = [best]
+        own = common(view.core, search.region)
+        on_found([found for found in tried[best] if contains(own, *found.outline.centre)])
+
+
+def outline(
+    plane: Plane, marks: Sequence[Outline], size: Size, progress: Progress = silent
+) -> list[Outline | None]:
+    """The object, dark or bright, at each point or in each box; None where there is none."""
+    return [_outline(plane, mark, size) for mark in track(marks, "Outlining", progress)]
+
+
+def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
+    box = surroundings(plane, mark.box, size.largest * (0.75 if mark.kind == "point" else 0.25))
+    view = View(box, box, _zoom(size))
+    grey = view.grey(plane)
+    shapes = [each.outline for s in (_DARK, _BRIGHT) for each in _segment(s * grey, view, size)]
+    # A nucleus in its cell is neither side of one threshold, so a blob of its own competes.
+    shapes += guess.masks(plane, [mark], size.typical)
+    middle = Outline.of_point(*map(round, mark.centre))
+    slope = ndimage.gaussian_gradient_magnitude(grey, 1)
+
+    def merit(shape: Outline) -> float:
+        if mark.kind == "box":
+            shared = mark.overlap(Outline.of_box(*shape.box))
+            fit = shared / (mark.area + shape.mask.size - shared)
+        else:
+            fit = compactness(shape) ** 4
+        rim = np.argwhere(shape.mask & ~ndimage.binary_erosion(shape.mask)) + shape.box[:2]
+        return fit * ndimage.map_coordinates(slope, view.to_view(rim).T, order=0).mean()
+
+    merits = {
+        shape: merit(shape)
+        for shape in shapes
+        if middle.overlap(shape) and size.holds(shape.area) and common(shape.box, box) == shape.box
+    }
+    best = max(merits, key=merits.__getitem__, default=None)
+    return best if best and merits[best] > _MIN_SLOPE else None
+
+
+def _zoom(size: Size) -> float:
+    return min(_WORKING_DIAMETER / size.typical, 1)
+
+
+def _sign(plane: Plane, example: Outline) -> int:
+    box = surroundings(plane, example.box, max(example.mask.shape) / 4)
+    grey = plane.rgb(box).mean(axis=2)
+    return _BRIGHT if grey[example.window(*box)].mean() > grey.mean() else _DARK
+
+
+def _segment(grey: NDArray[np.float32], view: View, size: Size) -> list[Detection]:
+    """The bright objects of a view. Those that are compact and stand free get most confidence."""
+    typical = size.typical * view.zoom
+    blur = max(typical / 30, 0.7)
+    smooth = ndimage.gaussian_filter(grey, blur)
+    contrast = ndimage.white_tophat(smooth, round(size.largest * view.zoom) | 1)
+    # Otsu's method splits even an empty field in two, so the cut must also clear the noise.
+    noise = max(1.5 * float(np.median(np.abs(grey - smooth))), 1) / blur
+    cut = max(threshold_otsu(contrast), np.quantile(contrast, 0.1) + _NOISE_MARGIN * noise)
+    labels = _split(_fill_holes(contrast > cut, typical), typical)
+    freedom = _freedom(labels)
+    found = []
+    for label, part in outlines_of_labels(labels).items():
+        if not size.holds(part.area / view.zoom**2):
+            continue
+        confidence = float(freedom[label]) * compactness(part) ** 4
+        field = np.pad(part.mask, 1) - np.float32(0.5)
+        if confidence >= _MIN_CONFIDENCE and (
+            whole := view.outline(field, part.top - 1, part.left - 1)
+        ):
+            found.append(Detection(whole, confidence))
+    return found
+
+
+def _freedom(labels: NDArray[np.int32]) -> NDArray[np.float64]:
+    """For each label, the share of its rim that faces background and not a neighbour."""
+    rim, lowest = find_boundaries(labels, 2), ndimage.minimum_filter(labels, 3)
+    return np.bincount(labels[rim], lowest[rim] == 0) / np.bincount(labels[rim]).clip(1)
+
+
+def _fill_holes(mask: NDArray[np.bool_], typical: float) -> NDArray[np.bool_]:
+    """Fill pale middles, which are small and round, but not the gaps in a ring of objects."""
+    holes, _ = ndimage.label(ndimage.binary_fill_holes(mask) & ~mask)
+    filled = mask.copy()
+    for hole in outlines_of_labels(holes).values():
+        if max(hole.mask.shape) < typical:
+            filled[hole.slices] |= hole.mask
+    return filled
+
+
+def _split(mask: NDArray[np.bool_], typical: float) -> NDArray[np.int32]:
+    """Number the parts of a mask, and cut those that have a waist."""
+    depth = ndimage.distance_transform_edt(mask).astype(np.float32)
+    summits = local_maxima(reconstruction(depth - max(typical / 30, 0.8), depth)) & mask
+    return watershed(-depth, ndimage.label(summits, np.ones((3, 3)))[0], mask=mask)

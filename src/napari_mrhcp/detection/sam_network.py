@@ -1,0 +1,97 @@
+"""SAM 2.1 itself. This module runs in the child process."""
+
+import math
+from collections.abc import Hashable
+from functools import cache
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+from numpy.typing import NDArray
+from transformers import Sam2Model
+from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from transformers.utils import logging
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.worker import report
+from napari_mrhcp.detection.proposals import SIDE
+
+MODEL = "facebook/sam2.1-hiera-tiny"
+_TOKEN = 16
+"""The pixels along one cell of the coarsest feature map."""
+_TOKENS = SIDE // _TOKEN
+_VIEWS_KEPT = 16
+_encoded: dict[Hashable, list[torch.Tensor]] = {}
+"""Each view's features, from the one unused for longest to the one used last."""
+
+
+@cache
+def model() -> Any:
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        return Sam2Model.from_pretrained(MODEL, local_files_only=True).eval()
+    except OSError:
+        report("Downloading SAM 2.1 (156 MB, once)", None)
+    try:
+        return Sam2Model.from_pretrained(MODEL).eval()
+    except OSError as error:
+        raise MrhcpError(
+            f"{MODEL}: cannot be downloaded from Hugging Face. SAM needs a connection the first "
+            "time; the quick method needs none."
+        ) from error
+
+
+@torch.inference_mode()
+def features(pixels: NDArray[np.uint8]) -> list[torch.Tensor]:
+    """The three feature maps, finest first, of an RGB image of at most `SIDE` pixels a side."""
+    torch.set_num_threads(psutil.cpu_count(logical=False) or 1)
+    padded = np.zeros((SIDE, SIDE, 3), np.float32)
+    rows, columns, _ = pixels.shape
+    padded[:rows, :columns] = (pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
+    return model().get_image_embeddings(torch.from_numpy(padded).permute(2, 0, 1)[None])
+
+
+@torch.inference_mode()
+def answer(
+    key: Hashable, prompt: NDArray, reach: float, pixels: NDArray[np.uint8] | None = None
+) -> tuple[NDArray[np.float32], NDArray[np.float32], int, int] | None:
+    """Three masks for a point or a box's two corners; None if a new view lacks `pixels`.
+
+    Returns their logits at every fourth pixel, their predicted IoU, and the first row and column
+    that the logits cover. The decoder sees only the features within `reach` of the prompt. With
+    their positions in the whole view it gives much the same masks, at a tenth of the cost.
+    """
+    maps = _encoded.pop(key, None) if pixels is None else features(pixels)
+    if maps is None:
+        return None
+    _encoded[key] = maps
+    if len(_encoded) > _VIEWS_KEPT:
+        del _encoded[next(iter(_encoded))]
+    side = min(math.ceil((2 * reach + np.ptp(prompt, axis=0).max()) / _TOKEN), _TOKENS)
+    top, left = (
+        (prompt.mean(axis=0) / _TOKEN - side / 2).round().clip(0, _TOKENS - side).astype(int)
+    )
+
+    def near(whole: torch.Tensor) -> torch.Tensor:
+        k = whole.shape[-1] // _TOKENS
+        return whole[..., top * k : (top + side) * k, left * k : (left + side) * k]
+
+    xy = torch.tensor(prompt[:, ::-1].copy(), dtype=torch.float32)
+    if len(prompt) == 1:
+        sparse, dense = model().prompt_encoder(
+            xy[None, None], torch.ones(1, 1, 1).int(), None, None
+        )
+    else:
+        sparse, dense = model().prompt_encoder(None, None, xy.reshape(1, 1, 4), None)
+    *fine, coarse = map(near, maps)
+    logits, quality, _, _ = model().mask_decoder(
+        coarse, near(_positions()), sparse, near(dense), True, fine
+    )
+    return logits[0, 0].numpy(), quality[0, 0].numpy(), int(top * _TOKEN), int(left * _TOKEN)
+
+
+@cache
+def _positions() -> torch.Tensor:
+    return model().get_image_wide_positional_embeddings()

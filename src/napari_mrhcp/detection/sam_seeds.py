@@ -1,0 +1,51 @@
+"""Where to prompt SAM: at the places that edges curve around, and not on a grid."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage, signal
+from skimage.feature import peak_local_max
+
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.detection.proposals import Search, View, contains
+from napari_mrhcp.detection.tiling import common
+
+_STEP = 2
+"""Seeds are sought at every second pixel of a view."""
+_RADII = 8
+_SEEDS_PER_OBJECT_AREA = 2.0
+_MIN_SEEDS = 16
+
+
+def seeds(plane: Plane, view: View, search: Search) -> list[tuple[int, int]]:
+    """Pixels of the image that lie in the view's core and in the region, the likeliest first."""
+    size, scale = search.size, view.zoom / _STEP
+    radii = np.geomspace(size.smallest, size.largest, _RADII) * scale / 2
+    grey = view.grey(plane)
+    strength = _enclosure(grey, radii.clip(1.5, max(grey.shape) / _STEP))
+    spacing = max(round(size.typical * scale / 6), 1)
+    peaks = peak_local_max(strength, spacing, threshold_abs=0.05, exclude_border=False)
+    top, left, bottom, right = own = common(view.core, search.region)
+    budget = _SEEDS_PER_OBJECT_AREA * (bottom - top) * (right - left) / size.typical**2
+    points = view.to_image(peaks * _STEP).round().astype(int).tolist()
+    return [(r, c) for r, c in points if contains(own, r, c)][: max(round(budget), _MIN_SEEDS)]
+
+
+def _enclosure(grey: NDArray[np.float32], radii: NDArray) -> NDArray[np.float64]:
+    """How much the edges at the best of these distances from each pixel run around it.
+
+    Doubling an edge's angle drops its sign, so that dark objects, bright ones and those known
+    only by a membrane all count, while grain cancels out.
+    """
+    down, across = (ndimage.gaussian_filter(grey, 1.5, order) for order in [(1, 0), (0, 1)])
+    gradient = (across + 1j * down)[::_STEP, ::_STEP]
+    edges = np.sqrt(np.abs(gradient)) * np.exp(2j * np.angle(gradient))
+    best = np.zeros(edges.shape)
+    for radius in radii:
+        half = math.ceil(1.5 * radius)
+        rows, columns = np.ogrid[-half : half + 1, -half : half + 1]
+        ring = np.exp(-0.5 * ((np.hypot(rows, columns) / radius - 1) / 0.17) ** 2)
+        kernel = ring / ring.sum() * np.exp(-2j * np.arctan2(rows, columns))
+        best = np.maximum(best, signal.fftconvolve(edges, kernel.astype(edges.dtype), "same").real)
+    return best
