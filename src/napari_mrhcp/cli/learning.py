@@ -21,10 +21,17 @@ def train(
     thorough: Annotated[
         bool, typer.Option("--thorough", help="Fine-tune the network too: slow, and better.")
     ] = False,
+    cap: Annotated[
+        int | None, typer.Option(min=0, help="The most labels of a class to train on; 0: all.")
+    ] = None,
 ) -> None:
     """Train a new model on the labels, and calibrate it."""
     with opened(folder) as project, progress_bar() as progress:
-        print(project.train(recipe, embeddings=embeddings, thorough=thorough, progress=progress))
+        print(
+            project.train(
+                recipe, embeddings=embeddings, thorough=thorough, cap=cap, progress=progress
+            )
+        )
 
 
 def calibrate(

@@ -1,4 +1,4 @@
-"""Arrays that can be computed again. Deleting the cache, or failing to write it, costs only time."""
+"""Arrays that can be computed again. Losing them, or failing to write them, costs only time."""
 
 import json
 import sqlite3

@@ -24,6 +24,10 @@ class Settings(BaseModel):
     coverage: float | None = None
     method: str = "mrhcp"
     bins: int = 0
+    adjustment: str | None = None
+    """The JSON of a prior correction or a hinge-loss head."""
+    cap: int | None = None
+    """The most labels of one class that train."""
     audit_rate: float = 0.1
     frozen: bool = False
 
@@ -46,8 +50,8 @@ def every(db: Database, kind: Kind) -> list[Record]:
 
 def latest_calibration(db: Database, model: int) -> int | None:
     return db.value(
-        "SELECT number FROM records WHERE kind = 'calibration' AND json_extract(body, '$.model') = ?"
-        " ORDER BY number DESC LIMIT 1",
+        "SELECT number FROM records WHERE kind = 'calibration' "
+        "AND json_extract(body, '$.model') = ? ORDER BY number DESC LIMIT 1",
         model,
     )
 

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.conformal import calibration as conformal
+from napari_mrhcp.conformal.adjustment import adjustment_for
 from napari_mrhcp.conformal.calibration import Calibration, Goal
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
@@ -98,6 +99,7 @@ def goal_of(settings: Settings, model: ModelRecord, taxonomy: Taxonomy) -> Goal:
         as_published=None if asked else model.alphas,
         method=settings.method,
         bins=settings.bins,
+        adjustment=adjustment_for(settings.adjustment, model.labels),
         protected=tuple(model.labels.index(c.id) for c in taxonomy.classes if c.protected),
     )
 

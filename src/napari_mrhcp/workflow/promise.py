@@ -139,8 +139,8 @@ def _claim(main: Calibration) -> str:
         limit = f"{100 * main.goal.max_error:.3g}%"
         return f"On average, at most {limit} of the auto-accepted labels are wrong"
     return (
-        f"On average, {1 - main.alpha:.0%} of the label sets hold the right class, with no limit on "
-        "wrong auto-accepted labels"
+        f"On average, {1 - main.alpha:.0%} of the label sets hold the right class, with no limit "
+        "on wrong auto-accepted labels"
     )
 
 

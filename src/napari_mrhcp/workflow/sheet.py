@@ -125,7 +125,7 @@ class Sheet:
             return
         record = self.calibrated.record
         accepted = np.zeros(len(rows), bool)
-        self.probabilities[rows] = self.scores.probabilities[rows]
+        self.probabilities[rows] = record.main.goal.adjusted(self.scores[rows]).probabilities
         detectors, free = self.roster["detector"][rows], group == NO_LABEL
         for detector in np.unique(detectors[free]).tolist():
             part = free & (detectors == detector)

@@ -7,7 +7,8 @@ import numpy as np
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
-from napari_mrhcp.core.taxonomy import NOT_OBJECT
+from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT
+from napari_mrhcp.evaluation.sampling import capped
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store import decisions, records
 from napari_mrhcp.workflow import scoring
@@ -30,15 +31,18 @@ def train(
     *,
     embeddings: bool | None = None,
     thorough: bool = False,
+    cap: int | None = None,
     progress: Progress = silent,
 ) -> str:
     """Train a new model, calibrate it, put it in use, and say what changed.
 
-    The recipe and the use of embeddings stay as they are unless given.
+    `cap` is the most labels of one class to train on, and 0 lifts it. It, the recipe and the use
+    of embeddings stay as they are unless given.
     """
     refuse_if_frozen(project)
     last_decision, taxonomy = decisions.last(project.db), project.taxonomy
-    examples = training_labels(project, within(progress, 0, 0.02))
+    cap = project.settings.cap if cap is None else cap
+    examples = _capped(training_labels(project, within(progress, 0, 0.02)), cap)
     given = np.concatenate([[], *(each.label[each.trains] for each in examples)])
     if len(given) < FEWEST_LABELS or len(set(given)) < 2:
         raise MrhcpError(
@@ -83,7 +87,7 @@ def train(
         raise MrhcpError("The taxonomy changed during training. Train again.")
     refuse_if_frozen(project)
     version = Version(records.add(project.db, "model", record.model_dump_json()), record)
-    calibration = adopt(project, version, within(progress, 0.9, 1))
+    calibration = adopt(project, version, within(progress, 0.9, 1), {"cap": cap})
     scoring.forget_all_but(project, [version, previous or version])
     project.back_up()
     return f"Trained on {record.examples:,} labels. {calibration}"
@@ -108,6 +112,16 @@ def training_labels(project: Workspace, progress: Progress = silent) -> list[Lab
     images = [image for image in project.images() if image.id in decided]
     found = (labelled(project, image) for image in track(images, "Reading labels", progress))
     return [each for pair in found for each in pair if each.trains.any()]
+
+
+def _capped(examples: list[Labelled], cap: int | None) -> list[Labelled]:
+    if not (cap and examples):
+        return examples
+    labels = np.concatenate([np.where(each.trains, each.label, NO_LABEL) for each in examples])
+    claimed = np.concatenate([each.population.roster["accepted"] for each in examples])
+    kept = capped(labels, (claimed != NO_LABEL) & (claimed != labels), cap)
+    parts = np.split(kept, np.cumsum([len(each.label) for each in examples]))
+    return [replace(e, trains=e.trains & part) for e, part in zip(examples, parts, strict=False)]
 
 
 def _spec(

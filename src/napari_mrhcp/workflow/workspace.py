@@ -165,7 +165,7 @@ class Workspace:
 
     @contextmanager
     def new_version(self, kind: Literal["model", "detector"]) -> Iterator[Path]:
-        """An empty folder to fill. Afterwards, put its name in a record: that makes it a version."""
+        """An empty folder to fill. A record that names it then makes it a version."""
         with atomic(self.version_folder(kind, uuid.uuid4().hex[:12])) as draft:
             draft.mkdir()
             yield draft
