@@ -7,6 +7,7 @@ import pytest
 from napari_mrhcp import Project
 from tests import blobs
 
+os.environ["YOLO_OFFLINE"] = "1"  # tests never fetch pretrained YOLO weights
 SHARED = Path(os.environ.get("MRHCP_SHARED", Path(__file__).parents[2] / "shared"))
 
 

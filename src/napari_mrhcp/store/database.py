@@ -33,6 +33,7 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.closed = False
         self._lock = threading.RLock()
         with self.using():
             self._connection = sqlite3.connect(
@@ -59,6 +60,12 @@ class Database:
     def close(self) -> None:
         with self._lock:
             self._connection.close()
+            self.closed = True
+
+    @property
+    def changed(self) -> bool:
+        """Whether anything was written through this connection."""
+        return self._connection.total_changes > 0
 
     def read(self, sql: str, *parameters: Any) -> list[Any]:
         with self.using():

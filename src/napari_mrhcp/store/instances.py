@@ -161,6 +161,16 @@ def reshape(entry: Entry, shapes: Mapping[int, Outline], *, as_first: bool = Fal
         entry.set("instances.first_outline", pointers)
 
 
+def rescore(
+    entry: Entry, found: Mapping[int, Detection], origin: Origin, detector: int | None
+) -> None:
+    """Credit instances to the detector that has found them again."""
+    entry.db.write_many(
+        "UPDATE instances SET origin = ?, detector = ?, confidence = ?, logits = ? WHERE id = ?",
+        ((int(origin), detector, *_scores(each), int(number)) for number, each in found.items()),
+    )
+
+
 def _add_outlines(db: Database, shapes: Sequence[Outline]) -> range:
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM outlines")
     ids = range(first, first + len(shapes))

@@ -35,7 +35,6 @@ class Workspace:
             raise MrhcpError(f"{folder}: not a project. Make one with 'mrhcp init'.")
         self.db = Database(self.folder / STORE_NAME)
         self.cache = Cache(self.folder / "cache" / "arrays.sqlite")
-        self._opened_at = history.last_entry(self.db)
         self._planes = lru_cache(maxsize=4)(self._open_plane)
 
     @classmethod
@@ -64,12 +63,10 @@ class Workspace:
         return paths
 
     def close(self) -> None:
-        try:
-            if history.last_entry(self.db) != self._opened_at:
-                self.back_up()
-        finally:
-            self.cache.close()
-            self.db.close()
+        if not self.db.closed and self.db.changed:
+            self.back_up()
+        self.cache.close()
+        self.db.close()
 
     def back_up(self) -> None:
         """Copy the store if a copy is due. The work is saved even if there is no room for one."""

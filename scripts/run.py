@@ -1,0 +1,84 @@
+"""Set up .venv in this checkout if need be, then run the demo, the tests or the linters.
+
+python scripts/run.py demo [OPTIONS]
+python scripts/run.py test [PYTEST OPTIONS]
+python scripts/run.py lint
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+VENV = ROOT / ".venv"
+BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+# What Qt and OpenGL need on Debian and Ubuntu, and a virtual screen.
+DEBIAN = """
+    fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglx-mesa0
+    libgomp1 libxcb-cursor0 libxcb-icccm4 libxcb-image0 libxcb-keysyms1 libxcb-randr0
+    libxcb-render-util0 libxcb-shape0 libxcb-xfixes0 libxcb-xinerama0 libxkbcommon-x11-0
+"""
+SCREEN = "xauth xvfb"
+
+
+def run(*command: str | Path) -> None:
+    if status := subprocess.call(command):
+        sys.exit(status)
+
+
+def install_system_packages(wanted: str) -> None:
+    if not shutil.which("apt-get"):
+        return
+    query = ["dpkg-query", "--show", "--showformat=${Package} ${db:Status-Status}\n"]
+    installed = subprocess.check_output(query, text=True).splitlines()
+    if missing := [name for name in wanted.split() if f"{name} installed" not in installed]:
+        print("Installing system packages:", *missing, flush=True)
+        apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
+        run(*apt, "update", "-qq")
+        run(*apt, "install", "-qqy", "--no-install-recommends", *missing)
+
+
+def install(extra: str) -> None:
+    recipe = hashlib.sha256((ROOT / "pyproject.toml").read_bytes()).hexdigest()[:12]
+    done = VENV / f"installed-{extra}-{recipe}"
+    if not done.exists():
+        print("Installing into .venv. This takes a few minutes, once.", flush=True)
+        venv.create(VENV, with_pip=True)
+        pip = BIN / "python", "-m", "pip", "install", "--quiet"
+        run(*pip, "--upgrade", "pip")
+        run(*pip, "--no-compile", "--editable", f"{ROOT}[{extra}]")
+        done.touch()
+
+
+def main(task: str = "", *options: str) -> None:
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before pip can check)
+        sys.exit("napari-mrhcp needs Python 3.11 or later.")
+    # Modules are compiled as they are first used, which is far fewer than pip would do.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    if task == "demo":
+        install_system_packages(DEBIAN)
+        install("all")
+        run(BIN / "mrhcp", "demo", *options)
+    elif task == "test":
+        install_system_packages(DEBIAN + SCREEN)
+        install("test")
+        os.chdir(ROOT)
+        screen = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"] * bool(shutil.which("xvfb-run"))
+        run(*screen, BIN / "python", "-m", "pytest", *options)
+    elif task == "lint":
+        install("test")
+        os.chdir(ROOT)
+        run(BIN / "ruff", "check")
+        run(BIN / "ruff", "format", "--check")
+        run(BIN / "mypy")
+        run(BIN / "lint-imports")
+    else:
+        sys.exit(__doc__)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
