@@ -1,0 +1,1 @@
+"""The napari widget: a thin front on `Project`."""

@@ -1,0 +1,87 @@
+"""Small pieces that every panel uses. Text given to them is never read as rich text."""
+
+import html
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import (
+    QBoxLayout,
+    QHBoxLayout,
+    QLabel,
+    QLayout,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+if TYPE_CHECKING:
+    from napari_mrhcp.ui.session import Session
+
+
+def text(words: str = "", role: str = "") -> QLabel:
+    """A wrapping label. The role is "title", "hint" or none."""
+    label = QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=True, objectName=role)
+    label.setText(words)
+    return label
+
+
+def tip(words: str) -> str:
+    """A tooltip that shows exactly these words."""
+    return words and "<qt>" + html.escape(words).replace("\n", "<br>") + "</qt>"
+
+
+def literal(words: str) -> str:
+    """For buttons, tabs and menus, which take & for a shortcut."""
+    return words.replace("&", "&&")
+
+
+class Button(QPushButton):
+    """A button that never takes the keyboard by a click, and says why it is disabled."""
+
+    def __init__(self, words: str, action: Callable[[], object], purpose: str = "") -> None:
+        super().__init__(literal(words))
+        self._purpose = purpose
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setAutoDefault(False)
+        self.setToolTip(tip(purpose))
+        self.clicked.connect(lambda: action())
+
+    def block(self, reason: str) -> None:
+        """Disable the button for this reason, or enable it if there is none."""
+        self.setEnabled(not reason)
+        self.setToolTip(tip(reason or self._purpose))
+
+
+def row(*parts: QWidget | QLayout | None) -> QHBoxLayout:
+    """Side by side. None is space that stretches."""
+    return _filled(QHBoxLayout(), parts)
+
+
+def column(*parts: QWidget | QLayout | None) -> QVBoxLayout:
+    return _filled(QVBoxLayout(), parts)
+
+
+def show_window(session: "Session", kind: Callable[["Session"], QWidget]) -> QWidget:
+    """Raise the session's one window of this kind. It is deleted when the project is closed."""
+    if kind not in session.windows:
+        session.windows[kind] = kind(session)
+        session.windows[kind].setParent(session.parent(), Qt.WindowType.Window)
+    window = session.windows[kind]
+    window.show()
+    window.raise_()
+    window.activateWindow()
+    return window
+
+
+def _filled(layout: QBoxLayout, parts: tuple[QWidget | QLayout | None, ...]) -> QBoxLayout:
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for part in parts:
+        if part is None:
+            layout.addStretch()
+        elif isinstance(part, QLayout):
+            layout.addLayout(part)
+        else:
+            layout.addWidget(part)
+    return layout
