@@ -1,5 +1,6 @@
 """Outlines by threshold and watershed, for objects that stand apart on a plain background."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import ndimage
 from skimage.filters import threshold_otsu
 from skimage.morphology import local_maxima, reconstruction
 from skimage.segmentation import find_boundaries, watershed
+from skimage.transform import resize
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline, outlines_of_labels
@@ -29,6 +31,8 @@ _WORKING_DIAMETER = 40
 _DARK, _BRIGHT = -1, 1
 _NOISE_MARGIN = 2.5
 _MIN_CONFIDENCE = 0.4
+_LEAKED = 2.8
+"""A blob of this many diameters has run to the edge of its window."""
 _MIN_SLOPE = 1.0
 """Grey levels a pixel: anything flatter is no edge."""
 
@@ -71,7 +75,9 @@ def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
     grey = view.grey(plane)
     shapes = [each.outline for s in (_DARK, _BRIGHT) for each in _segment(s * grey, view, size)]
     # A nucleus in its cell is neither side of one threshold, so a blob of its own competes.
-    shapes += guess.masks(plane, [mark], size.typical)
+    [blob] = guess.masks(plane, [mark], size.typical)
+    if mark.kind == "box" or max(blob.mask.shape) < _LEAKED * size.typical:
+        shapes.append(blob)
     middle = Outline.of_point(*map(round, mark.centre))
     slope = ndimage.gaussian_gradient_magnitude(grey, 1)
 
@@ -108,10 +114,10 @@ def _segment(grey: NDArray[np.float32], view: View, size: Size) -> list[Detectio
     typical = size.typical * view.zoom
     blur = max(typical / 30, 0.7)
     smooth = ndimage.gaussian_filter(grey, blur)
-    contrast = ndimage.white_tophat(smooth, round(size.largest * view.zoom) | 1)
+    contrast = smooth - _background(smooth, size.largest * view.zoom)
     # Otsu's method splits even an empty field in two, so the cut must also clear the noise.
     noise = max(1.5 * float(np.median(np.abs(grey - smooth))), 1) / blur
-    cut = max(threshold_otsu(contrast), np.quantile(contrast, 0.1) + _NOISE_MARGIN * noise)
+    cut = max(threshold_otsu(contrast.clip(0)), _NOISE_MARGIN * noise)
     labels = _split(_fill_holes(contrast > cut, typical), typical)
     freedom = _freedom(labels)
     found = []
@@ -125,6 +131,13 @@ def _segment(grey: NDArray[np.float32], view: View, size: Size) -> list[Detectio
         ):
             found.append(Detection(whole, confidence))
     return found
+
+
+def _background(grey: NDArray[np.float32], largest: float) -> NDArray[np.float32]:
+    """The level around each pixel that bright objects stand on, even where they cover most."""
+    step = math.ceil(largest / 8)
+    level = ndimage.percentile_filter(grey[::step, ::step], 20, 11)
+    return resize(level, grey.shape, order=1, mode="edge")
 
 
 def _freedom(labels: NDArray[np.int32]) -> NDArray[np.float64]:

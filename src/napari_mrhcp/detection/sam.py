@@ -32,8 +32,8 @@ from napari_mrhcp.detection.tiling import read_scaled
 _NETWORK = "napari_mrhcp.detection.sam_network"
 _WORKING_DIAMETER = 44
 _LOGIT_STEP = 4
-_MIN_QUALITY = 0.75
-_MIN_STABILITY = 0.88
+MIN_QUALITY = 0.75
+MIN_STABILITY = 0.88
 _MAX_SHARED = 0.4
 _BATCH_SECONDS = 1.0
 _PATIENCE = 120
@@ -92,6 +92,11 @@ def zoom_for(plane: Plane, size: Size) -> float:
     return (count * stride + OVERLAP - 1) / longest
 
 
+def stability(logits: NDArray[np.float32]) -> float:
+    """How little a mask changes when its threshold does: 1 for a sharp edge."""
+    return int(np.count_nonzero(logits > 1)) / int(np.count_nonzero(logits > -1))
+
+
 def _find_in_view(
     plane: Plane, view: View, search: Search, known: "_Known", progress: Progress
 ) -> Iterator[Detection]:
@@ -101,8 +106,8 @@ def _find_in_view(
         if known.shares(point):
             continue
         fruitless += 1
-        for found, stability in _answers(plane, view, point, search.size, progress):
-            good = found.confidence >= _MIN_QUALITY and stability >= _MIN_STABILITY
+        for found, stable in _answers(plane, view, point, search.size, progress):
+            good = found.confidence >= MIN_QUALITY and stable >= MIN_STABILITY
             if good and not known.shares(found.outline):
                 known.add(found.outline)
                 fruitless = 0
@@ -140,8 +145,7 @@ def _answers(
             continue
         found = view.outline(_main_part(logits), row, column, _LOGIT_STEP)
         if found and size.holds(found.area) and not is_cut(found, seen, plane, 2 * pitch):
-            stability = np.count_nonzero(logits > 1) / np.count_nonzero(logits > -1)
-            yield Detection(found, float(qualities[best])), float(stability)
+            yield Detection(found, float(qualities[best])), stability(logits)
 
 
 def _main_part(logits: NDArray[np.float32]) -> NDArray[np.float32]:
