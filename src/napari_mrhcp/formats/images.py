@@ -27,6 +27,8 @@ def is_image(path: Path | str) -> bool:
 
 def count_planes(path: Path | str) -> int:
     """The number of slices times that of time points. Channels are not planes."""
+    if _READERS.get(Path(path).suffix.lower()) == "bitmap:read":
+        return 1
     with reading(path, "an image"):
         return _open(Path(path)).planes
 

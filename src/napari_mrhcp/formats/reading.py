@@ -1,15 +1,22 @@
 """What every reader shares: the limits on a file, and one line for whatever is wrong with it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+from xml.etree.ElementTree import Element
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.progress import Progress, track
 
-MAX_TEXT_BYTES = 500 * 2**20
-MAX_JSON_BRACKETS = 10_000_000
+T = TypeVar("T")
+
+MAX_TEXT_BYTES = 300 * 2**20
+MAX_JSON_BRACKETS = 5_000_000
+MAX_JSON_VALUES = 25_000_000
+MAX_XML_ELEMENTS = 2_000_000
+MAX_XML_DEPTH = 20
 MAX_YAML_BYTES = 2**18
 
 
@@ -28,6 +35,16 @@ def reading(path: Path | str, what: str) -> Iterator[None]:
         raise FileError(f"{path}: {error}") from error
     except Exception as error:  # on a damaged file, libraries raise errors of every type
         raise FileError(f"{path}: cannot be read as {what} ({_cause(error)}).") from error
+
+
+def each_file(
+    paths: Sequence[Path], what: str, progress: Progress, read: Callable[[Path], T]
+) -> list[T]:
+    results = []
+    for path in track(paths, f"Reading {what}", progress):
+        with reading(path, what):
+            results.append(read(path))
+    return results
 
 
 def _cause(error: Exception) -> str:
@@ -56,7 +73,27 @@ def read_json(path: Path) -> Any:
     # An empty list takes 2 bytes in the file and 60 in memory, so size alone is no bound.
     if text.count("[") + text.count("{") > MAX_JSON_BRACKETS:
         raise MrhcpError(f"it holds more than {MAX_JSON_BRACKETS:,} lists and objects.")
+    if text.count(",") > MAX_JSON_VALUES:
+        raise MrhcpError(f"it holds more than {MAX_JSON_VALUES:,} values.")
     return json.loads(text)
+
+
+def read_xml(path: Path) -> Element:
+    """The root of a file that defines no entities."""
+    from defusedxml.ElementTree import iterparse
+
+    check_size(path.stat().st_size)
+    depth = elements = 0
+    with path.open("rb") as file:
+        events = iterparse(file, ("start", "end"))
+        for event, _ in events:
+            depth += 1 if event == "start" else -1
+            elements += event == "start"
+            if depth > MAX_XML_DEPTH:
+                raise MrhcpError(f"it is nested more than {MAX_XML_DEPTH} deep.")
+            if elements > MAX_XML_ELEMENTS:
+                raise MrhcpError(f"it holds more than {MAX_XML_ELEMENTS:,} elements.")
+    return events.root
 
 
 def read_yaml(path: Path) -> Any:

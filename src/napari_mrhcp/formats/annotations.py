@@ -1,0 +1,186 @@
+"""Annotations on their way in, whatever the format.
+
+A reader asks its `Intake` for the `Canvas` of each image that it has objects on, and adds them.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Box, Kind, Outline
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.formats.finder import Finder, image_named_by, parts_of, shared_end
+from napari_mrhcp.formats.marks import Attributes
+
+Shape = tuple[int, int]
+MAX_OBJECTS = 2_000_000
+MAX_IMAGE_MASK_PIXELS = 2**30
+MAX_MASK_PIXELS = 2**33
+NO_IMAGE = "on an image that was not found (name its folder with --images)"
+NO_AREA = "lines and other shapes without an area"
+_NO_ATTRIBUTES: Attributes = {}
+
+
+class Packed(NamedTuple):
+    """An outline at a bit a pixel. Equal outlines are equal here, and can be keys."""
+
+    kind: Kind
+    box: Box
+    bits: bytes
+
+    @classmethod
+    def of(cls, outline: Outline) -> Self:
+        bits = np.packbits(outline.mask).tobytes() if outline.kind == "mask" else b""
+        return cls(outline.kind, outline.box, bits)
+
+    def unpack(self) -> Outline:
+        top, left, bottom, right = self.box
+        if self.kind != "mask":
+            return Outline.of_box(*self.box) if self.kind == "box" else Outline.of_point(top, left)
+        height, width = bottom - top, right - left
+        mask = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=height * width)
+        return Outline(top, left, mask.view(bool).reshape(height, width))
+
+
+class Annotation(NamedTuple):
+    outline: Packed
+    label: str
+    """As the file spells it; "" for none."""
+    source_id: str
+    attributes: Attributes
+
+
+@dataclass(eq=False)
+class Canvas:
+    """What one file says about one plane of one image."""
+
+    intake: "Intake"
+    source: Path
+    path: Path
+    plane: int
+    shape: Shape
+    annotations: list[Annotation] = field(default_factory=list)
+    settings: dict[str, Any] | None = None
+    """Subject, condition and pixel size. None where the file is about the image's objects."""
+    _pixels: int = 0
+
+    def add(
+        self,
+        outline: Outline | None,
+        label: object,
+        source_id: object,
+        attributes: Attributes = _NO_ATTRIBUTES,
+    ) -> None:
+        if outline is None:
+            self.intake.leave_out("empty, or outside the image")
+            return
+        size = outline.mask.size if outline.kind == "mask" else 0
+        self._pixels += size
+        if self._pixels > MAX_IMAGE_MASK_PIXELS:
+            raise MrhcpError(f"the masks on {self.path.name} span over 2^30 pixels in all.")
+        self.intake.count(size)
+        name = "" if label is None else str(label)
+        self.annotations.append(Annotation(Packed.of(outline), name, str(source_id), attributes))
+
+
+@dataclass(eq=False)
+class Intake:
+    """Everything that one import has read."""
+
+    finder: Finder
+    shape_of: Callable[[Path, int], Shape]
+    """The rows and columns of a plane of an image file."""
+    extract: Callable[[str, bytes], Path]
+    """Gives a file to an image that an annotation file embeds."""
+    progress: Progress = silent
+    known_classes: Sequence[str] = ()
+    canvases: list[Canvas] = field(default_factory=list)
+    classes: dict[str, str | None] = field(default_factory=dict)
+    """The classes that the files declare, used or not, each with its group if it has one."""
+    class_files: list[Path] = field(default_factory=list)
+    """The class tables and class images that go with label images."""
+    picked: set[Path] = field(default_factory=set)
+    """The files that say that their labels are no fair sample."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    _folders: dict[tuple[Path, Path], list[str]] = field(default_factory=dict)
+    _objects: int = 0
+    _pixels: int = 0
+
+    def canvas(
+        self,
+        source: Path,
+        name: str,
+        objects: int,
+        *,
+        plane: int = 0,
+        shape: Shape | None = None,
+    ) -> Canvas | None:
+        """The canvas of the image that `source` calls `name`, or None if there is no such image."""
+        path = self.finder.find(name, source)
+        if path is None:
+            self.leave_out(NO_IMAGE, objects)
+            return None
+        folders = parts_of(name)[:-1]
+        other = self._folders.setdefault((source, path), folders)
+        if shared_end(folders, other) < min(len(folders), len(other)):
+            raise MrhcpError(f"it has two images named {path.name}, and only {path} was found.")
+        return self.canvas_on(source, path, plane, shape)
+
+    def canvas_named_by(
+        self,
+        source: Path,
+        objects: int,
+        *,
+        plane: int = 0,
+        shape: Shape | None = None,
+        alone: bool = False,
+    ) -> Canvas | None:
+        """The canvas of the image that a file is named after.
+
+        A file that comes `alone` may have any name, if there is only one image.
+        """
+        name, named_plane = image_named_by(source)
+        if path := self.finder.find(name, source):
+            return self.canvas_on(source, path, named_plane or plane, shape)
+        if name != source.stem and (path := self.finder.find(source.stem, source)):
+            return self.canvas_on(source, path, 0, shape)  # an export's own copy of the plane
+        if alone and (path := self.finder.only(source)):
+            return self.canvas_on(source, path, plane, shape)
+        self.leave_out(NO_IMAGE, objects)
+        return None
+
+    def canvas_on(
+        self, source: Path, path: Path, plane: int = 0, shape: Shape | None = None
+    ) -> Canvas:
+        """The canvas of an image file. `shape` is the size that `source` takes it to have."""
+        found = self.shape_of(path, plane)
+        if shape and all(shape) and shape != found:
+            raise MrhcpError(
+                f"it is for an image of {shape[1]} × {shape[0]} pixels, "
+                f"but {path} has {found[1]} × {found[0]}."
+            )
+        self.canvases.append(Canvas(self, source, path, plane, found))
+        return self.canvases[-1]
+
+    def declare(self, classes: Mapping[str, str | None]) -> None:
+        for name, group in classes.items():
+            self.classes[name] = self.classes.get(name) or group
+
+    def leave_out(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.left_out[reason] += count
+
+    def count(self, pixels: int) -> None:
+        self._objects += 1
+        self._pixels += pixels
+        if self._objects > MAX_OBJECTS or self._pixels > MAX_MASK_PIXELS:
+            raise MrhcpError(
+                f"one import takes at most {MAX_OBJECTS:,} objects, whose masks span 2^33 pixels."
+            )
+        if not self._objects % 4096:
+            self.progress(f"Read {self._objects:,} objects", None)

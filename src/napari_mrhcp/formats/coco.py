@@ -1,0 +1,144 @@
+"""COCO instances: polygons, both kinds of run lengths, and boxes alone."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+from pycocotools import mask as coco_mask
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.progress import track
+from napari_mrhcp.core.taxonomy import fold
+from napari_mrhcp.formats import geometry, rle
+from napari_mrhcp.formats.annotations import Intake, Shape
+from napari_mrhcp.formats.marks import attributes_in, is_mark, is_predicted
+from napari_mrhcp.formats.pages import Book, Page, Record, write_json
+from napari_mrhcp.formats.reading import read_json
+
+_BACKGROUND = {"_background_", "__background__"}
+
+
+def read(path: Path, intake: Intake) -> None:
+    content = read_json(path)
+    if not isinstance(content, dict):
+        raise MrhcpError("it is a list of results, which does not name its images.")
+    categories, annotations = content.get("categories", []), content.get("annotations", [])
+    names = _class_names(categories)
+    _declare(intake, categories, names, {entry.get("category_id") for entry in annotations})
+    if any(map(is_predicted, names.values())):
+        intake.picked.add(path)
+
+    by_image = defaultdict(list)
+    for number, entry in enumerate(annotations, 1):
+        by_image[entry["image_id"]].append((number, entry))
+    _check_unique(content["images"], "images")
+    for image in track(content["images"], f"Reading {path.name}", intake.progress):
+        entries = by_image.pop(image["id"], [])
+        canvas = intake.canvas(
+            path,
+            image["file_name"],
+            len(entries),
+            plane=int(image.get("plane", 0)),
+            shape=(int(image.get("height") or 0), int(image.get("width") or 0)),
+        )
+        if canvas is None:
+            continue
+        for number, entry in entries:
+            category, source_id = entry.get("category_id"), entry.get("id", number)
+            if category is not None and category not in names:
+                raise MrhcpError(f"annotation {source_id} has the unlisted category {category!r}.")
+            attributes = attributes_in(entry.get("attributes"))
+            canvas.add(_outline(entry, canvas.shape), names.get(category), source_id, attributes)
+    intake.leave_out("on an image that the file does not list", sum(map(len, by_image.values())))
+
+
+def _class_names(categories: list[dict[str, Any]]) -> dict[Any, str]:
+    """Each category's name by its id. One name in two supercategories takes those as prefixes."""
+    _check_unique(categories, "categories")
+    real = [entry for entry in categories if _group(entry)]
+    homes = Counter(name for name, _ in {(fold(str(c["name"])), fold(_group(c))) for c in real})
+    return {
+        c["id"]: f"{_group(c)}: {c['name']}" if homes[fold(str(c["name"]))] > 1 else str(c["name"])
+        for c in categories
+    }
+
+
+def write(target: Path, book: Book) -> None:
+    images, annotations = [], []
+    for number, page in enumerate(book.pages, 1):
+        height, width = page.shape
+        image = {"id": number, "file_name": page.name, "width": width, "height": height}
+        images.append(image | ({"plane": page.plane} if page.plane else {}))
+        annotations += [
+            {"id": record.id, "image_id": number, "category_id": book.number(record) + 1}
+            | _shape(record, page)
+            for record in page.records
+        ]
+    categories = [
+        {"id": number, "name": name, "supercategory": group}
+        for number, (name, group) in enumerate(book.classes.items(), 1)
+    ]
+    head = {"info": {"description": "Written by napari-mrhcp"}, "licenses": [], "images": images}
+    write_json(target, head | {"categories": categories, "annotations": annotations})
+
+
+def _check_unique(entries: list[dict[str, Any]], what: str) -> None:
+    if len({entry["id"] for entry in entries}) < len(entries):
+        raise MrhcpError(f"two of its {what} have the same id.")
+
+
+def _group(category: dict[str, Any]) -> str:
+    name = str(category.get("supercategory") or "")
+    return "" if fold(name) in ("", "none") else name
+
+
+def _declare(intake: Intake, categories: list[Any], names: dict[Any, str], used: set[Any]) -> None:
+    # Roboflow lists the supercategory as a category too, and LabelMe the background.
+    parents = {_group(c) for c in categories if _group(c) != c["name"]} | _BACKGROUND
+    groups = {
+        names[c["id"]]: _group(c)
+        for c in categories
+        if not is_mark(names[c["id"]])
+        and (c["id"] in used or _group(c) or c["name"] not in parents)
+    }
+    tell_apart = len({fold(group) for group in groups.values()}) > 1
+    intake.declare(
+        {name: group if tell_apart and group else None for name, group in groups.items()}
+    )
+
+
+def _outline(entry: dict[str, Any], shape: Shape) -> Outline | None:
+    segmentation = entry.get("segmentation")
+    if isinstance(segmentation, dict):
+        if tuple(segmentation["size"]) != shape:
+            raise MrhcpError(f"the mask of annotation {entry.get('id')} is not its image's size.")
+        return rle.decode(segmentation["counts"], *shape)
+    if segmentation and any(segmentation):
+        parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
+        if outline := geometry.joined([geometry.polygon(part, shape) for part in parts]):
+            return outline
+    x, y, width, height = map(float, entry.get("bbox") or (0, 0, 0, 0))
+    if len(entry.get("keypoints") or ()) == 3 and width * height <= 1:
+        return geometry.point(entry["keypoints"][0], entry["keypoints"][1], shape)
+    return geometry.box(x, y, x + width, y + height, shape)
+
+
+def _shape(record: Record, page: Page) -> dict[str, Any]:
+    outline = record.outline
+    top, left, bottom, right = outline.box
+    fields: dict[str, Any] = {
+        "bbox": [left, top, right - left, bottom - top],
+        "area": outline.area,
+        "iscrowd": 0,
+        "segmentation": [],
+        "attributes": record.attributes,
+    }
+    if outline.kind == "point":
+        fields |= {"keypoints": [left + 0.5, top + 0.5, 2], "num_keypoints": 1}
+    elif outline.kind == "mask":
+        runs: Any = {"size": list(page.shape), "counts": rle.encode(outline, *page.shape)}
+        if page.shape[0] * page.shape[1] < 2**31:  # pycocotools counts in 32 bits
+            runs["counts"] = coco_mask.frPyObjects(runs, *page.shape)["counts"].decode()
+        fields["segmentation"] = runs
+    return fields

@@ -1,0 +1,79 @@
+"""Folders of single objects, as `group/class/file` or `class/file`. Each is a box on its image."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from urllib.parse import unquote
+
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.progress import track
+from napari_mrhcp.core.taxonomy import fold
+from napari_mrhcp.formats import marks, tiff
+from napari_mrhcp.formats.annotations import Intake
+from napari_mrhcp.formats.finder import IMAGE_FOLDERS, LABEL_FOLDERS
+from napari_mrhcp.formats.images import open_image
+from napari_mrhcp.formats.pages import Book
+
+MAX_SIDE = 400
+_FEWEST_WITHOUT_GROUPS = 20
+_MARGIN = 0.25
+_AROUND_POINT = 32
+_PICKED = " (picked)"
+_SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
+# What some system refuses in a folder's name, or hides, or takes for a device.
+_UNSAFE = re.compile(r'[%/\\:*?"<>|]|^\.|[. ]$|^[a-z](?=(on|rn|ux|ul|om\d|pt\d)(\.|$))', re.I)
+
+
+def look_like_crops(root: Path, paths: list[Path], intake: Intake) -> bool:
+    """Whether these are small images in folders that may name classes."""
+    homes = {_folders(root, path) for path in paths}
+    names = {fold(name) for home in homes for name in home}
+    if not all(1 <= len(home) <= 2 for home in homes) or names & (IMAGE_FOLDERS | LABEL_FOLDERS):
+        return False
+    known = {fold(home[-1]) for home in homes} <= set(map(fold, intake.known_classes))
+    grouped = any(len(home) == 2 for home in homes)
+    if not (known or grouped or (len(homes) > 1 and len(paths) >= _FEWEST_WITHOUT_GROUPS)):
+        return False
+    sample = paths[:: max(1, len(paths) // 10)]
+    return known or all(max(open_image(path).shape) <= MAX_SIDE for path in sample)
+
+
+def read(root: Path, paths: list[Path], intake: Intake) -> None:
+    groups = defaultdict(set)
+    for path in track(paths, "Reading crops", intake.progress):
+        group, label = ("", "", *_folders(root, path))[-2:]
+        groups[label].add(group)
+        canvas = intake.canvas_on(root, path)
+        attributes = {"fair": "false"} if path.stem.endswith(_PICKED) else {}
+        canvas.add(Outline.of_box(0, 0, *canvas.shape), label, path.stem, attributes)
+    for label, found in groups.items():
+        if label:
+            intake.declare({label: found.pop() or None if len(found) == 1 else None})
+
+
+def write(target: Path, book: Book) -> None:
+    for page in book.pages:
+        plane = page.pixels()
+        for record in page.records:
+            top, left, bottom, right = record.outline.box
+            side = max(bottom - top, right - left)
+            margin = _AROUND_POINT if record.outline.kind == "point" else round(side * _MARGIN)
+            box = (
+                *(max(top - margin, 0), max(left - margin, 0)),
+                *(min(bottom + margin, page.shape[0]), min(right + margin, page.shape[1])),
+            )
+            label = marks.UNCLASSIFIED if record.label == marks.NEEDS_REVIEW else record.label
+            folders = map(_folder_name, (record.attributes["group"] or label, label))
+            path = target.joinpath(*folders, f"{record.id}{_PICKED if record.picked else ''}.tif")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tiff.write(path, Plane(plane.read(box), plane.pixel_size_um))
+
+
+def _folders(root: Path, path: Path) -> tuple[str, ...]:
+    names = path.relative_to(root).parts[:-1]
+    return tuple(map(unquote, names[1:] if names and fold(names[0]) in _SPLITS else names))
+
+
+def _folder_name(name: str) -> str:
+    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)

@@ -1,0 +1,167 @@
+"""Shapes to outlines and back.
+
+Coordinates here are (x, y) from the image's top left corner, so the first pixel's centre is at
+(0.5, 0.5). A pixel belongs to a shape that holds its centre. Outlines are cut to the image, and
+None is a shape with nothing left.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pycocotools import mask as coco_mask
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Box, Outline
+from napari_mrhcp.formats import rle
+from napari_mrhcp.formats.annotations import Shape
+
+_MAX_PERIMETER = 5_000_000  # pycocotools takes 80 bytes for each pixel of it
+_ELLIPSE_ROWS = 256
+_PARTS_OVER_WHOLE = 2  # how much more than one object its parts and holes may span
+
+
+def point(x: float, y: float, shape: Shape) -> Outline | None:
+    """A point up to a pixel past the image's edge is taken to be on it."""
+    height, width = shape
+    if not (-1 < x < width + 1 and -1 < y < height + 1):
+        return None
+    return Outline.of_point(min(max(int(y), 0), height - 1), min(max(int(x), 0), width - 1))
+
+
+def box(x0: float, y0: float, x1: float, y1: float, shape: Shape) -> Outline | None:
+    if x0 == x1 or y0 == y1:
+        return None
+    top, bottom = _span(y0, y1, shape[0])
+    left, right = _span(x0, x1, shape[1])
+    if top >= bottom or left >= right:
+        return None
+    rle.check_box(bottom - top, right - left)
+    return Outline.of_box(top, left, bottom, right)
+
+
+def ellipse(
+    x: float, y: float, rx: float, ry: float, degrees: float, shape: Shape
+) -> Outline | None:
+    """An ellipse about (x, y), turned clockwise on the screen."""
+    if not (rx > 0 and ry > 0):
+        return None
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    wide, tall = math.hypot(rx * cos, ry * sin), math.hypot(rx * sin, ry * cos)
+    top, left, bottom, right = _window(x - wide, y - tall, x + wide, y + tall, shape)
+    mask = np.zeros((bottom - top, right - left), bool)
+    dx = np.arange(left, right) + 0.5 - x
+    for start in range(top, bottom, _ELLIPSE_ROWS):
+        dy = np.arange(start, min(start + _ELLIPSE_ROWS, bottom))[:, None] + 0.5 - y
+        distance = ((dx * cos + dy * sin) / rx) ** 2 + ((dy * cos - dx * sin) / ry) ** 2
+        mask[start - top : start - top + len(dy)] = distance <= 1
+    return Outline.of_mask(mask, top, left) or _speck(x, y, shape)
+
+
+def polygon(corners: ArrayLike, shape: Shape) -> Outline | None:
+    """The pixels that pycocotools gives a polygon of (n, 2) corners, or of x, y, x, y, ..."""
+    xy = np.asarray(corners, float).reshape(-1, 2)
+    if len(xy) < 3:
+        return None
+    (x0, y0), (x1, y1) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
+    reach = max(x1, y1, 0) - min(x0, y0, 0)
+    if not reach * len(xy) < _MAX_PERIMETER:  # also true of NaN
+        perimeter = np.abs(xy - np.roll(xy, 1, axis=0)).sum()
+        if not perimeter < _MAX_PERIMETER:
+            raise MrhcpError(f"a polygon's edge must be a length under {_MAX_PERIMETER:,} pixels.")
+    top, left, bottom, right = _window(x0, y0, x1, y1, shape)
+    if top == bottom or left == right:
+        return None
+    size = bottom - top, right - left
+    runs = coco_mask.frPyObjects([(xy - (left, top)).ravel()], *size)[0]["counts"]
+    if inside := rle.decode(runs, *size):
+        return Outline(top + inside.top, left + inside.left, inside.mask)
+    return _speck(*xy.mean(axis=0), shape) if max(x1 - x0, y1 - y0) < 2 else None
+
+
+def placed(mask: NDArray, top: int, left: int, shape: Shape) -> Outline | None:
+    """A mask whose first pixel is at (top, left)."""
+    rows = slice(max(-top, 0), max(shape[0] - top, 0))
+    columns = slice(max(-left, 0), max(shape[1] - left, 0))
+    return Outline.of_mask(mask[rows, columns], max(top, 0), max(left, 0))
+
+
+def joined(parts: Iterable[Outline | None], *, even_odd: bool = False) -> Outline | None:
+    """The union of parts. With `even_odd`, a part inside another is a hole in it."""
+    present, pixels = [], 0
+    for part in filter(None, parts):
+        present.append(part)
+        pixels += part.mask.size
+        rle.check_box(pixels // _PARTS_OVER_WHOLE, 1)
+    if len(present) < 2:
+        return present[0] if present else None
+    boxes = np.array([part.box for part in present])
+    (top, left), (bottom, right) = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
+    rle.check_box(bottom - top, right - left)
+    mask = np.zeros((bottom - top, right - left), bool)
+    combine = np.logical_xor if even_odd else np.logical_or
+    for part, (r0, c0, r1, c1) in zip(present, boxes - (top, left, top, left), strict=True):
+        combine(mask[r0:r1, c0:c1], part.mask, out=mask[r0:r1, c0:c1])
+    return Outline.of_mask(mask, top, left)
+
+
+def traced(outline: Outline) -> list[list[NDArray[np.float64]]]:
+    """Each part as closed rings, its outside first and then its holes.
+
+    Rings pass midway between pixel centres inside and out, so they give back the same pixels, and
+    never touch each other or themselves. A box is its four corners.
+    """
+    from contourpy import contour_generator
+
+    top, left, bottom, right = outline.box
+    if outline.kind == "box":
+        corners = (left, top), (right, top), (right, bottom), (left, bottom), (left, top)
+        return [[np.array(corners, float)]]
+    padded = np.zeros((bottom - top + 2, right - left + 2))
+    padded[1:-1, 1:-1] = outline.mask
+    x, y = np.arange(left - 0.5, right + 1), np.arange(top - 0.5, bottom + 1)
+    parts, starts = contour_generator(x, y, padded, fill_type="OuterOffset").filled(0.5, 2)
+    return [
+        [_corners(ring) for ring in np.split(part, offsets[1:-1])]
+        for part, offsets in zip(parts, starts, strict=True)
+    ]
+
+
+def bridged(outline: Outline) -> NDArray[np.float64]:
+    """One open ring for formats without holes or parts, joined to those by seams of no width."""
+    path, *others = [ring[:-1] for part in traced(outline) for ring in part]
+    for ring in others:
+        near = int(np.square(path - ring.mean(axis=0)).sum(axis=1).argmin())
+        entry = int(np.square(ring - path[near]).sum(axis=1).argmin())
+        path = np.concatenate([path[: near + 1], ring[entry:], ring[: entry + 1], path[near:]])
+    return path
+
+
+def _corners(ring: NDArray) -> NDArray:
+    """A closed ring without the vertices that lie on a straight stretch."""
+    steps = np.diff(ring, axis=0)
+    kept = ring[:-1][(steps != np.roll(steps, 1, axis=0)).any(axis=1)]
+    return np.concatenate([kept, kept[:1]])
+
+
+def _span(a: float, b: float, size: int) -> tuple[int, int]:
+    """The pixels whose centres lie between two coordinates, and at least one."""
+    start, stop = math.floor(min(a, b) + 0.5), math.floor(max(a, b) + 0.5)
+    if start == stop:
+        start = math.floor((a + b) / 2)
+        stop = start + 1
+    return max(start, 0), min(stop, size)
+
+
+def _window(x0: float, y0: float, x1: float, y1: float, shape: Shape) -> Box:
+    height, width = shape
+    top, left = min(max(math.floor(y0), 0), height), min(max(math.floor(x0), 0), width)
+    bottom, right = max(min(math.ceil(y1), height), top), max(min(math.ceil(x1), width), left)
+    rle.check_box(bottom - top, right - left)
+    return top, left, bottom, right
+
+
+def _speck(x: float, y: float, shape: Shape) -> Outline | None:
+    """A shape that is too small to hold a pixel's centre still is an object."""
+    return placed(np.ones((1, 1), bool), math.floor(y), math.floor(x), shape)

@@ -1,0 +1,226 @@
+"""Label images, in which each object has a value of its own, with a class table or class image."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline, outlines_of_labels
+from napari_mrhcp.formats import marks
+from napari_mrhcp.formats.annotations import Canvas, Intake
+from napari_mrhcp.formats.columns import ALIASES
+from napari_mrhcp.formats.finder import image_named_by, parts_of, shared_end, stem_of, undecorated
+from napari_mrhcp.formats.images import is_image, open_values, save_image
+from napari_mrhcp.formats.pages import Book, Record
+from napari_mrhcp.formats.reading import each_file, reading
+from napari_mrhcp.formats.tables import Row, read_table, write_table
+
+_BINARY = {1, 255, 65535, 2**24 - 1}
+_VOID = 255
+_TOO_SMALL_TO_JUDGE = 64 * 64
+
+
+def looks_like_labels(path: Path) -> bool:
+    """Whether an image is patches of one whole number on a background of 0."""
+    if path.suffix.lower() in (".jpg", ".jpeg"):
+        return False
+    try:
+        values = whole_numbers(open_values(path)[0][:, :])
+    except MrhcpError:
+        return False
+    return not values.all() and _evenness(values) > 0.75
+
+
+def whole_numbers(pixels: NDArray) -> NDArray:
+    """A label image's values, where each colour counts as a number."""
+    if pixels.ndim == 3:
+        if pixels.shape[2] != 3 or pixels.dtype != np.uint8:
+            raise MrhcpError("a label image must have one channel, or 8-bit colours.")
+        grey = (pixels == pixels[..., :1]).all()
+        return pixels[..., 0] if grey else pixels @ np.array([2**16, 2**8, 1], np.int32)
+    if pixels.dtype.kind == "f":
+        if not (np.isfinite(pixels).all() and (pixels == pixels.round()).all()):
+            raise MrhcpError("a label image must hold whole numbers.")
+        return pixels.astype(np.int64)
+    return pixels
+
+
+def read_all(paths: list[Path], intake: Intake) -> None:
+    classes = intake.class_files
+    tables = [path for path in classes if not is_image(path)]
+    table = _ClassTable(tables, one_image=len(paths) == 1)
+    pictures = [path for path in classes if is_image(path)]
+    class_images = defaultdict(list)
+    for picture in pictures:
+        class_images[_key(picture.name)].append(picture)
+    canvases: dict[tuple[Path, int], Canvas] = {}
+
+    def read(path: Path) -> None:
+        planes = open_values(path)
+        drawn = class_images.get(_key(path.name), [])
+        drawn = drawn or (pictures if len(paths) == 1 else [])
+        if pictures and len(drawn) != 1:
+            raise MrhcpError(f"{len(drawn)} class images have its name, and one must.")
+        class_image = drawn[0] if drawn else None
+        for plane, view in enumerate(planes):
+            values = whole_numbers(view[:, :])
+            if values.size > _TOO_SMALL_TO_JUDGE and _evenness(values) < 0.4:
+                raise MrhcpError("it does not look like a label image: its values vary everywhere.")
+            rows = table.rows(path, plane)
+            objects = _objects(values, split=class_image == path or (_binary(values) and not rows))
+            alone = len(paths) == 1
+            canvas = intake.canvas_named_by(
+                path, len(objects), plane=plane, shape=values.shape, alone=alone
+            )
+            if canvas is None:
+                continue
+            if canvases.setdefault((canvas.path, canvas.plane), canvas) is not canvas:
+                canvas = canvases[intake.canvases.pop().path, canvas.plane]  # a file of overlaps
+            numbers = _class_values(class_image, plane, canvas)
+            for value, outline in objects.items():
+                row = rows.pop(value, None)
+                label = row["label"] if row else _commonest(numbers, outline)
+                canvas.add(outline, label, value, marks.attributes_in(row and row.cells))
+
+    each_file(paths, "label images", intake.progress, read)
+    intake.leave_out("rows of the class table whose object is in no label image", table.unused)
+
+
+def write(target: Path, book: Book) -> None:
+    rows = []
+    for page in book.pages:
+        records = book.without(page, "point", "box")
+        values = {record.id: value for value, record in enumerate(records, 1)}
+        for number, apart in enumerate(without_overlaps(records)):
+            path = page.file(target / "masks", f".overlap{number}.tif" if number else ".tif")
+            painted = Painted([(values[r.id], r.outline) for r in apart], page.shape)
+            save_image(path, Plane(painted))
+        rows += [
+            (page.name, page.plane, values[r.id], r.label, *r.attributes.values()) for r in records
+        ]
+    target.mkdir(exist_ok=True)
+    with (target / "classes.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        write_table(file, ["image", "plane", "id", "label", *marks.ATTRIBUTES], rows)
+
+
+def without_overlaps(records: list[Record]) -> list[list[Record]]:
+    """The records in as many lists as it takes for none in a list to overlap."""
+    from napari_mrhcp.detection.matching import overlaps
+
+    outlines = [record.outline for record in records]
+    earlier = defaultdict(list)
+    for one, other, _ in zip(*overlaps(outlines, outlines), strict=True):
+        if other < one:
+            earlier[one].append(other)
+    layers: list[list[Record]] = [[]]
+    layer_of: list[int] = []
+    for index, record in enumerate(records):
+        taken = {layer_of[other] for other in earlier[index]}
+        layer_of.append(min(set(range(len(taken) + 1)) - taken))
+        if layer_of[-1] == len(layers):
+            layers.append([])
+        layers[layer_of[-1]].append(record)
+    return layers
+
+
+class Painted:
+    """A label image that is painted where it is sliced. Later outlines cover earlier ones."""
+
+    def __init__(self, objects: Sequence[tuple[int, Outline]], shape: tuple[int, int]) -> None:
+        self._objects = objects
+        self._boxes = np.array([outline.box for _, outline in objects]).reshape(-1, 4)
+        self.shape = shape
+        largest = max((value for value, _ in objects), default=0)
+        self.dtype = np.dtype(np.uint16 if largest < 2**16 else np.uint32)
+
+    def __getitem__(self, key: tuple[slice, slice]) -> NDArray:
+        (top, bottom, _), (left, right, _) = (
+            k.indices(n) for k, n in zip(key, self.shape, strict=True)
+        )
+        pixels = np.zeros((bottom - top, right - left), self.dtype)
+        near = (self._boxes[:, :2] < (bottom, right)) & (self._boxes[:, 2:] > (top, left))
+        for index in np.flatnonzero(near.all(axis=1)):
+            value, outline = self._objects[index]
+            r0, c0, r1, c1 = self._boxes[index].clip((top, left) * 2, (bottom, right) * 2)
+            pixels[r0 - top : r1 - top, c0 - left : c1 - left][outline.window(r0, c0, r1, c1)] = (
+                value
+            )
+        return pixels
+
+
+class _ClassTable:
+    """The rows of class tables, by image, plane and value."""
+
+    def __init__(self, paths: list[Path], one_image: bool) -> None:
+        self._rows: dict[tuple[str, int], dict[str, dict[int, Row]]] = defaultdict(dict)
+        for path in paths:
+            optional = ["image", "plane", *marks.ATTRIBUTES]
+            for row in read_table(path, ["id", "label"], optional, ALIASES):
+                name = row["image"] or ("" if one_image and len(paths) == 1 else path.stem)
+                plane = row.integer("plane") if row["plane"] else 0
+                by_value = self._rows[_key(name), plane].setdefault(name, {})
+                if by_value.setdefault(row.integer("id"), row)["label"] != row["label"]:
+                    raise row.error(f"object {row['id']} of {name} is given two classes.")
+
+    @property
+    def unused(self) -> int:
+        return sum(len(rows) for by_name in self._rows.values() for rows in by_name.values())
+
+    def rows(self, mask: Path, plane: int) -> dict[int, Row]:
+        """A label image's rows by value. The caller pops those that it uses."""
+        name, named_plane = image_named_by(mask)
+        plane = named_plane or plane
+        by_name = self._rows.get((_key(name), plane)) or self._rows.get(("", plane), {})
+        here = [*parts_of(str(mask.parent)), parts_of(name)[-1]]
+
+        def fit(written: str) -> tuple[int, int]:
+            there = parts_of(written)
+            return shared_end(here[:-1], there[:-1]), shared_end(here, there)
+
+        return by_name[max(by_name, key=fit)] if by_name else {}
+
+
+def _key(name: str) -> str:
+    return undecorated(stem_of(name))
+
+
+def _evenness(values: NDArray) -> float:
+    """The share of pixels that equal their neighbour."""
+    return float(np.mean(values[:, 1:] == values[:, :-1])) if values.shape[1] > 1 else 1.0
+
+
+def _binary(values: NDArray) -> bool:
+    largest = int(values.max())
+    return largest in _BINARY and bool(((values == 0) | (values == largest)).all())
+
+
+def _objects(values: NDArray, split: bool) -> dict[int, Outline]:
+    if split:
+        from skimage.measure import label
+
+        void = values.dtype == np.uint8 and not _binary(values)
+        values = label(np.where(values == _VOID, 0, values) if void else values)
+    return outlines_of_labels(values)
+
+
+def _class_values(path: Path | None, plane: int, canvas: Canvas) -> NDArray | None:
+    if path is None:
+        return None
+    with reading(path, "a class image"):
+        values = whole_numbers(open_values(path)[plane][:, :])
+        if values.shape != canvas.shape:
+            raise MrhcpError(f"it is not the size of {canvas.path.name}.")
+    return values
+
+
+def _commonest(classes: NDArray | None, outline: Outline) -> str:
+    """The class under most of an outline. 0 is background and 255 void, as in Pascal VOC."""
+    if classes is None:
+        return ""
+    under = classes[outline.slices][outline.mask]
+    values, counts = np.unique(under[(under != 0) & (under != _VOID)], return_counts=True)
+    return str(values[counts.argmax()]) if len(values) else ""

@@ -1,0 +1,118 @@
+"""LabelMe's JSON files, one an image."""
+
+import base64
+import io
+import math
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.formats import geometry, marks, rle
+from napari_mrhcp.formats.annotations import NO_AREA, Intake, Shape
+from napari_mrhcp.formats.finder import image_named_by
+from napari_mrhcp.formats.pages import Book, Record, write_json
+from napari_mrhcp.formats.reading import read_json
+
+_VERSION = "5.4.0"  # the first with masks
+_IGNORED = {"__ignore__", "_background_"}
+_LINES = {"line", "linestrip"}
+
+
+def read(path: Path, intake: Intake) -> None:
+    content = read_json(path)
+    shapes, name = content["shapes"], content.get("imagePath") or path.stem
+    size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
+    found, named_after = intake.finder.candidates(name, path), image_named_by(path)[0]
+    if found and "mrhcp" not in content:
+        canvas = intake.canvas(path, name, len(shapes), shape=size)
+    elif content.get("imageData") and not intake.finder.candidates(named_after, path):
+        embedded = intake.extract(name, base64.b64decode(content["imageData"]))
+        canvas = intake.canvas_on(path, embedded, shape=size)
+    else:
+        canvas = intake.canvas_named_by(path, len(shapes), shape=size)
+    if canvas is None:
+        return
+    if any(marks.is_predicted(str(shape["label"])) for shape in shapes):
+        intake.picked.add(path)
+
+    objects = defaultdict(list)
+    for number, shape in enumerate(shapes, 1):
+        kind = shape.get("shape_type") or "polygon"
+        if shape["label"] in _IGNORED:
+            intake.leave_out("marked in LabelMe as background or to be ignored")
+        elif kind in _LINES:
+            intake.leave_out(NO_AREA)
+        elif kind in ("point", "points"):
+            for x, y in shape["points"]:
+                point = geometry.point(x, y, canvas.shape)
+                canvas.add(point, shape["label"], number, marks.attributes_in(shape.get("mrhcp")))
+        else:
+            group = shape.get("group_id")
+            objects[number if group is None else (shape["label"], group)].append((number, shape))
+    for parts in objects.values():
+        number, first = parts[0]
+        outline = geometry.joined(_outline(shape, canvas.shape) for _, shape in parts)
+        canvas.add(outline, first["label"], number, marks.attributes_in(first.get("mrhcp")))
+
+
+def write(target: Path, book: Book) -> None:
+    for page in book.pages:
+        image = page.copy_image(target)
+        content = {
+            "version": _VERSION,
+            "flags": {},
+            "shapes": [_shape(record) for record in page.records],
+            "imagePath": image.name,
+            "imageData": None,
+            "imageHeight": page.shape[0],
+            "imageWidth": page.shape[1],
+            "mrhcp": {"image": page.name},
+        }
+        write_json(image.with_suffix(".json"), content)
+
+
+def _outline(shape: dict[str, Any], size: Shape) -> Outline | None:
+    kind, points = shape.get("shape_type"), shape["points"]
+    if kind == "rectangle":
+        (x0, y0), (x1, y1) = np.min(points, axis=0), np.max(points, axis=0)
+        return geometry.box(x0, y0, x1, y1, size)
+    if kind == "circle":
+        (x, y), radius = points[0], math.dist(*points)
+        return geometry.ellipse(x, y, radius, radius, 0, size)
+    if kind == "mask":
+        with Image.open(io.BytesIO(base64.b64decode(shape["mask"])), formats=["PNG"]) as image:
+            rle.check_box(*image.size)
+            mask = np.asarray(image.convert("L")) > 0
+        return geometry.placed(mask, int(points[0][1]), int(points[0][0]), size)
+    return geometry.polygon(points, size)
+
+
+def _shape(record: Record) -> dict[str, Any]:
+    outline, mask = record.outline, None
+    top, left, bottom, right = outline.box
+    points: list[list[float]]
+    if outline.kind == "point":
+        kind, points = "point", [[left + 0.5, top + 0.5]]
+    elif outline.kind == "box":
+        kind, points = "rectangle", [[left, top], [right, bottom]]
+    elif len(rings := [ring for part in geometry.traced(outline) for ring in part]) == 1:
+        kind, points = "polygon", rings[0][:-1].tolist()
+    else:
+        png = io.BytesIO()
+        Image.fromarray(outline.mask.astype(np.uint8)).save(png, "PNG")
+        kind, points = "mask", [[left, top], [right - 1, bottom - 1]]
+        mask = base64.b64encode(png.getvalue()).decode()
+    return {
+        "label": record.label,
+        "points": points,
+        "group_id": None,
+        "description": record.attributes["label_set"],
+        "shape_type": kind,
+        "flags": {},
+        "mask": mask,
+        "mrhcp": record.attributes,
+    }

@@ -1,0 +1,126 @@
+"""napari's Labels, Shapes and Points layers, as the plain data that napari makes them from.
+
+Coordinates are (row, column) in the image's own pixels, and (0, 0) is the first pixel's centre.
+Classes are the feature `label` or `class`.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Outline, outlines_of_labels
+from napari_mrhcp.formats import geometry, marks
+from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
+from napari_mrhcp.formats.columns import ALIASES
+from napari_mrhcp.formats.label_images import Painted, whole_numbers
+from napari_mrhcp.formats.pages import Page
+from napari_mrhcp.formats.tables import read_table
+
+LayerKind = Literal["labels", "shapes", "points"]
+LayerData = tuple[Any, dict[str, Any], str]
+
+
+class _Features(NamedTuple):
+    label: str = ""
+    attributes: marks.Attributes = {}  # noqa: RUF012
+
+
+def read(layer: LayerData, canvas: Canvas) -> None:
+    data, options, kind = layer
+    table = {str(name): list(values) for name, values in options.get("features", {}).items()}
+    if kind == "labels":
+        values = whole_numbers(np.asarray(data))
+        if values.shape != canvas.shape:
+            raise MrhcpError(f"it is not the size of {canvas.path.name}.")
+        rows = {int(value): row for row, value in enumerate(table.get("index", ()))}
+        for value, outline in outlines_of_labels(values).items():
+            label, attributes = _features(table, rows.get(value, -1) if rows else value)
+            canvas.add(outline, label, value, attributes)
+        return
+    if kind not in ("shapes", "points"):
+        raise MrhcpError(f"annotations are in Labels, Shapes or Points layers, not in {kind}.")
+    types = options.get("shape_type", "polygon") if kind == "shapes" else "point"
+    for row, corners in enumerate(data):
+        form = types if isinstance(types, str) else types[row]
+        _add(canvas, form, corners, row, _features(table, row))
+
+
+def read_saved_shapes(path: Path, intake: Intake) -> None:
+    """The CSV file that napari saves a 2D Shapes layer as."""
+    shapes = defaultdict(list)
+    for row in read_table(path, ["index", "shape-type", "x", "y"], ["axis-2"], ALIASES):
+        if row["axis-2"]:
+            raise row.error("shapes in a stack can be imported only from their layer.")
+        shapes[row.integer("index"), row["shape-type"]].append((row.number("y"), row.number("x")))
+    if canvas := intake.canvas_named_by(path, len(shapes), alone=True):
+        for (index, form), corners in shapes.items():
+            _add(canvas, form, corners, index, _Features())
+
+
+def to_layer(page: Page, kind: LayerKind) -> LayerData:
+    """A page's instances, with their marked labels and attributes as features."""
+    # A Labels layer cannot hold overlaps: the smaller object goes on top.
+    records = (
+        sorted(page.records, key=lambda r: -r.outline.area) if kind == "labels" else page.records
+    )
+    features: dict[str, list[Any]] = {"label": [record.label for record in records]}
+    features |= {name: [r.attributes[name] for r in records] for name in marks.ATTRIBUTES}
+    options: dict[str, Any] = {"name": f"{Path(page.stem).name} {kind}", "features": features}
+    colors = [record.color for record in records] or "white"
+    if kind == "labels":
+        options["features"] = {name: ["", *values] for name, values in features.items()}
+        options["features"]["index"] = list(range(len(records) + 1))
+        objects = [(value, record.outline) for value, record in enumerate(records, 1)]
+        return Painted(objects, page.shape)[:, :], options, kind
+    if kind == "points":
+        centres = np.array([record.outline.centre for record in records]).reshape(-1, 2)
+        return centres, options | {"face_color": colors}, kind
+    forms = ["rectangle" if record.outline.kind == "box" else "polygon" for record in records]
+    rings = [geometry.bridged(record.outline)[:, ::-1] - 0.5 for record in records]
+    style = {"shape_type": forms, "edge_color": colors, "face_color": "transparent"}
+    return rings, options | style, kind
+
+
+def _features(table: Mapping[str, Sequence[Any]], row: int) -> _Features:
+    cells = {
+        name.casefold(): values[row]
+        for name, values in table.items()
+        if 0 <= row < len(values)
+        and values[row] is not None
+        and str(values[row]) not in ("nan", "<NA>")
+    }
+    # In a table from regionprops, `label` is the object's value, so `class` comes first.
+    names = [*ALIASES["label"], "label"]
+    label = next((cells[name] for name in names if name in cells), "")
+    return _Features(str(label), marks.attributes_in(cells))
+
+
+def _add(canvas: Canvas, form: str, corners: Any, row: int, features: _Features) -> None:
+    if form in ("line", "path"):
+        canvas.intake.leave_out(NO_AREA)
+        return
+    positions = np.atleast_2d(np.asarray(corners, float))
+    if positions.shape[1] != 2:
+        raise MrhcpError("its coordinates must be a row and a column in one plane.")
+    outline = _outline(form, positions[:, ::-1] + 0.5, canvas.shape)
+    canvas.add(
+        outline, features.label, features.attributes.get("instance", row), features.attributes
+    )
+
+
+def _outline(form: str, xy: NDArray, shape: Shape) -> Outline | None:
+    if form == "point":
+        return geometry.point(*xy[0], shape)
+    if form == "ellipse":  # given by the four corners of the rectangle around it
+        across, down = (xy[1] - xy[0]) / 2, (xy[3] - xy[0]) / 2
+        turned = math.degrees(math.atan2(across[1], across[0]))
+        return geometry.ellipse(*xy.mean(axis=0), np.hypot(*across), np.hypot(*down), turned, shape)
+    if form == "rectangle" and all(len(set(axis)) <= 2 for axis in xy.round(3).T):
+        return geometry.box(*xy.min(axis=0), *xy.max(axis=0), shape)
+    return geometry.polygon(xy, shape)

@@ -1,0 +1,67 @@
+"""How an export says who gave each label, and what an import makes of that.
+
+Other tools drop attributes that they do not know, so the class name itself carries the mark:
+only a person's label is written as the bare name.
+"""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, VERDICTS, fold
+
+AUTO = " (auto)"
+NEEDS_REVIEW = "(needs review)"
+UNCLASSIFIED = "(unclassified)"
+STATUSES = ("unclassified", "auto", "flagged", "audit", "confirmed", "unclear", "rejected")
+ATTRIBUTES = ("instance", "status", "label_set", "group", "fair", "exported_as", "outline")
+"""`fair` says that the label may calibrate. The last two reveal edits made since the export."""
+Attributes = Mapping[str, str]
+
+_UNDECIDED = STATUSES[:4]
+_VERDICTS = {"rejected": VERDICTS[NOT_OBJECT], "unclear": VERDICTS[CANNOT_TELL]}
+
+
+class Claim(NamedTuple):
+    name: str
+    """What a person called the object, or ""."""
+    edited: bool
+    """They did so after the export."""
+
+
+def attributes_in(values: Any) -> dict[str, str]:
+    """Those of our attributes that a mapping holds, as text."""
+    if not isinstance(values, Mapping):
+        return {}
+    return {name: str(values[name]) for name in ATTRIBUTES if values.get(name) is not None}
+
+
+def is_predicted(label: str) -> bool:
+    return fold(label).endswith((AUTO, NEEDS_REVIEW))
+
+
+def is_mark(label: str) -> bool:
+    return is_predicted(label) or fold(label) == UNCLASSIFIED
+
+
+def claim(label: str, attributes: Attributes) -> Claim:
+    return _claim(label, attributes) if attributes else _bare_claim(label)
+
+
+@lru_cache(maxsize=1024)
+def _bare_claim(label: str) -> Claim:
+    return _claim(label, {})
+
+
+def _claim(label: str, attributes: Attributes) -> Claim:
+    label = " ".join(label.split())
+    status = fold(attributes.get("status", ""))
+    unchanged = fold(attributes.get("exported_as", label)) == fold(label)
+    if status in _VERDICTS and "instance" in attributes and unchanged:
+        name = _VERDICTS[status]
+        return Claim(name, "exported_as" in attributes and name != label)
+    if status == "confirmed" and fold(label).endswith(AUTO):
+        return Claim(label[: -len(AUTO)], True)
+    if not label or is_mark(label) or (status == "auto" and unchanged):
+        return Claim("", False)
+    return Claim(label, not unchanged or (status in _UNDECIDED and "instance" in attributes))

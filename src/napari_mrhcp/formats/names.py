@@ -1,0 +1,36 @@
+"""Lists of class names, for files that hold classes as numbers counted from 0."""
+
+from pathlib import Path
+from typing import Any
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.formats.reading import read_json, read_text, read_yaml, reading
+
+NAME_FILES = ("classes.txt", "class_names.txt", "obj.names")
+
+
+def read_names(path: Path) -> dict[str, str]:
+    """Names by number, from a text file with one a line, a YOLO data set or COCO's categories."""
+    with reading(path, "a list of classes"):
+        if path.suffix.lower() == ".json":
+            names = listed_in({"names": [entry["name"] for entry in read_json(path)["categories"]]})
+        elif path.suffix.lower() in (".yaml", ".yml"):
+            names = listed_in(read_yaml(path))
+        else:
+            names = listed_in({"names": read_text(path).strip().splitlines()})
+        if not names:
+            raise MrhcpError("it lists no names.")
+        return names
+
+
+def names_beside(folder: Path) -> dict[str, str]:
+    found = next((folder / name for name in NAME_FILES if (folder / name).is_file()), None)
+    return read_names(found) if found else {}
+
+
+def listed_in(settings: Any) -> dict[str, str]:
+    names = settings.get("names") or [] if isinstance(settings, dict) else []
+    if isinstance(names, str):
+        return {}
+    pairs = names.items() if isinstance(names, dict) else enumerate(names)
+    return {str(number): str(name).strip() for number, name in pairs}

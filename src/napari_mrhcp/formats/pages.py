@@ -1,0 +1,94 @@
+"""Annotations on their way out, whatever the format."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.formats.annotations import Shape
+from napari_mrhcp.formats.marks import Attributes, is_mark
+from napari_mrhcp.formats.stack import check_decoded
+
+
+class Record(NamedTuple):
+    id: int
+    outline: Outline
+    label: str
+    """The class's name, with the mark that says if no person gave it."""
+    color: str
+    attributes: Attributes
+
+    @property
+    def picked(self) -> bool:
+        """A person gave the label, but it is no part of a fair sample."""
+        return not is_mark(self.label) and self.attributes["fair"] != "true"
+
+
+class Page(NamedTuple):
+    """One plane of one image, with its instances."""
+
+    name: str
+    """The file's name, after as many of its folders as tell it from the project's others."""
+    stem: str
+    """A relative path without extension that no other page has, for files about this one."""
+    path: Path
+    plane: int
+    shape: Shape
+    pixels: Callable[[], Plane]
+    records: list[Record]
+
+    def file(self, folder: Path, suffix: str) -> Path:
+        path = folder / f"{self.stem}{suffix}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def copy_image(self, folder: Path) -> Path:
+        """Put the image in a folder as 8-bit PNG or JPEG, which is all that some tools show."""
+        from PIL import Image
+
+        plane, suffix = self.pixels(), self.path.suffix.lower()
+        if suffix in (".png", ".jpg", ".jpeg") and plane.data.dtype == "u1" and not plane.channels:
+            return shutil.copyfile(self.path, self.file(folder, self.path.suffix))
+        try:
+            check_decoded(self.shape, 3)
+        except MrhcpError:
+            raise MrhcpError(f"{self.path}: too large for this format. Use qupath.") from None
+        copy = self.file(folder, ".8bit.png")
+        Image.fromarray(plane.rgb()).save(copy, compress_level=1)
+        return copy
+
+
+@dataclass
+class Book:
+    """What a writer is given."""
+
+    pages: Iterable[Page]
+    classes: dict[str, str]
+    """The group of each class, in order. `number` adds the marked names that turn up."""
+    left_out: Counter[str] = field(default_factory=Counter)
+    _numbers: dict[str, int] = field(default_factory=dict)
+
+    def number(self, record: Record) -> int:
+        """The position of the record's label among `classes`."""
+        if record.label not in self._numbers:
+            self.classes.setdefault(record.label, record.attributes["group"] or record.label)
+            self._numbers = {name: number for number, name in enumerate(self.classes)}
+        return self._numbers[record.label]
+
+    def without(self, page: Page, *kinds: str) -> list[Record]:
+        """The page's records, less those of the kinds that the format cannot hold."""
+        kept = [record for record in page.records if record.outline.kind not in kinds]
+        if lost := len(page.records) - len(kept):
+            self.left_out["without an outline, which this format needs"] += lost
+        return kept
+
+
+def write_json(path: Path, content: Any) -> None:
+    # In ASCII, since pycocotools and others open files in the system's encoding.
+    path.write_text(json.dumps(content, separators=(",", ":")), "ascii")

@@ -1,0 +1,131 @@
+"""QuPath's GeoJSON, old and new. A derived class is a group and a class."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.palette import rgb
+from napari_mrhcp.core.taxonomy import fold
+from napari_mrhcp.formats import geometry, marks
+from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
+from napari_mrhcp.formats.pages import Page, Record, write_json
+from napari_mrhcp.formats.reading import each_file, read_json
+
+_Lineage = tuple[str, ...]
+
+
+def read_all(paths: list[Path], intake: Intake) -> None:
+    first = len(intake.canvases)
+    lineages: dict[str, _Lineage] = {}
+    each_file(paths, "GeoJSON", intake.progress, lambda p: _read(p, intake, lineages, len(paths)))
+    # "Tumor: Positive" is the class Positive in the group Tumor, unless Stroma has one too.
+    homes = Counter(fold(": ".join(names[1:] or names)) for names in lineages.values())
+    known = set(map(fold, intake.known_classes))
+    short = {}
+    for full, names in lineages.items():
+        tail = ": ".join(names[1:])
+        short[full] = tail if homes[fold(tail)] == 1 and fold(full) not in known else full
+        intake.declare({short[full]: names[0] if tail else None})
+    for canvas in intake.canvases[first:]:
+        canvas.annotations = [a._replace(label=short.get(a.label, "")) for a in canvas.annotations]
+
+
+def write_page(target: Path, page: Page) -> None:
+    features = [_feature(record, page.plane) for record in page.records]
+    write_json(target, {"type": "FeatureCollection", "features": features})
+
+
+def _lineage(classification: Any) -> _Lineage:
+    """A classification's names, from the outermost parent down."""
+    if not classification:
+        return ()
+    if isinstance(classification, str):
+        classification = {"name": classification}
+    if "names" in classification:
+        return tuple(map(str, classification["names"]))
+    own = [part.strip() for part in str(classification.get("name") or "").split(": ")]
+    return (*_lineage(classification.get("parentClass")), *filter(None, own))
+
+
+def _read(path: Path, intake: Intake, lineages: dict[str, _Lineage], files: int) -> None:
+    content = read_json(path)
+    features = content if isinstance(content, list) else content.get("features", [content])
+    if isinstance(content, dict) and "type" not in content:
+        raise MrhcpError(f"it holds the class {': '.join(_lineage(content))}, but no objects.")
+    by_plane = defaultdict(list, {} if features else {0: []})
+    for number, feature in enumerate(features, 1):
+        shape = feature.get("geometry", feature) or {}
+        position = shape.get("plane", {})
+        if position.get("z") and position.get("t"):
+            intake.leave_out("at both a later slice and a later time point")
+        else:
+            by_plane[position.get("z") or position.get("t") or 0].append((number, feature, shape))
+    for plane, entries in by_plane.items():
+        canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=files == 1)
+        if canvas is None:
+            continue
+        for number, feature, shape in entries:
+            properties = feature.get("properties") or {}
+            attributes = marks.attributes_in(properties.get("metadata"))
+            names = _lineage(properties.get("classification"))
+            label = ": ".join(names)
+            if label == attributes.get("exported_as"):
+                names = (label,)
+            if names:
+                lineages[label] = names
+            # Before QuPath 0.3, the id was the kind of object.
+            named = not str(feature.get("id", "Path")).startswith("Path")
+            source_id = feature["id"] if named else attributes.get("instance", number)
+            _add(canvas, shape, label, source_id, attributes)
+
+
+def _add(
+    canvas: Canvas, shape: dict[str, Any], label: str, source_id: Any, attributes: marks.Attributes
+) -> None:
+    kind = shape.get("type")
+    if kind == "Point":
+        x, y = shape["coordinates"][:2]
+        canvas.add(geometry.point(x, y, canvas.shape), label, source_id, attributes)
+    elif kind == "MultiPoint":
+        for part, (x, y, *_) in enumerate(shape["coordinates"], 1):
+            canvas.add(geometry.point(x, y, canvas.shape), label, f"{source_id}.{part}", attributes)
+    elif kind in ("Polygon", "MultiPolygon", "GeometryCollection"):
+        canvas.add(_area(shape, canvas.shape), label, source_id, attributes)
+    else:
+        canvas.intake.leave_out(NO_AREA)
+
+
+def _area(shape: dict[str, Any], size: Shape) -> Outline | None:
+    if shape["type"] == "GeometryCollection":
+        return geometry.joined([_area(part, size) for part in shape["geometries"]])
+    if "Polygon" not in shape["type"]:
+        return None
+    parts = [shape["coordinates"]] if shape["type"] == "Polygon" else shape["coordinates"]
+    return geometry.joined(
+        geometry.joined((geometry.polygon(np.array(r)[:, :2], size) for r in rings), even_odd=True)
+        for rings in parts
+    )
+
+
+def _feature(record: Record, plane: int) -> dict[str, Any]:
+    outline, group = record.outline, record.attributes["group"]
+    shape: dict[str, Any]
+    if outline.kind == "point":
+        shape = {"type": "Point", "coordinates": [outline.left + 0.5, outline.top + 0.5]}
+    else:
+        parts = [[ring.tolist() for ring in part] for part in geometry.traced(outline)]
+        shape = {"type": "MultiPolygon", "coordinates": parts}
+        if len(parts) == 1:
+            shape = {"type": "Polygon", "coordinates": parts[0]}
+    if plane:
+        shape["plane"] = {"c": -1, "z": plane, "t": 0}
+    properties: dict[str, Any] = {"objectType": "annotation", "metadata": record.attributes}
+    if record.label != marks.UNCLASSIFIED:
+        derived = group and group != record.label.removesuffix(marks.AUTO)
+        names = {"names": [group, record.label]} if derived else {"name": record.label}
+        properties["classification"] = names | {"color": rgb(record.color)}
+    return {"type": "Feature", "geometry": shape, "properties": properties}

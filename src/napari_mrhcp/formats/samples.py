@@ -1,0 +1,37 @@
+"""Sample sheets: each image's subject, condition and pixel size."""
+
+from pathlib import Path
+from typing import Any
+
+from napari_mrhcp.formats.annotations import Intake
+from napari_mrhcp.formats.columns import ALIASES
+from napari_mrhcp.formats.images import count_planes
+from napari_mrhcp.formats.tables import Row, read_table
+
+COLUMNS = ("subject", "condition", "pixel_size_um", "pixel_size_nm")
+
+
+def read(path: Path, intake: Intake) -> None:
+    said: dict[tuple[Path, int, str], Any] = {}
+    for row in read_table(path, ["image"], [*COLUMNS, "plane"], ALIASES):
+        settings = _settings(row)
+        image = intake.finder.find(row["image"], path) if row["image"] else None
+        if image is None:
+            intake.leave_out("rows of the sample sheet whose image was not found")
+            continue
+        for plane in [row.integer("plane")] if row["plane"] else range(count_planes(image)):
+            for name, value in settings.items():
+                if said.setdefault((image, plane, name), value) != value:
+                    raise row.error(f"{row['image']} is given a second, different {name}.")
+            intake.canvas_on(path, image, plane).settings = settings
+
+
+def _settings(row: Row) -> dict[str, Any]:
+    """An empty cell changes nothing."""
+    settings: dict[str, Any] = {name: row[name] for name in ("subject", "condition") if row[name]}
+    for column, per_um in ("pixel_size_nm", 1000), ("pixel_size_um", 1):
+        if row[column]:
+            if row.number(column) <= 0:
+                raise row.error(f"the pixel size must be above 0, not {row[column]}.")
+            settings["pixel_size_um"] = row.number(column) / per_um
+    return settings

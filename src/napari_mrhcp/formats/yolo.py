@@ -1,0 +1,92 @@
+"""YOLO segmentation and detection folders."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.formats import geometry
+from napari_mrhcp.formats.annotations import Intake, Shape
+from napari_mrhcp.formats.marks import is_predicted
+from napari_mrhcp.formats.names import listed_in, names_beside
+from napari_mrhcp.formats.pages import Book
+from napari_mrhcp.formats.reading import each_file, read_text, read_yaml, reading
+
+_LEVELS_UP = 4
+_PREDICTED = {"status": "auto"}
+
+
+def read_all(paths: list[Path], intake: Intake) -> None:
+    settings = {folder: _settings(folder) for folder in dict.fromkeys(p.parent for p in paths)}
+    each_file(paths, "YOLO labels", intake.progress, lambda p: _read(p, intake, settings[p.parent]))
+
+
+def write(target: Path, book: Book) -> None:
+    picked = False
+    for page in book.pages:
+        records = book.without(page, "point")
+        picked = picked or any(record.picked for record in records)
+        boxes_only = all(record.outline.kind == "box" for record in records)
+        image = page.copy_image(target / "images")
+        page.file(target / "labels", ".txt").with_name(f"{image.stem}.txt").write_text(
+            "".join(_line(book.number(r), r.outline, page.shape, boxes_only) for r in records)
+        )
+    settings = {
+        "train": "images",
+        "val": "images",
+        "names": dict(enumerate(book.classes)),
+        "mrhcp": {"picked": picked, "groups": book.classes},
+    }
+    target.mkdir(exist_ok=True)
+    (target / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "ascii")
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    """The nearest data set file, with `names` by number. Nothing that it names is run or read."""
+    for home in [folder, *folder.parents][:_LEVELS_UP]:
+        for path in sorted(home.glob("*.y*ml")):
+            with reading(path, "a YOLO data set"):
+                if "names" in read_text(path) and (names := listed_in(found := read_yaml(path))):
+                    return found | {"names": names}
+        if names := names_beside(home):
+            return {"names": names}
+    return {"names": {}}
+
+
+def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
+    names, own = settings["names"], settings.get("mrhcp", {})
+    intake.declare({name: own.get("groups", {}).get(name) for name in names.values()})
+    if own.get("picked") == "true" or any(map(is_predicted, names.values())):
+        intake.picked.add(path)
+    lines = [(n, line.split()) for n, line in enumerate(read_text(path).splitlines(), 1)]
+    lines = [(number, words) for number, words in lines if words]
+    canvas = intake.canvas_named_by(path, len(lines))
+    if canvas is None:
+        return
+    for number, words in lines:
+        values = np.array(words[1:5] if "kpt_shape" in settings else words[1:], float)
+        category = str(int(float(words[0])))
+        if len(values) < 4 or not (np.abs(values - 0.5) < 1).all():
+            raise MrhcpError(f"line {number} is not a class and then coordinates from 0 to 1.")
+        if names and category not in names:
+            raise MrhcpError(
+                f"line {number} has class {category}, which the data set does not name."
+            )
+        scored = len(values) % 2  # a model's confidence ends the line
+        xy = values[: len(values) - scored].reshape(-1, 2) * canvas.shape[::-1]
+        if len(xy) == 2:
+            (x, y), (across, down) = xy[0], xy[1] / 2
+            outline = geometry.box(x - across, y - down, x + across, y + down, canvas.shape)
+        else:
+            outline = geometry.polygon(xy.round(3), canvas.shape)
+        canvas.add(outline, names.get(category, category), number, _PREDICTED if scored else {})
+
+
+def _line(number: int, outline: Outline, shape: Shape, as_box: bool) -> str:
+    top, left, bottom, right = outline.box
+    box = ((left + right) / 2, (top + bottom) / 2), (right - left, bottom - top)
+    xy = (np.array(box) if as_box else geometry.bridged(outline)) / shape[::-1]
+    return f"{number} {' '.join(f'{value:.8f}' for value in xy.ravel().tolist())}\n"
