@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from napari_mrhcp.cli import learning, projects, review
+from napari_mrhcp.cli import detection, files, learning, projects, proposing, review
 from napari_mrhcp.core.errors import MrhcpError
 
 app = typer.Typer(
@@ -18,6 +18,12 @@ app = typer.Typer(
 COMMANDS = {
     "open": projects.open_,
     "init": projects.init,
+    "import": files.import_,
+    "find": proposing.find,
+    "outline": proposing.outline,
+    "train-detector": detection.train_detector,
+    "detect": detection.detect,
+    "export-detector": detection.export_detector,
     "train": learning.train,
     "calibrate": learning.calibrate,
     "classify": learning.classify,
@@ -26,6 +32,7 @@ COMMANDS = {
     "undo": review.undo,
     "redo": review.redo,
     "log": review.log,
+    "export": files.export,
     "status": review.status,
     "image": projects.image,
     "relink": projects.relink,

@@ -57,10 +57,15 @@ def calibrate(
         )
 
 
-def classify(folder: ProjectFolder) -> None:
+def classify(
+    folder: ProjectFolder,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> None:
     """Give every instance its label set."""
     with opened(folder) as project, progress_bar() as progress:
-        done = project.classify(progress=progress)
+        done = project.classify(scheduler=scheduler, progress=progress)
         fail_if_any(done.failures)
         found = project.status(progress=progress)
     counts = found["status"]

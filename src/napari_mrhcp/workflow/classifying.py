@@ -87,10 +87,16 @@ def classify(
     project: Workspace,
     images: Iterable[ImageRef] | None = None,
     *,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Classified:
-    """Score every instance that has no cached score. A bad image does not stop the others."""
-    usable_model(project)
+    """Score every instance that has no cached score. A bad image does not stop the others.
+
+    With a Dask `scheduler`, its workers measure the objects, which is most of the work.
+    """
+    model, images = usable_model(project), project.images(images)
+    if scheduler:
+        scoring.measure_on_cluster(project, model.record.spec, images, scheduler, progress)
     failures: list[str] = []
     count = sum(1 for _ in sheets(project, images, failures=failures, progress=progress))
     return Classified(count - len(failures), failures)

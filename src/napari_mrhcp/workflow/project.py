@@ -3,9 +3,17 @@
 from napari_mrhcp.workflow import (
     calibrating,
     classifying,
+    detecting,
+    detector_training,
+    detectors,
     editing,
+    exporting,
+    importing,
     models,
+    painting,
+    probing,
     promise,
+    proposing,
     reviewing,
     status,
     training,
@@ -19,6 +27,20 @@ class Project(Workspace):
     `Project(folder)` opens one and `Project.create(folder, taxonomy)` makes one. The widget and
     the command line do everything through these methods.
     """
+
+    import_ = importing.import_
+    preview_import = importing.preview_import
+    export = exporting.export
+    export_layer = exporting.export_layer
+
+    detect = detecting.detect
+    add_segmentation = detecting.add_segmentation
+    train_detector = detector_training.train_detector
+    use_detector = probing.use_detector
+    export_detector = detectors.export_detector
+    find_objects = proposing.find_objects
+    outline_at = proposing.outline_at
+    outline_marks = proposing.outline_marks
 
     train = training.train
     calibrate = calibrating.calibrate
@@ -38,6 +60,8 @@ class Project(Workspace):
 
     add_outlines = editing.add_outlines
     mend = editing.mend
+    paint = painting.paint
+    erase = painting.erase
     delete = editing.delete
     merge = editing.merge
     split = editing.split

@@ -67,21 +67,21 @@ def decide(
     labels: Mapping[int, str | int],
     *,
     how: How = "queue",
-    shown: Sheet | None = None,
+    shown: Sheet | Iterable[Sheet] = (),
     recalibrate: bool = True,
 ) -> Change:
     """Record a person's labels as one undoable step. They are on disk when this returns.
 
     A label is a class, a group, "not an object", "cannot tell" or "skip", by name or id. `how`
     says whether the instances came from the queue, were picked, or were labelled in bulk.
-    `shown` is the sheet that the person saw, whose predictions are stored with the answers.
+    `shown` is the sheet or sheets that the person saw: their predictions are stored too.
     """
     taxonomy = project.taxonomy
     known = {given: taxonomy.label(given) for given in set(labels.values())}
     answers = {int(number): known[given] for number, given in labels.items()}
     roster = present(project, answers)
     owners = np.unique(roster["image"]).tolist()
-    seen = {shown.image.id: shown} if shown is not None and shown.image.id in owners else {}
+    seen = {sheet.image.id: sheet for sheet in ([shown] if isinstance(shown, Sheet) else shown)}
     others = [image for image in owners if image not in seen]
     seen |= {sheet.image.id: sheet for sheet in sheets(project, others, compute=False)}
     with project.entry(_summary(answers, taxonomy)) as entry:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.features.spec import FeatureSpec
 from napari_mrhcp.store.cache import Arrays
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.population import Population
 from napari_mrhcp.workflow.versions import Version, load_model
 from napari_mrhcp.workflow.workspace import Workspace
@@ -62,6 +65,32 @@ def features(
             _save(project, f"features:{spec.key}", stale)
         found += [slot.rows("values") for slot in slots]
     return found
+
+
+def measure_on_cluster(
+    project: Workspace,
+    spec: FeatureSpec,
+    images: Sequence[Image],
+    scheduler: str,
+    progress: Progress = silent,
+) -> None:
+    """Fill the cache of features. Images that fail are left for `features` to report."""
+    kind = f"features:{spec.key}"
+    stale = [
+        i for i in images if len(_slots(project, kind, [Population.of(project, i)])[0].missing)
+    ]
+    for image, arrays in map_images(
+        project, partial(_measure, spec), stale, [], scheduler, progress
+    ):
+        project.cache.put(kind, [(image.id, image.look, arrays)])
+
+
+def _measure(spec: FeatureSpec, project: Workspace, image: Image, progress: Progress) -> Arrays:
+    from napari_mrhcp.features.measure import measure
+
+    population = Population.of(project, image)
+    [values] = measure(spec, [population.sample(project)], progress)
+    return {"outline": population.outline_ids, "values": values}
 
 
 def scored(

@@ -16,6 +16,7 @@ from napari_mrhcp.workflow.calibrating import adopt, refuse_if_frozen
 from napari_mrhcp.workflow.evidence import columns_of
 from napari_mrhcp.workflow.guard import why_stopped
 from napari_mrhcp.workflow.population import Labelled, labelled
+from napari_mrhcp.workflow.probing import refresh_probes
 from napari_mrhcp.workflow.versions import ModelRecord, Version, calibrated, model_version
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -40,6 +41,7 @@ def train(
     of embeddings stay as they are unless given.
     """
     refuse_if_frozen(project)
+    refresh_probes(project, within(progress, 0, 0))
     last_decision, taxonomy = decisions.last(project.db), project.taxonomy
     cap = project.settings.cap if cap is None else cap
     examples = _capped(training_labels(project, within(progress, 0, 0.02)), cap)
