@@ -46,9 +46,9 @@ def grid(plane, size):
     steps = (torch.arange(GRID) + 0.5) * SIDE / GRID
     for points in torch.cartesian_prod(steps, steps).split(4):
         start = time.perf_counter()
-        answer = model(image_embeddings=maps, input_points=points[None, :, None])
+        answer = model(image_embeddings=maps, input_points=points[None, :, None].to(model.device))
         seconds += time.perf_counter() - start
-        all_logits = answer.pred_masks[0].flatten(0, 1).numpy()
+        all_logits = answer.pred_masks[0].flatten(0, 1).cpu().numpy()
         for logits, quality in zip(all_logits, answer.iou_scores.flatten().tolist(), strict=True):
             if size.holds((logits > 0).sum() * (4 / view.zoom) ** 2):
                 masks.append((quality, sam.stability(logits), view.outline(logits, 0, 0, 4)))

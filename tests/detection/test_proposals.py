@@ -8,7 +8,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.detection import proposals_quick as quick
 from napari_mrhcp.detection.matching import match
-from napari_mrhcp.detection.proposals import Search, Size, View
+from napari_mrhcp.detection.proposals import Example, Search, Size, View
 
 
 def discs(shape, centres, radius, inside=60, outside=180, noise=5):
@@ -82,8 +82,8 @@ def test_the_example_says_whether_dark_or_bright_objects_are_meant():
     grey, dark = discs((200, 300), [(50, c) for c in (50, 150, 250)], 15, 20, 128)
     light, bright = discs((200, 300), [(150, c) for c in (50, 200)], 15, 235, 128)
     plane = Plane(np.vstack([grey[:100], light[100:]]))
-    assert same(find(plane, 30, example=dark[0]), dark)
-    assert same(find(plane, 30, example=bright[0]), bright)
+    assert same(find(plane, 30, example=Example(plane, dark[0])), dark)
+    assert same(find(plane, 30, example=Example(plane, bright[0])), bright)
 
 
 @pytest.mark.parametrize("noise", [0, 3, 20])

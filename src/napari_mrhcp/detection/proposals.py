@@ -1,9 +1,10 @@
 """What the ways of outlining without training share: the objects' size, and views scaled to it."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from scipy.ndimage import affine_transform
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
+from napari_mrhcp.detection.matching import neighbours
 from napari_mrhcp.detection.tiling import common, read_scaled, tiles
 
 SIDE = 1024
@@ -58,13 +60,20 @@ class Size:
         return self.smallest <= diameter_of(area) <= self.largest
 
 
+class Example(NamedTuple):
+    """One object of the kind that is wanted, in any image."""
+
+    plane: Plane
+    outline: Outline
+
+
 @dataclass(frozen=True)
 class Search:
     """What to look for. An object counts as in the region if its middle is."""
 
     size: Size
     region: Box
-    example: Outline | None = None
+    example: Example | None = None
     known: Sequence[Outline] = ()
     """Places that need no second look."""
 
@@ -136,3 +145,25 @@ def is_cut(outline: Outline, seen: Box, plane: Plane, slack: float = 0) -> bool:
     """Whether an outline runs into a side of the box that was seen, short of the image's edge."""
     sides = zip(outline.box, seen, plane.specimen, strict=True)
     return any(abs(own - side) <= slack and side != edge for own, side, edge in sides)
+
+
+def share_out(shapes: Sequence[Outline | None], marks: Sequence[Outline]) -> list[Outline | None]:
+    """Keep each mark's outline inside its box, or clear of the other points that it ran over."""
+    drawn = [shape or mark for shape, mark in zip(shapes, marks, strict=True)]
+    rivals = defaultdict(list)
+    for row, other in neighbours(drawn, marks).T.tolist():
+        if row != other and marks[other].kind == "point" and marks[other].overlap(drawn[row]):
+            rivals[row].append(marks[other].box[:2])
+
+    def share(row: int, shape: Outline) -> Outline | None:
+        if marks[row].kind == "box":
+            mask = shape.mask & marks[row].window(*shape.box)
+        else:
+            rows, columns = np.ogrid[shape.slices]
+            points = [marks[row].box[:2], *rivals[row]]
+            mask = shape.mask & (
+                np.argmin([np.hypot(rows - r, columns - c) for r, c in points], 0) == 0
+            )
+        return Outline.of_mask(mask, shape.top, shape.left)
+
+    return [shape and share(row, shape) for row, shape in enumerate(shapes)]

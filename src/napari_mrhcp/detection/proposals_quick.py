@@ -48,7 +48,7 @@ def find(
     They are dark or bright as the example is. Without one, they are whichever kind covers more
     of the first view that has any.
     """
-    signs = [_sign(plane, search.example)] if search.example else [_DARK, _BRIGHT]
+    signs = [_sign(*search.example)] if search.example else [_DARK, _BRIGHT]
     wanted = [view for view in views(plane, _zoom(search.size)) if view.meets(search.region)]
     for view in track(wanted, "Finding objects", progress):
         grey = view.grey(plane)

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_mrhcp.core import worker
-from napari_mrhcp.core.errors import require_extra
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline
 from napari_mrhcp.core.progress import Progress, silent, track, within
@@ -26,7 +25,7 @@ from napari_mrhcp.detection.proposals import (
     is_cut,
     views,
 )
-from napari_mrhcp.detection.sam_seeds import seeds
+from napari_mrhcp.detection.proposals_seeds import seeds
 from napari_mrhcp.detection.tiling import read_scaled
 
 _NETWORK = "napari_mrhcp.detection.sam_network"
@@ -120,7 +119,6 @@ def _find_in_view(
 
 def _ask(plane: Plane, view: View, prompt: NDArray, reach: float, progress: Progress) -> Any:
     """The network's answer. The view is encoded first if the child does not have it."""
-    require_extra("transformers", "sam", "Outlining with SAM")
     key = _keys.setdefault(plane, uuid4()), view
     run = partial(worker.run, progress=progress, message="SAM is reading the image")
     if answer := run(f"{_NETWORK}:answer", key, prompt, reach):

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 from numpy.typing import NDArray
 from transformers import Sam2Model
@@ -16,6 +15,7 @@ from transformers.utils import logging
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.worker import report
 from napari_mrhcp.detection.proposals import SIDE
+from napari_mrhcp.features.device import device
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 _TOKEN = 16
@@ -31,11 +31,11 @@ def model() -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return Sam2Model.from_pretrained(MODEL, local_files_only=True).eval()
+        return Sam2Model.from_pretrained(MODEL, local_files_only=True).to(device())
     except OSError:
         report("Downloading SAM 2.1 (156 MB, once)", None)
     try:
-        return Sam2Model.from_pretrained(MODEL).eval()
+        return Sam2Model.from_pretrained(MODEL).to(device())
     except OSError as error:
         raise MrhcpError(
             f"{MODEL}: cannot be downloaded from Hugging Face. SAM needs a connection the first "
@@ -46,11 +46,12 @@ def model() -> Any:
 @torch.inference_mode()
 def features(pixels: NDArray[np.uint8]) -> list[torch.Tensor]:
     """The three feature maps, finest first, of an RGB image of at most `SIDE` pixels a side."""
-    torch.set_num_threads(psutil.cpu_count(logical=False) or 1)
     padded = np.zeros((SIDE, SIDE, 3), np.float32)
     rows, columns, _ = pixels.shape
     padded[:rows, :columns] = (pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
-    return model().get_image_embeddings(torch.from_numpy(padded).permute(2, 0, 1)[None])
+    return model().get_image_embeddings(
+        torch.from_numpy(padded).permute(2, 0, 1)[None].to(device())
+    )
 
 
 @torch.inference_mode()
@@ -69,6 +70,7 @@ def answer(
     _encoded[key] = maps
     if len(_encoded) > _VIEWS_KEPT:
         del _encoded[next(iter(_encoded))]
+    torch.set_num_threads(1)  # work this small gains nothing from more, and stalls on a busy core
     side = min(math.ceil((2 * reach + np.ptp(prompt, axis=0).max()) / _TOKEN), _TOKENS)
     top, left = (
         (prompt.mean(axis=0) / _TOKEN - side / 2).round().clip(0, _TOKENS - side).astype(int)
@@ -78,18 +80,15 @@ def answer(
         k = whole.shape[-1] // _TOKENS
         return whole[..., top * k : (top + side) * k, left * k : (left + side) * k]
 
-    xy = torch.tensor(prompt[:, ::-1].copy(), dtype=torch.float32)
-    if len(prompt) == 1:
-        sparse, dense = model().prompt_encoder(
-            xy[None, None], torch.ones(1, 1, 1).int(), None, None
-        )
-    else:
-        sparse, dense = model().prompt_encoder(None, None, xy.reshape(1, 1, 4), None)
     *fine, coarse = map(near, maps)
-    logits, quality, _, _ = model().mask_decoder(
-        coarse, near(_positions()), sparse, near(dense), True, fine
-    )
-    return logits[0, 0].numpy(), quality[0, 0].numpy(), int(top * _TOKEN), int(left * _TOKEN)
+    xy = coarse.new_tensor(prompt[:, ::-1].tolist()).reshape(1, 1, -1)
+    if len(prompt) == 1:
+        sparse, dense = model().prompt_encoder(xy[None], xy.new_ones(1, 1, 1).int(), None, None)
+    else:
+        sparse, dense = model().prompt_encoder(None, None, xy, None)
+    decoded = model().mask_decoder(coarse, near(_positions()), sparse, near(dense), True, fine)
+    logits, quality = (each[0, 0].cpu().numpy() for each in decoded[:2])
+    return logits, quality, int(top * _TOKEN), int(left * _TOKEN)
 
 
 @cache

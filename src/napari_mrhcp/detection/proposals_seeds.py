@@ -1,4 +1,4 @@
-"""Where to prompt SAM: at the places that edges curve around, and not on a grid."""
+"""Where objects probably are, and how large: the places that edges curve around."""
 
 import math
 
@@ -8,7 +8,8 @@ from scipy import ndimage, signal
 from skimage.feature import peak_local_max
 
 from napari_mrhcp.core.image import Plane
-from napari_mrhcp.detection.proposals import Search, View, contains
+from napari_mrhcp.core.instance import Box
+from napari_mrhcp.detection.proposals import Search, View, contains, surroundings
 from napari_mrhcp.detection.tiling import common
 
 _STEP = 2
@@ -16,6 +17,7 @@ _STEP = 2
 _RADII = 8
 _SEEDS_PER_OBJECT_AREA = 2.0
 _MIN_SEEDS = 16
+_DIAMETERS = np.geomspace(8, 256, 11)
 
 
 def seeds(plane: Plane, view: View, search: Search) -> list[tuple[int, int]]:
@@ -30,6 +32,20 @@ def seeds(plane: Plane, view: View, search: Search) -> list[tuple[int, int]]:
     budget = _SEEDS_PER_OBJECT_AREA * (bottom - top) * (right - left) / size.typical**2
     points = view.to_image(peaks * _STEP).round().astype(int).tolist()
     return [(r, c) for r, c in points if contains(own, r, c)][: max(round(budget), _MIN_SEEDS)]
+
+
+def guess_diameter(plane: Plane, region: Box) -> float:
+    """The diameter at which the middle of a region looks most like round objects."""
+    top, left, bottom, right = region
+    row, column = (top + bottom) // 2, (left + right) // 2
+
+    def roundness(diameter: float) -> float:
+        box = common(surroundings(plane, (row, column, row, column), 16 * diameter), region)
+        grey = View(box, box, 8 * _STEP / diameter).grey(plane)
+        return float(np.quantile(_enclosure(grey, np.array([4])), 0.998))
+
+    limit = max(min(bottom - top, right - left) / 1.5, _DIAMETERS[0])
+    return float(max(_DIAMETERS[limit >= _DIAMETERS], key=roundness))
 
 
 def _enclosure(grey: NDArray[np.float32], radii: NDArray) -> NDArray[np.float64]:

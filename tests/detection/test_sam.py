@@ -1,0 +1,86 @@
+"""With the real SAM 2.1 tiny, on one small view that is encoded once."""
+
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from napari_mrhcp.core import worker
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.demo.synthetic import micrograph
+from napari_mrhcp.detection import sam
+from napari_mrhcp.detection.matching import match
+from napari_mrhcp.detection.proposals import Search, Size, views
+
+pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the 'sam' extra")
+CROP = 400, 620, 720, 960
+SIZE = Size.around(24)
+
+
+@pytest.fixture(scope="module")
+def scene():
+    """A crowded crop, its objects, and the batches in which SAM found some."""
+    image, outlines, _ = micrograph(0)
+    top, left, bottom, right = CROP
+    plane = Plane(image[top:bottom, left:right])
+    whole = (o for o in outlines if o.window(*CROP).sum() == o.area)
+    truth = [Outline(o.top - top, o.left - left, o.mask) for o in whole]
+    batches = []
+    sam.find(plane, Search(SIZE, plane.specimen), batches.append)
+    return plane, truth, batches
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The number of arguments of each call to the child: 4 when a view has to be encoded."""
+    seen, run = [], worker.run
+    monkeypatch.setattr(worker, "run", lambda f, *a, **k: seen.append(len(a)) or run(f, *a, **k))
+    return seen
+
+
+def test_crowded_granules_are_found_once_each_and_as_they_come(scene):
+    _, truth, batches = scene
+    found = [each.outline for batch in batches for each in batch]
+    *_, iou = match(found, truth)
+    assert len(iou) >= 0.9 * len(truth) > 30
+    assert iou.mean() > 0.85
+    assert len(found) < 1.5 * len(truth)
+    assert len(batches[0]) == 1
+
+
+def test_a_later_click_costs_one_prompt(scene, calls):
+    plane, truth, _ = scene
+    largest = max(truth, key=lambda outline: outline.area)
+    found = sam.outline(plane, [Outline.of_point(*map(round, largest.centre))], Size.around(35, 5))
+    assert len(match(found, [largest], 0.8)[0]) == 1
+    assert calls == [3]
+
+
+def test_boxes_become_outlines(scene):
+    plane, truth, _ = scene
+    found = sam.outline(plane, [Outline.of_box(*outline.box) for outline in truth[:10]], SIZE)
+    rows, twins, _ = match(found, truth[:10], 0.75)
+    assert len(rows) >= 9
+    assert (rows == twins).all()
+
+
+def test_known_objects_and_the_outside_of_the_region_are_left_alone(scene):
+    plane, truth, _ = scene
+    known, wanted = truth[::2], [o for o in truth[1::2] if o.centre[0] < 150]
+    found = []
+    sam.find(plane, Search(SIZE, (0, 0, 160, 340), known=known), found.extend)
+    outlines = [each.outline for each in found]
+    assert not len(match(outlines, known, 0.3)[0])
+    assert max(outline.centre[0] for outline in outlines) < 160
+    assert len(match(outlines, wanted)[0]) >= 0.85 * len(wanted)
+
+
+@pytest.mark.parametrize("shape", [(50, 70), (480, 640), (4096, 4096), (300, 9000), (5000, 3100)])
+@pytest.mark.parametrize("diameter", [12, 100, 900])
+def test_views_fit_the_network_and_cover_the_image_once(shape, diameter):
+    plane = Plane(np.broadcast_to(np.uint8(0), shape))
+    lattice = views(plane, sam.zoom_for(plane, Size.around(diameter)))
+    boxes, cores = (np.array([getattr(view, part) for view in lattice]) for part in ("box", "core"))
+    assert (boxes[:, 2:] - boxes[:, :2]).max() * lattice[0].zoom < 1024 + lattice[0].zoom
+    assert (cores[:, 2:] - cores[:, :2]).prod(axis=1).sum() == np.prod(shape)
