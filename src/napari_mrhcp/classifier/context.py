@@ -1,6 +1,7 @@
 """An instance among the others of its image: ranks, neighbours, and physical units."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ class Crowd:
     def __init__(self, spec: FeatureSpec, fields: Sequence[Field]) -> None:
         self.spec, self.fields = spec, fields
         self.starts = np.cumsum([0, *map(len, fields)])
+        self.images = np.arange(len(fields)).repeat(np.diff(self.starts))
         self.handmade = np.concatenate([handmade(spec, field) for field in fields])
         self.descriptors = self.handmade[:, : len(REFERENCE_NAMES)].copy()
         if spec.recipe == "default":
@@ -45,9 +47,11 @@ class Crowd:
     def column(self, name: str) -> NDArray:
         return np.concatenate([getattr(field, name) for field in self.fields])
 
+    @cached_property
     def embeddings(self) -> NDArray[np.float32]:
         return np.concatenate([field.features[:, len(self.spec.names) :] for field in self.fields])
 
+    @cached_property
     def table(self) -> NDArray[np.float32]:
         """What the trees see."""
         if self.spec.recipe == "reference":

@@ -1,5 +1,7 @@
 """The classifiers of all folds, and which of them may speak for which instance."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,7 +9,8 @@ from napari_mrhcp.classifier import blend
 from napari_mrhcp.classifier.context import Crowd, handmade
 from napari_mrhcp.classifier.field import Field
 from napari_mrhcp.classifier.folds import UNSEEN, Folds
-from napari_mrhcp.classifier.head import Head
+from napari_mrhcp.classifier.linear import Linear
+from napari_mrhcp.classifier.perceptron import Perceptron
 from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.classifier.prototypes import Prototypes
 from napari_mrhcp.classifier.storage import Part, Trees
@@ -15,35 +18,56 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.features.spec import FeatureSpec
 
 _STEP = 1000
+_TABLE_AXES, _EMBEDDING_AXES = 96, 160
+_TABLE_WEIGHT = 0.7
 
 
-class Member(Part):
-    """What was learnt without one fold."""
+class Seen(NamedTuple):
+    """Some instances' features, as each head takes them."""
 
-    trees: Trees
-    head: Head | None
-    prototypes: Prototypes
-
-    def opinions(self, table: NDArray, inputs: NDArray) -> NDArray:
-        """(heads, n, classes)"""
-        logits = self.trees.predict(table, raw_score=True, num_threads=1)
-        if self.head is None:
-            return logits[None]
-        return np.stack([blend.opinion(logits), blend.opinion(self.head.logits(inputs))])
+    table: NDArray
+    wide: NDArray
+    narrow: NDArray
 
 
 class Inputs(Part):
-    """How features are prepared for the members."""
+    """How features are prepared for the default recipe's heads."""
 
     table: Projection
     embeddings: Projection | None
 
-    def __call__(self, crowd: Crowd) -> tuple[NDArray, NDArray]:
-        """What the trees see, and what the head sees."""
-        table = crowd.table()
-        if self.embeddings is None:
-            return table, self.table(table)
-        return table, np.hstack([self.table(table), self.embeddings(crowd.embeddings())])
+    @classmethod
+    def fit(cls, crowd: Crowd) -> Self:
+        embeddings = None
+        if crowd.spec.network:
+            embeddings = Projection.fit(crowd.embeddings, _EMBEDDING_AXES, whiten=0.3)
+        return cls(table=Projection.fit(crowd.table, _TABLE_AXES), embeddings=embeddings)
+
+    def __call__(self, crowd: Crowd, rows: NDArray) -> Seen:
+        table = crowd.table[rows]
+        wide = [self.table.scaler(table)]
+        narrow = [_TABLE_WEIGHT * wide[0] @ self.table.axes]
+        if self.embeddings:
+            wide.append(self.embeddings.scaler(crowd.embeddings[rows]))
+            narrow.append(wide[1] @ self.embeddings.axes)
+        return Seen(table, np.hstack(wide), np.hstack(narrow))
+
+
+class Member(Part):
+    """What was learnt without one fold. The reference recipe has no heads beside the trees."""
+
+    prototypes: Prototypes
+    trees: Trees
+    heads: tuple[Linear, Perceptron] | None
+
+    def opinions(self, seen: Seen) -> NDArray:
+        """(heads, n, classes)"""
+        logits = self.trees.predict(seen.table, raw_score=True, num_threads=1)
+        if self.heads is None:
+            return logits[None]
+        linear, perceptron = self.heads
+        each = logits, linear.logits(seen.wide), perceptron.logits(seen.narrow)
+        return np.stack([blend.opinion(logits) for logits in each])
 
 
 class Ensemble(Part):
@@ -69,14 +93,15 @@ class Ensemble(Part):
         social = crowd.spec.recipe == "default"
         if social:
             needed[crowd.near[-1][rows].indices] = True
-        table, inputs = self.inputs(crowd)
-        opinions = np.zeros((1 + social, len(crowd), self.classes), np.float32)
-        for member, say in zip(self.members, self.says(self.fold_of(crowd)).T, strict=True):
-            own = np.flatnonzero(needed & (say > 0))
-            for start in range(0, len(own), _STEP):
+        says = self.says(self.fold_of(crowd))
+        opinions = np.zeros((3 if social else 1, len(crowd), self.classes), np.float32)
+        for part in np.array_split(np.flatnonzero(needed), needed.sum() // _STEP + 1):
+            seen = self.inputs(crowd, part)
+            for member, say in zip(self.members, says[part].T, strict=True):
                 progress("Classifying objects", None)
-                part = own[start : start + _STEP]
-                opinions[:, part] += say[part, None] * member.opinions(table[part], inputs[part])
+                if (own := say > 0).any():
+                    heard = member.opinions(Seen(*(values[own] for values in seen)))
+                    opinions[:, part[own]] += say[own, None] * heard
         return (blend.with_neighbours(opinions, crowd) if social else opinions)[:, rows]
 
     def looks(self, spec: FeatureSpec, field: Field) -> NDArray:

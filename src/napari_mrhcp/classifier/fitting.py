@@ -12,27 +12,28 @@ from loky import cpu_count
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from napari_mrhcp.classifier import trees, tuning
+from napari_mrhcp.classifier import tuning
 from napari_mrhcp.classifier.blend import Blend
 from napari_mrhcp.classifier.context import NEIGHBOURHOODS, Crowd
 from napari_mrhcp.classifier.ensemble import Ensemble, Inputs, Member
 from napari_mrhcp.classifier.field import Field
 from napari_mrhcp.classifier.folds import Folds
 from napari_mrhcp.classifier.guard import Guard
-from napari_mrhcp.classifier.head import Head
+from napari_mrhcp.classifier.lesson import Lesson, Tick
+from napari_mrhcp.classifier.linear import Linear
 from napari_mrhcp.classifier.model import Model
+from napari_mrhcp.classifier.perceptron import Perceptron
 from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.classifier.prototypes import Prototypes
+from napari_mrhcp.classifier.trees import fit_trees
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.scores import Scoring
 from napari_mrhcp.features.spec import FeatureSpec
 
 T = TypeVar("T")
-Tick = Callable[[], None]
 
 _FEWEST_EXAMPLES = 2
-_EMBEDDING_AXES = 192
 _COMPACT_AXES = 32
 _MESSAGE = "Training the classifier"
 
@@ -56,7 +57,7 @@ def fit(
         rows = np.flatnonzero(targets >= 0)
         fold = np.concatenate([folds.assign(field) for field in labelled])[rows]
         learns, tunes, spent = _roles(spec, folds.count, fold)
-        ensemble = _fit_ensemble(crowd, folds, [rows[own] for own in learns], classes, progress)
+        ensemble = _fit_ensemble(crowd, folds, learns, classes, progress)
 
         def report(*_: object) -> None:
             progress(_MESSAGE, 0.9)
@@ -114,31 +115,25 @@ def _roles(
 def _fit_ensemble(
     crowd: Crowd, folds: Folds, lessons: Sequence[NDArray], classes: int, progress: Progress
 ) -> Ensemble:
-    table = crowd.table()
-    inputs = Inputs(
-        table=Projection.fit(table, table.shape[1], whiten=0.5),
-        embeddings=Projection.fit(crowd.embeddings(), _EMBEDDING_AXES, whiten=0.5)
-        if crowd.spec.network
-        else None,
-    )
-    table, prepared = inputs(crowd)
-    targets = crowd.column("targets")
+    inputs, targets = Inputs.fit(crowd), crowd.column("targets")
+    rows = np.flatnonzero(targets >= 0)
+    seen, published = inputs(crowd, rows), crowd.spec.recipe == "reference"
+    products = seen.wide.T @ seen.wide
 
-    def learn(seed: int, rows: NDArray, tick: Tick) -> Member:
-        prototypes = Prototypes.fit(crowd.descriptors[rows], targets[rows], classes)
-        if crowd.spec.recipe == "reference":
-            return Member(
-                trees=trees.fit_published(table[rows], targets[rows], classes, tick),
-                head=None,
-                prototypes=prototypes,
-            )
+    def learn(own: NDArray, tick: Tick) -> Member:
+        lesson = Lesson(targets[rows[own]], crowd.images[rows[own]], classes)
+        heads = None
+        if not published:
+            others = seen.wide[~own]  # taking these out is quicker than adding up the rest
+            linear = Linear.fit(lesson, seen.wide[own], products - others.T @ others)
+            heads = linear, Perceptron.fit(lesson, seen.narrow[own], tick)
         return Member(
-            trees=trees.fit_small(table[rows], targets[rows], classes, tick),
-            head=Head.fit(prepared[rows], targets[rows], classes, seed, tick),
-            prototypes=prototypes,
+            prototypes=Prototypes.fit(crowd.descriptors[rows[own]], lesson.targets, classes),
+            trees=fit_trees(lesson, seen.table[own], tick, published),
+            heads=heads,
         )
 
-    members = _side_by_side([partial(learn, *lesson) for lesson in enumerate(lessons)], progress)
+    members = _side_by_side([partial(learn, own) for own in lessons], progress)
     return Ensemble(classes=classes, folds=folds, inputs=inputs, members=tuple(members))
 
 
@@ -163,7 +158,7 @@ def _side_by_side(jobs: Sequence[Callable[[Tick], T]], progress: Progress) -> li
 def _tune(model: Model, crowd: Crowd, rows: NDArray, opinions: NDArray) -> Model:
     scores = replace(model.conclude(crowd, rows, opinions), held_out=np.ones(len(rows), bool))
     units = np.unique([field.unit for field in crowd.fields], return_inverse=True)[1]
-    evidence = scores, crowd.column("targets")[rows], units.repeat(np.diff(crowd.starts))[rows]
+    evidence = scores, crowd.column("targets")[rows], units[crowd.images[rows]]
     if model.spec.recipe == "default":
         return model.model_copy(update={"scoring": tuning.tune(*evidence, model.scoring.group_of)})
     scoring, alphas = tuning.tune_published(*evidence, model.scoring.group_of)

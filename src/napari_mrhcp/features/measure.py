@@ -14,9 +14,9 @@ from napari_mrhcp.features.reference import describe
 from napari_mrhcp.features.spec import FeatureSpec, Sample
 from napari_mrhcp.features.windows import Pixels
 
-_CHUNK = 512
+_CHUNK = 256
 _SCENE_SIZE = 64
-_VIEW_SIZE = 96
+_CLOSE_SHARE = 0.65
 _MESSAGE = "Measuring objects"
 
 
@@ -44,7 +44,7 @@ def measure(
             features[start:done, handmade:] = worker.run(
                 "napari_mrhcp.features.network:embed",
                 spec.network,
-                np.concatenate(views),
+                *map(np.concatenate, zip(*views, strict=True)),
                 progress=report,
                 message=_MESSAGE,
             )
@@ -55,9 +55,8 @@ class Objects:
     """Some outlines of one image, seen as a spec sees them."""
 
     def __init__(self, spec: FeatureSpec, plane: Plane, outlines: Sequence[Outline]) -> None:
-        zoom = spec.zoom(plane.pixel_size_um)
-        self.spec, self.plane, self.side = spec, plane, min(spec.crop / zoom, 2 * max(plane.shape))
-        self.masks = guess.masks(plane, outlines, min(spec.diameter / zoom, self.side))
+        self.spec, self.plane = spec, plane
+        self.masks = guess.masks(plane, outlines, self._own(spec.diameter))
         self.poses = sampling.Poses.of(self.masks)
         self.centres = self.poses.centres.copy()
         for centre, outline in zip(self.centres, outlines, strict=True):
@@ -71,7 +70,7 @@ class Objects:
             self._read,
             self.centres.round(),
             np.zeros(count),
-            self.side,
+            self._own(self.spec.crop),
             min(_SCENE_SIZE, max(round(self.spec.crop), 8)),
         )
         parts = [
@@ -86,11 +85,21 @@ class Objects:
             parts.append(rich.describe_rich(poses.radii, rings, to_edge))
         return np.hstack(parts)
 
-    def views(self) -> Pixels:
-        """(n, size, size, 4): what the network sees, as red, green, blue and the mask."""
-        grid = self.centres, self.poses.angles, self.side, _VIEW_SIZE
+    def views(self) -> tuple[Pixels, Pixels, Pixels]:
+        """What the network sees: the object from close by, in its crop, and in its setting."""
+        crop, setting = self.spec.crop, self._own(self.spec.setting)
+        wide = sampling.crops(self.plane.rgb, self.centres, self.poses.angles, setting, 64)
+        return self.masked(_CLOSE_SHARE * crop, 64), self.masked(crop, 96), wide
+
+    def masked(self, side: float, size: int) -> Pixels:
+        """(n, size, size, 4): red, green, blue and the mask, with the long axis level."""
+        grid = self.centres, self.poses.angles, self._own(side), size
         mask = sampling.mask_crops(self.masks, *grid)
         return np.concatenate([sampling.crops(self.plane.rgb, *grid), mask[..., None]], axis=3)
+
+    def _own(self, length: float) -> float:
+        """One of the spec's lengths in this image's pixels. A wild pixel size cannot blow it up."""
+        return min(length / self.spec.zoom(self.plane.pixel_size_um), 2 * max(self.plane.shape))
 
     def _read(self, box: Box) -> Pixels:
         """With the spec's number of channels: a grey image among coloured ones repeats its own."""

@@ -6,25 +6,21 @@ import numpy as np
 import timm
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
-from loky import cpu_count
 from numpy.typing import NDArray
 from safetensors.torch import load_file
+from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.features.device import device
 
 _WEIGHTS = "model.safetensors"
-
-
-def device() -> torch.device:
-    """Where to compute. It also takes back the cores, which ultralytics leaves at one."""
-    torch.set_num_threads(cpu_count(only_physical_cores=True))
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+_DIMMED = 0.3
 
 
 def trunk(name: str) -> torch.nn.Module:
-    """The network up to its third stage, with no weights. It returns the second and third."""
-    return timm.create_model(name, features_only=True, out_indices=(2, 3))
+    """The network up to its third stage, with no weights. It returns each of the three."""
+    return timm.create_model(name, features_only=True, out_indices=(1, 2, 3))
 
 
 def pretrained(name: str) -> torch.nn.Module:
@@ -44,34 +40,51 @@ def pretrained(name: str) -> torch.nn.Module:
     return network
 
 
-def split(views: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """From 8-bit views (n, size, size, 4): their colours at a standard contrast, and the masks."""
+def unpack(views: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """From 8-bit views (n, size, size, channels): the colours, and the mask if there is one."""
     views = views.permute(0, 3, 1, 2) / 255
-    colours = views[:, :3] - views[:, :3].mean((2, 3), keepdim=True)
+    return views[:, :3], views[:, 3:]
+
+
+def as_photograph(colours: torch.Tensor) -> torch.Tensor:
+    """On the scale that the network learnt from."""
+    return ((colours - 0.45) / 0.225).contiguous(memory_format=torch.channels_last)
+
+
+def stretched(colours: torch.Tensor) -> torch.Tensor:
+    """With each view at the same mean and contrast, so that stain and lighting matter less."""
+    colours = colours - colours.mean((2, 3), keepdim=True)
     contrast = colours.square().mean((1, 2, 3), keepdim=True).sqrt()
-    return (colours / (contrast + 0.01)).contiguous(memory_format=torch.channels_last), views[:, 3:]
+    return (colours / (contrast + 0.01)).contiguous(memory_format=torch.channels_last)
 
 
-def pool(stages: list[torch.Tensor], masks: torch.Tensor) -> torch.Tensor:
-    """Each stage's mean over the whole view and over the object."""
-    pooled = []
-    for stage in stages:
-        weights = functional.avg_pool2d(masks, masks.shape[-1] // stage.shape[-1]) + 1e-4
-        pooled += [stage.mean((2, 3)), (stage * weights).sum((2, 3)) / weights.sum((2, 3))]
-    return torch.cat(pooled, dim=1)
+def over_mask(stage: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
+    weights = functional.avg_pool2d(masks, masks.shape[-1] // stage.shape[-1]) + 1e-4
+    return (stage * weights).sum((2, 3)) / weights.sum((2, 3))
+
+
+def _over_middle(stage: torch.Tensor) -> torch.Tensor:
+    third = stage.shape[-1] // 3
+    return stage[..., third:-third, third:-third].mean((2, 3))
 
 
 @torch.inference_mode()
-def embed(name: str, views: NDArray[np.uint8]) -> NDArray[np.float32]:
+def embed(name: str, *views: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """(n, `EMBEDDING_WIDTH`), from the close, middle and wide views of `Objects`."""
     where = device()
-    network = _frozen(name, where)
-    parts = []
-    for batch in torch.from_numpy(views).split(16 if where.type == "cpu" else 256):
-        colours, masks = split(batch.to(where))
-        parts.append(pool(network(colours), masks))
-    return torch.cat(parts).sqrt().cpu().numpy()
+    network, size = _frozen(name, where), 16 if where.type == "cpu" else 256
+    rows = []
+    for batch in zip(*(torch.from_numpy(view).split(size) for view in views), strict=True):
+        (close, close_mask), (middle, mask), (wide, _) = (unpack(b.to(where)) for b in batch)
+        stages = network(as_photograph(middle))
+        pooled = [*map(_over_middle, stages), *(over_mask(stage, mask) for stage in stages)]
+        stages = network(stretched(close) * (_DIMMED + (1 - _DIMMED) * close_mask))
+        pooled += [over_mask(stage, close_mask) for stage in stages]
+        pooled += [stage.mean((2, 3)) for stage in network(stretched(wide))]
+        rows.append(torch.cat(pooled, dim=1))
+    return torch.cat(rows).sqrt().cpu().numpy()  # the roots are nearer to a normal distribution
 
 
 @cache
 def _frozen(name: str, where: torch.device) -> torch.nn.Module:
-    return pretrained(name).eval().to(where, memory_format=torch.channels_last)
+    return fuse(pretrained(name).eval()).to(where, memory_format=torch.channels_last)

@@ -1,6 +1,6 @@
 """Pixels around objects, on grids that do not depend on the image's magnification."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -8,8 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.instance import Box, Outline
-from napari_mrhcp.features.windows import Pixels, around, windows
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.features.windows import Pixels, Reader, around, blocks
 
 RAYS = 64
 _TURN = np.arange(RAYS) * 2 * np.pi / RAYS
@@ -36,26 +36,22 @@ class Poses:
         return cls(found[:, :2], found[:, 2], found[:, 3:])
 
 
-def polar(
-    read: Callable[[Box], Pixels], centres: NDArray, angles: NDArray, radii: NDArray
-) -> NDArray:
+def polar(read: Reader, centres: NDArray, angles: NDArray, radii: NDArray) -> NDArray:
     """(n, rings, RAYS, channels): the values at `radii`, which are (n, rings, RAYS)."""
     boxes = [around(*c, reach) for c, reach in zip(centres, radii.max(axis=(1, 2)), strict=True)]
     values = {}
-    for index, pixels in windows(read, boxes):
-        row, column = centres[index] - boxes[index][:2]
+    for index, pixels, origin in blocks(read, boxes):
+        row, column = centres[index] - origin
         values[index] = _polar(pixels, row, column, angles[index], radii[index])
     return np.stack([values[index] for index in range(len(boxes))])
 
 
-def crops(
-    read: Callable[[Box], Pixels], centres: NDArray, angles: NDArray, side: float, size: int
-) -> Pixels:
+def crops(read: Reader, centres: NDArray, angles: NDArray, side: float, size: int) -> Pixels:
     """(n, size, size, channels): squares of `side` pixels, turned so that `angles` point right."""
     boxes = [around(*centre, side * 0.71) for centre in centres]
     squares = {}
-    for index, pixels in windows(read, boxes):
-        row, column = centres[index] - boxes[index][:2]
+    for index, pixels, origin in blocks(read, boxes):
+        row, column = centres[index] - origin
         squares[index] = _crop(pixels, row, column, angles[index], side / size, size)
     return np.stack([squares[index] for index in range(len(boxes))])
 

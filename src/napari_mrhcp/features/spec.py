@@ -16,9 +16,9 @@ from napari_mrhcp.features.names import REFERENCE_NAMES, rich_names, scene_names
 Sample = tuple[Plane, Sequence[Outline]]
 Recipe = Literal["default", "reference"]
 NETWORK: Literal["resnet18.a1_in1k"] = "resnet18.a1_in1k"
-EMBEDDING_WIDTH = 768
+EMBEDDING_WIDTH = 4 * (64 + 128 + 256)
 
-_VERSION = 1
+_VERSION = 2
 """Raise it whenever a measured value changes, so that caches are not reused."""
 _POINTS_LOOKED_AT = 12
 _IMAGES_LOOKED_AT = 12
@@ -33,6 +33,8 @@ class FeatureSpec(BaseModel):
     """Of a usual object, in pixels of `pixel_size_um`."""
     crop: float = Field(64, ge=1, le=4096)
     """The side of the square around each object that is looked at, in the same pixels."""
+    setting: float = Field(160, ge=1, le=4096)
+    """The side of a wider square, for what the object lies in."""
     channels: int = Field(3, ge=1, le=256)
     pixel_size_um: float | None = Field(None, gt=0)
     """Images are compared at this scale. One that has no pixel size is taken to have this one."""
@@ -83,7 +85,7 @@ def choose_spec(
             "pixel_size_um": scale,
         }
     )
-    for name, length in zip(("diameter", "crop"), _lengths(spec, samples), strict=True):
+    for name, length in zip(("diameter", "crop", "setting"), _lengths(spec, samples), strict=True):
         kept = getattr(previous, name, None)
         if not (kept and 1 / _SIZE_TOLERANCE < length / kept < _SIZE_TOLERANCE):
             kept = float(np.clip(round(2 ** (round(4 * np.log2(length)) / 4)), 2, 4096))
@@ -91,8 +93,8 @@ def choose_spec(
     return spec
 
 
-def _lengths(spec: FeatureSpec, samples: Sequence[Sample]) -> tuple[float, float]:
-    """The usual diameter, and a crop that holds most objects with some of their surround."""
+def _lengths(spec: FeatureSpec, samples: Sequence[Sample]) -> tuple[float, ...]:
+    """The usual diameter, a crop that holds most objects with some surround, and a setting."""
     from napari_mrhcp.features.guess import diameter_at
 
     diameters, sides = [], []
@@ -104,4 +106,5 @@ def _lengths(spec: FeatureSpec, samples: Sequence[Sample]) -> tuple[float, float
         if points and (not diameters or index % -(-len(samples) // _IMAGES_LOOKED_AT) == 0):
             diameters += [zoom * diameter_at(plane, points[:_POINTS_LOOKED_AT])] * len(points)
     usual, large = np.percentile(diameters, [50, 90])
-    return usual, min(max(2 * large, usual + 48), statistics.median(sides))
+    crop, whole = max(2 * large, usual + 48), statistics.median(sides)
+    return usual, min(crop, whole), min(2.5 * crop, whole)

@@ -9,22 +9,29 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.instance import Box
 
 Pixels = NDArray[np.uint8]
+Reader = Callable[[Box], Pixels]
 _BLOCK = 1024
 
 
-def windows(read: Callable[[Box], Pixels], boxes: Sequence[Box]) -> Iterator[tuple[int, Pixels]]:
-    """Yield each box's index and pixels, in any order. Boxes that lie close share one read."""
-    blocks = defaultdict(list)
+def blocks(read: Reader, boxes: Sequence[Box]) -> Iterator[tuple[int, Pixels, tuple[int, int]]]:
+    """Yield, in any order, each box's index, some pixels that hold it, and where those begin."""
+    nearby = defaultdict(list)
     for index, (top, left, _, _) in enumerate(boxes):
-        blocks[max(top, 0) // _BLOCK, max(left, 0) // _BLOCK].append(index)
-    for members in blocks.values():
+        nearby[max(top, 0) // _BLOCK, max(left, 0) // _BLOCK].append(index)
+    for members in nearby.values():
         tops, lefts, bottoms, rights = zip(*(boxes[index] for index in members), strict=True)
-        row, column = min(tops), min(lefts)
-        block = read((row, column, max(bottoms), max(rights)))
+        origin = min(tops), min(lefts)
+        # Always one kind of array, so that numba compiles once.
+        block = np.require(read((*origin, max(bottoms), max(rights))), requirements="CW")
         for index in members:
-            top, left, bottom, right = boxes[index]
-            window = block[top - row : bottom - row, left - column : right - column]
-            yield index, window.copy()  # one memory layout, so one compilation
+            yield index, block, origin
+
+
+def windows(read: Reader, boxes: Sequence[Box]) -> Iterator[tuple[int, Pixels]]:
+    """Yield each box's index and its own pixels, in any order."""
+    for index, block, (row, column) in blocks(read, boxes):
+        top, left, bottom, right = boxes[index]
+        yield index, block[top - row : bottom - row, left - column : right - column].copy()
 
 
 def around(row: float, column: float, reach: float) -> Box:

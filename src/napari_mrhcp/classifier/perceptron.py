@@ -1,12 +1,12 @@
-"""A linear head with one hidden layer beside it, trained by Adam."""
+"""A perceptron with one hidden layer and a shortcut past it, trained by Adam."""
 
-from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
+from napari_mrhcp.classifier.lesson import Lesson, Tick
 from napari_mrhcp.classifier.storage import Array, Part
 
 _HIDDEN = 256
@@ -15,21 +15,21 @@ _EPOCHS = 8
 _FEWEST_STEPS = 150
 _RATE = 4e-3
 _DECAY = 0.3
+_CAST = 1.5
 _DROP_INPUT, _DROP_HIDDEN = 0.2, 0.3
 
 
-class Head(Part):
+class Perceptron(Part):
     hidden: Array
     """(inputs + 1, hidden)"""
     output: Array
     """(inputs + 1 + hidden, classes)"""
 
     @classmethod
-    def fit(
-        cls, inputs: NDArray, targets: NDArray, classes: int, seed: int, tick: Callable[[], None]
-    ) -> Self:
-        """`tick` is called now and then, and may raise."""
-        random = np.random.default_rng(seed)
+    def fit(cls, lesson: Lesson, inputs: NDArray, tick: Tick) -> Self:
+        """Each example is shown with the cast of some image added, so that casts say nothing."""
+        casts, targets, classes = _CAST * lesson.casts(inputs), lesson.targets, lesson.classes
+        random = np.random.default_rng(len(targets))
         inputs, width = _with_one(inputs), inputs.shape[1] + 1
         weights = [
             (random.standard_normal((width, _HIDDEN)) * 0.5 / width**0.5).astype(np.float32),
@@ -53,6 +53,8 @@ class Head(Part):
                 inputs[rows] * keep_input[first : first + _BATCH],
                 keep_hidden[second : second + _BATCH],
             )
+            strengths = random.standard_normal((_BATCH, 1), np.float32)
+            seen[:, :-1] += strengths * casts[random.integers(len(casts), size=_BATCH)]
             active = (seen @ weights[0]).clip(0) * kept
             both = np.hstack([seen, active])
             error = softmax(both @ weights[1], axis=1)
