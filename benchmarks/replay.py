@@ -1,0 +1,141 @@
+"""The whole loop, with the published labels answering the queue.
+
+Five images start out labelled. The rest are reviewed one by one, and the project learns as it
+does in the widget. Only the public API is used.
+"""
+
+import json
+import random
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks.common import parser
+from napari_mrhcp import Project
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.workflow.sheet import Sheet
+
+START = 5
+RUNS = ["default/careful", "default/skips", "default/stops", "reference/careful"]
+SKIPPED_SHARE = 0.1
+
+
+class Run(NamedTuple):
+    asked: list[int]
+    """Decisions so far, after each image."""
+    left: list[int]
+    """Wrong auto-accepted labels so far, as each image stood when the reviewer left it."""
+    auto: int
+    wrong: int
+    still_open: int
+
+
+def prepare(folder: Path, source: Path, seed: int) -> tuple[list[str], dict[int, str]]:
+    """Make the starting project. Returns the images to review, and each instance's true class."""
+    from napari_mrhcp.formats.tables import read_table
+
+    coco = json.loads((source / "annotations.json").read_text())
+    random.Random(seed).shuffle(coco["images"])
+    first = {image["id"] for image in coco["images"][:START]}
+    labelled = [each for each in coco["annotations"] if each["image_id"] in first]
+    start = folder.with_suffix(".json")
+    start.write_text(json.dumps(coco | {"images": coco["images"][:START], "annotations": labelled}))
+    with Project.create(folder) as project:
+        project.import_(start, images=source)
+        project.import_(source / "annotations.json", labels="none")
+        project.export(table := folder.with_suffix(".csv"), "points")
+    names = {category["id"]: category["name"] for category in coco["categories"]}
+    published = {each["id"]: names[each["category_id"]] for each in coco["annotations"]}
+    rows = read_table(table, ["instance", "source_id"])
+    truth = {row.integer("instance"): published[row.integer("source_id")] for row in rows}
+    return [Path(image["file_name"]).name for image in coco["images"][START:]], truth
+
+
+def answers(reviewer: str, sheet: Sheet, truth: dict[int, int]) -> dict[int, int | str]:
+    rows = sheet.queue()
+    if reviewer == "stops":
+        rows = rows[: -(-len(rows) // 2)]
+    given: dict[int, int | str] = {number: truth[number] for number in sheet.ids[rows].tolist()}
+    if reviewer == "skips":
+        # The hardest are those whose true class the model finds least likely.
+        ease = sheet.probabilities[rows, [sheet.columns.index(truth[n]) for n in given]]
+        hardest = rows[np.argsort(ease)[: round(SKIPPED_SHARE * len(rows))]]
+        given |= dict.fromkeys(sheet.ids[hardest].tolist(), "skip")
+    return given
+
+
+def mistakes(sheet: Sheet, truth: dict[int, int]) -> int:
+    wrong = sheet.label != [truth[number] for number in sheet.ids.tolist()]
+    return int((wrong & (sheet.status == Status.AUTO)).sum())
+
+
+def replay(project: Project, reviewer: str, order: list[str], names: dict[int, str]) -> Run:
+    labels = {name: project.taxonomy.label(name) for name in set(names.values())}
+    truth = {number: labels[name] for number, name in names.items()}
+    asked, left = [0], [0]
+    for image in order:
+        sheet = project.sheet(image)
+        if given := answers(reviewer, sheet, truth):
+            project.refresh(sheet, project.decide(given, shown=sheet, recalibrate=False))
+        asked.append(asked[-1] + len(given))
+        left.append(left[-1] + mistakes(sheet, truth))
+        project.learn()
+    final = list(project.sheets(order))
+    auto = sum(int((sheet.status == Status.AUTO).sum()) for sheet in final)
+    still_open = sum(int(sheet.open.sum()) for sheet in final)
+    return Run(asked, left, auto, sum(mistakes(sheet, truth) for sheet in final), still_open)
+
+
+def plot(results: dict[str, dict[str, Run]], target: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(9, 3 * len(results)), layout="constrained")
+    grid = figure.subplots(len(results), 2, squeeze=False)
+    for (asked, left), (name, runs) in zip(grid, results.items(), strict=True):
+        for title, run in runs.items():
+            style = "-" if title.endswith("careful") else ":"
+            asked.plot(run.asked, style, label=title.replace("/", ", reviewer: "))
+            left.plot(run.left, style)
+        asked.set(title=f"{name}: decisions asked, audits included", xlabel="images reviewed")
+        left.set(title=f"{name}: wrong labels left", xlabel="images reviewed")
+    grid[0, 0].legend()
+    figure.savefig(target, dpi=80)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--sets", nargs="+", default=["rbc", "nuclei"])
+    arguments.add_argument("--runs", nargs="+", default=RUNS, metavar="RECIPE/REVIEWER")
+    arguments.add_argument("--max-error", type=float, default=0.05)
+    arguments.add_argument("--seed", type=int, default=0)
+    arguments.add_argument("--plot", type=Path)
+    options = arguments.parse_args()
+    results: dict[str, dict[str, Run]] = {name: {} for name in options.sets}
+    for name in options.sets:
+        with tempfile.TemporaryDirectory() as scratch:
+            order, truth = prepare(Path(scratch) / "start", options.data / name, options.seed)
+            for title in options.runs:
+                recipe, reviewer = title.split("/")
+                if not (trained := Path(scratch) / recipe).exists():
+                    with Project(shutil.copytree(Path(scratch) / "start", trained)) as project:
+                        project.train(recipe)
+                        project.calibrate(max_error=options.max_error)
+                        project.classify()  # so that the reviewers share the features
+                with Project(shutil.copytree(trained, f"{trained}-{reviewer}")) as project:
+                    results[name][title] = run = replay(project, reviewer, order, truth)
+                    total = sum(tally.instances for tally in project.tallies(order))
+                print(
+                    f"{name} {title}: {run.asked[-1]:,} decisions for {total:,} objects. At the "
+                    f"end {run.auto:,} are auto-accepted, {run.wrong / max(run.auto, 1):.1%} "
+                    f"wrongly, and {run.still_open:,} are open.",
+                    flush=True,
+                )
+    if options.plot:
+        plot(results, options.plot)
+
+
+if __name__ == "__main__":
+    main()
