@@ -3,39 +3,54 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from napari_mrhcp.conformal.intervals import design_effect
+from napari_mrhcp.conformal.intervals import assumed_effect, design_effect
 
 PATH = np.concatenate([[0.001, 0.002], np.arange(1, 31) / 200])
 """The α that are tried. Larger ones win only by making sets empty, which then say nothing."""
+_FOR_SUGGESTIONS = 0.1
 _NEARLY = 0.998
+_CORRELATION = 0.04
+_RESERVE = 0.6
 
 
 def choose(
-    singletons: Iterable[NDArray], wrong: NDArray, units: NDArray, budget: float
-) -> tuple[int, int] | None:
-    """The place on `PATH`, and how many instances to go down; None if none may be accepted.
+    singletons: Iterable[NDArray], wrong: NDArray, units: NDArray, budget: float, reach: int
+) -> tuple[float, int]:
+    """α, and how many instances to go down: at most `reach`, and 0 if none may be accepted.
 
     Instances come most confident first. `singletons` marks, for each α, those that could be
-    accepted. A choice must keep (wrong + d) / (accepted + d) within the budget, where d is how many
-    instances are worth one independent one.
+    accepted. A choice must keep (wrong + 1) / (accepted + 1) within the budget.
     """
     candidates = [np.flatnonzero(marked) for marked in singletons]
-    errors = [wrong[rows].cumsum() for rows in candidates]
+    limit = budget * np.arange(2, len(wrong) + 2) - 1 + 1e-9
+    fitting = (np.flatnonzero(wrong[rows].cumsum() <= limit[: len(rows)]) for rows in candidates)
+    longest = [ends.max(initial=-1) + 1 for ends in fitting]
 
-    def best(margin: float) -> tuple[int, NDArray]:
-        limit = budget * (np.arange(1, len(wrong) + 1) + margin) - margin + 1e-9
-        fitting = (np.flatnonzero(seen <= limit[: len(seen)]) for seen in errors)
-        counts = np.array([rows[-1] + 1 if len(rows) else 0 for rows in fitting])
+    def best(most: ArrayLike) -> tuple[int, NDArray]:
         # The smallest α that does about as well has the sets that most often hold the truth.
+        counts = np.minimum(longest, most).astype(int)
         step = int(np.argmax(counts >= _NEARLY * counts.max()))
         return step, candidates[step][: counts[step]]
 
-    _, taken = best(1)
-    alike = design_effect(np.bincount(units[taken], wrong[taken]), np.bincount(units[taken]))
-    step, taken = best(max(alike, 1))
-    return (step, int(taken[-1]) + 1) if len(taken) else None
+    _, taken = best(len(wrong))
+    if len(taken):
+        trusted = len(taken) * _trusted(wrong[taken], units[taken], budget)
+        step, taken = best([min(trusted, rows.searchsorted(reach)) for rows in candidates])
+    return (PATH[step], int(taken[-1]) + 1) if len(taken) else (_FOR_SUGGESTIONS, 0)
+
+
+def _trusted(wrong: NDArray, units: NDArray, budget: float) -> float:
+    """The part of the best choice to keep.
+
+    The best choice reaches furthest where the labelled images happened to be easy, and so overruns
+    the budget on new ones. It is cut back by less, the more independent errors it had room for.
+    """
+    total = np.bincount(units)
+    seen = design_effect(np.bincount(units, wrong), total)
+    room = budget * len(wrong) / max(seen, assumed_effect(total, _CORRELATION))
+    return room / (room + _RESERVE)
 
 
 def labels_needed(confidence: NDArray, budget: float) -> int:

@@ -8,19 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from napari_mrhcp.conformal import budget
+from napari_mrhcp.conformal import budget, floors
 from napari_mrhcp.conformal.adjustment import Adjustment
 from napari_mrhcp.conformal.methods import GATED, METHODS, Published, bin_edges, rule_for
 from napari_mrhcp.conformal.nonconformity import Rows
-from napari_mrhcp.conformal.thresholds import Rule, fewest_examples, quantile
+from napari_mrhcp.conformal.thresholds import Rule, fewest_examples
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.scores import Scores, Scoring
 
 DEFAULT_MAX_ERROR = 0.05
-FLOOR_ALPHA = 0.3
-FLOOR_EXAMPLES = 20
 MAX_BINS = 16
-_SUGGESTION_ALPHA = 0.1
 _SUGGESTION_ODDS = 0.2
 
 
@@ -114,7 +111,7 @@ class Calibration(BaseModel):
             sets = rule.sets(np.array(self.thresholds))
         else:
             sets = rows.p >= _SUGGESTION_ODDS * rows.confidence
-        sets = _confine(sets | _floored(rows, self.floors), rows)
+        sets = _confine(sets | floors.reached(rows, self.floors), rows)
         accepted = _alone(sets, self.blocked_by)
         if self.least_confidence is not None:
             accepted &= sets[rows.likeliest, np.arange(len(rows))]
@@ -148,23 +145,19 @@ def calibrate(
 
     counts = np.bincount(truth[truth >= 0], minlength=len(scoring.group_of))
     protected = () if goal.as_published else goal.protected
-    lacking = {c: fewest_examples(goal.level) - int(counts[c]) for c in protected}
+    enough = fewest_examples(min(goal.level, floors.ALPHA))
+    lacking = {column: enough - int(counts[column]) for column in protected}
     blocked_by = tuple(column for column, missing in lacking.items() if missing > 0)
-    floors = _floors(rows, truth, goal)
     edges = bin_edges(goal.method, goal.bins, rows.scores.intensity)
     rule = _rule(goal, rows, edges)
-    assumed = _with_runners_up(rows, truth)
 
     alpha, least_confidence = goal.level, None
+    least = floors.for_protected(rows, truth, protected, goal.level)
     if goal.max_error:
-        floored = _floored(rows, floors)
-        top = rows.likeliest * len(rows) + np.arange(len(rows))
-        path = (_confine(rule.sets(t) | floored, rows) for t in rule.fit(assumed, budget.PATH))
-        singletons = (_alone(sets, blocked_by) & sets.take(top) for sets in path)
-        alpha, least_confidence = _SUGGESTION_ALPHA, np.inf
-        if choice := budget.choose(singletons, rows.likeliest != truth, units, goal.max_error):
-            alpha, least_confidence = budget.PATH[choice[0]], rows.confidence[choice[1] - 1]
-    thresholds = rule.fit(assumed, np.array([alpha]))[0]
+        alpha, least_confidence, least = _meet_budget(rows, truth, units, rule, goal, least)
+    elif goal.coverage and goal.method in GATED:
+        least = np.minimum(least, floors.for_all(rows, truth, units))
+    thresholds = rule.fit(_with_runners_up(rows, truth), np.array([alpha]))[0]
     only_suggests = goal.max_error and np.isinf(thresholds).all()
     calibration = Calibration(
         goal=goal,
@@ -172,7 +165,7 @@ def calibrate(
         alpha=alpha,
         edges=edges,
         thresholds=() if only_suggests else thresholds.tolist(),
-        floors=floors,
+        floors=least.tolist(),
         least_confidence=least_confidence,
         blocked_by=blocked_by,
         examples=len(rows),
@@ -194,32 +187,36 @@ def _rule(goal: Goal, rows: Rows, edges: Sequence[float]) -> Rule:
     return rule_for(goal.method, rows, edges)
 
 
-def _floors(rows: Rows, truth: NDArray, goal: Goal) -> tuple[float, ...]:
-    """Each class's own threshold, which keeps pooling from swallowing it."""
-    floors = np.full(len(rows.p), np.inf)
-    if goal.as_published:
-        return tuple(floors)
-    for column, probabilities in enumerate(rows.p):
-        own = (rows.jitter - probabilities)[truth == column]
-        if column in goal.protected:
-            floors[column] = -quantile(own, min(goal.level, FLOOR_ALPHA))
-        elif len(own) >= FLOOR_EXAMPLES and (goal.max_error or goal.method in GATED):
-            floors[column] = -quantile(own, FLOOR_ALPHA)
-    return tuple(floors)
+def _meet_budget(
+    rows: Rows, truth: NDArray, units: NDArray, rule: Rule, goal: Goal, protection: NDArray
+) -> tuple[float, float, NDArray]:
+    """α, the least confidence and the floors. Rows come most confident first."""
+    tables = rule.fit(_with_runners_up(rows, truth), budget.PATH)
+    wrong, blocked = rows.likeliest != truth, np.flatnonzero(protection == -np.inf)
+    likeliest = rows.likeliest * len(rows) + np.arange(len(rows))
 
+    def choose(least: NDArray, reach: int) -> tuple[float, int]:
+        floored = floors.reached(rows, least)
+        path = (_confine(rule.sets(table) | floored, rows) for table in tables)
+        singletons = (_alone(sets, blocked) & sets.take(likeliest) for sets in path)
+        return budget.choose(singletons, wrong, units, goal.level, reach)
 
-def _floored(rows: Rows, floors: Sequence[float]) -> NDArray[np.bool_]:
-    return rows.p - rows.jitter >= np.array(floors)[:, None]
+    alpha, furthest = choose(protection, len(rows))
+    needed, reach = floors.as_needed(rows, truth, units, furthest)
+    least = np.minimum(protection, needed)
+    if reach < furthest or (least < protection).any():
+        alpha, reach = choose(least, reach)
+    return alpha, rows.confidence[reach - 1] if reach else np.inf, least
 
 
 def _confine(sets: NDArray, rows: Rows) -> NDArray[np.bool_]:
     return sets if rows.allowed is None else sets & rows.allowed
 
 
-def _alone(sets: NDArray, unless: Sequence[int] = ()) -> NDArray[np.bool_]:
+def _alone(sets: NDArray, unless: Sequence[int] | NDArray = ()) -> NDArray[np.bool_]:
     """Which sets are singletons, of a class that is not in `unless`."""
     alone = sets.sum(axis=0, dtype=np.uint8) == 1
-    return alone & ~sets[list(unless)].any(axis=0) if unless else alone
+    return alone & ~sets[list(unless)].any(axis=0) if len(unless) else alone
 
 
 def _with_runners_up(rows: Rows, truth: NDArray) -> NDArray:

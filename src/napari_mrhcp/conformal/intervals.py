@@ -20,6 +20,11 @@ def design_effect(wrong: NDArray, total: NDArray) -> float:
     return float(spread / (count * rate * (1 - rate)))
 
 
+def assumed_effect(total: NDArray, correlation: float) -> float:
+    """The design effect of units of these sizes, if errors within one have this correlation."""
+    return float(1 + correlation * ((total**2).sum() / total.sum() - 1))
+
+
 def rate_interval(wrong: ArrayLike, total: ArrayLike, level: float = 0.95) -> tuple[float, float]:
     """An interval for the rate on new units, from each unit's wrong and total counts.
 
@@ -32,7 +37,7 @@ def rate_interval(wrong: ArrayLike, total: ArrayLike, level: float = 0.95) -> tu
     if not units:
         return 0.0, 1.0
     seen = design_effect(wrong, total) * (stdtrit(max(units - 1, 2), tail) / ndtri(tail)) ** 2
-    assumed = 1 + LEAST_CORRELATION * ((total**2).sum() / count - 1)
+    assumed = assumed_effect(total, LEAST_CORRELATION)
     effective = max(count / max(seen, assumed), count**2 / (total**2).sum())
     errors = effective * (wrong.sum() / count)
     right = effective - errors
