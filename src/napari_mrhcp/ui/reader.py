@@ -1,0 +1,102 @@
+"""What dropping a project, an annotation file or a vendor's image on napari does."""
+
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.workflow.workspace import STORE_NAME
+
+Reader = Callable[[str | Sequence[str]], list[tuple[Any, ...]]]
+_VENDORS = ".dm3", ".dm4", ".mrc", ".mrcs", ".rec", ".st"
+_ANNOTATIONS = ".xml", ".json", ".geojson", ".roi", ".zip"
+_NO_LAYER: list[tuple[Any, ...]] = [(None,)]
+
+
+def get_reader(given: str | Sequence[str]) -> Reader | None:
+    """None for whatever is not ours, so that another plugin gets it."""
+    paths = _paths(given)
+    if len(paths) == 1 and _is_project(paths[0]):
+        return _open_project
+    if all(path.suffix.lower() in _VENDORS and path.is_file() for path in paths):
+        return _read_images
+    return _offer_import if all(map(_is_annotation, paths)) else None
+
+
+def _paths(given: str | Sequence[str]) -> list[Path]:
+    return [Path(path) for path in ([given] if isinstance(given, str | Path) else given)]
+
+
+def _is_project(path: Path) -> bool:
+    return (path if path.name == STORE_NAME else path / STORE_NAME).is_file()
+
+
+def _is_annotation(path: Path) -> bool:
+    from napari_mrhcp.formats.sources import format_of
+
+    with suppress(MrhcpError, OSError, zipfile.BadZipFile):
+        if path.suffix.lower() == ".zip":
+            with zipfile.ZipFile(path) as archive:
+                return any(name.lower().endswith(".roi") for name in archive.namelist())
+        return path.suffix.lower() in _ANNOTATIONS and path.is_file() and bool(format_of(path))
+    return False
+
+
+def _open_project(given: str | Sequence[str]) -> list[tuple[Any, ...]]:
+    from napari_mrhcp.workflow.project import Project
+
+    session = _session()
+    with session.reporting():
+        session.open(Project(*_paths(given)))
+        session.look_at(None)  # or the project's own image would wait behind an unrelated one
+        session.update()
+    return _NO_LAYER
+
+
+def _offer_import(given: str | Sequence[str]) -> list[tuple[Any, ...]]:
+    from napari_mrhcp.ui import toolbox
+    from napari_mrhcp.ui.launch import with_project
+
+    session = _session()
+    with_project(session, lambda: toolbox.import_(session, _paths(given)))
+    return _NO_LAYER
+
+
+def _session() -> Any:
+    import napari
+
+    from napari_mrhcp.ui.launch import session_of
+
+    viewer = napari.current_viewer()
+    if viewer is None:
+        raise MrhcpError("Projects and annotations open in the dock, which needs napari's window.")
+    return session_of(viewer)
+
+
+def _read_images(given: str | Sequence[str]) -> list[tuple[Any, ...]]:
+    return [_image_layer(path) for path in _paths(given)]
+
+
+def _image_layer(path: Path) -> tuple[Any, dict[str, Any], str]:
+    """A stack's planes are read as they are looked at."""
+    import dask
+    import dask.array
+
+    from napari_mrhcp.formats.images import count_planes, open_image
+
+    first, planes = open_image(path), count_planes(path)
+    data = first.read()
+    if planes > 1:
+        read = dask.delayed(lambda plane: open_image(path, plane).read())
+        lazy = (dask.array.from_delayed(read(n), data.shape, data.dtype) for n in range(planes))
+        data = dask.array.stack([*lazy])
+    options: dict[str, Any] = {"name": path.name}
+    if first.pixel_size_um:
+        options["scale"] = (1,) * (planes > 1) + (first.pixel_size_um,) * 2
+        options["units"] = ("pixel",) * (planes > 1) + ("µm",) * 2
+    if first.depth == 1:
+        return data[..., 0], options | {"rgb": False}, "image"
+    coloured = first.depth == 3 and data.dtype == "uint8"
+    return data, options | ({"rgb": True} if coloured else {"channel_axis": -1}), "image"

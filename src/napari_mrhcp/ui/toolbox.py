@@ -1,0 +1,60 @@
+"""The dock's Tools tab, and the ways into the tools' windows."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from qtpy.QtWidgets import QWidget
+
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.classes import Classes
+from napari_mrhcp.ui.tools.detector import Detector
+from napari_mrhcp.ui.tools.exporter import Exporter
+from napari_mrhcp.ui.tools.finding import Finding, find_objects
+from napari_mrhcp.ui.tools.gallery import Gallery
+from napari_mrhcp.ui.tools.importer import Importer
+from napari_mrhcp.ui.tools.mending import Mending, Region
+from napari_mrhcp.ui.tools.plot import Plot
+from napari_mrhcp.ui.tools.settings import ImageSettings
+from napari_mrhcp.ui.widgets import column, show_window
+
+__all__ = [
+    "Toolbox", "classes", "export", "find_objects", "gallery", "image_settings", "import_", "plot",
+]  # fmt: skip
+
+
+class Toolbox(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        layout = column(
+            Finding(session), Mending(session), Region(session), Detector(session), None
+        )
+        layout.setSpacing(12)
+        self.setLayout(layout)
+
+
+def gallery(session: Session) -> Gallery:
+    return show_window(session, Gallery)
+
+
+def plot(session: Session) -> Plot:
+    return show_window(session, Plot)
+
+
+def classes(session: Session) -> Classes:
+    return show_window(session, Classes)
+
+
+def image_settings(session: Session) -> ImageSettings:
+    if session.slice and session.image is None:
+        session.run_on_image("Adding the image", lambda image, progress: None)
+    return show_window(session, ImageSettings)
+
+
+def import_(session: Session, paths: Sequence[str | Path] = ()) -> Importer:
+    window = show_window(session, Importer)
+    window.offer(paths)
+    return window
+
+
+def export(session: Session) -> Exporter:
+    return show_window(session, Exporter)

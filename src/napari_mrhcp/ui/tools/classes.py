@@ -1,0 +1,231 @@
+"""The taxonomy editor. Each edit is saved at once, as one undoable step that loses no decision."""
+
+from collections.abc import Callable
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QColorDialog,
+    QComboBox,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QPlainTextEdit,
+    QSpinBox,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.palette import label_colors
+from napari_mrhcp.core.taxonomy import MAX_NAME, NO_LABEL, Class, Taxonomy
+from napari_mrhcp.ui.keys import label_keys
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.forms import Dropdown, Window, form, swatch
+from napari_mrhcp.ui.widgets import Button, column, row, text, tip
+
+_ID = Qt.ItemDataRole.UserRole
+_PROTECTS = (
+    "For a class that must not be missed: it gets a threshold of its own. "
+    "Until it has enough examples, nothing is auto-accepted."
+)
+
+
+class Classes(Window):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Groups and classes", 760, 520)
+        self._taxonomy = Taxonomy()
+        self._label = NO_LABEL
+        self.tree = QTreeWidget(rootIsDecorated=False, itemsExpandable=False)
+        self.tree.setHeaderLabels(["Name", "Key", "Notes"])
+        self.tree.setColumnWidth(0, 220)
+        self.tree.setColumnWidth(1, 40)
+        self.tree.currentItemChanged.connect(self._choose)
+
+        self.new_name = QLineEdit(placeholderText="A new class", maxLength=MAX_NAME)
+        self.new_name.returnPressed.connect(self._add)
+        self.new_group = _group_box("in its own group")
+        self.name = QLineEdit(maxLength=MAX_NAME)
+        self.name.editingFinished.connect(self._rename)
+        self.group = _group_box("")
+        self.group.textActivated.connect(self._move)
+        self.group.lineEdit().editingFinished.connect(self._move)
+        self._color = Button("Choose…", self._pick_color)
+        self._own_color = Button("Default", lambda: self._recolor(None))
+        self.protected = QCheckBox("Protected", toolTip=tip(_PROTECTS), clicked=self._protect)
+        self.risk = QSpinBox(minimum=-1, maximum=99, specialValueText="none")
+        self.risk.setToolTip("Higher is graver. Sets can be shaped so as not to mix levels.")
+        self.risk.setKeyboardTracking(False)
+        self.risk.valueChanged.connect(self._set_risk)
+        self.confusable = QListWidget()
+        self.confusable.itemChanged.connect(self._pair)
+        self.heir = Dropdown({})
+        self._merger = Button("Merge", self._merge, "Its labels become that class's.")
+        self.parts = QPlainTextEdit(placeholderText="One new name a line", tabChangesFocus=True)
+        self.parts.setFixedHeight(62)
+        splitter = Button("Split", self._split, "Its objects are then sorted among the parts.")
+
+        self._details = QWidget()
+        self._details.setLayout(
+            form(
+                ("Name", self.name),
+                ("Group", self.group),
+                ("Colour", row(self._color, self._own_color)),
+                ("Risk level", row(self.risk, self.protected)),
+                ("Confused with", self.confusable),
+                ("Merge into", row(self.heir, self._merger)),
+                ("Split into", row(self.parts, splitter)),
+            )
+        )
+        self._details.setFixedWidth(350)
+        adding = row(self.new_name, self.new_group, Button("Add", self._add))
+        steps = row(self.message, Button("Undo", session.undo), Button("Redo", session.redo))
+        steps.setStretch(0, 1)
+        sides = row(column(self.tree, adding), column(text("Selected", "title"), self._details))
+        sides.setSpacing(12)
+        self.fill(sides, steps)
+        self.message.setText("Edits are saved at once, and every label is kept.")
+        session.project_updated.connect(self._list)
+        self._list()
+        self.new_name.setFocus()
+
+    @property
+    def _class(self) -> Class:
+        return self._taxonomy.get(self._label)
+
+    def _edit(self, summary: str, edit: Callable[[Taxonomy], Taxonomy]) -> bool:
+        try:
+            edited = edit(self.project.taxonomy)
+            if edited != self.project.taxonomy:
+                self.session.apply(self.project.set_taxonomy(edited, summary))
+                self.session.say(f"{summary}.")
+        except MrhcpError as error:
+            self.say(str(error), True)
+            self._describe()
+            return False
+        return True
+
+    def _add(self) -> None:
+        name, group = self.new_name.text(), self.new_group.currentText().strip() or None
+        if self._edit(f"Add {name}", lambda taxonomy: taxonomy.add(name, group)):
+            self.new_name.clear()
+
+    def _rename(self) -> None:
+        old, name = self._taxonomy.name(self._label), self.name.text()
+        if self._label and name != old:
+            self._edit(f"Rename {old} to {name}", lambda t: t.rename(self._label, name))
+
+    def _move(self) -> None:
+        if self._label in self._taxonomy.class_ids:
+            group = self.group.currentText()
+            self._edit(f"Move {self._class.name} to {group}", lambda t: t.move(self._label, group))
+
+    def _pick_color(self) -> None:
+        color = QColorDialog.getColor(QColor(label_colors(self._taxonomy)[self._label]), self)
+        if color.isValid():
+            self._recolor(color.name())
+
+    def _recolor(self, color: str | None) -> None:
+        self._edit(f"Recolour {self._class.name}", lambda t: t.recolor(self._label, color))
+
+    def _protect(self) -> None:
+        wanted = self.protected.isChecked()
+        summary = f"{'Protect' if wanted else 'Stop protecting'} {self._class.name}"
+        self._edit(summary, lambda taxonomy: taxonomy.protect(self._label, wanted))
+
+    def _set_risk(self, level: int) -> None:
+        risk = None if level < 0 else level
+        self._edit(f"Set the risk of {self._class.name}", lambda t: t.set_risk(self._label, risk))
+
+    def _pair(self, item: QListWidgetItem) -> None:
+        pair = self._label, item.data(_ID)
+        pairs = [each for each in self._taxonomy.confusable if set(each) != set(pair)]
+        pairs += [pair] * (item.checkState() == Qt.CheckState.Checked)
+        self._edit("Set the confusable pairs", lambda taxonomy: taxonomy.set_confusable(pairs))
+
+    def _merge(self) -> None:
+        summary = f"Merge {self._class.name} into {self.heir.currentText()}"
+        self._edit(summary, lambda taxonomy: taxonomy.merge(self._label, self.heir.value))
+
+    def _split(self) -> None:
+        names = [line for line in self.parts.toPlainText().splitlines() if line.strip()]
+        old = self._class.name
+        if self._edit(f"Split {old}", lambda taxonomy: taxonomy.split(self._label, names)):
+            self.parts.clear()
+            self.session.say(f"What was {old} is now in the queue, to be sorted among its parts.")
+
+    def _list(self) -> None:
+        if self.session.project is not self.project or self._taxonomy == self.project.taxonomy:
+            self._details.setEnabled(bool(self._label))
+            return
+        self._taxonomy = taxonomy = self.project.taxonomy
+        colors, keys, wanted = label_colors(taxonomy), label_keys(taxonomy), self._label
+        self.tree.blockSignals(True)
+        self.tree.clear()
+        items = {g.id: QTreeWidgetItem(self.tree, [g.name, "", "group"]) for g in taxonomy.groups}
+        for entry in taxonomy.classes:
+            notes = ["protected"] * entry.protected + [f"risk {entry.risk}"] * (
+                entry.risk is not None
+            )
+            cells = [entry.name, keys.get(entry.id, ""), ", ".join(notes)]
+            items[entry.id] = QTreeWidgetItem(items[entry.group], cells)
+            items[entry.id].setIcon(0, swatch(colors[entry.id]))
+        for label, item in items.items():
+            item.setData(0, _ID, label)
+        self.tree.expandAll()
+        known = (wanted, *taxonomy.allowed(wanted), *taxonomy.class_ids)
+        self._label = next((label for label in known if label in items), NO_LABEL)
+        if self._label:
+            self.tree.setCurrentItem(items[self._label])
+        self.tree.blockSignals(False)
+        for box in self.group, self.new_group:
+            typed = box.currentText()
+            box.clear()
+            box.addItems([group.name for group in taxonomy.groups])
+            box.setEditText(typed)
+        self._describe()
+
+    def _choose(self, item: QTreeWidgetItem) -> None:
+        self._label = item.data(0, _ID)
+        self._describe()
+
+    def _describe(self) -> None:
+        taxonomy, is_class = self._taxonomy, self._label in self._taxonomy.class_ids
+        self._details.setEnabled(bool(self._label))
+        for part in self._details.findChildren(
+            QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly
+        ):
+            part.setEnabled(is_class or part is self.name)
+        self.name.setText(taxonomy.name(self._label))
+        entry = self._class if is_class else Class(id=0, name="", group=NO_LABEL)
+        others = [other for other in taxonomy.classes if is_class and other.id != entry.id]
+        self.group.setEditText(taxonomy.name(entry.group))
+        self._color.setIcon(swatch(label_colors(taxonomy)[self._label]))
+        self._own_color.block("" if entry.color else "It has its default colour.")
+        self._merger.block("" if others else "There is no other class.")
+        self.protected.setChecked(entry.protected)
+        self.risk.blockSignals(True)
+        self.risk.setValue(-1 if entry.risk is None else entry.risk)
+        self.risk.blockSignals(False)
+        self.heir.offer((other.name, other.id) for other in others)
+        scrolled = self.confusable.verticalScrollBar().value()
+        self.confusable.clear()
+        for other in others:
+            item = QListWidgetItem(other.name)
+            paired = {entry.id, other.id} in map(set, taxonomy.confusable)
+            item.setCheckState(Qt.CheckState.Checked if paired else Qt.CheckState.Unchecked)
+            item.setData(_ID, other.id)
+            self.confusable.addItem(item)
+        self.confusable.doItemsLayout()
+        self.confusable.verticalScrollBar().setValue(scrolled)
+
+
+def _group_box(placeholder: str) -> QComboBox:
+    box = QComboBox(editable=True, insertPolicy=QComboBox.InsertPolicy.NoInsert)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    box.setMinimumContentsLength(12)
+    box.lineEdit().setPlaceholderText(placeholder)
+    box.setCompleter(None)  # or a new name that starts like an old one could not be typed
+    return box

@@ -1,0 +1,124 @@
+"""Outlines without a detector."""
+
+from importlib.util import find_spec
+from itertools import count
+from typing import Any
+
+from qtpy.QtWidgets import QSpinBox, QWidget
+
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.ui.session import LOADING, Session
+from napari_mrhcp.ui.tools.canvas import ClickTool
+from napari_mrhcp.ui.tools.forms import Dropdown, caption, form
+from napari_mrhcp.ui.widgets import Button, column, row, text
+from napari_mrhcp.workflow import proposing
+from napari_mrhcp.workflow.proposing import Diameters, Method
+
+_METHODS = {"Quick: for objects that lie apart": "quick", "SAM: for crowded objects": "sam"}
+_SIZES = {"Work it out": "guess", "Like the selected object": "example", "A range": "range"}
+
+
+def find_objects(
+    session: Session,
+    method: Method = "quick",
+    example: int | None = None,
+    diameter: Diameters | None = None,
+) -> None:
+    """Propose outlines in the plane on screen, and show them as they come."""
+    project = session.project
+    assert project
+
+    def show_some() -> None:
+        if not session.jobs.running(LOADING):
+            session.update(keep_rules=True)
+
+    def work(image: Image, progress: Progress) -> str:
+        found = proposing.find_objects(
+            project, image, example=example, diameter=diameter, method=method,
+            on_found=lambda ids: session.jobs.post(show_some), progress=progress,
+        )  # fmt: skip
+        advice = "Under Tools you can undo this, and try another size or method."
+        return f"Found {len(found):,} new objects. {advice}"
+
+    session.run_on_image("Finding objects", work)
+
+
+class Finding(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session, self._clicks = session, count()
+        self.method = Dropdown(_METHODS)
+        self.sizing = Dropdown(_SIZES, self._refresh)
+        self.smallest, self.largest = (
+            QSpinBox(minimum=2, maximum=4096, value=value, suffix=" px") for value in (10, 60)
+        )
+        self._range = QWidget()
+        self._range.setLayout(row(self.smallest, caption("to"), self.largest, caption("across")))
+        self._find = Button("Find objects", self._start, "Outline the objects that are missing.")
+        self._marks = Button(
+            "Outline points and boxes",
+            self._outline_marks,
+            "In every image, turn imported points and boxes into outlines. They keep their labels.",
+        )
+        self.setLayout(
+            column(
+                text("Find objects without training", "title"),
+                form(("Method", self.method), ("Size", column(self.sizing, self._range))),
+                row(
+                    self._find,
+                    ClickTool(session, "Click to add", "Click an object to outline it.", self._add),
+                ),
+                self._marks,
+            )
+        )
+        for signal in (session.sheet_changed, session.selection_changed, session.jobs.changed):
+            signal.connect(self._refresh)
+        if find_spec("transformers") is None:
+            self.method.setToolTip('SAM needs an extra: pip install ".[sam]"')
+        self._refresh()
+
+    @property
+    def _diameter(self) -> Diameters | None:
+        low, high = sorted([self.smallest.value(), self.largest.value()])
+        return (low, high) if self.sizing.value == "range" else None
+
+    def _refresh(self) -> None:
+        session = self._session
+        lacks_example = self.sizing.value == "example" and not session.selection
+        self._range.setVisible(self.sizing.value == "range")
+        self._marks.block(session.busy if session.project else "Open a project first.")
+        self._find.block(
+            session.busy
+            or ("" if session.project and session.slice else "Open an image first.")
+            or ("Click a typical object first, or draw one." if lacks_example else "")
+        )
+
+    def _start(self) -> None:
+        example = self._session.selection[-1] if self.sizing.value == "example" else None
+        find_objects(self._session, self.method.value, example, self._diameter)
+
+    def _add(self, position: Any) -> None:
+        session, options = self._session, {"method": self.method.value, "diameter": self._diameter}
+        project, image, pixel = session.project, session.image, session.to_pixel(position)
+        assert project and image
+
+        def work(progress: Progress) -> Change:
+            return proposing.outline_at(project, image, *pixel, progress=progress, **options)
+
+        # A key of its own, so that a quick second click does not cancel the first.
+        session.jobs.start(f"click {next(self._clicks)}", work, session.apply, title="Outlining")
+
+    def _outline_marks(self) -> None:
+        project, options = self._session.project, {"method": self.method.value}
+        diameter = self._diameter
+        assert project
+
+        def work(progress: Progress) -> str:
+            done, left = proposing.outline_marks(
+                project, diameter=diameter, progress=progress, **options
+            )
+            return f"Outlined {done:,} points and boxes. {left:,} stay as they were."
+
+        self._session.run("Outlining points and boxes", work)

@@ -1,0 +1,101 @@
+"""Pieces that the tools' windows share."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import QComboBox, QFormLayout, QLayout, QWidget
+
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import column, text
+
+
+class Window(QWidget):
+    """It repeats the session's messages, since it may hide the dock."""
+
+    def __init__(self, session: Session, title: str, width: int, height: int) -> None:
+        super().__init__()
+        assert session.project
+        self.session, self.project = session, session.project
+        self.message = text()
+        self.setWindowTitle(title)
+        self.resize(width, height)
+        session.said.connect(self.say)
+
+    def fill(self, *parts: QWidget | QLayout | None) -> None:
+        layout = column(*parts)
+        layout.setContentsMargins(10, 10, 10, 10)
+        layout.setSpacing(6)
+        self.setLayout(layout)
+
+    def say(self, message: str, failed: bool = False) -> None:
+        if self.isVisible():
+            self.message.setText(f"⚠ {message}" if failed else message)
+
+
+class Dropdown(QComboBox):
+    """Words on screen for values in code. `changed` is called when a person chooses."""
+
+    def __init__(
+        self, options: Mapping[str, Any], changed: Callable[[], object] | None = None
+    ) -> None:
+        super().__init__()
+        self._values: list[Any] = []
+        self.setSizeAdjustPolicy(self.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(10)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.offer(options.items())
+        if changed:
+            self.activated.connect(lambda: changed())
+
+    @property
+    def value(self) -> Any:
+        return self._values[self.currentIndex()] if self._values else None
+
+    def choose(self, value: Any) -> None:
+        self.setCurrentIndex(self._values.index(value) if value in self._values else 0)
+
+    def offer(self, options: Iterable[tuple[str, Any]]) -> None:
+        """Replace the options, keeping the choice if it is among them."""
+        chosen, self._values = self.value, []
+        self.clear()
+        for words, value in options:
+            self._values.append(value)
+            self.addItem(words)
+        self.choose(chosen)
+
+    def wheelEvent(self, event: Any) -> None:
+        event.ignore()  # scrolling past a choice must not change it
+
+
+def main_window(session: Session) -> QWidget:
+    """napari's window, also while the dock floats."""
+    widget = session.parent()
+    while widget.parentWidget():
+        widget = widget.parentWidget()
+    return widget
+
+
+def form(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
+    layout = QFormLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setVerticalSpacing(4)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+    for name, field in rows:
+        layout.addRow(name, field)
+    return layout
+
+
+def caption(words: str) -> QWidget:
+    label = text(words)
+    label.setWordWrap(False)
+    return label
+
+
+def swatch(color: str) -> QIcon:
+    square = QPixmap(12, 12)
+    square.fill(QColor(color))
+    icon = QIcon(square)
+    icon.addPixmap(square, QIcon.Mode.Selected)  # or Qt tints it
+    return icon

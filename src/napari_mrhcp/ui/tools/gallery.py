@@ -1,0 +1,303 @@
+"""Crops from every image, to be labelled many at a time."""
+
+from functools import partial
+
+import numpy as np
+from qtpy.QtCore import QRect, Qt
+from qtpy.QtGui import QColor, QKeyEvent, QPainter
+from qtpy.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QSlider, QWidget
+
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT
+from napari_mrhcp.ui.choices import Choice
+from napari_mrhcp.ui.keys import key_name, label_keys
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.browser import Browser
+from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption, main_window, swatch
+from napari_mrhcp.ui.tools.grid import Grid
+from napari_mrhcp.ui.tools.pictures import Pictures
+from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
+from napari_mrhcp.workflow.browsing import Catalogue, Grouping, Order, Rows, View
+
+# Title, how it is first arranged, and what it means to be empty.
+_VIEWS: dict[View, tuple[str, Grouping, Order, str]] = {
+    "open": ("Needs review", "class", "similarity", "Nothing here needs review."),
+    "auto": ("Auto-accepted", "class", "similarity", "Nothing is auto-accepted yet."),
+    "decided": ("Decided", "class", "similarity", "Nobody has labelled anything yet."),
+    "mistakes": ("Likely mistakes", "disagreement", "doubt", "No model disputes any label."),
+    "all": ("Everything", "class", "similarity", "Find, detect or import some objects first."),
+}
+_GROUPINGS = {
+    "Class": "class",
+    "Label set": "set",
+    "Label and suggestion": "disagreement",
+    "Image": "image",
+    "Nothing": "none",
+}
+_ORDERS = {"Similarity": "similarity", "Least sure first": "doubt", "Largest first": "size"}
+_CAPTION = 16
+_SMALLEST_WITH_CAPTION = 64
+
+
+class Gallery(Window):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Gallery", 1180, 660)
+        self.browser = browser = Browser.of(session, self)
+        self.grid = grid = Grid(self._draw_tile)
+        self._pictures = Pictures(browser, self._pixels, self)
+        self._found: tuple[str, np.ndarray, bool] | None = None
+        """A view of its own: its title, its instances, and whether their order counts."""
+        self._selected = np.empty(0, np.int64)
+        self._names: dict[int, str] = {}
+        self._keys: dict[int, str] = {}
+        """The labels on offer, each with its key if it has one."""
+
+        self._views, self._index, self._classes = _list(), _list(), scrolling(None)
+        self._grouping = Dropdown(_GROUPINGS, self._rearrange)
+        self._order = Dropdown(_ORDERS, self._rearrange)
+        self._only_this = QCheckBox("Only the image on screen", clicked=self._rearrange)
+        self._outlined = QCheckBox("Outlines", checked=True, clicked=self._restyle)
+        self._size = QSlider(Qt.Orientation.Horizontal, minimum=48, maximum=192, value=grid.tile)
+        self._size.setFixedWidth(80)
+        self._size.setToolTip("The size of the tiles")
+        self._size.valueChanged.connect(self._restyle)
+        self._count = text(role="title")
+        self._accept = Button(
+            "Accept suggestions (Enter)", self._agree, "Give each the label suggested for it."
+        )
+        self._alike = Button("More like this (Ctrl+F)", self._find_alike, "Search every image.")
+        self._update = Button("Show the latest (F5)", browser.reload, "The project has changed.")
+        self._audits = text(role="hint")
+        self._lay_out()
+
+        self._views.currentRowChanged.connect(self._open_view)
+        self._index.clicked.connect(lambda index: grid.scroll_to(index.row()))
+        self._pictures.arrived.connect(grid.viewport().update)
+        grid.scrolled.connect(self._fetch)
+        grid.selection_changed.connect(self._take_selection)
+        grid.activated.connect(self._go_to)
+        browser.loaded.connect(self._take_catalogue)
+        browser.changed.connect(self._arrange)
+        browser.state_changed.connect(self._show_state)
+        browser.chosen.connect(self._follow_plot)
+        session.sheet_changed.connect(self._follow_image)
+        self._take_catalogue()
+        self._show_state()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        actions = {key: partial(self._label, label) for label, key in self._keys.items()} | {
+            "Enter": self._agree,
+            "Ctrl+F": self._find_alike,
+            "F5": self.browser.reload,
+            **dict.fromkeys(["Z", "Ctrl+Z"], self.browser.undo),
+            **dict.fromkeys(["Ctrl+Y", "Ctrl+Shift+Z"], self.browser.redo),
+        }
+        if (action := actions.get(key_name(event))) and not event.isAutoRepeat():
+            action()
+
+    def _lay_out(self) -> None:
+        steps = row(Button("Undo", self.browser.undo), Button("Redo", self.browser.redo))
+        left, right = QWidget(), QWidget()
+        left.setLayout(column(self._views, text("Jump to", "hint"), self._index, self._audits))
+        right.setLayout(column(self._count, self._accept, self._classes, self._alike, steps))
+        left.setFixedWidth(190)
+        right.setFixedWidth(220)
+        self._views.setFixedHeight((len(_VIEWS) + 1) * (self.fontMetrics().height() + 9) + 6)
+        bar = row(
+            *(caption("Group by"), self._grouping, caption("Sort by"), self._order),
+            *(self._only_this, None, self._outlined, self._size),
+        )
+        for control in (self._grouping, self._order, self._only_this, self._outlined, self._size):
+            control.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        middle = column(bar, self.grid)
+        self.fill(row(left, middle, right), row(self.message, self._update))
+        self.layout().setStretch(0, 1)
+        self._update.setFixedWidth(220)
+        self.grid.setFocus()
+
+    @property
+    def _catalogue(self) -> Catalogue:
+        assert self.browser.catalogue is not None
+        return self.browser.catalogue
+
+    @property
+    def _pixels(self) -> int:
+        return round(self.grid.tile * self.devicePixelRatioF())
+
+    def _take_catalogue(self) -> None:
+        if self.browser.catalogue is None:
+            self._take_selection()
+            return
+        catalogue, self.grid.colors = self._catalogue, self.browser.colors
+        self._names = {label: catalogue.taxonomy.name(label) for label in self.browser.colors}
+        self._offer_classes()
+        if self._views.count():
+            self._arrange()
+            return
+        self._views.addItems([""] * (len(_VIEWS) + 1))
+        filled = (place for place, name in enumerate(_VIEWS) if len(catalogue.view(name)))
+        self._views.setCurrentRow(next(filled, len(_VIEWS) - 1))
+
+    def _offer_classes(self) -> None:
+        taxonomy = self._catalogue.taxonomy
+        keys = label_keys(taxonomy)
+        self._keys = {n: keys.get(n, "") for n in (*taxonomy.class_ids, NOT_OBJECT, CANNOT_TELL)}
+        buttons, holder = [Choice(self._label) for _ in self._keys], QWidget()
+        for button, (label, key) in zip(buttons, self._keys.items(), strict=True):
+            button.offer(label, self._names[label], key, self.browser.colors[label])
+        holder.setLayout(column(*buttons, None))
+        holder.layout().setSpacing(2)
+        self._classes.setWidget(holder)
+
+    def _open_view(self, place: int) -> None:
+        _, grouping, order, _ = [*_VIEWS.values()][min(place, len(_VIEWS) - 1)]
+        ranked = place == len(_VIEWS) and self._found and self._found[2]
+        self._grouping.choose("none" if ranked else grouping)
+        self._order.offer([*([("Most alike first", "given")] if ranked else []), *_ORDERS.items()])
+        self._order.choose("given" if ranked else order)
+        self._selected = self._selected[:0]
+        self._rearrange()
+
+    def _rearrange(self) -> None:
+        self.grid.verticalScrollBar().setValue(0)
+        self.grid.setFocus()
+        self._arrange()
+
+    def _follow_image(self) -> None:
+        if self._only_this.isChecked() and self.isVisible():
+            self._arrange()
+
+    def _arrange(self) -> None:
+        if self.browser.catalogue is None:
+            return
+        catalogue, image = self._catalogue, self.session.image
+        views = [(title, catalogue.view(name), why) for name, (title, *_, why) in _VIEWS.items()]
+        title, ids, _ = self._found or ("", [], False)
+        views.append((title, catalogue.rows(ids), "Nothing was found."))
+        if self._only_this.isChecked():
+            here = catalogue.roster["image"] == (image.id if image else 0)
+            views = [(title, rows[here[rows]], why) for title, rows, why in views]
+        for place, (title, rows, _) in enumerate(views):
+            self._views.item(place).setText(f"{title} ({len(rows):,})")
+            self._views.item(place).setHidden(not title)
+        _, rows, self.grid.message = views[self._views.currentRow()]
+        sections = catalogue.sections(rows, self._grouping.value, self._order.value)
+        selected = catalogue.rows(self._selected)
+        self.grid.set_sections(sections, selected)
+
+        self._index.clear()
+        for section in sections:
+            item = QListWidgetItem(f"{section.title} ({len(section.rows):,})", self._index)
+            item.setToolTip(tip(item.text()))
+            if len(section.labels) == 1:
+                item.setIcon(swatch(self.browser.colors[section.labels[0]]))
+        blind = int(catalogue.blind.sum())
+        self._audits.setText(f"Not shown: {blind:,} audits. Answer those one by one, in review.")
+        self._audits.setVisible(bool(blind))
+
+    def _show_state(self) -> None:
+        self._update.setVisible(self.browser.stale)
+        if self.browser.catalogue is None:
+            self.grid.message = self.browser.notice
+            self.grid.viewport().update()
+        self.message.setText(
+            self.browser.notice
+            or "Click, Shift-click or drag to select, then press a class's key. "
+            "Double-click to see an object in its image."
+        )
+
+    def _take_selection(self) -> None:
+        rows = self.grid.selection
+        self._count.setText(f"{len(rows):,} selected" if len(rows) else "Nothing selected")
+        nothing = "" if len(rows) else "Select some objects first."
+        guessed = len(rows) and self._catalogue.guess[rows].any()
+        self._accept.block(nothing or ("" if guessed else "No model suggests anything yet."))
+        self._alike.block(nothing)
+        if self.browser.catalogue is not None:
+            self._selected = self._catalogue.ids[rows]
+            self.browser.chosen.emit(rows, self)
+
+    def _follow_plot(self, rows: Rows, source: QWidget) -> None:
+        if source is self:
+            return
+        if len(rows) > 1 or not np.isin(rows, self.grid.rows).all():
+            self._show_found("From the plot", rows, ranked=False)
+        self.grid.select(rows, reveal=True)
+
+    def _show_found(self, title: str, rows: Rows, *, ranked: bool) -> None:
+        self._found = title, self._catalogue.ids[rows], ranked
+        if self._views.currentRow() == len(_VIEWS):
+            self._open_view(len(_VIEWS))
+        self._views.setCurrentRow(len(_VIEWS))
+
+    def _find_alike(self) -> None:
+        if len(rows := self.grid.selection):
+            self._show_found("More like this", self._catalogue.nearest(rows), ranked=True)
+
+    def _label(self, label: int) -> None:
+        self._give(self.grid.selection, label)
+
+    def _agree(self) -> None:
+        if self._accept.isEnabled():
+            rows = self.grid.selection
+            # Elsewhere a person's label is the one on show, and Enter must not overrule it.
+            disputed = self._grouping.value == "disagreement"
+            labels = (self._catalogue.guess if disputed else self._catalogue.likeliest)[rows]
+            self._give(rows, labels)
+
+    def _give(self, rows: Rows, labels: int | np.ndarray) -> None:
+        if len(rows):
+            self.browser.label(rows, labels)
+            self.grid.select(rows[:0])
+        else:
+            self.say("Select some objects first.", True)
+
+    def _go_to(self, row: int) -> None:
+        self.session.go_to(int(self._catalogue.ids[row]))
+        main = main_window(self.session)
+        if self.frameGeometry().contains(main.geometry().center()):
+            self.hide()  # it would stay above the main window
+            self.session.say("Open the gallery again to go on where you were.")
+        main.activateWindow()
+
+    def _restyle(self) -> None:
+        self._pictures.restyle(
+            round(self._size.value() * self.devicePixelRatioF()), self._outlined.isChecked()
+        )
+        self.grid.set_tile(self._size.value())
+
+    def _fetch(self) -> None:
+        spans = self.grid.in_view(), self.grid.in_view(1, 2)
+        self._pictures.want(*(self.grid.rows[span.start : span.stop] for span in spans))
+
+    def _draw_tile(self, painter: QPainter, rect: QRect, row: int) -> None:
+        catalogue, picture = self._catalogue, self._pictures.get(row)
+        if picture is None or picture.isNull():
+            painter.fillRect(rect, QColor(128, 128, 128, 60))
+        else:
+            painter.drawImage(rect, picture)
+        label, mark = int(catalogue.label[row]), ""
+        if catalogue.settled[row]:
+            mark = "✓ "
+        elif catalogue.status[row] == Status.AUTO:
+            mark = "auto "
+        elif catalogue.guess[row] != NO_LABEL:
+            label, mark = int(catalogue.guess[row]), f"{catalogue.belief[row]:.0%} "
+        if label == NO_LABEL:
+            return
+        strip = QRect(rect.left(), rect.bottom() - _CAPTION + 1, rect.width(), _CAPTION)
+        painter.fillRect(strip, QColor(0, 0, 0, 150))
+        painter.fillRect(strip.left(), strip.top(), 5, _CAPTION, QColor(self.browser.colors[label]))
+        words = mark + self._names[label] * (rect.width() >= _SMALLEST_WITH_CAPTION)
+        strip.setLeft(strip.left() + 8)
+        painter.setPen(Qt.GlobalColor.white)
+        words = painter.fontMetrics().elidedText(words, Qt.TextElideMode.ElideRight, strip.width())
+        painter.drawText(strip, Qt.AlignmentFlag.AlignVCenter, words)
+
+
+def _list() -> QListWidget:
+    listing = QListWidget()
+    listing.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    listing.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    listing.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    return listing

@@ -1,0 +1,277 @@
+"""Importing, with a look at what would happen first."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from napari.layers import Layer
+from qtpy.QtCore import QEvent, Signal
+from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QHeaderView,
+    QLineEdit,
+    QPlainTextEdit,
+    QTableWidget,
+    QTableWidgetItem,
+    QWidget,
+)
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NOT_OBJECT
+from napari_mrhcp.formats.sources import FORMATS
+from napari_mrhcp.ui.layers import inputs
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
+from napari_mrhcp.ui.tools.layer_sources import ANNOTATION_LAYERS, layer_source
+from napari_mrhcp.ui.widgets import Button, column, row
+from napari_mrhcp.workflow import importing
+from napari_mrhcp.workflow.importing import Imported, Source
+
+_PREVIEW = "import preview"
+_LABELS = {"Keep them": "all", "Keep only their groups": "groups", "Outlines only": "none"}
+_AS_WRITTEN = 0
+_MOST_NAMES = 300
+_FIELDS = {
+    "--images": "“Images are in”",
+    "--format": "“Format”",
+    "--class-names": "“Class names”",
+    "--classes": "“Classes by object”",
+    "--map": "the table",
+}
+"""What the command line's options, which messages name, are called here."""
+
+
+class Importer(Window):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Import", 780, 540)
+        self._paths: list[Path] = []
+        self._mapping: dict[str, str | None] = {}
+        self._objection = "Choose something to import."
+        self.source = QLineEdit(readOnly=True, placeholderText="Drop files or folders here")
+        self.layer = Dropdown({}, self._take_layer)
+        self.images = PathField("found by themselves", folder=True)
+        self.classes = PathField("for label images: tables or class images", folder=True)
+        self.class_names = PathField("if classes are numbers: a list of names", folder=False)
+        self.labels = Dropdown(_LABELS, self._preview)
+        self.format = Dropdown(
+            {"Work it out": None} | {name: name for name in FORMATS}, self._preview
+        )
+        self.complete = QCheckBox("Every object is outlined")
+        self.picked = QCheckBox("The labelled objects were picked, and are no fair sample")
+        self.add_classes = QCheckBox("Add unknown names as new classes")
+        self.report = QPlainTextEdit(readOnly=True)
+        self.report.setPlaceholderText(
+            "What an import would add shows here, before anything changes.\n\n"
+            "Images, CVAT, COCO, YOLO, QuPath, ImageJ, LabelMe, label images, tables of points, "
+            "folders of crops and sample sheets are known by their content."
+        )
+        self.names = QTableWidget(0, 3)
+        self.names.setHorizontalHeaderLabels(["In the source", "Objects", "Becomes"])
+        self.names.verticalHeader().hide()
+        self.names.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.names.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
+        self.names.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.names.horizontalHeader().setSectionResizeMode(
+            1, QHeaderView.ResizeMode.ResizeToContents
+        )
+        self.go = Button("Import", self._import)
+        self._lay_out()
+
+        for field in (self.images, self.classes, self.class_names):
+            field.changed.connect(self._preview)
+        for box in (self.complete, self.picked, self.add_classes):
+            box.clicked.connect(self._preview)
+        session.jobs.changed.connect(self._refresh)
+        self.setAcceptDrops(True)
+        self._refresh()
+
+    def offer(self, paths: Sequence[str | Path]) -> None:
+        """Preview these files and folders."""
+        if paths:
+            self._paths, self._mapping = [*map(Path, paths)], {}
+            self.source.setText(", ".join(path.name for path in self._paths))
+            self.layer.choose(None)
+            self._preview()
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.Show, QEvent.Type.WindowActivate):
+            layers = inputs(self.session.viewer.layers, ANNOTATION_LAYERS)
+            self.layer.offer([("or a layer", None), *((each.name, each) for each in layers)])
+        return super().event(event)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(event.mimeData().hasUrls())
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.offer([url.toLocalFile() for url in event.mimeData().urls() if url.isLocalFile()])
+
+    def _lay_out(self) -> None:
+        files = Button("Files…", lambda: self.offer(QFileDialog.getOpenFileNames(self)[0]))
+        folder = Button(
+            "Folder…", lambda: self.offer([*filter(None, [QFileDialog.getExistingDirectory(self)])])
+        )
+        options = form(
+            ("From", row(self.source, files, folder, self.layer)),
+            ("Images are in", self.images),
+            ("Classes by object", self.classes),
+            ("Class names", self.class_names),
+            ("Format", self.format),
+            ("Labels", self.labels),
+            ("", row(self.complete, self.picked, None)),
+        )
+        outcome = row(self.report, column(self.names, self.add_classes))
+        outcome.setStretch(0, 2)
+        outcome.setStretch(1, 3)
+        last = row(self.message, Button("Close", self.close), self.go)
+        last.setStretch(0, 1)
+        self.fill(options, outcome, last)
+        self.layout().setStretch(1, 1)
+
+    def _take_layer(self) -> None:
+        if self.layer.value is not None:
+            self._paths, self._mapping = [], {}
+            self.source.clear()
+            self._preview()
+
+    def _work(self, verb: Callable[..., Imported]) -> Callable[[Progress], Imported]:
+        """A preview or an import of what is filled in now."""
+        layer: Layer | None = self.layer.value
+        paths, shown = self._paths, self.session.slice
+        if layer is not None and shown is None:
+            raise MrhcpError("Open the image that this layer belongs to.")
+        source = None if layer is None else layer_source(self.session, layer)
+        image = self.session.image
+        options: dict[str, Any] = {
+            "images": self.images.path,
+            "classes": self.classes.path,
+            "class_names": self.class_names.path,
+            "labels": self.labels.value,
+            "format": self.format.value,
+            "complete": self.complete.isChecked(),
+            "picked": self.picked.isChecked(),
+            "add_classes": self.add_classes.isChecked(),
+            "mapping": dict(self._mapping),
+        }
+
+        def work(progress: Progress) -> Imported:
+            sources: Sequence[Source] = paths
+            if source and shown:
+                sources = [source(image or shown.store(self.project))]
+            return verb(self.project, *sources, progress=progress, **options)
+
+        return work
+
+    def _preview(self) -> None:
+        if not self._paths and self.layer.value is None:
+            return
+        self._objection = "Reading…"
+        self.report.setPlainText(self._objection)
+        self.message.clear()
+        try:
+            work = self._work(importing.preview_import)
+        except MrhcpError as error:
+            self._refuse(error)
+            return
+        self.session.jobs.start(_PREVIEW, work, self._show, title="Reading", failed=self._refuse)
+
+    def _refuse(self, error: MrhcpError) -> None:
+        self._objection = _in_our_words(str(error))
+        self.report.setPlainText(f"⚠ {self._objection}")
+        self.names.setRowCount(0)
+        self._refresh()
+
+    def _show(self, found: Imported) -> None:
+        self.report.setPlainText(_in_our_words("\n\n".join(found.lines())))
+        self._objection = "Say what each unknown name becomes." if found.unknown else ""
+        self.message.setText(self._objection)
+        taxonomy = self.project.taxonomy
+        targets = {entry.name: entry.name for entry in taxonomy.classes}
+        targets |= {
+            f"{group.name} (group only)": GROUP_PREFIX + group.name
+            for group in taxonomy.groups
+            if len(taxonomy.allowed(group.id)) > 1
+        }
+        others = [*targets.items(), (taxonomy.name(NOT_OBJECT),) * 2, ("no label", None)]
+        # Those that wait for an answer are never among the names left off.
+        shown = {*[*found.unknown, *found.names][:_MOST_NAMES]}
+        names = [name for name in found.names if name in shown]
+        self.names.setRowCount(len(names))
+        for line, name in enumerate(names):
+            label = (
+                "" if name in self._mapping else found.labels.get(name, "⚠ choose…") or "no label"
+            )
+            label = f"{label} (new)" if label in found.new_classes else label or "as written"
+            choice = Dropdown({}, lambda line=line: self._map(line))
+            choice.offer([(label, _AS_WRITTEN), *others])
+            choice.choose(self._mapping.get(name, _AS_WRITTEN))
+            self.names.setItem(line, 0, QTableWidgetItem(name))
+            self.names.setItem(line, 1, QTableWidgetItem(f"{found.names[name]:,}"))
+            self.names.setCellWidget(line, 2, choice)
+
+    def _map(self, line: int) -> None:
+        name, target = self.names.item(line, 0).text(), self.names.cellWidget(line, 2).value
+        self._mapping[name] = target
+        if target == _AS_WRITTEN:
+            del self._mapping[name]
+        self._preview()
+
+    def _refresh(self) -> None:
+        self.go.block(self._objection or self.session.busy)
+
+    def _import(self) -> None:
+        session = self.session
+
+        def done(imported: Imported) -> None:
+            self._paths, self._objection = [], "Choose something to import."
+            for part in (self.source, self.report):
+                part.clear()
+            self.names.setRowCount(0)
+            self.layer.choose(None)
+            self.close()
+            session.say(imported.lines()[0])
+            if imported.images and (session.image and session.image.id) not in (
+                image.id for image in imported.images
+            ):
+                session.show(imported.images[0])
+
+        with session.reporting():
+            session.run("Importing", self._work(importing.import_), done)
+
+
+class PathField(QWidget):
+    changed = Signal()
+
+    def __init__(self, placeholder: str, *, folder: bool) -> None:
+        super().__init__()
+        self._folder = folder
+        self.typed = QLineEdit(placeholderText=placeholder)
+        self.typed.editingFinished.connect(self._finish)
+        self.setLayout(row(self.typed, Button("Choose…", self._choose)))
+
+    @property
+    def path(self) -> str | None:
+        return self.typed.text().strip() or None
+
+    def _finish(self) -> None:
+        if self.typed.isModified():
+            self.typed.setModified(False)
+            self.changed.emit()
+
+    def _choose(self) -> None:
+        folder = self._folder
+        chosen = (
+            QFileDialog.getExistingDirectory(self)
+            if folder
+            else QFileDialog.getOpenFileName(self)[0]
+        )
+        if chosen:
+            self.typed.setText(chosen)
+            self.changed.emit()
+
+
+def _in_our_words(message: str) -> str:
+    return re.sub(r"(?<![\w-])--[a-z-]+", lambda found: _FIELDS.get(found[0], found[0]), message)

@@ -1,0 +1,113 @@
+"""Mending outlines, and saying which part of an image is finished."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+from qtpy.QtWidgets import QCheckBox, QWidget
+
+from napari_mrhcp.store.history import Change
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.brush import Brush
+from napari_mrhcp.ui.tools.canvas import ClickTool, ShapeTool
+from napari_mrhcp.ui.widgets import Button, column, row, text, tip
+
+_GROWS = "from inside an object to enlarge it, or from the background to make a new one."
+_BRUSHES = (
+    ("Brush", f"Paint {_GROWS} A loop is filled.", "paint"),
+    ("Eraser", "Rub out parts of objects.", "erase"),
+    ("Polygon", f"Click corners {_GROWS} Double-click the last.", "polygon"),
+)
+
+
+class Mending(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._first: tuple[int, tuple[float, float]] | None = None
+        """The instance and the pixel of the first of two clicks."""
+        clicks = (
+            ("Delete", "Click objects to delete them.", self._delete),
+            ("Merge", "Click one object, then another to join to it.", self._merge),
+            ("Split", "Click the middle of each of the two parts of an object.", self._split),
+        )
+        self.setLayout(
+            column(
+                text("Mend outlines", "title"),
+                row(*(Brush(session, *brush) for brush in _BRUSHES)),
+                row(*(ClickTool(session, *click) for click in clicks)),
+            )
+        )
+        session.tool_changed.connect(self._start_over)
+
+    def _start_over(self) -> None:
+        self._first = None
+
+    def _delete(self, position: Any) -> None:
+        project, instance = self._session.project, self._session.instance_at(position)
+        if project and instance:
+            self._show(project.delete([instance]))
+
+    def _merge(self, position: Any) -> None:
+        project, instance = self._session.project, self._session.instance_at(position)
+        first, self._first = self._first, None
+        if project and first and instance and instance != first[0]:
+            self._show(project.merge([first[0], instance]))
+        else:
+            self._begin(position, "Now click the object to join to it.")
+
+    def _split(self, position: Any) -> None:
+        session = self._session
+        first, self._first = self._first, None
+        if session.project and first and session.instance_at(position) == first[0]:
+            self._show(session.project.split(first[0], [first[1], session.to_pixel(position)]))
+        else:
+            self._begin(position, "Now click the middle of its other part.")
+
+    def _begin(self, position: Any, advice: str) -> None:
+        instance = self._session.instance_at(position)
+        self._session.select([instance] if instance else [])
+        self._session.say(advice if instance else "There is no object there.")
+        if instance:
+            self._first = instance, self._session.to_pixel(position)
+
+    def _show(self, change: Change) -> None:
+        self._session.select([])
+        self._session.apply(change)
+        self._session.say(f"{change.summary}. Ctrl+Z takes it back.")
+
+
+class Region(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        hint = "Click corners around the part to work on, such as one cell. Double-click the last."
+        draw = ShapeTool(session, "Draw a region", hint, "add_polygon", self._limit)
+        self._lift = Button(
+            "Whole image", lambda: self._set(region=None), "Work on the whole image again."
+        )
+        self._complete = QCheckBox()
+        self._complete.setToolTip(tip("A detector learns only from where no object is missed."))
+        self._complete.clicked.connect(lambda ticked: self._set(complete=ticked))
+        self.setLayout(column(text("Region", "title"), row(draw, self._lift), self._complete))
+        session.sheet_changed.connect(self._refresh)
+        self._refresh()
+
+    def _limit(self, corners: NDArray) -> None:
+        self._set(region=corners)
+        self._session.say("Finding, detecting and reviewing now keep to this region.")
+
+    def _set(self, **values: Any) -> None:
+        session = self._session
+        if session.project and session.image:
+            with session.reporting():
+                session.apply(session.project.update_images([session.image], **values))
+
+    def _refresh(self) -> None:
+        image = self._session.image
+        limited = bool(image and image.region)
+        self._lift.block("" if limited else "No region limits the work on this image.")
+        self._complete.setText(
+            f"Every object in this {'region' if limited else 'image'} is outlined"
+        )
+        self._complete.setEnabled(image is not None)
+        self._complete.setChecked(bool(image and image.complete))

@@ -1,0 +1,81 @@
+"""Thumbnails of the catalogue's rows, fetched in the background, the most urgent first."""
+
+from collections import OrderedDict
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtGui import QImage
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.tools.browser import Browser
+from napari_mrhcp.workflow.browsing import Rows
+from napari_mrhcp.workflow.thumbnails import thumbnails
+
+_KEPT_PIXELS = 30_000_000
+
+
+class Pictures(QObject):
+    arrived = Signal()
+
+    def __init__(self, browser: Browser, size: int, parent: QObject) -> None:
+        super().__init__(parent)
+        self._browser, self._jobs, self._key = browser, browser.session.jobs, f"pictures {id(self)}"
+        self._size, self._outlined = size, True
+        self._kept: OrderedDict[int, QImage] = OrderedDict()
+        self._wanted: list[list[int]] = []
+        self._near: set[int] = set()
+        browser.loaded.connect(self._forget)
+
+    def get(self, row: int) -> QImage | None:
+        """None until it has arrived. That of an image which cannot be read is a null picture."""
+        return self._kept.get(row)
+
+    def restyle(self, size: int, outlined: bool) -> None:
+        self._size, self._outlined = size, outlined
+        self._forget()
+
+    def want(self, *parts: Rows) -> None:
+        """Fetch these rows, part by part, in place of whatever was wanted before."""
+        self._wanted = [part.tolist() for part in parts]
+        self._near = set().union(*self._wanted)
+        for row in self._near & self._kept.keys():
+            self._kept.move_to_end(row)
+        self._fetch()
+
+    def _forget(self) -> None:
+        self._jobs.drop(self._key)
+        self._kept.clear()
+        self._wanted = []
+
+    def _fetch(self) -> None:
+        lacking = ([row for row in part if row not in self._kept] for part in self._wanted)
+        rows = next(filter(None, lacking), [])
+        project, catalogue = self._browser.project, self._browser.catalogue
+        if not rows or catalogue is None or self._jobs.running(self._key):
+            return
+        size = self._size
+        found = thumbnails(project, catalogue, np.array(rows), size, outlined=self._outlined)
+
+        def work(progress: Progress) -> None:
+            for row, pixels in found:
+                progress("", None)
+                picture = QImage(pixels.data, size, size, 3 * size, QImage.Format.Format_RGB888)
+                self._jobs.post(
+                    self._keep, row, picture.convertToFormat(QImage.Format.Format_RGB32)
+                )
+                if self._near.isdisjoint(rows):
+                    return
+
+        def failed(error: MrhcpError) -> None:
+            self._kept.update({row: QImage() for row in rows if row not in self._kept})
+            self._browser.session.fail(str(error))
+            self._fetch()
+
+        self._jobs.start(self._key, work, lambda _: self._fetch(), failed=failed)
+
+    def _keep(self, row: int, picture: QImage) -> None:
+        self._kept[row] = picture
+        if len(self._kept) > max(_KEPT_PIXELS // self._size**2, 2 * len(self._near)):
+            self._kept.popitem(last=False)
+        self.arrived.emit()

@@ -1,0 +1,130 @@
+"""Every object as a point, linked to the image and to the gallery."""
+
+import numpy as np
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
+
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.taxonomy import NO_LABEL
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.browser import Browser
+from napari_mrhcp.ui.tools.forms import Window, swatch
+from napari_mrhcp.ui.tools.gallery import Gallery
+from napari_mrhcp.ui.tools.pictures import Pictures
+from napari_mrhcp.ui.tools.scatter import Scatter
+from napari_mrhcp.ui.widgets import Button, column, row, show_window, text
+from napari_mrhcp.workflow.browsing import Rows
+
+_UNLABELLED = "#8a8f98"
+_ADVICE = "Objects that look alike lie close. Click one, circle many, or scroll to zoom."
+
+
+class Plot(Window):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Plot of the first two principal components", 680, 460)
+        self.browser = browser = Browser.of(session, self)
+        self.scatter = Scatter()
+        self._pictures = Pictures(browser, 128, self)
+        self._labels: list[int] = []
+        self._hidden: set[int] = set()
+        self._chosen: Rows = np.empty(0, np.intp)
+        self.legend = QListWidget(horizontalScrollBarPolicy=Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.legend.setSelectionMode(QListWidget.SelectionMode.NoSelection)
+        self._open = Button("Show in the gallery", self._open_gallery)
+        self._update = Button("Show the latest", browser.reload, "The project has changed.")
+        side, key = QWidget(), text("● decided or auto-accepted\n○ only suggested", "hint")
+        side.setLayout(column(self.legend, key, self._open, self._update))
+        side.setFixedWidth(200)
+        self.fill(row(self.scatter, side), self.message)
+        self.layout().setStretch(0, 1)
+
+        self.legend.itemChanged.connect(self._filter)
+        self.scatter.picked.connect(self._pick)
+        self.scatter.hovered.connect(self._peek)
+        self._pictures.arrived.connect(self._peek)
+        browser.loaded.connect(self._take_catalogue)
+        browser.changed.connect(self._list_classes)
+        browser.state_changed.connect(self._show_state)
+        browser.chosen.connect(self._mark)
+        session.selection_changed.connect(self._follow_image)
+        self._take_catalogue()
+        self._show_state()
+
+    def _take_catalogue(self) -> None:
+        self._list_classes()
+        self._mark(self._chosen[:0])
+        self._follow_image()
+
+    def _list_classes(self) -> None:
+        if (catalogue := self.browser.catalogue) is None:
+            return
+        sections = catalogue.sections(catalogue.view("all"), "class", "given")
+        self._labels = [section.labels[0] for section in sections]
+        self.legend.clear()
+        for section, label in zip(sections, self._labels, strict=True):
+            words = f"{section.title} ({len(section.rows):,})"
+            item = QListWidgetItem(swatch(self._color(label)), words)
+            shown = label not in self._hidden
+            item.setCheckState(Qt.CheckState.Checked if shown else Qt.CheckState.Unchecked)
+            self.legend.addItem(item)
+        self._draw()
+
+    def _filter(self, item: QListWidgetItem) -> None:
+        self._hidden ^= {self._labels[self.legend.row(item)]}
+        self._draw()
+
+    def _color(self, label: int) -> str:
+        return _UNLABELLED if label == NO_LABEL else self.browser.colors[label]
+
+    def _draw(self) -> None:
+        catalogue = self.browser.catalogue
+        assert catalogue is not None
+        rows = catalogue.view("all")
+        rows = rows[~np.isin(catalogue.likeliest[rows], list(self._hidden))]
+        labels, which, counts = np.unique(
+            catalogue.likeliest[rows], return_inverse=True, return_counts=True
+        )
+        rare_on_top = np.argsort(-counts[which], kind="stable")
+        rows, which = rows[rare_on_top], which[rare_on_top]
+        colors = np.array([QColor(self._color(label)).rgba() for label in labels], np.uint32)
+        points = catalogue.positions
+        if len(points):
+            points = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(1e-6)
+        filled = catalogue.settled[rows] | (catalogue.status[rows] == Status.AUTO)
+        self.scatter.set_points(rows, points[rows], colors[which], filled)
+
+    def _show_state(self) -> None:
+        self._update.setVisible(self.browser.stale)
+        self.scatter.message = self.browser.notice or "There are no objects to plot."
+        self.scatter.update()
+        self.message.setText(self.browser.notice or _ADVICE)
+
+    def _peek(self) -> None:
+        rows = self.scatter.under_mouse
+        self._pictures.want(rows)
+        self.scatter.peek = self._pictures.get(int(rows[0])) if len(rows) else None
+        self.scatter.update()
+
+    def _pick(self, rows: Rows) -> None:
+        if (catalogue := self.browser.catalogue) is None:
+            return
+        if len(rows) == 1:
+            self.session.go_to(int(catalogue.ids[rows[0]]))
+        else:
+            self.session.select(catalogue.ids[rows])
+        self.browser.chosen.emit(rows, self)
+
+    def _follow_image(self) -> None:
+        if self.browser.catalogue is not None and self.session.selection and self.isVisible():
+            self._mark(self.browser.catalogue.rows(self.session.selection))
+
+    def _mark(self, rows: Rows, source: QWidget | None = None) -> None:
+        self._chosen = rows
+        self.scatter.mark(rows)
+        self._open.block("" if len(rows) else "Circle some points first.")
+
+    def _open_gallery(self) -> None:
+        rows = self._chosen
+        show_window(self.session, Gallery)
+        self.browser.chosen.emit(rows, self)

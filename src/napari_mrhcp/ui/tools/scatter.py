@@ -1,0 +1,155 @@
+"""Points that can be clicked, circled and zoomed. They are stamped with numpy, to allow many."""
+
+import numpy as np
+from numpy.typing import NDArray
+from qtpy.QtCore import QEvent, QPoint, QPointF, QRect, Qt, Signal
+from qtpy.QtGui import (
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QResizeEvent,
+    QWheelEvent,
+)
+from qtpy.QtWidgets import QWidget
+
+from napari_mrhcp.ui.tools.grid import SELECTED
+from napari_mrhcp.workflow.browsing import Rows
+
+_FINE = 2
+"""Points are stamped this much larger and then shrunk, which smooths them."""
+_REACH = 8
+_MARGIN = 14
+_MOST_RINGS = 50
+_PEEK = 96
+
+
+class Scatter(QWidget):
+    picked = Signal(object)
+    """The rows that were clicked or circled."""
+    hovered = Signal()
+
+    def __init__(self) -> None:
+        super().__init__(mouseTracking=True)
+        self.message = ""
+        """Shown where there are no points."""
+        self.under_mouse: Rows = np.empty(0, np.intp)
+        self.peek: QImage | None = None
+        """A picture of the point under the mouse."""
+        self._rows = self._marked = self.under_mouse
+        self._points = np.empty((0, 2))
+        self._colors, self._filled = np.empty(0, np.uint32), np.empty(0, bool)
+        self._zoom, self._centre = 1.0, np.full(2, 0.5)
+        self._lasso: list[QPointF] = []
+        self._picture: QImage | None = None
+        self.setMinimumSize(240, 240)
+
+    def set_points(self, rows: Rows, points: NDArray, colors: NDArray, filled: NDArray) -> None:
+        """`points` are (x, y) between 0 and 1, and `colors` 0xAARRGGBB. The last lie on top."""
+        self._rows, self._points, self._colors, self._filled = rows, points, colors, filled
+        self.under_mouse = rows[:0]
+        self._redraw()
+
+    def mark(self, rows: Rows) -> None:
+        self._marked = rows
+        self._redraw()
+
+    def spots(self) -> NDArray:
+        """Each point's (x, y) in the widget."""
+        size = np.array([self.width(), self.height()])
+        return (self._points - self._centre) * self._zoom * (size - 2 * _MARGIN) + size / 2
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setRenderHints(
+                QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing
+            )
+            if not len(self._rows):
+                flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+                painter.drawText(self.rect(), flags, self.message)
+                return
+            self._picture = self._picture or self._stamp()
+            painter.drawImage(self.rect(), self._picture)
+            spots, ink = self.spots(), self.palette().windowText().color()
+            marked = np.isin(self._rows, self._marked)
+            painter.setPen(QPen(ink, 2))
+            for x, y in spots[marked].tolist() if marked.sum() <= _MOST_RINGS else ():
+                painter.drawEllipse(QPointF(x, y), _REACH, _REACH)
+            painter.setPen(QPen(SELECTED, 2))
+            painter.drawPolygon(self._lasso)
+            for x, y in spots[np.isin(self._rows, self.under_mouse)].tolist() if self.peek else ():
+                left = x + _REACH if x + _REACH + _PEEK < self.width() else x - _REACH - _PEEK
+                top = y - _REACH - _PEEK if y > _REACH + _PEEK else y + _REACH
+                painter.drawImage(QRect(int(left), int(top), _PEEK, _PEEK), self.peek)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._redraw()
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        size = np.array([self.width(), self.height()])
+        offset = (_pair(event.position()) - size / 2) / (size - 2 * _MARGIN)
+        zoom = float(np.clip(self._zoom * 1.002 ** event.angleDelta().y(), 1, 200))
+        centre = self._centre + offset / self._zoom - offset / zoom
+        self._zoom, self._centre = zoom, centre.clip(0.5 / zoom, 1 - 0.5 / zoom)
+        self._redraw()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._lasso = [event.position()]
+        self._hover(self._rows[:0])
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        if self._lasso:
+            self._lasso.append(event.position())
+            self.update()
+        else:
+            self._hover(self._nearest(event.position()))
+
+    def leaveEvent(self, event: QEvent) -> None:
+        self._hover(self._rows[:0])
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        from matplotlib.path import Path
+
+        loop = np.array([*map(_pair, [*self._lasso, event.position()])])
+        self._lasso = []
+        if np.ptp(loop, axis=0).max() > _REACH:
+            self.picked.emit(self._rows[Path(loop).contains_points(self.spots())])
+        else:
+            self.picked.emit(self._nearest(event.position()))
+
+    def _hover(self, rows: Rows) -> None:
+        if not np.array_equal(rows, self.under_mouse):
+            self.under_mouse = rows
+            self.hovered.emit()
+
+    def _nearest(self, position: QPointF) -> Rows:
+        distances = np.hypot(*(self.spots() - _pair(position)).T)
+        return self._rows[(distances == distances.min(initial=_REACH))][-1:]
+
+    def _redraw(self) -> None:
+        self._picture = None
+        self.update()
+
+    def _stamp(self) -> QImage:
+        width, height = _FINE * self.width(), _FINE * self.height()
+        spots = (_FINE * self.spots()).round().astype(int)
+        seen = np.flatnonzero(((spots >= 0) & (spots < (width, height))).all(axis=1))
+        radius = int(np.clip(0.25 * np.sqrt(width * height / (len(seen) + 1)), 2, 4 * _FINE))
+        marked, colors = np.isin(self._rows, self._marked), self._colors
+        if marked.sum() > 1:
+            colors = np.where(marked, colors, colors & 0x40FFFFFF)
+            seen = seen[np.argsort(marked[seen], kind="stable")]
+        steps = np.argwhere(np.ones((2 * radius + 1,) * 2)) - radius
+        steps = steps[np.hypot(*steps.T) <= radius + 0.3]
+        inked = self._filled[seen, None] | (np.hypot(*steps.T) > 0.6 * radius)
+        point, step = inked.nonzero()
+        x, y = (spots[seen[point]] + steps[step] + radius).T
+        pixels = np.zeros((height + 2 * radius, width + 2 * radius), np.uint32)
+        pixels[y, x] = colors[seen[point]]
+        whole = QImage(pixels.data, *pixels.shape[::-1], QImage.Format.Format_ARGB32)
+        return whole.copy(radius, radius, width, height)
+
+
+def _pair(point: QPoint | QPointF) -> NDArray:
+    return np.array([point.x(), point.y()])
