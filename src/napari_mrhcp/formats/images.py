@@ -42,6 +42,16 @@ def open_image(path: Path | str, plane: int = 0) -> Plane:
         return Plane(view[:, :] if small else view, stack.pixel_size_um, bar_rows=stack.bar_rows)
 
 
+def probe_image(path: Path | str, plane: int = 0) -> Plane:
+    """What `open_image` would say of a plane's size, for less. Its pixels may be left blank."""
+    from napari_mrhcp.formats import bitmap
+
+    with reading(path, "an image"):
+        quick = _READERS.get(Path(path).suffix.lower()) == "bitmap:read" and not plane
+        header = bitmap.probe(Path(path)) if quick else None
+    return header or open_image(path, plane)
+
+
 def open_values(path: Path | str) -> list[PlaneView]:
     """Each plane's numbers as stored, for label images: palette indices, not their colours."""
     with reading(path, "a label image"):
