@@ -1,13 +1,15 @@
-"""Small pictures of instances. They can be made in any thread."""
+"""Enlarged pictures of single instances. They can be made in any thread."""
 
 import numpy as np
-from PIL import Image
+from numpy.typing import NDArray
+from PIL.Image import Resampling
 from qtpy.QtGui import QImage
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.ui.footprints import footprint
+from napari_mrhcp.workflow.thumbnails import cut, edge, square_around
 
 _SURROUND = 1.7
 _LEAST_SPAN = 32
@@ -25,17 +27,15 @@ def crop(
     plane: Plane, outline: Outline, size: int, color: str | None = None, span: int | None = None
 ) -> QImage:
     """A square of `size` pixels that shows `span` of the image's, outlined if given a colour."""
-    span = span or span_of(outline)
-    top, left, bottom, right = outline.box
-    top, left = (top + bottom - span) // 2, (left + right - span) // 2
-    box = top, left, top + span, left + span
-    pixels = plane.rgb(box).copy()
-    # Mirrored pixels past the edge would make a cut object look whole.
-    pixels[~Outline.of_box(0, 0, *plane.shape).window(*box)] = 128
-    pixels = np.array(Image.fromarray(pixels).resize((size, size), Image.Resampling.BILINEAR))
+    box = square_around(outline.box, span or span_of(outline))
+    pixels = np.array(cut(plane, box).resize((size, size), Resampling.BICUBIC))
     if color:
-        steps = ((np.arange(size) + 0.5) * span / size).astype(int)
-        mask = np.pad(footprint(outline).window(*box)[steps][:, steps], 1)
-        beside = mask[:-2, 1:-1] | mask[2:, 1:-1] | mask[1:-1, :-2] | mask[1:-1, 2:]
-        pixels[beside & ~mask[1:-1, 1:-1]] = rgb(color)
-    return QImage(pixels.data, size, size, 3 * size, QImage.Format.Format_RGB888).copy()
+        pixels[edge(footprint(outline), box, size)] = rgb(color)
+    return picture(pixels)
+
+
+def picture(pixels: NDArray[np.uint8]) -> QImage:
+    """From (rows, columns, 3 or 4)."""
+    height, width, depth = pixels.shape
+    kind = QImage.Format.Format_RGB888 if depth == 3 else QImage.Format.Format_RGBA8888
+    return QImage(pixels.tobytes(), width, height, depth * width, kind).copy()

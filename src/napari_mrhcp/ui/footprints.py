@@ -13,26 +13,25 @@ from napari_mrhcp.workflow.sheet import Sheet
 
 _OVERVIEW_SIDE = 4096
 _POINT_RADIUS = 7
+_DISC = np.hypot(*np.indices([2 * _POINT_RADIUS + 1] * 2) - _POINT_RADIUS) <= _POINT_RADIUS + 0.3
 
 
 def footprint(outline: Outline) -> Outline:
     """What is drawn and clicked: the outline itself, or a disc around a point."""
     if outline.kind != "point":
         return outline
-    steps = np.arange(-_POINT_RADIUS, _POINT_RADIUS + 1)
-    disc = np.hypot(steps[:, None], steps) <= _POINT_RADIUS + 0.3
-    return Outline(outline.top - _POINT_RADIUS, outline.left - _POINT_RADIUS, disc)
+    return Outline(outline.top - _POINT_RADIUS, outline.left - _POINT_RADIUS, _DISC)
 
 
 class Footprints:
     """The shapes of a sheet's rows. Where they overlap, the smaller lies on top."""
 
-    def __init__(self, shapes: Mapping[int, Outline], size: tuple[int, int]) -> None:
-        self._by_outline, self.size = shapes, size
-        self.shapes = list(shapes.values())
-        self.boxes = (
-            np.array([shape.box for shape in self.shapes], np.int32).reshape(-1, 4).T.copy()
-        )
+    def __init__(self, outlines: Mapping[int, Outline], size: tuple[int, int]) -> None:
+        self._by_outline, self.size = outlines, size
+        self.outlines = list(outlines.values())
+        self._shapes = list(map(footprint, self.outlines))
+        boxes = [shape.box for shape in self._shapes]
+        self.boxes = np.array(boxes, np.int32).reshape(-1, 4).T.copy()
         """The tops, lefts, bottoms and rights."""
         self._areas = np.prod(self.boxes[2:] - self.boxes[:2], axis=0)
         self._step = -(-max(size) // _OVERVIEW_SIDE)
@@ -45,7 +44,7 @@ class Footprints:
         if earlier and [*known] == wanted and earlier.size == sheet.image.shape:
             return earlier
         new = [number for number in wanted if number not in known]
-        known.update(zip(new, map(footprint, instances.outlines(project.db, new)), strict=True))
+        known.update(zip(new, instances.outlines(project.db, new), strict=True))
         return cls({number: known[number] for number in wanted}, sheet.image.shape)
 
     def sample(self, rows: NDArray, columns: NDArray) -> NDArray[np.int32]:
@@ -73,7 +72,7 @@ class Footprints:
             columns.searchsorted(self.boxes[1::2, seen]),
         )
         for row, r0, r1, c0, c1 in np.vstack([seen, down, across]).T.tolist():
-            shape = self.shapes[row]
+            shape = self._shapes[row]
             mask = shape.mask[rows[r0:r1] - shape.top][:, columns[c0:c1] - shape.left]
             painted[r0:r1, c0:c1][mask] = row + 1
         return painted

@@ -88,6 +88,13 @@ def inputs(layers: list[Layer], kind: type = ImageLayer) -> list[Layer]:
     return [each for each in layers if isinstance(each, kind) and HELPER not in each.metadata]
 
 
+def bring_forward(layer: Layer, layers: list[Layer]) -> None:
+    """Hide the other images. Channels, which add up, stay."""
+    for other in inputs(layers):
+        if other is layer or "additive" not in (layer.blending, other.blending):
+            other.visible = other is layer
+
+
 def layer_data(project: Project, image: Image) -> tuple[Any, dict[str, Any], str]:
     """napari's LayerData for an image of the project. It reads the file, so call it in a job."""
     plane = project.plane(image)

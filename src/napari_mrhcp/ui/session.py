@@ -5,8 +5,9 @@ other's doings from the signals. Everything here belongs to the GUI thread.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari import Viewer
@@ -16,20 +17,32 @@ from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.store import records
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.footprints import Footprints
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.ui.layers import MARK, Slice, inputs, layer_data
+from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs, layer_data
 from napari_mrhcp.workflow.classifying import rules
+from napari_mrhcp.workflow.guiding import last_worked_on
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.reviewing import How, present
 from napari_mrhcp.workflow.sheet import Sheet
+from napari_mrhcp.workflow.versions import calibrated
 
 WORK = "work"
 """The key of the one long job that a person asked for."""
 LOADING = "loading"
+
+
+class _Loaded(NamedTuple):
+    layer_data: Any
+    plane: Plane | None
+    sheet: Sheet
+    footprints: Footprints
+    problem: str
 
 
 class Session(QObject):
@@ -41,6 +54,8 @@ class Session(QObject):
     selection_changed = Signal()
     went_to = Signal(int)
     """An instance of the sheet is to be brought into view."""
+    moved = Signal()
+    """The layer's transform changed, and `matrix` with it."""
     applied = Signal(object)
     """A `Change`, in any image, is on disk."""
     project_updated = Signal()
@@ -51,7 +66,11 @@ class Session(QObject):
 
     def __init__(self, viewer: Viewer, parent: QWidget | None = None) -> None:
         super().__init__(parent)
-        self.viewer = viewer
+        # napari's proxy for plugins is not safe in threads, and hides which layer is which.
+        self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
+        self.alive = True
+        self.at_exit = ExitStack()
+        """What to take back from the viewer when the widget is closed."""
         self.jobs = Jobs(self)
         self.jobs.failed.connect(self.fail)
         self.project: Project | None = None
@@ -59,6 +78,8 @@ class Session(QObject):
         """The plane on screen, which need not be in the project yet."""
         self.sheet: Sheet | None = None
         self.footprints: Footprints | None = None
+        self.plane: Plane | None = None
+        """The sheet's pixels, if they could be read."""
         self.selection: tuple[int, ...] = ()
         """Instances of the sheet. The card shows the last."""
         self.tool = ""
@@ -66,6 +87,7 @@ class Session(QObject):
         self.windows: dict[Any, QWidget] = {}
         self._known: dict[tuple[Any, ...], int] = {}
         self._missed: list[Change] = []
+        self._arriving: Image | None = None
         self._retry: Callable[[], None] | None = None
 
     @property
@@ -78,20 +100,49 @@ class Session(QObject):
         titles = [job.title for job in self.jobs.shown if job.key == WORK]
         return f"{titles[0]}: wait for it, or cancel it." if titles else ""
 
+    @property
+    def cannot_learn(self) -> str:
+        """Why the model cannot be changed now, or ""."""
+        frozen = self.project and self.project.settings.frozen
+        return "The model is frozen. Unfreeze it under Model." if frozen else self.busy
+
+    @property
+    def has_detector(self) -> bool:
+        return bool(self.project and records.in_use(self.project.db, "detector"))
+
+    @property
+    def outdated(self) -> bool:
+        """The sheet is from before the newest calibration."""
+        if self.project is None or self.sheet is None:
+            return False
+        shown, newest = self.sheet.rules.calibrated, calibrated(self.project)
+        return (shown and shown.number) != (newest and newest.number)
+
     def open(self, project: Project) -> None:
         """Work on a project, which the session will close."""
         for window in self.windows.values():
             window.deleteLater()
-        self.close()
+        self._close_project()
         self.project, self.windows, self._known = project, {}, {}
+        self.tool = ""
         self._take(None, None)
+        for layer in inputs(self.viewer.layers):
+            if Path(layer.metadata.get(MARK, {}).get("project", project.folder)) != project.folder:
+                self.viewer.layers.remove(layer)
         self.project_changed.emit()
-        self.project_updated.emit()
-        self.look_at(self.slice)
+        self.tool_changed.emit()
+        self.update()
 
     def close(self) -> None:
-        project, self.project = self.project, None
-        self.jobs.abandon(project.close if project else lambda: None)
+        """End the session. Its jobs are cancelled, and the project closes after them."""
+        self.alive = False
+        self._close_project()
+        self.at_exit.close()
+
+    def listen(self, emitter: Any, slot: Callable[..., object]) -> None:
+        """Connect to one of napari's events for as long as the session lasts."""
+        emitter.connect(slot)
+        self.at_exit.callback(emitter.disconnect, slot)
 
     def say(self, message: str) -> None:
         self.said.emit(message, False)
@@ -168,16 +219,18 @@ class Session(QObject):
             self.update(keep_rules=not classes)
         self.applied.emit(change)
 
-    def undo(self) -> None:
-        self._revert(Project.undo, "There is nothing to undo.")
+    def undo(self) -> Change | None:
+        return self._revert(Project.undo, "There is nothing to undo.")
 
-    def redo(self) -> None:
-        self._revert(Project.redo, "There is nothing to redo.")
+    def redo(self) -> Change | None:
+        return self._revert(Project.redo, "There is nothing to redo.")
 
     def update(self, *, keep_rules: bool = False) -> None:
         """Read everything again, under the newest calibration unless the sheet's is kept."""
         if self._retry and self.jobs.running(LOADING):
             self._retry()
+        elif self.project and not self.slice:
+            self._load(None, last_worked_on(self.project))
         else:
             self._load(self.slice, None, keep_rules)
         self.project_updated.emit()
@@ -187,6 +240,16 @@ class Session(QObject):
         self.slice = shown
         self._take(None, None)
         self._load(shown, None)
+
+    def lose_layer(self) -> None:
+        """The layer is being deleted. This tells nobody, so follow it with `look_at`."""
+        self.jobs.drop(LOADING)
+        self.slice, self.sheet, self.footprints, self.selection = None, None, None, ()
+
+    def forget(self, layer: Layer) -> None:
+        """A layer's pixels were replaced, so it no longer shows the images that it did."""
+        layer.metadata.pop(MARK, None)
+        self._known = {key: n for key, n in [*self._known.items()] if key[0] != layer.unique_id}
 
     def show(self, image: Image, then: Callable[[], object] | None = None) -> None:
         """Open an image of the project, in the layer that holds it or in a new one."""
@@ -211,17 +274,16 @@ class Session(QObject):
             if self.selection:
                 self.went_to.emit(instance)
 
+        if self._in_sheet([instance]) and not (self._arriving and self.jobs.running(LOADING)):
+            arrive()
+            return
         with self.reporting():
-            self.show(
-                self.project.image(int(present(self.project, [instance])["image"][0])), arrive
-            )
+            [owner] = present(self.project, [instance])["image"]
+            self.show(self.project.image(owner), arrive)
 
     def select(self, instances: Iterable[int]) -> None:
         """Those that are not in the sheet are left out."""
-        wanted = np.fromiter(instances, np.int64)
-        ids = np.empty(0, np.int64) if self.sheet is None else self.sheet.ids
-        known = ids[np.searchsorted(ids, wanted) % len(ids)] == wanted if len(ids) else []
-        self.selection = tuple(wanted[known].tolist())
+        self.selection = self._in_sheet(instances)
         self.selection_changed.emit()
 
     def use_tool(self, tool: str) -> None:
@@ -251,12 +313,16 @@ class Session(QObject):
         row = self.footprints.row_at(*self.to_pixel(world))
         return None if row is None else int(self.sheet.ids[row])
 
-    def _revert(self, revert: Callable[[Project], Change | None], otherwise: str) -> None:
-        assert self.project
+    def _close_project(self) -> None:
+        project, self.project = self.project, None
+        self.jobs.abandon(project.close if project else lambda: None)
+
+    def _revert(self, revert: Callable[[Project], Change | None], otherwise: str) -> Change | None:
+        change = None
         with self.reporting():
-            change = revert(self.project)
-            self.apply(change)
+            self.apply(change := self.project and revert(self.project))
             self.say(f"{change.summary}." if change else otherwise)
+        return change
 
     def _refresh(self, sheet: Sheet, change: Change) -> list[int] | None:
         assert self.project
@@ -280,33 +346,40 @@ class Session(QObject):
             return
         kept = self.sheet.rules if keep_rules and self.sheet is not None else None
 
-        def work(progress: Progress) -> tuple[Any, ...]:
+        def work(progress: Progress) -> _Loaded | None:
             found = image or (shown and (self._known.get(_key(shown)) or shown.stored(project)))
             if not found:
-                return None, None, None, ""
-            pixels = None if shown else layer_data(project, project.image(found))
-            under, problem = kept if kept and kept.calibrated else rules(project), ""
+                return None
+            found, plane, problem = project.image(found), None, ""
+            pixels = None if shown else layer_data(project, found)
+            under = kept if kept and kept.calibrated else rules(project)
             try:
+                plane = project.plane(found)
                 sheet = project.sheet(found, under=under, progress=progress)
             except MrhcpError as error:  # the outlines and labels are still worth showing
+                progress("", None)
                 sheet, problem = project.sheet(found, under=under, compute=False), str(error)
-            return pixels, sheet, Footprints.of(project, sheet, earlier), problem
+            return _Loaded(pixels, plane, sheet, Footprints.of(project, sheet, earlier), problem)
 
-        def done(result: tuple[Any, ...]) -> None:
-            pixels, sheet, footprints, problem = result
-            for change in self._missed if sheet is not None else ():
-                self._refresh(sheet, change)
+        def done(loaded: _Loaded | None) -> None:
+            if loaded is None:
+                self._take(None, None)
+                return
             if image:
-                self._present(shown or Slice(Layer.create(*pixels), ()))
-            if sheet is not None and self.slice:
-                self._known[_key(self.slice)] = sheet.image.id
-            self._take(sheet, footprints)
-            if problem:
-                self.fail(problem)
+                self._take(None, None)
+                self._present(shown or Slice(Layer.create(*loaded.layer_data), ()))
+            assert self.slice
+            self._known[_key(self.slice)] = loaded.sheet.image.id
+            for change in self._missed:
+                self._refresh(loaded.sheet, change)
+            self.plane = loaded.plane
+            self._take(loaded.sheet, loaded.footprints)
+            if loaded.problem:
+                self.fail(loaded.problem)
             if then:
                 then()
 
-        self._missed = []
+        self._missed, self._arriving = [], image
         self._retry = lambda: self._load(shown, image, then=then)
         self.jobs.start(LOADING, work, done, title="Opening the image")
 
@@ -315,12 +388,9 @@ class Session(QObject):
         layers, before, self.slice = self.viewer.layers, self.slice, shown
         if shown.layer not in layers:
             layers.append(shown.layer)
-        if before and before.layer is not shown.layer and before.layer in layers:
-            if MARK in before.layer.metadata:
-                layers.remove(before.layer)
-            else:
-                before.layer.visible = False
-        shown.layer.visible = True
+        if before and before.layer is not shown.layer and MARK in before.layer.metadata:
+            layers.remove(before.layer)
+        bring_forward(shown.layer, layers)
         if shown.index:
             point = shown.layer.data_to_world((*shown.index, 0, 0))[:-2]
             self.viewer.dims.set_point(range(-shown.layer.ndim, -2), point)
@@ -328,10 +398,16 @@ class Session(QObject):
         self.viewer.reset_view()
 
     def _take(self, sheet: Sheet | None, footprints: Footprints | None) -> None:
-        selection, self.selection = self.selection, ()
         self.sheet, self.footprints = sheet, footprints
+        self.selection = self._in_sheet(self.selection)
         self.sheet_changed.emit()
-        self.select(selection)
+        self.selection_changed.emit()
+
+    def _in_sheet(self, instances: Iterable[int]) -> tuple[int, ...]:
+        if not self.sheet:
+            return ()
+        wanted, ids = np.fromiter(instances, np.int64), self.sheet.ids
+        return tuple(wanted[ids[np.searchsorted(ids, wanted) % len(ids)] == wanted].tolist())
 
 
 def _key(shown: Slice) -> tuple[Any, ...]:

@@ -2,21 +2,25 @@
 
 import html
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import (
     QBoxLayout,
     QHBoxLayout,
     QLabel,
     QLayout,
     QPushButton,
+    QScrollArea,
     QVBoxLayout,
     QWidget,
 )
 
+from napari_mrhcp.core.progress import Progress
+
 if TYPE_CHECKING:
     from napari_mrhcp.ui.session import Session
+    from napari_mrhcp.workflow.project import Project
 
 
 def text(words: str = "", role: str = "") -> QLabel:
@@ -51,6 +55,52 @@ class Button(QPushButton):
         """Disable the button for this reason, or enable it if there is none."""
         self.setEnabled(not reason)
         self.setToolTip(tip(reason or self._purpose))
+
+
+class Panel(QWidget):
+    """Shows the project's state, and reads it only while somebody can see it."""
+
+    def __init__(self, session: "Session") -> None:
+        super().__init__()
+        self.session = session
+        self._stale = True
+        for signal in (session.project_updated, session.applied):
+            signal.connect(self._outdate)
+
+    def fill(self, project: "Project") -> None:
+        """Read the project. Slow work goes through `start`."""
+        raise NotImplementedError
+
+    def start(self, work: Callable[[Progress], object], **options: Any) -> None:
+        """Run a job that is dropped when the panel is hidden."""
+        self.session.jobs.start(type(self).__name__, work, **options)
+
+    def showEvent(self, event: QEvent) -> None:
+        self._fill()
+
+    def hideEvent(self, event: QEvent) -> None:
+        if self.session.jobs.running(type(self).__name__):
+            self._stale = True
+            self.session.jobs.drop(type(self).__name__)
+
+    def _outdate(self) -> None:
+        self._stale = True
+        self._fill()
+
+    def _fill(self) -> None:
+        if self._stale and self.isVisible() and self.session.project:
+            self._stale = False
+            with self.session.reporting():
+                self.fill(self.session.project)
+
+
+def scrolling(content: QWidget | None) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    if content:
+        area.setWidget(content)
+    return area
 
 
 def row(*parts: QWidget | QLayout | None) -> QHBoxLayout:

@@ -1,0 +1,182 @@
+"""The review card: one instance, what the model makes of it, and the answers."""
+
+import numpy as np
+from qtpy.QtCore import Qt
+from qtpy.QtGui import QPixmap
+from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+
+from napari_mrhcp.core.instance import Outline, Status
+from napari_mrhcp.core.palette import label_colors
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
+from napari_mrhcp.ui.choices import Choice, ClassFinder
+from napari_mrhcp.ui.coloring import FLAG, blind
+from napari_mrhcp.ui.crops import crop
+from napari_mrhcp.ui.examples import Examples
+from napari_mrhcp.ui.keys import label_keys
+from napari_mrhcp.ui.reviewer import Reviewer
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
+from napari_mrhcp.workflow.sheet import Sheet
+
+_CROP = 140
+_MOST_CANDIDATES = 6
+_FEW_CLASSES = 4
+"""With no suggestion to make, so few classes are all shown with their examples."""
+_WORTH_SHOWING = 0.05
+_KEYS = "Enter takes the first suggestion. Hold H to hide the outlines. Esc ends the review."
+
+
+class Card(QWidget):
+    def __init__(self, session: Session, reviewer: Reviewer) -> None:
+        super().__init__()
+        self._session, self._reviewer = session, reviewer
+        self._examples = Examples(session)
+        self._taxonomy: Taxonomy | None = None
+        self._offers: dict[int, tuple[int, str, str, str]] = {}
+        self._suggestion: int | None = None
+        self._outlined = True
+
+        self.picture = QLabel(objectName="crop")
+        self.picture.setFixedSize(_CROP, _CROP)
+        self.title, self.reason, self.unusual = text(role="title"), text(), text()
+        self.candidates = [Choice(reviewer.answer, tall=True) for _ in range(_MOST_CANDIDATES)]
+        self.classes: list[Choice] = []
+        self._grid = QGridLayout(spacing=2)
+        self._verdicts = {label: Choice(reviewer.answer) for label in (NOT_OBJECT, CANNOT_TELL)}
+        self.finder = ClassFinder()
+        self.finder.chosen.connect(reviewer.answer)
+        self._back = Button("Back  B", reviewer.back, "See the last instance again")
+        skip = Button("Skip  S", lambda: reviewer.answer(SKIPPED), "Leave it for later")
+        undo = Button("Undo  Z", reviewer.undo, "Take back the last step. Ctrl+Y redoes it.")
+
+        words = QWidget(maximumHeight=_CROP)
+        words.setLayout(column(self.title, self.reason, self.unusual, None))
+        self._others = text("All classes", "hint")
+        answers = QWidget()
+        answers.setLayout(column(*self.candidates, self._others, self._grid, self.finder, None))
+        answers.layout().setSpacing(2)
+        self._body = QWidget()
+        self._body.setLayout(
+            column(row(self.picture, words), scrolling(answers), row(*self._verdicts.values()))
+        )
+        self._empty = text("Click any outlined object in the image to see its card.", "hint")
+        self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.setLayout(column(self._empty, self._body, row(self._back, skip, undo)))
+        self.layout().setStretch(0, 1)
+        self.setToolTip(tip(_KEYS))
+        self._on_selection = skip
+        session.selection_changed.connect(self._show)
+        session.rows_changed.connect(self._show)
+        self._examples.changed.connect(self._show)
+        self._show()
+
+    def accept(self) -> None:
+        """Answer with the first suggestion, if the card makes one."""
+        if self._suggestion is not None:
+            self._reviewer.answer(self._suggestion)
+
+    def peek(self, under: bool) -> None:
+        self._outlined = not under
+        self._show()
+
+    def _show(self) -> None:
+        session, sheet = self._session, self._session.sheet
+        self._suggestion = None
+        self._body.setVisible(bool(session.selection))
+        self._empty.setVisible(not session.selection)
+        self._back.block("" if self._reviewer.can_go_back else "Nothing has been answered yet.")
+        self._on_selection.block("" if session.selection else "No instance is selected.")
+        if not (sheet and session.selection and session.footprints):
+            return
+        self._offer(sheet.rules.taxonomy)
+        instance = session.selection[-1]
+        [at] = sheet.rows([instance])
+        outline = session.footprints.outlines[at]
+        title, reason = self._explain(sheet, at)
+        alone = len(session.selection) == 1
+        self.title.setText(title if alone else f"{len(session.selection)} selected")
+        self.reason.setText(reason if alone else "An answer labels them all.")
+        odds = _candidates(sheet, at) if alone and not blind(sheet, at) else {}
+        self._suggestion = next(iter(odds), None)
+        self._list(odds, sheet, at)
+        self._illustrate(outline)
+
+    def _list(self, odds: dict[int, float], sheet: Sheet, at: int) -> None:
+        taxonomy = sheet.rules.taxonomy
+        # A person's group is no prediction, so even an audit may offer its classes first.
+        known = sheet.roster["label"][at] if not sheet.settled[at] else 0
+        plain = taxonomy.allowed(known) or taxonomy.class_ids
+        labels = [*odds] or (plain if len(plain) <= _FEW_CLASSES else ())
+        for place, choice in enumerate(self.candidates):
+            choice.setVisible(place < len(labels))
+            if place < len(labels):
+                choice.probability = odds.get(labels[place])
+                choice.examples = self._examples.of(labels[place], sheet.ids[at])
+                choice.offer(*self._offers[labels[place]])
+        rest = bool(set(taxonomy.class_ids) - set(labels))
+        self._others.setVisible(rest and bool(labels))
+        for choice in self.classes:
+            choice.setVisible(rest)
+
+    def _illustrate(self, outline: Outline) -> None:
+        plane, classes, notes = self._session.plane, self._examples.classes, []
+        self.picture.clear()
+        if plane is not None:
+            density = self.devicePixelRatioF()
+            picture = crop(plane, outline, round(_CROP * density), FLAG if self._outlined else None)
+            picture.setDevicePixelRatio(density)
+            self.picture.setPixmap(QPixmap.fromImage(picture))
+            if classes and self._suggestion:
+                notes = classes.oddities(plane, outline, self._suggestion)[:2]
+        name = self._offers[self._suggestion][1] if self._suggestion else ""
+        self.unusual.setText(f"{' and '.join(notes).capitalize()} of {name}." if notes else "")
+
+    def _explain(self, sheet: Sheet, at: int) -> tuple[str, str]:
+        status, size = Status(sheet.status[at]), int(sheet.sets[at].sum())
+        name = self._offers.get(int(sheet.label[at]), (0, ""))[1]
+        if blind(sheet, at):
+            return "Audit", "Drawn at random to measure the error, so no suggestion is shown."
+        if sheet.settled[at]:
+            return f"Confirmed: {name}", "Another answer replaces this one."
+        if status == Status.AUTO:
+            return f"Auto-accepted: {name}", "Answer only if you disagree, or to confirm it."
+        if not sheet.inside[at]:
+            return "Outside the region", "It is not counted unless you label it."
+        if status == Status.UNCLASSIFIED:
+            return "Not labelled yet", "Suggestions appear after a few answers."
+        if size != 1:
+            return "Needs review", f"{size} classes fit." if size else "It is like no class."
+        return "Needs review", (
+            "Auto-acceptance is stopped here." if sheet.stopped else "Not sure enough to accept."
+        )
+
+    def _offer(self, taxonomy: Taxonomy) -> None:
+        if taxonomy == self._taxonomy:
+            return
+        self._taxonomy, keys = taxonomy, label_keys(taxonomy)
+        self._offers = {
+            label: (label, taxonomy.name(label), keys.get(label, ""), color)
+            for label, color in label_colors(taxonomy).items()
+        }
+        for choice in self.classes:
+            choice.hide()
+            choice.deleteLater()
+        self.classes = [Choice(self._reviewer.answer) for _ in taxonomy.classes]
+        for place, (choice, label) in enumerate(zip(self.classes, taxonomy.class_ids, strict=True)):
+            choice.offer(*self._offers[label])
+            self._grid.addWidget(choice, *divmod(place, 2))
+        for label, choice in self._verdicts.items():
+            choice.offer(*self._offers[label])
+        self.finder.offer(taxonomy)
+
+
+def _candidates(sheet: Sheet, at: int) -> dict[int, float]:
+    """The label set, likeliest first. A set of under two is joined by what else is likely."""
+    odds = dict(zip(sheet.columns, sheet.probabilities[at].tolist(), strict=True))
+    labels = sheet.label_set(at) if odds else []
+    if len(labels) < 2:
+        likeliest = [sheet.columns[column] for column in np.argsort(-sheet.probabilities[at])[:2]]
+        labels += [label for label in likeliest if odds[label] >= _WORTH_SHOWING]
+    if sheet.settled[at] and sheet.label[at] in odds:
+        labels.insert(0, int(sheet.label[at]))
+    return {label: odds[label] for label in labels[:_MOST_CANDIDATES]}

@@ -1,0 +1,180 @@
+"""The dock widget, which puts the panels together."""
+
+from functools import partial
+
+from napari import Viewer
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QEvent, QSize, Qt
+from qtpy.QtWidgets import QApplication, QMenu, QPushButton, QSizePolicy, QTabWidget, QWidget
+
+from napari_mrhcp.ui.card import Card
+from napari_mrhcp.ui.chooser import LayerChooser
+from napari_mrhcp.ui.guide import Guide
+from napari_mrhcp.ui.image_list import ImageList
+from napari_mrhcp.ui.keys import Keys
+from napari_mrhcp.ui.learner import Learner
+from napari_mrhcp.ui.legend import Legend
+from napari_mrhcp.ui.model_panel import ModelPanel
+from napari_mrhcp.ui.overlay import Overlay
+from napari_mrhcp.ui.pointer import Pointer
+from napari_mrhcp.ui.promise import PromisePanel
+from napari_mrhcp.ui.reviewer import Reviewer
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.starting import new_project, open_project
+from napari_mrhcp.ui.steps import Action, open_tool, outliners
+from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, text, tip
+
+_WIDTH = 350
+_WINDOWS = {
+    "Gallery": ("gallery", "See and label many objects at once"),
+    "Plot": ("plot", "See which objects are alike"),
+    "Classes": ("classes", "Add, rename, merge, split and recolour classes"),
+    "Import": ("import_", "Add images or annotations"),
+    "Export": ("export", "Write counts, outlines or a report"),
+}
+_STYLE = """
+QLabel#title {{ font-weight: bold; }}
+QLabel#hint {{ color: {icon}; }}
+QLabel#failure {{ background: {error}; color: white; padding: 4px; border-radius: 3px; }}
+QPushButton#primary {{ background: {current}; font-weight: bold; }}
+QPushButton#primary:hover {{ border: 1px solid {text}; }}
+QPushButton#low, QPushButton#tall {{ padding: 0; }}
+QTabWidget::pane {{ border: none; margin: 0; padding: 6px 0 0 0; }}
+QTabBar::tab {{ padding: 4px 0; min-width: 64px; }}
+"""
+
+
+class Dock(QWidget):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__(minimumWidth=_WIDTH)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.session = session = Session(napari_viewer, self)
+        self.overlay = Overlay(session)
+        self.reviewer, self.learner = Reviewer(session), Learner(session)
+        self._selection = session.selection
+        Pointer(session, self.overlay)
+
+        self.guide = Guide(session, self.reviewer, self.learner)
+        self.card = Card(session, self.reviewer)
+        self.promise, self.legend = PromisePanel(session), Legend(self.overlay)
+        self.images, self.model = ImageList(session), ModelPanel(session, self.learner)
+        self._overview, self._tools = QWidget(), scrolling(None)
+        self._overview.setLayout(column(self.promise, self.legend))
+        self.tabs = QTabWidget(usesScrollButtons=False, focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.tabs.addTab(self._overview, "Overview")
+        self.tabs.addTab(self.card, "Review")
+        self.tabs.addTab(self.images, "Images")
+        self.tabs.addTab(scrolling(self.model), "Model")
+        self.tabs.addTab(self._tools, "Tools")
+        self.tabs.currentChanged.connect(self._load_tools)
+        self._buttons = [
+            Button(words, partial(open_tool, session, name), purpose)
+            for words, (name, purpose) in _WINDOWS.items()
+        ]
+        self.message = text(role="hint")
+        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.message.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.menu = QPushButton("Project", focusPolicy=Qt.FocusPolicy.TabFocus)
+        self.menu.setMenu(QMenu(self))
+        self.menu.menu().aboutToShow.connect(self._fill_menu)
+        commands = {"Enter": self._enter, "/": self._find}
+        Keys(session, self.reviewer, commands, self._peek)
+
+        session.said.connect(self._say)
+        session.project_changed.connect(self._enable)
+        session.selection_changed.connect(self._turn_tab)
+        session.listen(session.viewer.events.theme, self._restyle)
+        self.destroyed.connect(partial(Session.close, session))
+        QApplication.instance().aboutToQuit.connect(session.close)
+        self.chooser = LayerChooser(session)
+        top = row(self.menu, self.chooser)
+        top.setStretch(1, 1)
+        self.setLayout(column(top, self.guide, self.tabs, self.message, row(*self._buttons), None))
+        self.layout().setStretch(2, 1)
+        self.layout().setContentsMargins(6, 2, 6, 2)
+        self.layout().setSpacing(6)
+        self._restyle()
+        self._enable()
+
+    def sizeHint(self) -> QSize:
+        return QSize(_WIDTH, 600)
+
+    def event(self, event: QEvent) -> bool:
+        # napari closes a dock by taking the widget out of it.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._close()
+        return super().event(event)
+
+    def _close(self) -> None:
+        session = self.session
+        session.use_tool("")
+        for window in session.windows.values():
+            window.close()
+        session.close()
+        session.look_at(None)
+
+    def _enable(self) -> None:
+        project = self.session.project
+        self.tabs.setVisible(project is not None)
+        self.menu.setToolTip(tip(str(project.folder) if project else ""))
+        for button in self._buttons:
+            button.block("" if project else "Make or open a project first.")
+
+    def _fill_menu(self) -> None:
+        session, menu = self.session, self.menu.menu()
+        groups = [
+            [
+                Action("New project…", partial(new_project, session)),
+                Action("Open project…", partial(open_project, session)),
+            ]
+        ]
+        if session.project:
+            groups.append([Action("Undo", self.reviewer.undo), Action("Redo", self.reviewer.redo)])
+            groups.append(outliners(session) if session.slice else [])
+        menu.clear()
+        for actions in groups:
+            menu.addSeparator()
+            for action in actions:
+                menu.addAction(literal(action.words), partial(self._do, action))
+
+    def _do(self, action: Action) -> None:
+        with self.session.reporting():
+            action.do()
+
+    def _load_tools(self) -> None:
+        if self.tabs.currentWidget() is self._tools and self._tools.widget() is None:
+            from napari_mrhcp.ui.toolbox import Toolbox
+
+            self._tools.setWidget(Toolbox(self.session))
+
+    def _turn_tab(self) -> None:
+        """A new selection opens its card, unless a tool is in use. None closes it."""
+        session, current = self.session, self.tabs.currentWidget()
+        before, self._selection = self._selection, session.selection
+        if session.selection and session.selection != before and current is not self._tools:
+            self.tabs.setCurrentWidget(self.card)
+        elif before and not session.selection and current is self.card:
+            self.tabs.setCurrentWidget(self._overview)
+
+    def _enter(self) -> None:
+        (self.card.accept if self.session.selection else self.guide.take)()
+
+    def _find(self) -> None:
+        if self.session.selection:
+            self.tabs.setCurrentWidget(self.card)
+            self.card.finder.setFocus()
+
+    def _peek(self, under: bool) -> None:
+        self.overlay.peek(under)
+        self.card.peek(under)
+
+    def _say(self, message: str, failure: bool) -> None:
+        self.message.setText(message)
+        if failure != (self.message.objectName() == "failure"):
+            self.message.setObjectName("failure" if failure else "hint")
+            self.style().polish(self.message)
+
+    def _restyle(self) -> None:
+        theme = get_theme(self.session.viewer.theme)
+        self.setStyleSheet(_STYLE.format(**theme.to_rgb_dict()))

@@ -1,0 +1,130 @@
+"""The project's images, each with its progress."""
+
+from qtpy.QtCore import QModelIndex, Qt
+from qtpy.QtGui import QColor, QPainter
+from qtpy.QtWidgets import (
+    QHeaderView,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
+
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.steps import detect_all, open_tool
+from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
+from napari_mrhcp.workflow.project import Project
+from napari_mrhcp.workflow.status import Tally
+from napari_mrhcp.workflow.versions import calibrated
+
+_AT_ONCE = 20
+_IMAGE, _SHARE = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
+
+
+class ImageList(Panel):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._items: dict[int, QTreeWidgetItem] = {}
+        self._tallies: dict[int, Tally] = {}
+        self.summary = text()
+        self.tree = tree = QTreeWidget(rootIsDecorated=False, uniformRowHeights=True)
+        tree.setHeaderLabels(["Image", "Objects", "To review"])
+        tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        tree.setItemDelegateForColumn(2, _Bar(self))
+        tree.header().setStretchLastSection(False)
+        tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        tree.setColumnWidth(1, 60)
+        tree.setColumnWidth(2, 100)
+        tree.itemClicked.connect(self._open)
+        tree.itemActivated.connect(self._open)
+        self._detect = Button("Detect in all", lambda: detect_all(session), "Run the detector")
+        self._settings = Button(
+            "Settings…",
+            lambda: open_tool(session, "image_settings"),
+            "Pixel size, channels, subject and condition",
+        )
+        add = Button("Add…", lambda: open_tool(session, "import_"), "Add images or annotations")
+        self.setLayout(column(self.summary, tree, row(add, self._detect, self._settings)))
+        session.sheet_changed.connect(self._mark)
+        session.jobs.changed.connect(self._enable)
+
+    def fill(self, project: Project) -> None:
+        images, jobs, modelled = project.images(), self.session.jobs, bool(calibrated(project))
+        if [*self._items] != [image.id for image in images] or not images:
+            self.tree.clear()
+            self._items = {image.id: self._item(image) for image in images}
+            self._tallies = {}
+            self._mark()
+        self._take([], modelled)
+
+        def work(progress: Progress) -> None:
+            # What is cached first: classifying the rest may take long.
+            for compute in (False, True):
+                for start in range(0, len(images), _AT_ONCE):
+                    some = images[start : start + _AT_ONCE]
+                    found = project.tallies(some, compute=compute, failures=[], progress=progress)
+                    jobs.post(self._take, found, modelled)
+
+        self.start(work)
+
+    def _item(self, image: Image) -> QTreeWidgetItem:
+        name = f"{image.name} [{image.plane}]" if image.plane else image.name
+        item = QTreeWidgetItem(self.tree, [name])
+        item.setData(0, _IMAGE, image.id)
+        item.setToolTip(0, tip(image.last_seen))
+        for place in (1, 2):
+            item.setTextAlignment(
+                place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+            )
+        return item
+
+    def _take(self, found: list[Tally], modelled: bool) -> None:
+        for tally in found:
+            self._tallies[tally.image.id], item = tally, self._items[tally.image.id]
+            item.setText(1, f"{tally.instances:,}")
+            item.setText(2, _state(tally, modelled))
+            item.setToolTip(2, tip(tally.stopped and f"Nothing is auto-accepted: {tally.stopped}"))
+            item.setData(2, _SHARE, tally.instances and 1 - tally.to_review / tally.instances)
+        done = sum(bool(t.instances) and not t.to_review for t in self._tallies.values())
+        left = sum(tally.to_review for tally in self._tallies.values())
+        self.summary.setText(f"{done:,} of {len(self._items):,} images done, {left:,} to review")
+
+    def _mark(self) -> None:
+        image = self.session.image
+        self.tree.setCurrentItem(image and self._items.get(image.id))
+
+    def _enable(self) -> None:
+        session = self.session
+        if self.isVisible() and session.project:
+            lacking = "" if session.has_detector else "There is no detector yet. See Tools."
+            self._detect.block(session.busy or lacking)
+            self._settings.block("" if self._items else "The project has no image yet.")
+
+    def _open(self, item: QTreeWidgetItem) -> None:
+        assert self.session.project
+        self.session.show(self.session.project.image(item.data(0, _IMAGE)))
+
+
+class _Bar(QStyledItemDelegate):
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex) -> None:
+        super().paint(painter, option, index)
+        if index.data(_SHARE) is not None:
+            bar = option.rect.adjusted(2, option.rect.height() - 3, -2, -1)
+            painter.fillRect(bar, QColor(128, 128, 128, 70))
+            bar.setWidth(round(bar.width() * index.data(_SHARE)))
+            painter.fillRect(bar, QColor("#009e73"))
+
+
+def _state(tally: Tally, modelled: bool) -> str:
+    if not tally.instances:
+        return "none found" if tally.image.detected_by else "not detected"
+    if not tally.to_review:
+        return "done"
+    if modelled and {status for status, _ in tally.counts}.isdisjoint(
+        {Status.AUTO, Status.FLAGGED}
+    ):
+        return "not classified"
+    return f"{'stopped, ' if tally.stopped else ''}{tally.to_review:,}"

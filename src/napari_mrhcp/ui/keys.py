@@ -1,0 +1,109 @@
+"""The keyboard during review. At any other time, and while typing, keys are left alone."""
+
+from collections.abc import Callable
+from functools import partial
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeyEvent, QKeySequence
+from qtpy.QtWidgets import (
+    QAbstractSpinBox,
+    QApplication,
+    QDockWidget,
+    QLineEdit,
+    QPlainTextEdit,
+    QTextEdit,
+    QWidget,
+)
+
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
+from napari_mrhcp.ui.reviewer import Reviewer
+from napari_mrhcp.ui.session import Session
+
+CLASS_KEYS = "1234567890QWERTYUIOPADFGJKLVNM"
+VERDICT_KEYS = {NOT_OBJECT: "X", CANNOT_TELL: "C", SKIPPED: "S"}
+_PEEK = "H"
+_TYPING = (QLineEdit, QTextEdit, QPlainTextEdit, QAbstractSpinBox)
+_EVENTS = {QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress, QEvent.Type.KeyRelease}
+
+
+def label_keys(taxonomy: Taxonomy) -> dict[int, str]:
+    """A class keeps its key on every card, so that the fingers learn it."""
+    return dict(zip(taxonomy.class_ids, CLASS_KEYS, strict=False)) | VERDICT_KEYS
+
+
+def key_name(event: QKeyEvent) -> str:
+    """Such as "Q", "Enter" or "Ctrl+Shift+Z". Shift does not count where a layout needs it."""
+    held = event.modifiers() & ~Qt.KeyboardModifier.KeypadModifier
+    key = Qt.Key.Key_Enter if event.key() == Qt.Key.Key_Return else event.key()
+    if held == Qt.KeyboardModifier.ShiftModifier:
+        held = Qt.KeyboardModifier.NoModifier
+    return QKeySequence(int(key) | held.value).toString()
+
+
+class Keys(QObject):
+    def __init__(
+        self,
+        session: Session,
+        reviewer: Reviewer,
+        commands: dict[str, Callable[[], object]],
+        peek: Callable[[bool], object],
+    ) -> None:
+        super().__init__(session)
+        self._session, self._reviewer, self._peek = session, reviewer, peek
+        self._commands = commands | {
+            "B": reviewer.back,
+            "Left": reviewer.back,
+            "Right": partial(reviewer.answer, SKIPPED),
+            "Z": reviewer.undo,
+            "Ctrl+Z": reviewer.undo,
+            "Ctrl+Shift+Z": reviewer.redo,
+            "Ctrl+Y": reviewer.redo,
+            "Esc": reviewer.stop,
+        }
+        self._listening = False
+        reviewer.changed.connect(self._switch)
+        session.tool_changed.connect(self._switch)
+        session.at_exit.callback(self._listen, False)
+
+    def eventFilter(self, target: QObject, event: QEvent) -> bool:
+        if event.type() not in _EVENTS or not self._is_ours(target):
+            return False
+        name = key_name(event)
+        action = self._action(name)
+        if action is None and name != _PEEK:
+            return False
+        event.accept()  # which also keeps napari's menu shortcuts from firing
+        # A key held down must not label one instance after another.
+        if event.type() != QEvent.Type.ShortcutOverride and not event.isAutoRepeat():
+            pressed = event.type() == QEvent.Type.KeyPress
+            if action is None:
+                self._peek(pressed)
+            elif pressed:
+                action()
+        return True
+
+    def _action(self, name: str) -> Callable[[], object] | None:
+        sheet = self._session.sheet
+        keys = label_keys(sheet.rules.taxonomy) if sheet else {}
+        answers = {key: partial(self._reviewer.answer, label) for label, key in keys.items()}
+        return (answers | self._commands).get(name)
+
+    def _is_ours(self, target: QObject) -> bool:
+        dock = self._session.parent()
+        if not isinstance(target, QWidget) or isinstance(QApplication.focusWidget(), _TYPING):
+            return False
+        frame = dock.parentWidget()
+        main = frame.parentWidget() if isinstance(frame, QDockWidget) else None
+        return (
+            not isinstance(target, _TYPING)
+            and dock.isVisible()
+            and target.window() in (dock.window(), main)
+        )
+
+    def _switch(self) -> None:
+        self._listen(self._reviewer.active and not self._session.tool)
+
+    def _listen(self, on: bool) -> None:
+        if on != self._listening:
+            self._listening, app = on, QApplication.instance()
+            (app.installEventFilter if on else app.removeEventFilter)(self)

@@ -1,0 +1,37 @@
+"""Ways into the dock from outside it."""
+
+from collections.abc import Callable
+
+import napari
+
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.starting import new_project
+from napari_mrhcp.workflow.project import Project
+from napari_mrhcp.workflow.workspace import ImageRef
+
+PLUGIN, WIDGET = "napari-mrhcp", "Label objects"
+
+
+def launch(project: Project, image: ImageRef | None = None) -> None:
+    """Open napari on an image of a project, or the one last worked on, and return when it is closed."""
+    viewer = napari.Viewer(title=f"napari: {project.folder.name}")
+    session = session_of(viewer)
+    session.open(Project(project.folder))  # its own connection, since the caller closes theirs
+    if image is not None:
+        session.show(project.image(image))
+    napari.run()
+
+
+def session_of(viewer: napari.Viewer) -> Session:
+    """The session of the viewer's dock, which is opened if need be."""
+    frame, dock = viewer.window.add_plugin_dock_widget(PLUGIN, WIDGET)
+    frame.show()
+    return dock.session
+
+
+def with_project(session: Session, then: Callable[[], object]) -> None:
+    """Call `then` once a project is open, asking for a new one if none is."""
+    if session.project:
+        then()
+    else:
+        new_project(session).accepted.connect(then)

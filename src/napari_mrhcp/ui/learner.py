@@ -1,0 +1,81 @@
+"""Recalibration and retraining that follow the decisions by themselves."""
+
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.workflow.guiding import waiting
+from napari_mrhcp.workflow.sheet import Sheet
+
+LEARNING = "learning"
+_DELAY_MS = 700
+
+
+class Learner(QObject):
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self.news = ""
+        """What the last round changed, or why it failed."""
+        self.failed = False
+        self._timer = QTimer(self, interval=_DELAY_MS, singleShot=True)
+        self._timer.timeout.connect(self._learn)
+        session.applied.connect(self._schedule)
+        session.project_updated.connect(self._schedule)
+        session.project_changed.connect(lambda: self._report(""))
+        session.jobs.changed.connect(self._give_way)
+
+    @property
+    def idle(self) -> bool:
+        return not (self._timer.isActive() or self._session.jobs.running(LEARNING))
+
+    def _schedule(self) -> None:
+        if not self._timer.isActive():  # not put off again, or a quick reviewer would starve it
+            self._timer.start()
+
+    def _give_way(self) -> None:
+        if self._session.busy:
+            self._session.jobs.drop(LEARNING)
+
+    def _learn(self) -> None:
+        session, project, image = self._session, self._session.project, self._session.image
+        if project is None or session.busy:
+            return
+        if session.jobs.running(LEARNING):
+            self._schedule()
+            return
+
+        def work(progress: Progress) -> tuple[str | None, Sheet | None]:
+            news = project.learn(progress=progress)
+            return news, project.sheet(image, progress=progress) if news and image else None
+
+        session.jobs.start(LEARNING, work, lambda both: self._learnt(*both), failed=self._failed)
+
+    def _learnt(self, news: str | None, fresh: Sheet | None) -> None:
+        session = self._session
+        if not news:
+            return
+        if session.sheet is not None and _must_replace(session.sheet, fresh):
+            session.update()
+        else:
+            session.project_updated.emit()
+        self._report(news)
+
+    def _failed(self, error: MrhcpError) -> None:
+        self._report("" if isinstance(error, Cancelled) else str(error), failed=True)
+
+    def _report(self, news: str, *, failed: bool = False) -> None:
+        self.news, self.failed = news, failed
+        self.changed.emit()
+
+
+def _must_replace(shown: Sheet, fresh: Sheet | None) -> bool:
+    """What is on screen stays as it is, unless it would mislead or has nothing to lose."""
+    if fresh is None or fresh.image.id != shown.image.id:
+        return True
+    accepting = [bool((sheet.status == Status.AUTO).any()) for sheet in (shown, fresh)]
+    return not (all(accepting) and waiting(shown).any())

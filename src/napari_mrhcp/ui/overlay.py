@@ -1,0 +1,160 @@
+"""The layer that outlines the instances.
+
+It is a multiscale picture whose levels are painted only where napari looks. So lines keep their
+width at any zoom, and the cost of a decision depends on the canvas, not on the image.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Image as ImageLayer
+from numpy.typing import NDArray
+from qtpy.QtCore import QObject, Signal
+
+from napari_mrhcp.ui.coloring import BAND, MODES, Coloring, Kind
+from napari_mrhcp.ui.layers import HELPER, MARK, Lazy
+from napari_mrhcp.ui.session import Session
+
+_FINEST = 6
+_LONGEST_SIDE = 24_576
+"""The finest level has this many drawn pixels for each of the image's, up to this length."""
+_LEVEL_RATIO = 1.3
+_THUMBNAIL = 48
+_BRACKET_GAP, _BRACKET_ARM = 7, 14
+
+
+class Overlay(QObject):
+    colored = Signal()
+    """`coloring` is new, or some of its rows are."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self.layer: ImageLayer | None = None
+        self.coloring: Coloring | None = None
+        self.mode = MODES[0]
+        self.hidden: set[tuple[Kind, str]] = set()
+        self._zoom = 1
+        self._peeking = False
+        session.sheet_changed.connect(self.recolor)
+        session.rows_changed.connect(self._patch)
+        session.selection_changed.connect(self._refresh)
+        session.moved.connect(self._place)
+
+    def recolor(self) -> None:
+        """Draw the sheet anew, under `mode` and `hidden`. This brings back a deleted layer."""
+        sheet, layers = self._session.sheet, self._session.viewer.layers
+        self.coloring = Coloring(sheet, self.mode, self.hidden) if sheet else None
+        if self.layer is not None and not (sheet and self._fits(self.layer)):
+            if self.layer in layers:
+                layers.remove(self.layer)
+            self.layer = None
+        if sheet:
+            self._show()
+        self.colored.emit()
+
+    def restore(self) -> None:
+        if self.coloring and self.layer not in self._session.viewer.layers:
+            self.recolor()
+
+    def peek(self, under: bool) -> None:
+        if self.layer is not None and under != self._peeking:
+            self._peeking, self.layer.visible = under, not under
+
+    def _fits(self, layer: ImageLayer) -> bool:
+        session = self._session
+        return layer in session.viewer.layers and layer.metadata[MARK] == self._mark()
+
+    def _mark(self) -> dict[str, Any]:
+        assert self._session.project and self._session.image
+        return {"project": str(self._session.project.folder), "image": self._session.image.id}
+
+    def _show(self) -> None:
+        session, layers = self._session, self._session.viewer.layers
+        assert session.image and session.slice
+        if self.layer is None:
+            shape = np.array(session.image.shape)
+            self._zoom = int(np.clip(_LONGEST_SIDE // shape.max(), 1, _FINEST))
+            shapes = [shape * self._zoom]
+            while len(shapes) < 2 or shapes[-1].max() > _THUMBNAIL:
+                shapes.append(np.maximum(shapes[-1] // _LEVEL_RATIO, 1).astype(int))
+            self.layer = ImageLayer(
+                [_Level(self, (*each.tolist(), 4)) for each in shapes],
+                name="Objects",
+                rgb=True,
+                multiscale=True,
+                contrast_limits=(0, 255),
+                interpolation2d="linear",
+                blending="translucent_no_depth",
+                cache=False,
+                units=session.slice.layer.units[-2:],
+                metadata={HELPER: True, MARK: self._mark()},
+            )
+            self._place()
+            active = layers.selection.active
+            layers.append(self.layer)
+            layers.selection.active = active
+        elif layers.index(self.layer) < layers.index(session.slice.layer):
+            layers.move(layers.index(self.layer), len(layers))
+        self._refresh()
+
+    def _place(self) -> None:
+        if self.layer is not None and self._session.slice:
+            step, shift = 1 / self._zoom, (1 / self._zoom - 1) / 2
+            self.layer.affine = self._session.matrix @ [
+                [step, 0, shift],
+                [0, step, shift],
+                [0, 0, 1],
+            ]
+
+    def _patch(self, rows: Sequence[int]) -> None:
+        if self.coloring:
+            self.coloring.update(np.array(rows))
+            self._refresh()
+            self.colored.emit()
+
+    def _refresh(self) -> None:
+        if self.layer is not None:
+            self.layer.refresh(extent=False, thumbnail=False)
+
+    def _draw(self, shape: tuple[int, ...], box: tuple[int, int, int, int]) -> NDArray[np.uint8]:
+        """Part of the level of this shape."""
+        top, left, bottom, right = box
+        session, footprints = self._session, self._session.footprints
+        if not (self.coloring and footprints and session.sheet):
+            return np.zeros((bottom - top, right - left, 4), np.uint8)
+        scale = np.divide(shape[:2], footprints.size)
+        spans = (top - BAND, bottom + BAND), (left - BAND, right + BAND)
+        rows, columns = ((np.arange(*s) + 0.5) // z for s, z in zip(spans, scale, strict=True))
+        height, width = footprints.size
+        owners = footprints.sample(
+            rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
+        )
+        owners[(rows < 0) | (rows >= height)] = owners[:, (columns < 0) | (columns >= width)] = 0
+        pixels = self.coloring.paint(owners, top, left)
+        for row in session.sheet.rows(session.selection):
+            corners = footprints.boxes[:, row].reshape(2, 2) * scale - (top, left)
+            _brackets(pixels, corners.round().astype(int))
+        return pixels
+
+
+class _Level(Lazy):
+    def __init__(self, overlay: Overlay, shape: tuple[int, ...]) -> None:
+        super().__init__(shape)
+        self._overlay = overlay
+
+    def window(self, top: int, left: int, bottom: int, right: int) -> NDArray[np.uint8]:
+        return self._overlay._draw(self.shape, (top, left, bottom, right))
+
+
+def _brackets(pixels: NDArray[np.uint8], corners: NDArray) -> None:
+    """Mark the corners of a box in white on black, which shows on any image."""
+    corners = corners + np.array([[-_BRACKET_GAP], [_BRACKET_GAP]])
+    for shade, half in (0, 3), (255, 1):
+        for row, down in zip(corners[:, 0], (_BRACKET_ARM, -_BRACKET_ARM), strict=True):
+            for column, across in zip(corners[:, 1], (_BRACKET_ARM, -_BRACKET_ARM), strict=True):
+                for end in (row + down, column), (row, column + across):
+                    start, stop = np.sort([(row, column), end], axis=0)
+                    bar = map(slice, (start - half).clip(0), (stop + half + 1).clip(0))
+                    pixels[*bar] = shade, shade, shade, 255

@@ -1,0 +1,179 @@
+"""Going through the queue, from instance to instance and from image to image."""
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+
+from napari_mrhcp.core.taxonomy import SKIPPED
+from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.ui.session import LOADING, Session
+from napari_mrhcp.workflow.guiding import next_to_review, waiting
+from napari_mrhcp.workflow.reviewing import How
+from napari_mrhcp.workflow.variety import varied_sample
+
+_AHEAD, _VARIED = "looking ahead", "varied sample"
+
+
+class Reviewer(QObject):
+    changed = Signal()
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self.active = False
+        """The review keys are on."""
+        self.ahead: Image | None = None
+        """Once this image has no question left: the next that has."""
+        self._order = np.empty(0, np.intp)
+        self._again: set[int] = set()
+        self._trail: list[int] = []
+        self._asked: set[int] = set()
+        self._advancing = False
+        session.project_changed.connect(self._forget)
+        session.sheet_changed.connect(self._line_up)
+        session.rows_changed.connect(self._look_ahead)
+        session.selection_changed.connect(self._follow_selection)
+
+    @property
+    def left(self) -> int:
+        sheet = self._session.sheet
+        return int(np.count_nonzero(waiting(sheet))) if sheet else 0
+
+    @property
+    def skipped(self) -> int:
+        sheet = self._session.sheet
+        return int(np.count_nonzero(sheet.open & sheet.skipped)) if sheet else 0
+
+    @property
+    def searching(self) -> bool:
+        return any(map(self._session.jobs.running, (_AHEAD, _VARIED, LOADING)))
+
+    @property
+    def can_go_back(self) -> bool:
+        return bool(self._trail)
+
+    def advance(self) -> None:
+        """Ask the next question. Where there is none yet, it is asked once it has been found."""
+        session, sheet = self._session, self._session.sheet
+        self.active = self._advancing = True
+        if sheet is None or session.jobs.running(_VARIED):
+            pass
+        elif (row := self._next_row()) is not None:
+            self._advancing = False
+            self._asked.add(int(sheet.ids[row]))
+            session.go_to(int(sheet.ids[row]))
+        else:
+            session.select([])
+            if session.outdated:  # the newest thresholds may flag more here
+                session.update()
+            elif self.ahead:
+                session.show(self.ahead)
+            elif not self.searching:
+                self._advancing = False
+                session.viewer.reset_view()
+        self.changed.emit()
+
+    def ask_skipped(self) -> None:
+        sheet = self._session.sheet
+        assert sheet
+        self._again = set(sheet.ids[sheet.open & sheet.skipped].tolist())
+        self.advance()
+
+    def stop(self) -> None:
+        self.active = self._advancing = False
+        self._session.select([])
+        self.changed.emit()
+
+    def answer(self, label: int) -> None:
+        """Label the selection. If it was waiting for that, go on to the next question."""
+        session, sheet, chosen = self._session, self._session.sheet, self._session.selection
+        if not (sheet and chosen):
+            return
+        rows, asked = sheet.rows(chosen), chosen[-1] in self._asked
+        onward = asked or sheet.open[rows].all() or label == SKIPPED
+        how: How = "bulk" if len(chosen) > 1 else "queue" if asked else "picked"
+        with session.reporting():
+            if label != SKIPPED or sheet.open[rows].any():
+                session.decide(dict.fromkeys(chosen, label), how)
+                session.say(
+                    f"{sheet.rules.taxonomy.name(label)}: saved." if label != SKIPPED else ""
+                )
+            self._again.difference_update(chosen)
+            self._trail.append(chosen[-1])
+            if onward:
+                self.advance()
+
+    def back(self) -> None:
+        if self._trail:
+            self._advancing = False
+            self._session.go_to(self._trail.pop())
+
+    def undo(self) -> None:
+        self._return_to(self._session.undo())
+
+    def redo(self) -> None:
+        self._return_to(self._session.redo())
+
+    def _return_to(self, change: Change | None) -> None:
+        if change and change.only_decisions and len(change.instances) == 1:
+            [instance] = change.instances
+            self._trail = [each for each in self._trail if each != instance]
+            self._advancing = False
+            self._session.go_to(instance)
+
+    def _next_row(self) -> int | None:
+        sheet = self._session.sheet
+        assert sheet is not None
+        asking = waiting(sheet)
+        if self._again:
+            asking |= sheet.open & np.isin(sheet.ids, [*self._again])
+        if not asking.any():
+            return None
+        places = asking[self._order]
+        # An undo may have opened a row that was not in the queue.
+        return int(self._order[places.argmax()] if places.any() else asking.argmax())
+
+    def _line_up(self) -> None:
+        session, project, sheet = self._session, self._session.project, self._session.sheet
+        session.jobs.drop(_VARIED)
+        self._order = sheet.queue() if sheet else np.empty(0, np.intp)
+        if project and sheet and sheet.calibrated is None and self.left:
+
+            def put_first(ids: list[int]) -> None:
+                self._order = np.concatenate([sheet.rows(ids), self._order])
+                self._resume()
+
+            session.jobs.start(
+                _VARIED,
+                lambda progress: varied_sample(project, [sheet]),
+                put_first,
+                failed=lambda error: put_first([]),
+            )
+        self._look_ahead()
+        self._resume()
+
+    def _look_ahead(self) -> None:
+        session, project, image = self._session, self._session.project, self._session.image
+
+        def found(image: Image | None) -> None:
+            self.ahead = image
+            self._resume()
+
+        self.ahead = None
+        session.jobs.drop(_AHEAD)
+        if project and image and not self.left:
+            session.jobs.start(_AHEAD, lambda p: next_to_review(project, image, p), found)
+
+    def _resume(self) -> None:
+        if self._advancing:
+            self.advance()
+        self.changed.emit()
+
+    def _follow_selection(self) -> None:
+        if self._session.selection:
+            self.active, self._advancing = True, False
+            self.changed.emit()
+
+    def _forget(self) -> None:
+        self._trail, self._asked, self._again = [], set(), set()
+        self.stop()

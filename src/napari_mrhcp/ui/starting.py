@@ -1,0 +1,118 @@
+"""Making and opening a project."""
+
+from itertools import count
+from pathlib import Path
+
+from qtpy.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFileDialog,
+    QLineEdit,
+    QPlainTextEdit,
+)
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.taxonomy import Taxonomy
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import Button, column, row, text
+from napari_mrhcp.workflow.project import Project
+
+_EXAMPLE = """One class a line. To group them, write the group first:
+
+Granules: Primary
+Granules: Specific
+Vacuole
+
+Leave this empty to take the classes from annotations that you import."""
+
+
+def new_project(session: Session) -> QDialog:
+    """Ask for a folder and classes. The dialog is accepted once the project is open."""
+    dialog = NewProject(session)
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()
+    return dialog
+
+
+def open_project(session: Session) -> None:
+    if folder := QFileDialog.getExistingDirectory(session.parent(), "Open a project's folder"):
+        with session.reporting():
+            session.open(Project(folder))
+
+
+class NewProject(QDialog):
+    def __init__(self, session: Session) -> None:
+        from napari_mrhcp.formats.taxonomy import PRESETS
+
+        super().__init__(session.parent(), windowTitle="New project", minimumWidth=460)
+        self._session = session
+        self.folder = QLineEdit(str(_unused_folder(session)))
+        self.preset = QComboBox()
+        self.preset.addItem("My own classes")
+        for name in PRESETS:
+            self.preset.addItem(f"Preset: {name}", name)
+        self.preset.currentIndexChanged.connect(self._show_preset)
+        self.classes = QPlainTextEdit(placeholderText=_EXAMPLE, tabChangesFocus=True)
+        self.problem = text(role="failure")
+        self.problem.hide()
+        self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.buttons.addButton("Create", QDialogButtonBox.ButtonRole.AcceptRole)
+        self.buttons.accepted.connect(self._create)
+        self.buttons.rejected.connect(self.reject)
+        self.setLayout(
+            column(
+                text("A folder for your labels and models. Images stay where they are."),
+                row(self.folder, Button("Choose…", self._browse)),
+                text("What do you want to tell apart? You can change this later."),
+                self.preset,
+                self.classes,
+                self.problem,
+                self.buttons,
+            )
+        )
+        self.layout().setContentsMargins(12, 12, 12, 12)
+        self.layout().setSpacing(8)
+        self.classes.setFocus()
+
+    def _browse(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self, "A folder for the project"):
+            self.folder.setText(folder)
+
+    def _show_preset(self) -> None:
+        from napari_mrhcp.formats.taxonomy import read_taxonomy
+
+        preset = self.preset.currentData()
+        self.classes.setReadOnly(bool(preset))
+        if preset:
+            taxonomy = read_taxonomy(preset)
+            lines = (f"{taxonomy.name(entry.group)}: {entry.name}" for entry in taxonomy.classes)
+            self.classes.setPlainText("\n".join(lines))
+
+    def _create(self) -> None:
+        try:
+            folder = Path(self.folder.text().strip()).expanduser()
+            if not folder.is_absolute():
+                raise MrhcpError("Give the folder's whole path, or press Choose.")
+            taxonomy = self.preset.currentData() or _typed(self.classes.toPlainText())
+            self._session.open(Project.create(folder, taxonomy))
+        except MrhcpError as error:
+            self.problem.setText(str(error))
+            self.problem.show()
+        else:
+            self.accept()
+
+
+def _typed(lines: str) -> Taxonomy:
+    taxonomy = Taxonomy()
+    for line in filter(str.strip, lines.splitlines()):
+        group, _, name = line.rpartition(":")
+        taxonomy = taxonomy.add(name, group.strip() or None)
+    return taxonomy
+
+
+def _unused_folder(session: Session) -> Path:
+    path = session.slice and session.slice.layer.source.path
+    beside = Path(path).resolve().parent if path else Path.home()
+    names = ("mrhcp project" + (f" {number}" if number > 1 else "") for number in count(1))
+    return next(beside / name for name in names if not (beside / name).exists())

@@ -1,0 +1,164 @@
+"""What to do next, in a sentence and a button or two."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from napari.layers import Labels, Layer
+from qtpy.QtWidgets import QFileDialog
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.ui.layers import Slice, inputs
+from napari_mrhcp.ui.reviewer import Reviewer
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.starting import new_project, open_project
+from napari_mrhcp.workflow.detecting import Detected
+from napari_mrhcp.workflow.sheet import Sheet
+
+
+class Action(NamedTuple):
+    words: str
+    do: Callable[[], object]
+
+
+class Step(NamedTuple):
+    sentence: str
+    actions: list[Action]
+    """The first is the one to take."""
+
+
+def open_tool(session: Session, name: str) -> None:
+    """Call a function of the toolbox, which is slow to import."""
+    from napari_mrhcp.ui import toolbox
+
+    with session.reporting():
+        getattr(toolbox, name)(session)
+
+
+def next_step(session: Session, reviewer: Reviewer, untouched: list[Image]) -> Step:
+    """`untouched` are the project's images in which no objects were looked for."""
+    project, sheet = session.project, session.sheet
+    if project is None:
+        return Step(
+            "Start with a project: a folder that keeps your classes, labels and models.",
+            [
+                Action("New project…", partial(new_project, session)),
+                Action("Open project…", partial(open_project, session)),
+            ],
+        )
+    if session.slice is None:
+        return Step(
+            "Drop an image on napari, choose one under Images, or import a folder.",
+            [Action("Import images…", partial(open_tool, session, "import_"))],
+        )
+    fresh = [image for image in untouched if sheet is None or image.id != sheet.image.id]
+    onward = []
+    if fresh:
+        words = "Detect in next image" if session.has_detector else "Open next image"
+        onward.append(Action(words, partial(_turn_to, session, fresh[0])))
+    if not sheet:
+        searched = sheet is not None and sheet.image.detected_by
+        sentence = "The detector found nothing here." if searched else "Now outline the objects."
+        return Step(sentence, (onward if searched else []) + outliners(session))
+    if len(sheet.rules.taxonomy.classes) < 2:
+        return Step(
+            "Name at least two classes to tell apart.",
+            [Action("Edit classes…", partial(open_tool, session, "classes"))],
+        )
+    if reviewer.left:
+        return _review_step(session, reviewer, sheet, onward)
+    again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
+    done = (
+        f"This image is done, but for {reviewer.skipped:,} skipped"
+        if again
+        else "This image is done"
+    )
+    export = Action("Export counts…", partial(open_tool, session, "export"))
+    if reviewer.ahead or reviewer.searching:
+        return Step(f"{done}.", [Action("Review next image", reviewer.advance), *again, *onward])
+    others = f"{len(fresh):,} more without outlines." if fresh else "No other image needs review."
+    return Step(f"{done}. {others}", [*onward, *again, export])
+
+
+def outliners(session: Session) -> list[Action]:
+    """The ways to get instances into the plane on screen, best first."""
+    actions = [Action("Detect objects", partial(detect, session))] if session.has_detector else []
+    for layer in reversed(inputs(session.viewer.layers, Labels)):
+        actions.append(Action(f"Use the layer {layer.name:.24}", partial(_take, session, layer)))
+    return [
+        *actions,
+        Action("Find objects", partial(open_tool, session, "find_objects")),
+        Action("Use YOLO weights…", partial(_detect_with_weights, session)),
+    ]
+
+
+def detect(session: Session, weights: str | None = None) -> None:
+    project = session.project
+    assert project
+    session.run_on_image(
+        "Detecting",
+        lambda image, progress: project.detect([image], weights, progress=progress),
+        partial(_report, session),
+    )
+
+
+def detect_all(session: Session) -> None:
+    project = session.project
+    assert project
+    session.run("Detecting", lambda p: project.detect(progress=p), partial(_report, session))
+
+
+def _review_step(session: Session, reviewer: Reviewer, sheet: Sheet, onward: list[Action]) -> Step:
+    left, accepted = reviewer.left, np.count_nonzero((sheet.status == Status.AUTO) & ~sheet.audit)
+    if sheet.stopped:
+        sentence = (
+            f"Nothing is auto-accepted here: {sheet.stopped.rstrip('.')}. {left:,} need review."
+        )
+    elif sheet.calibrated is None:
+        sentence = f"{left:,} objects to label. Suggestions appear after a few answers."
+    else:
+        sentence = (
+            f"Of {len(sheet):,} objects, {accepted:,} are auto-accepted and {left:,} need review."
+        )
+    if reviewer.active and session.selection:
+        return Step(sentence, [])
+    return Step(sentence, [Action("Review next", reviewer.advance), *onward])
+
+
+def _turn_to(session: Session, image: Image) -> None:
+    session.show(image, partial(detect, session) if session.has_detector else None)
+
+
+def _report(session: Session, detected: Detected) -> None:
+    if detected.failures:
+        more = f" And {len(detected.failures) - 1} more failed." if detected.failures[1:] else ""
+        session.fail(detected.failures[0] + more)
+    else:
+        session.say(str(detected))
+
+
+def _detect_with_weights(session: Session) -> None:
+    kinds = "YOLO segmentation weights (*.pt *.safetensors)"
+    if path := QFileDialog.getOpenFileName(session.parent(), "Detect with", "", kinds)[0]:
+        detect(session, path)
+
+
+def _take(session: Session, layer: Layer) -> None:
+    project, shown = session.project, session.slice
+    assert project and shown
+    labels = Slice.shown(layer, session.viewer.dims.point)
+    if labels.pixels.shape != shown.pixels.shape[:2]:
+        sizes = (" × ".join(map(str, each.pixels.shape[:2])) for each in (labels, shown))
+        raise MrhcpError(
+            "{}: the labels are {} pixels, and the image {}.".format(layer.name, *sizes)
+        )
+
+    def work(image: Image, progress: Progress) -> None:
+        project.add_segmentation(image, labels.pixels, progress=progress)
+
+    # The layer would cover our colours.
+    session.run_on_image("Taking the labels", work, lambda _: setattr(layer, "visible", False))

@@ -1,0 +1,115 @@
+"""What the confirmed instances of each class are like, and how another differs from them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.progress import Progress, silent, track
+from napari_mrhcp.features.names import REFERENCE_NAMES
+from napari_mrhcp.store import instances
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import State
+from napari_mrhcp.workflow.workspace import Workspace
+
+_WORDS = {
+    "area": ("smaller", "larger"),
+    "intensity_mean": ("darker", "brighter"),
+    "eccentricity": ("rounder", "more elongated"),
+    "solidity": ("more ragged", ""),
+    "intensity_sd": ("more uniform inside", "more varied inside"),
+}
+_FEWEST = 20
+_MOST_PER_IMAGE = 100
+_MOST_IMAGES = 40
+_MOST_PIXELS = 100_000_000
+_UNUSUAL = 0.95
+
+
+class Example(NamedTuple):
+    instance: int
+    image: Image
+    outline: Outline
+
+
+class Classes:
+    """A sample of each class's confirmed instances, from as few images as will do."""
+
+    def __init__(self, project: Workspace, progress: Progress = silent) -> None:
+        self._members: dict[int, list[Example]] = defaultdict(list)
+        self._traits: dict[int, NDArray] = {}
+        taxonomy, rows = project.taxonomy, defaultdict(list)
+        for image in track(_richest(project), "Looking at confirmed examples", progress):
+            roster = instances.roster(project.db, image.id)
+            with suppress(MrhcpError):  # examples are a help, not worth a message
+                plane = project.plane(image)
+                for label in np.unique(roster["label"]).tolist():
+                    if len(meant := taxonomy.allowed(label)) == 1:
+                        own = roster[roster["label"] == label]
+                        own = own[np.argsort(own["rank"])[:_MOST_PER_IMAGE]]
+                        shapes = instances.outlines(project.db, own["outline"])
+                        rows[meant[0]].append(_traits(plane, shapes))
+                        pairs = zip(own["id"].tolist(), shapes, strict=True)
+                        self._members[meant[0]] += [Example(n, image, s) for n, s in pairs]
+        self._traits = {label: np.concatenate(parts) for label, parts in rows.items()}
+
+    def typical(self, count: int) -> dict[int, list[Example]]:
+        """For each class, the examples nearest to its middle."""
+        found = {}
+        for label, traits in self._traits.items():
+            ranks = traits.argsort(axis=0, kind="stable").argsort(axis=0)
+            off_centre = (np.square(ranks - len(ranks) / 2) * np.isfinite(traits)).sum(axis=1)
+            found[label] = [self._members[label][row] for row in off_centre.argsort()[:count]]
+        return found
+
+    def oddities(self, plane: Plane, outline: Outline, label: int) -> list[str]:
+        """Such as "larger than 98%", the most striking first."""
+        if label not in self._traits:
+            return []
+        found = []
+        [own] = _traits(plane, [outline])
+        words = [*_WORDS.values(), _WORDS["area"]]
+        for value, others, (less, more) in zip(own, self._traits[label].T, words, strict=True):
+            others = others[np.isfinite(others)]
+            if len(others) >= _FEWEST:
+                found += [((value < others).mean(), less), ((value > others).mean(), more)]
+        return [
+            f"{word} than {min(int(100 * share), 99)}%"
+            for share, word in sorted(found, reverse=True)
+            if word and share >= _UNUSUAL
+        ]
+
+
+def _traits(plane: Plane, outlines: Sequence[Outline]) -> NDArray[np.float64]:
+    """A column for each of `_WORDS`, and last the physical area. NaN is "not comparable"."""
+    traits = np.full((len(outlines), len(_WORDS) + 1), np.nan)
+    if masks := [row for row, outline in enumerate(outlines) if outline.kind == "mask"]:
+        from napari_mrhcp.features.reference import describe
+
+        described = describe(plane, [outlines[row] for row in masks])
+        traits[masks, :-1] = described[:, [REFERENCE_NAMES.index(name) for name in _WORDS]]
+    if plane.pixel_size_um:
+        traits[:, -1], traits[:, 0] = traits[:, 0] * plane.pixel_size_um**2, np.nan
+    return traits
+
+
+def _richest(project: Workspace) -> list[Image]:
+    """Each label's best-stocked image, then each one's second best, and so on, within limits."""
+    ranked = project.db.read(
+        "SELECT image FROM (SELECT image, row_number() OVER "
+        "(PARTITION BY label ORDER BY count(*) DESC) AS place "
+        "FROM decisions d CROSS JOIN instances i ON i.id = d.instance AND i.decision = d.id "
+        "WHERE state = ? AND label > 0 GROUP BY label, image) "
+        "GROUP BY image ORDER BY min(place) LIMIT ?",
+        int(State.PRESENT),
+        _MOST_IMAGES,
+    )
+    chosen = project.images(image for (image,) in ranked)
+    before = np.cumsum([0, *(image.height * image.width for image in chosen)])
+    return [image for image, pixels in zip(chosen, before, strict=False) if pixels < _MOST_PIXELS]
