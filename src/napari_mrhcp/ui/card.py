@@ -8,22 +8,20 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
-from napari_mrhcp.ui.choices import Choice, ClassFinder
-from napari_mrhcp.ui.coloring import FLAG, blind
+from napari_mrhcp.ui.choices import LOW, TALL, Choice, ClassFinder
 from napari_mrhcp.ui.crops import crop
 from napari_mrhcp.ui.examples import Examples
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
+from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text
+from napari_mrhcp.workflow.coloring import FLAG, blind
 from napari_mrhcp.workflow.sheet import Sheet
 
 _CROP = 140
-_MOST_CANDIDATES = 6
-_FEW_CLASSES = 4
-"""With no suggestion to make, so few classes are all shown with their examples."""
+_MOST_CANDIDATES = 5
+_GRID_HEIGHT = 260
 _WORTH_SHOWING = 0.05
-_KEYS = "Enter takes the first suggestion. Hold H to hide the outlines. Esc ends the review."
 
 
 class Card(QWidget):
@@ -39,18 +37,19 @@ class Card(QWidget):
         self.picture = QLabel(objectName="crop")
         self.picture.setFixedSize(_CROP, _CROP)
         self.title, self.reason, self.unusual = text(role="title"), text(), text()
-        self.candidates = [Choice(reviewer.answer, tall=True) for _ in range(_MOST_CANDIDATES)]
+        self.candidates = [Choice(reviewer.answer, TALL) for _ in range(_MOST_CANDIDATES)]
         self.classes: list[Choice] = []
         self._grid = QGridLayout(spacing=2)
         self._verdicts = {label: Choice(reviewer.answer) for label in (NOT_OBJECT, CANNOT_TELL)}
         self.finder = ClassFinder()
         self.finder.chosen.connect(reviewer.answer)
         self._back = Button("Back  B", reviewer.back, "See the last instance again")
-        skip = Button("Skip  S", lambda: reviewer.answer(SKIPPED), "Leave it for later")
+        self._skip = Button("Skip  S", lambda: reviewer.answer(SKIPPED), "Leave it for later")
         undo = Button("Undo  Z", reviewer.undo, "Take back the last step. Ctrl+Y redoes it.")
 
+        self._keys = text(role="hint")
         words = QWidget(maximumHeight=_CROP)
-        words.setLayout(column(self.title, self.reason, self.unusual, None))
+        words.setLayout(column(self.title, self.reason, self.unusual, None, self._keys))
         self._others = text("All classes", "hint")
         answers = QWidget()
         answers.setLayout(column(*self.candidates, self._others, self._grid, self.finder, None))
@@ -61,10 +60,8 @@ class Card(QWidget):
         )
         self._empty = text("Click any outlined object in the image to see its card.", "hint")
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        self.setLayout(column(self._empty, self._body, row(self._back, skip, undo)))
+        self.setLayout(column(self._empty, self._body, row(self._back, self._skip, undo)))
         self.layout().setStretch(0, 1)
-        self.setToolTip(tip(_KEYS))
-        self._on_selection = skip
         session.selection_changed.connect(self._show)
         session.rows_changed.connect(self._show)
         self._examples.changed.connect(self._show)
@@ -85,7 +82,7 @@ class Card(QWidget):
         self._body.setVisible(bool(session.selection))
         self._empty.setVisible(not session.selection)
         self._back.block("" if self._reviewer.can_go_back else "Nothing has been answered yet.")
-        self._on_selection.block("" if session.selection else "No instance is selected.")
+        self._skip.block("" if session.selection else "No instance is selected.")
         if not (sheet and session.selection and session.footprints):
             return
         self._offer(sheet.rules.taxonomy)
@@ -98,6 +95,7 @@ class Card(QWidget):
         self.reason.setText(reason if alone else "An answer labels them all.")
         odds = _candidates(sheet, at) if alone and not blind(sheet, at) else {}
         self._suggestion = next(iter(odds), None)
+        self._keys.setText(f"{'Enter: first suggestion. ' * bool(odds)}Hold H: peek. Esc: stop.")
         self._list(odds, sheet, at)
         self._illustrate(outline)
 
@@ -106,7 +104,7 @@ class Card(QWidget):
         # A person's group is no prediction, so even an audit may offer its classes first.
         known = sheet.roster["label"][at] if not sheet.settled[at] else 0
         plain = taxonomy.allowed(known) or taxonomy.class_ids
-        labels = [*odds] or (plain if len(plain) <= _FEW_CLASSES else ())
+        labels = [*odds] or (plain if len(plain) <= _MOST_CANDIDATES else ())
         for place, choice in enumerate(self.candidates):
             choice.setVisible(place < len(labels))
             if place < len(labels):
@@ -115,8 +113,14 @@ class Card(QWidget):
                 choice.offer(*self._offers[labels[place]])
         rest = bool(set(taxonomy.class_ids) - set(labels))
         self._others.setVisible(rest and bool(labels))
+        # With no candidates there is room for an example of every class.
+        room = LOW if labels else _GRID_HEIGHT // max(1, (len(self.classes) + 1) // 2)
+        height = min(room, TALL) if room > 1.5 * LOW else LOW
         for choice in self.classes:
+            choice.examples = self._examples.of(choice.label, sheet.ids[at])[: height > LOW]
+            choice.setFixedHeight(height)
             choice.setVisible(rest)
+            choice.update()
 
     def _illustrate(self, outline: Outline) -> None:
         plane, classes, notes = self._session.plane, self._examples.classes, []

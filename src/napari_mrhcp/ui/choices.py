@@ -19,20 +19,21 @@ from napari_mrhcp.core.taxonomy import GROUP_PREFIX, VERDICTS, Taxonomy, fold
 from napari_mrhcp.ui.examples import SIZE
 from napari_mrhcp.ui.widgets import literal, tip
 
-_LOW, _CHIP, _GAP = 22, 16, 3
+_CHIP, _GAP = 16, 3
+LOW, TALL = _CHIP + 2 * _GAP, SIZE + 2 * _GAP
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 
 
 class Choice(QPushButton):
     """A key on its class's colour, and the name. A tall one adds a probability and examples."""
 
-    def __init__(self, choose: Callable[[int], object], *, tall: bool = False) -> None:
+    def __init__(self, choose: Callable[[int], object], height: int = LOW) -> None:
         super().__init__()
         self.label, self.name, self.key, self.color = 0, "", "", "#000000"
         self.probability: float | None = None
         self.examples: Sequence[QImage] = ()
-        self.setObjectName("tall" if tall else "low")
-        self.setFixedHeight(SIZE + 2 * _GAP if tall else _LOW)
+        self.setObjectName("choice")
+        self.setFixedHeight(height)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.clicked.connect(lambda: choose(self.label))
@@ -50,9 +51,10 @@ class Choice(QPushButton):
         painter.drawControl(QStyle.ControlElement.CE_PushButton, option)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         ink, right = self.palette().buttonText().color(), self.width() - _GAP
+        side = self.height() - 2 * _GAP
         for picture in self.examples:
-            painter.drawImage(QRect(right - SIZE, _GAP, SIZE, SIZE), picture)
-            right -= SIZE + 2
+            painter.drawImage(QRect(right - side, _GAP, side, side), picture)
+            right -= side + 2
         chip = QRect(_GAP + 1, (self.height() - _CHIP) // 2, _CHIP, _CHIP)
         painter.fillRect(chip, QColor(self.color))
         red, green, blue = rgb(self.color)
@@ -69,8 +71,13 @@ class Choice(QPushButton):
             painter.fillRect(bar, QColor(128, 128, 128, 70))
             bar.setWidth(round(bar.width() * self.probability))
             painter.fillRect(bar, QColor(self.color))
-        name = self.fontMetrics().elidedText(self.name, Qt.TextElideMode.ElideRight, words.width())
-        painter.drawText(words, _LEFT, name)
+        if words.height() >= 2 * self.fontMetrics().height():
+            painter.drawText(words, _LEFT | Qt.TextFlag.TextWordWrap, self.name)
+        else:
+            name = self.fontMetrics().elidedText(
+                self.name, Qt.TextElideMode.ElideMiddle, words.width()
+            )
+            painter.drawText(words, _LEFT, name)
 
 
 class ClassFinder(QLineEdit):

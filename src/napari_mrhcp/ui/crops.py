@@ -8,7 +8,7 @@ from qtpy.QtGui import QImage
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
-from napari_mrhcp.ui.footprints import footprint
+from napari_mrhcp.workflow.footprints import footprint
 from napari_mrhcp.workflow.thumbnails import cut, edge, square_around
 
 _SURROUND = 1.7

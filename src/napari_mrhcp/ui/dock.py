@@ -20,7 +20,7 @@ from napari_mrhcp.ui.pointer import Pointer
 from napari_mrhcp.ui.promise import PromisePanel
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.starting import new_project, open_project
+from napari_mrhcp.ui.starting import Welcome, new_project, open_project
 from napari_mrhcp.ui.steps import Action, open_tool, outliners
 from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, text, tip
 
@@ -38,9 +38,9 @@ QLabel#hint {{ color: {icon}; }}
 QLabel#failure {{ background: {error}; color: white; padding: 4px; border-radius: 3px; }}
 QPushButton#primary {{ background: {current}; font-weight: bold; }}
 QPushButton#primary:hover {{ border: 1px solid {text}; }}
-QPushButton#low, QPushButton#tall {{ padding: 0; }}
+QPushButton#choice {{ padding: 0; }}
 QTabWidget::pane {{ border: none; margin: 0; padding: 6px 0 0 0; }}
-QTabBar::tab {{ padding: 4px 0; min-width: 64px; }}
+QTabBar::tab {{ padding: 4px 9px; min-width: 0; }}
 """
 
 
@@ -68,6 +68,7 @@ class Dock(QWidget):
         self.tabs.addTab(scrolling(self.model), "Model")
         self.tabs.addTab(self._tools, "Tools")
         self.tabs.currentChanged.connect(self._load_tools)
+        self._welcome = Welcome(session)
         self._buttons = [
             Button(words, partial(open_tool, session, name), purpose)
             for words, (name, purpose) in _WINDOWS.items()
@@ -75,6 +76,7 @@ class Dock(QWidget):
         self.message = text(role="hint")
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.message.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.message.setMinimumHeight(2 * self.fontMetrics().height())  # so that buttons stay put
         self.menu = QPushButton("Project", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.menu.setMenu(QMenu(self))
         self.menu.menu().aboutToShow.connect(self._fill_menu)
@@ -84,14 +86,18 @@ class Dock(QWidget):
         session.said.connect(self._say)
         session.project_changed.connect(self._enable)
         session.selection_changed.connect(self._turn_tab)
+        self.reviewer.changed.connect(self._turn_tab)
         session.listen(session.viewer.events.theme, self._restyle)
         self.destroyed.connect(partial(Session.close, session))
         QApplication.instance().aboutToQuit.connect(session.close)
         self.chooser = LayerChooser(session)
         top = row(self.menu, self.chooser)
         top.setStretch(1, 1)
-        self.setLayout(column(top, self.guide, self.tabs, self.message, row(*self._buttons), None))
-        self.layout().setStretch(2, 1)
+        self.setLayout(
+            column(top, self.guide, self._welcome, self.tabs, self.message, row(*self._buttons))
+        )
+        for filling in (self._welcome, self.tabs):
+            self.layout().setStretchFactor(filling, 1)
         self.layout().setContentsMargins(6, 2, 6, 2)
         self.layout().setSpacing(6)
         self._restyle()
@@ -117,6 +123,7 @@ class Dock(QWidget):
     def _enable(self) -> None:
         project = self.session.project
         self.tabs.setVisible(project is not None)
+        self._welcome.setVisible(project is None)
         self.menu.setToolTip(tip(str(project.folder) if project else ""))
         for button in self._buttons:
             button.block("" if project else "Make or open a project first.")
@@ -151,6 +158,8 @@ class Dock(QWidget):
     def _turn_tab(self) -> None:
         """A new selection opens its card, unless a tool is in use. None closes it."""
         session, current = self.session, self.tabs.currentWidget()
+        if self.reviewer.advancing:
+            return
         before, self._selection = self._selection, session.selection
         if session.selection and session.selection != before and current is not self._tools:
             self.tabs.setCurrentWidget(self.card)

@@ -67,6 +67,8 @@ class Guide(QWidget):
             return
         self._timer.stop()
         sentence, self._actions = next_step(session, self._reviewer, self._untouched)
+        if self._learner.failed and session.sheet and not session.sheet.calibrated:
+            sentence += f" {self._learner.news}"
         self.sentence.setText(sentence)
         self._swap(working=False)
 

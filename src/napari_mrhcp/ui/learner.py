@@ -2,7 +2,7 @@
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
@@ -61,12 +61,17 @@ class Learner(QObject):
             return
         if session.sheet is not None and _must_replace(session.sheet, fresh):
             session.update()
+            session.say(news)
         else:
             session.project_updated.emit()
         self._report(news)
 
     def _failed(self, error: MrhcpError) -> None:
-        self._report("" if isinstance(error, Cancelled) else str(error), failed=True)
+        # With no model yet, the next step tells of it: too few labels are no failure.
+        sheet = self._session.sheet
+        if sheet and sheet.calibrated and str(error) != self.news:
+            self._session.fail(str(error))
+        self._report(str(error), failed=True)
 
     def _report(self, news: str, *, failed: bool = False) -> None:
         self.news, self.failed = news, failed

@@ -2,16 +2,18 @@
 
 from itertools import groupby
 
-from qtpy.QtCore import QEvent, QSignalBlocker, QSize, Qt
-from qtpy.QtGui import QIcon, QPixmap
+from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
-from napari_mrhcp.ui.coloring import MODES, Kind, Look, swatch
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.overlay import Overlay
 from napari_mrhcp.ui.widgets import Button, column, row, tip
+from napari_mrhcp.workflow.coloring import MODES, Kind, Look, swatch
 
-_ICON = 18
+_ICON = QSize(30, 16)
+_COMMONEST = 5
+"""The other sets are folded away, so that the classes stay in view."""
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
 
@@ -20,20 +22,24 @@ class Legend(QWidget):
         super().__init__()
         self._overlay = overlay
         self._items: dict[Look, QTreeWidgetItem] = {}
+        self._rare: QTreeWidgetItem | None = None
         self.mode = QComboBox()
         self.mode.addItems([f"Colour by {mode}" for mode in MODES])
         self.mode.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.mode.currentIndexChanged.connect(self._set_mode)
         self._all = Button("Show all", self._show_all, "Draw everything again")
-        self.tree = tree = QTreeWidget(columnCount=2, headerHidden=True, indentation=10)
+        self.tree = tree = QTreeWidget(columnCount=2, headerHidden=True, indentation=14)
         tree.setRootIsDecorated(False)
-        tree.setIconSize(QSize(_ICON, _ICON))
+        tree.setIconSize(_ICON)
         tree.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         tree.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         tree.header().setStretchLastSection(False)
         tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         tree.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
-        tree.itemClicked.connect(self._filter)
+        # One tick changes many items, which must outlive the signals that report them.
+        self._ticked = QTimer(self, singleShot=True, interval=0)
+        self._ticked.timeout.connect(self._filter)
+        tree.itemChanged.connect(lambda: self._ticked.start())
         self.setLayout(column(row(self.mode, self._all), tree))
         overlay.colored.connect(self._fill)
 
@@ -41,39 +47,51 @@ class Legend(QWidget):
         self._fill()
 
     def _fill(self) -> None:
-        coloring, hidden = self._overlay.coloring, self._overlay.hidden
+        coloring = self._overlay.coloring
         if not self.isVisible():
             return
         counts = coloring.counts() if coloring else {}
         scrolled = self.tree.verticalScrollBar().value()
+        unfolded = self._rare is not None and self._rare.isExpanded()
         self.tree.clear()
-        self._items = {}
+        self._items, self._rare = {}, None
         ordered = sorted(counts, key=lambda look: ([*Kind].index(look.kind), -counts[look]))
         for kind, group in groupby(ordered, key=lambda look: look.kind):
             looks = list(group)
             section = _item(self.tree, kind.title, sum(counts[look] for look in looks))
-            section.setFlags(section.flags() | Qt.ItemFlag.ItemIsAutoTristate)
+            rare = looks[_COMMONEST:] if kind is Kind.OPEN and looks[_COMMONEST + 1 :] else []
+            self._add(section, looks[: len(looks) - len(rare)], counts)
+            if rare:
+                self._rare = _item(section, f"{len(rare)} rarer", sum(counts[n] for n in rare))
+                self._add(self._rare, rare, counts)
+                self._rare.setExpanded(unfolded)
+            section.setExpanded(True)
             bold = self.font()
             bold.setBold(True)
             for place in (0, 1):
                 section.setFont(place, bold)
-            for look in looks:
-                item = self._items[look] = _item(section, look.name, counts[look])
-                item.setIcon(0, QIcon(QPixmap.fromImage(picture(swatch(look, _ICON)))))
-                item.setCheckState(0, _UNCHECKED if (kind, look.name) in hidden else _CHECKED)
-        self.tree.expandAll()
+        self._ticked.stop()
+        self.tree.doItemsLayout()
         self.tree.verticalScrollBar().setValue(scrolled)
-        self._all.block("" if hidden else "Nothing is hidden. Untick a line to hide it.")
+        self._enable()
+
+    def _add(self, parent: QTreeWidgetItem, looks: list[Look], counts: dict[Look, int]) -> None:
+        parent.setFlags(parent.flags() | Qt.ItemFlag.ItemIsAutoTristate)
+        for look in looks:
+            item = self._items[look] = _item(parent, look.name, counts[look])
+            item.setIcon(0, _icon(look))
+            hidden = (look.kind, look.name) in self._overlay.hidden
+            item.setCheckState(0, _UNCHECKED if hidden else _CHECKED)
+
+    def _enable(self) -> None:
+        self._all.block("" if self._overlay.hidden else "Nothing is hidden. Untick a line first.")
 
     def _filter(self) -> None:
+        hidden = self._overlay.hidden
         for look, item in self._items.items():
-            hidden = self._overlay.hidden
-            (hidden.discard if item.checkState(0) == _CHECKED else hidden.add)(
-                (look.kind, look.name)
-            )
-        with QSignalBlocker(self._overlay):  # the tree must outlive the click that it reports
-            self._overlay.recolor()
-        self._all.block("" if self._overlay.hidden else "Nothing is hidden.")
+            change = hidden.discard if item.checkState(0) == _CHECKED else hidden.add
+            change((look.kind, look.name))
+        self._overlay.recolor()
 
     def _show_all(self) -> None:
         self._overlay.hidden.clear()
@@ -82,6 +100,16 @@ class Legend(QWidget):
     def _set_mode(self, index: int) -> None:
         self._overlay.mode = MODES[index]
         self._show_all()
+
+
+def _icon(look: Look) -> QIcon:
+    """On grey, as on a specimen: dark and pale colours then show in both themes."""
+    icon = QPixmap(_ICON)
+    icon.fill(QColor("#a8a8a8"))
+    painter = QPainter(icon)
+    painter.drawImage(0, 0, picture(swatch(look, _ICON.height(), _ICON.width())))
+    painter.end()
+    return QIcon(icon)
 
 
 def _item(parent: QTreeWidget | QTreeWidgetItem, name: str, count: int) -> QTreeWidgetItem:

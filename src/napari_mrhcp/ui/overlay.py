@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from napari.layers import Image as ImageLayer
 from numpy.typing import NDArray
+from PIL import Image as Picture
+from PIL import ImageDraw
 from qtpy.QtCore import QObject, Signal
 
-from napari_mrhcp.ui.coloring import BAND, MODES, Coloring, Kind
 from napari_mrhcp.ui.layers import HELPER, MARK, Lazy
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.workflow.coloring import BAND, MODES, Coloring, Kind
 
 _FINEST = 6
 _LONGEST_SIDE = 24_576
@@ -63,8 +65,7 @@ class Overlay(QObject):
             self._peeking, self.layer.visible = under, not under
 
     def _fits(self, layer: ImageLayer) -> bool:
-        session = self._session
-        return layer in session.viewer.layers and layer.metadata[MARK] == self._mark()
+        return layer in self._session.viewer.layers and layer.metadata[MARK] == self._mark()
 
     def _mark(self) -> dict[str, Any]:
         assert self._session.project and self._session.image
@@ -97,6 +98,7 @@ class Overlay(QObject):
             layers.selection.active = active
         elif layers.index(self.layer) < layers.index(session.slice.layer):
             layers.move(layers.index(self.layer), len(layers))
+        self._place()
         self._refresh()
 
     def _place(self) -> None:
@@ -132,11 +134,16 @@ class Overlay(QObject):
             rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
         )
         owners[(rows < 0) | (rows >= height)] = owners[:, (columns < 0) | (columns >= width)] = 0
-        pixels = self.coloring.paint(owners, top, left)
+        picture = Picture.fromarray(self.coloring.paint(owners, top, left))
+        region = session.sheet.image.region
+        lines = [np.add([*region, region[0]], 0.5) * scale] if region else []
         for row in session.sheet.rows(session.selection):
-            corners = footprints.boxes[:, row].reshape(2, 2) * scale - (top, left)
-            _brackets(pixels, corners.round().astype(int))
-        return pixels
+            lines += _brackets(footprints.boxes[:, row].reshape(2, 2) * scale)
+        pen = ImageDraw.Draw(picture)
+        for color, thickness in ("black", 6), ("white", 2):  # which shows on any image
+            for line in lines:
+                pen.line((line - (top, left))[:, ::-1].ravel().tolist(), color, thickness)
+        return np.asarray(picture)
 
 
 class _Level(Lazy):
@@ -148,13 +155,10 @@ class _Level(Lazy):
         return self._overlay._draw(self.shape, (top, left, bottom, right))
 
 
-def _brackets(pixels: NDArray[np.uint8], corners: NDArray) -> None:
-    """Mark the corners of a box in white on black, which shows on any image."""
-    corners = corners + np.array([[-_BRACKET_GAP], [_BRACKET_GAP]])
-    for shade, half in (0, 3), (255, 1):
-        for row, down in zip(corners[:, 0], (_BRACKET_ARM, -_BRACKET_ARM), strict=True):
-            for column, across in zip(corners[:, 1], (_BRACKET_ARM, -_BRACKET_ARM), strict=True):
-                for end in (row + down, column), (row, column + across):
-                    start, stop = np.sort([(row, column), end], axis=0)
-                    bar = map(slice, (start - half).clip(0), (stop + half + 1).clip(0))
-                    pixels[*bar] = shade, shade, shade, 255
+def _brackets(box: NDArray) -> list[NDArray]:
+    """An angle at each corner of ((top, left), (bottom, right))."""
+    angle = np.array([(1, 0), (0, 0), (0, 1)]) * _BRACKET_ARM - _BRACKET_GAP
+    return [
+        (box[down, 0], box[across, 1]) + angle * (1 - 2 * down, 1 - 2 * across)
+        for down, across in np.ndindex(2, 2)
+    ]

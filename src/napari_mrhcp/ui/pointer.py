@@ -13,7 +13,7 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import tip
 
 _DRAG_PIXELS = 4
-_SMALLEST, _USUAL, _LARGEST = 0.05, 0.13, 0.6
+_SMALLEST, _USUAL, _LARGEST = 0.075, 0.14, 0.6
 """An instance's size as a share of the canvas. The zoom is kept while it is within the limits."""
 
 

@@ -28,7 +28,8 @@ class Reviewer(QObject):
         self._again: set[int] = set()
         self._trail: list[int] = []
         self._asked: set[int] = set()
-        self._advancing = False
+        self.advancing = False
+        """The next question is being fetched."""
         session.project_changed.connect(self._forget)
         session.sheet_changed.connect(self._line_up)
         session.rows_changed.connect(self._look_ahead)
@@ -55,11 +56,11 @@ class Reviewer(QObject):
     def advance(self) -> None:
         """Ask the next question. Where there is none yet, it is asked once it has been found."""
         session, sheet = self._session, self._session.sheet
-        self.active = self._advancing = True
+        self.active = self.advancing = True
         if sheet is None or session.jobs.running(_VARIED):
             pass
         elif (row := self._next_row()) is not None:
-            self._advancing = False
+            self.advancing = False
             self._asked.add(int(sheet.ids[row]))
             session.go_to(int(sheet.ids[row]))
         else:
@@ -69,7 +70,7 @@ class Reviewer(QObject):
             elif self.ahead:
                 session.show(self.ahead)
             elif not self.searching:
-                self._advancing = False
+                self.advancing = False
                 session.viewer.reset_view()
         self.changed.emit()
 
@@ -80,8 +81,10 @@ class Reviewer(QObject):
         self.advance()
 
     def stop(self) -> None:
-        self.active = self._advancing = False
+        self.active = self.advancing = False
         self._session.select([])
+        if self._session.outdated:
+            self._session.update()
         self.changed.emit()
 
     def answer(self, label: int) -> None:
@@ -105,7 +108,7 @@ class Reviewer(QObject):
 
     def back(self) -> None:
         if self._trail:
-            self._advancing = False
+            self.advancing = False
             self._session.go_to(self._trail.pop())
 
     def undo(self) -> None:
@@ -118,7 +121,7 @@ class Reviewer(QObject):
         if change and change.only_decisions and len(change.instances) == 1:
             [instance] = change.instances
             self._trail = [each for each in self._trail if each != instance]
-            self._advancing = False
+            self.advancing = False
             self._session.go_to(instance)
 
     def _next_row(self) -> int | None:
@@ -165,13 +168,13 @@ class Reviewer(QObject):
             session.jobs.start(_AHEAD, lambda p: next_to_review(project, image, p), found)
 
     def _resume(self) -> None:
-        if self._advancing:
+        if self.advancing:
             self.advance()
         self.changed.emit()
 
     def _follow_selection(self) -> None:
         if self._session.selection:
-            self.active, self._advancing = True, False
+            self.active, self.advancing = True, False
             self.changed.emit()
 
     def _forget(self) -> None:

@@ -22,10 +22,10 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store import records
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.ui.footprints import Footprints
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs, layer_data
 from napari_mrhcp.workflow.classifying import rules
+from napari_mrhcp.workflow.footprints import Footprints
 from napari_mrhcp.workflow.guiding import last_worked_on
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.reviewing import How, present

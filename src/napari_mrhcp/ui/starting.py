@@ -10,9 +10,11 @@ from qtpy.QtWidgets import (
     QFileDialog,
     QLineEdit,
     QPlainTextEdit,
+    QWidget,
 )
 
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, text
@@ -25,6 +27,12 @@ Granules: Specific
 Vacuole
 
 Leave this empty to take the classes from annotations that you import."""
+_HOW = (
+    ("1. Outline the objects", "With a detector, with Find objects, or from any Labels layer."),
+    ("2. Review", "One key gives an object its class. The model learns as you go."),
+    ("3. Leave the clear cases to it", "It accepts them with a limit on how many are wrong."),
+    ("4. Export the counts", "With an account of how far to trust them."),
+)
 
 
 def new_project(session: Session) -> QDialog:
@@ -39,6 +47,32 @@ def open_project(session: Session) -> None:
     if folder := QFileDialog.getExistingDirectory(session.parent(), "Open a project's folder"):
         with session.reporting():
             session.open(Project(folder))
+
+
+def open_demo(session: Session) -> None:
+    from napari_mrhcp.demo.project import make_demo
+
+    def work(progress: Progress) -> Path:
+        with make_demo(Path.home() / "mrhcp-demo", progress) as project:
+            return project.folder
+
+    session.run("Making the demo", work, lambda folder: session.open(Project(folder)))
+
+
+class Welcome(QWidget):
+    """What the dock shows until there is a project."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        demo = Button("Try the demo", lambda: open_demo(session), "Makes mrhcp-demo in your home")
+        parts = [
+            text(words, role)
+            for step in _HOW
+            for words, role in zip(step, ("title", "hint"), strict=True)
+        ]
+        self.setLayout(column(*parts, row(demo, None), None))
+        self.layout().setContentsMargins(0, 16, 0, 0)
+        self.layout().setSpacing(8)
 
 
 class NewProject(QDialog):

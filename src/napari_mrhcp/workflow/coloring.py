@@ -29,7 +29,7 @@ class Kind(Enum):
     OPEN = "Needs review", 255, 255, 0
     UNLABELLED = "Not labelled yet", 255, 0, 0
     AUTO = "Auto-accepted", 255, 0, 0
-    CONFIRMED = "Confirmed", 255, 95, 95
+    CONFIRMED = "Confirmed", 255, 80, 80
     ASIDE = "Set aside", 170, 0, 0
 
     @property
@@ -175,8 +175,7 @@ def paint(
     return pixels.view(np.uint8).reshape(height, width, 4)
 
 
-def swatch(look: Look, size: int) -> NDArray[np.uint8]:
-    """A disc drawn as such an instance would be."""
-    steps = np.arange(size + 2 * BAND) - (size - 1) / 2 - BAND
-    disc = (np.hypot(steps[:, None], steps) < size / 2).astype(np.int32)
-    return paint(disc, np.arange(2), np.concatenate([0 * look.table(), look.table()]), 0, 0)
+def swatch(look: Look, height: int, width: int) -> NDArray[np.uint8]:
+    """A box drawn as such an instance would be."""
+    box = np.pad(np.ones((height, width), np.int32), BAND)
+    return paint(box, np.arange(2), np.concatenate([0 * look.table(), look.table()]), 0, 0)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.sheet import Sheet
+from napari_mrhcp.workflow.workspace import Workspace
 
 _OVERVIEW_SIDE = 4096
 _POINT_RADIUS = 7
@@ -38,7 +38,7 @@ class Footprints:
         self._overview = self._paint(*(np.arange(0, side, self._step) for side in size))
 
     @classmethod
-    def of(cls, project: Project, sheet: Sheet, earlier: Self | None) -> Self:
+    def of(cls, project: Workspace, sheet: Sheet, earlier: Self | None) -> Self:
         wanted = sheet.roster["outline"].tolist()
         known = dict(earlier._by_outline) if earlier else {}
         if earlier and [*known] == wanted and earlier.size == sheet.image.shape:
