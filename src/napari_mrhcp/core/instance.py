@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from napari_mrhcp.core.errors import MrhcpError
 
 Box = tuple[int, int, int, int]
 """top, left, bottom, right, with bottom and right excluded."""
 
 Kind = Literal["mask", "box", "point"]
+MAX_MASK_PIXELS = 2**30
+"""The most that the boxes of one image's masks may span in all."""
 
 
 class Status(IntEnum):
@@ -64,9 +68,14 @@ class Outline:
 
     @property
     def centre(self) -> tuple[float, float]:
-        rows, columns = self.mask.nonzero()
-        count = len(rows)
-        return self.top + int(rows.sum()) / count, self.left + int(columns.sum()) / count
+        area = self.area
+        row, column = (int(n @ np.arange(len(n))) / area for n in map(self.mask.sum, (1, 0)))
+        return self.top + row, self.left + column
+
+    def pack(self) -> "Packed":
+        top, left, bottom, right = map(int, self.box)
+        bits = np.packbits(self.mask).tobytes() if self.kind == "mask" else None
+        return Packed(self.kind, (top, left, bottom, right), self.centre, self.area, bits)
 
     def window(self, top: int, left: int, bottom: int, right: int) -> NDArray[np.bool_]:
         """The mask as it appears in another box."""
@@ -82,6 +91,27 @@ class Outline:
     def overlap(self, other: "Outline") -> int:
         """The number of pixels that both cover."""
         return int(np.count_nonzero(self.mask & other.window(*self.box)))
+
+
+class Packed(NamedTuple):
+    """An outline as it is stored, at a bit a pixel. Equal outlines are equal here."""
+
+    kind: Kind
+    box: Box
+    centre: tuple[float, float]
+    area: int
+    bits: bytes | None
+
+    def pack(self) -> "Packed":
+        return self
+
+    def unpack(self) -> Outline:
+        top, left, bottom, right = self.box
+        if self.bits is None:
+            return Outline.of_box(*self.box) if self.kind == "box" else Outline.of_point(top, left)
+        height, width = bottom - top, right - left
+        mask = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=height * width)
+        return Outline(top, left, mask.view(bool).reshape(height, width))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -101,7 +131,10 @@ def outlines_of_labels(labels: NDArray) -> dict[int, Outline]:
     values, numbers = np.unique(labels[inside], return_inverse=True)
     dense = np.zeros(labels.shape, np.int32)
     dense[inside] = numbers + 1
+    boxes = find_objects(dense)
+    if sum(dense[box].size for box in boxes) > MAX_MASK_PIXELS:
+        raise MrhcpError("These are no labels of objects: each value is spread over the image.")
     return {
         int(value): Outline(box[0].start, box[1].start, dense[box] == number)
-        for number, (value, box) in enumerate(zip(values, find_objects(dense), strict=True), 1)
+        for number, (value, box) in enumerate(zip(values, boxes, strict=True), 1)
     }

@@ -12,6 +12,7 @@ _GROUP_COLORS = (
 _VERDICT_COLORS = {NO_LABEL: "#d9d9d9", NOT_OBJECT: "#555555", CANNOT_TELL: "#9a9a9a"}
 _LIGHTNESS = 0.28, 0.74
 _HUE_SPREAD = 0.07
+_MOST_SATURATION = 0.8
 
 
 def label_colors(taxonomy: Taxonomy) -> dict[int, str]:
@@ -36,5 +37,6 @@ def rgb(color: str) -> tuple[int, int, int]:
 def _shade(color: str, position: float) -> str:
     hue, _, saturation = colorsys.rgb_to_hls(*(value / 255 for value in rgb(color)))
     lightness = _LIGHTNESS[0] + position * (_LIGHTNESS[1] - _LIGHTNESS[0])
-    shade = colorsys.hls_to_rgb((hue + (position - 0.5) * _HUE_SPREAD) % 1, lightness, saturation)
+    hue -= (position - 0.5) * _HUE_SPREAD  # away from yellow, which marks what needs review
+    shade = colorsys.hls_to_rgb(hue % 1, lightness, min(saturation, _MOST_SATURATION))
     return "#" + bytes(round(255 * value) for value in shade).hex()

@@ -19,6 +19,8 @@ NO_LABEL = 0
 VERDICTS = {NOT_OBJECT: "not an object", CANNOT_TELL: "cannot tell", SKIPPED: "skip"}
 GROUP_PREFIX = "group:"
 """Names a group that shares its name with one of several classes."""
+MARKS = ("(auto)", "(needs review)", "(unclassified)")
+"""In exports, these end the names of labels that no person gave."""
 MAX_NAME = 100
 MAX_CLASSES = 250
 
@@ -35,7 +37,8 @@ def clean_name(name: str) -> str:
         raise MrhcpError(f"A name must have 1 to {MAX_NAME} characters, not {name[:30]!r}.")
     if "|" in name or not name.isprintable():
         raise MrhcpError(f"{name!r} cannot be a name: '|' and control characters are not allowed.")
-    if fold(name) in VERDICTS.values() or fold(name).startswith(GROUP_PREFIX):
+    folded = fold(name)
+    if folded in VERDICTS.values() or folded.startswith(GROUP_PREFIX) or folded.endswith(MARKS):
         raise MrhcpError(f"{name!r} is reserved. Choose another name.")
     return name
 

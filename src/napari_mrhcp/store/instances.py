@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.instance import Detection, Kind, Outline
+from napari_mrhcp.core.instance import Detection, Kind, Outline, Packed
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
@@ -86,12 +86,16 @@ def roster_of(db: Database, ids: Iterable[int]) -> Roster:
 
 def outlines(db: Database, outline_ids: Iterable[int]) -> list[Outline]:
     """The outlines that a roster's `outline` or `first_outline` column names, in that order."""
+    return [outline.unpack() for outline in packed_outlines(db, outline_ids)]
+
+
+def packed_outlines(db: Database, outline_ids: Iterable[int]) -> list[Packed]:
     rows = db.read(
-        'SELECT kind, top, "left", bottom, "right", bits '
+        'SELECT kind, top, "left", bottom, "right", y, x, area, bits '
         "FROM json_each(?) wanted JOIN outlines o ON o.id = wanted.value ORDER BY wanted.key",
         _json(outline_ids),
     )
-    return [_unpack(*row) for row in rows]
+    return [Packed(KINDS[row[0]], row[1:5], row[5:7], *row[7:]) for row in rows]
 
 
 def source_ids(db: Database, ids: Iterable[int]) -> list[str | None]:
@@ -109,7 +113,7 @@ def logits(db: Database, ids: Iterable[int]) -> list[NDArray[np.float32] | None]
 def add(
     entry: Entry,
     image: Image,
-    found: Sequence[Outline | Detection],
+    found: Sequence[Outline | Packed | Detection],
     origin: Origin,
     *,
     source_ids: Sequence[str | None] | None = None,
@@ -122,8 +126,7 @@ def add(
     is a false detection.
     """
     db, count = entry.db, len(found)
-    detections = [each if isinstance(each, Detection) else Detection(each) for each in found]
-    outline_ids = _add_outlines(db, [detection.outline for detection in detections])
+    outline_ids = _add_outlines(db, [f.outline if isinstance(f, Detection) else f for f in found])
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM instances")
     ids = list(range(first, first + count))
     # Seeded by what the instances are not: a rank must say nothing about its object.
@@ -137,7 +140,7 @@ def add(
         (
             (*fixed, number, rank, outline, outline, source, twin and int(twin), *_scores(each))
             for number, rank, outline, source, twin, each in zip(
-                ids, ranks, outline_ids, source_ids or nothing, twins or nothing, detections,
+                ids, ranks, outline_ids, source_ids or nothing, twins or nothing, found,
                 strict=True,
             )
         ),
@@ -149,11 +152,18 @@ def add(
     return ids
 
 
+def set_source_ids(entry: Entry, source_ids: Mapping[int, str | None]) -> None:
+    rows = [(text, number) for number, text in source_ids.items()]
+    entry.db.write_many("UPDATE instances SET source_id = ? WHERE id = ?", rows)
+
+
 def set_state(entry: Entry, ids: Iterable[int], state: State) -> None:
     entry.set("instances.state", dict.fromkeys(ids, int(state)))
 
 
-def reshape(entry: Entry, shapes: Mapping[int, Outline], *, as_first: bool = False) -> None:
+def reshape(
+    entry: Entry, shapes: Mapping[int, Outline | Packed], *, as_first: bool = False
+) -> None:
     """Give instances new outlines. With `as_first`, they also calibrate with them."""
     pointers = dict(zip(shapes, _add_outlines(entry.db, list(shapes.values())), strict=True))
     entry.set("instances.outline", pointers)
@@ -171,30 +181,21 @@ def rescore(
     )
 
 
-def _add_outlines(db: Database, shapes: Sequence[Outline]) -> range:
+def _add_outlines(db: Database, shapes: Sequence[Outline | Packed]) -> range:
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM outlines")
     ids = range(first, first + len(shapes))
-    rows = ((number, *_pack(shape)) for number, shape in zip(ids, shapes, strict=True))
+    rows = ((number, *_row(shape.pack())) for number, shape in zip(ids, shapes, strict=True))
     db.write_many("INSERT INTO outlines VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     return ids
 
 
-def _pack(shape: Outline) -> tuple[Any, ...]:
-    bits = np.packbits(shape.mask).tobytes() if shape.kind == "mask" else None
-    return KINDS.index(shape.kind), *map(int, shape.box), *shape.centre, shape.area, bits
+def _row(shape: Packed) -> tuple[Any, ...]:
+    return KINDS.index(shape.kind), *shape.box, *shape.centre, shape.area, shape.bits
 
 
-def _unpack(kind: int, top: int, left: int, bottom: int, right: int, bits: bytes) -> Outline:
-    if KINDS[kind] == "point":
-        return Outline.of_point(top, left)
-    if KINDS[kind] == "box":
-        return Outline.of_box(top, left, bottom, right)
-    shape = bottom - top, right - left
-    mask = np.unpackbits(np.frombuffer(bits, np.uint8), count=shape[0] * shape[1])
-    return Outline(top, left, mask.view(bool).reshape(shape))
-
-
-def _scores(detection: Detection) -> tuple[float, bytes | None]:
+def _scores(detection: object) -> tuple[float, bytes | None]:
+    if not isinstance(detection, Detection):
+        return 1.0, None
     values = detection.logits
     return float(detection.confidence), None if values is None else values.astype("<f4").tobytes()
 

@@ -30,7 +30,7 @@ from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.classifying import sheets
 from napari_mrhcp.workflow.naming import Naming, place_names
 from napari_mrhcp.workflow.reconciling import Said, Scene
-from napari_mrhcp.workflow.reviewing import _decision, present
+from napari_mrhcp.workflow.reviewing import decision_on, present
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -321,7 +321,7 @@ class _Job:
 def decisions_for(project: Workspace, labels: dict[int, int], taxonomy: Taxonomy) -> list[Decision]:
     roster = present(project, labels)
     seen = {s.image.id: s for s in sheets(project, set(roster["image"].tolist()), compute=False)}
-    return [_decision(seen[r["image"]], r, labels[r["id"]], "queue", taxonomy) for r in roster]
+    return [decision_on(seen[r["image"]], r, labels[r["id"]], "queue", taxonomy) for r in roster]
 
 
 def _store(entry: Entry, scene: Scene) -> Image:

@@ -87,7 +87,7 @@ def decide(
     with project.entry(_summary(answers, taxonomy)) as entry:
         # Read again under the lock: another program may have decided or detected meanwhile.
         made = [
-            _decision(seen[now["image"]], now, answers[now["id"]], how, taxonomy)
+            decision_on(seen[now["image"]], now, answers[now["id"]], how, taxonomy)
             for now in present(project, answers)
         ]
         decisions.add(entry, made)
@@ -148,7 +148,7 @@ def present(project: Workspace, ids: Iterable[int]) -> Roster:
     return roster
 
 
-def _decision(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxonomy) -> Decision:
+def decision_on(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxonomy) -> Decision:
     [row] = sheet.rows([now["id"]])
     if how == "bulk":
         reason = Reason.BULK

@@ -59,7 +59,7 @@ class Sheet:
         """Among the classes that a group-only label leaves open."""
         self.audit = np.zeros(count, bool)
         self.pending = np.zeros(count, bool)
-        """An audit that waits for its answer. Show no prediction for it."""
+        """An audit that waits for its answer."""
         self.skipped = np.zeros(count, bool)
         self.settled = np.zeros(count, bool)
         """A person gave it a class, "not an object" or "cannot tell"."""
@@ -82,6 +82,11 @@ class Sheet:
         """The labels in a row's set, likeliest first."""
         members = np.flatnonzero(self.sets[row])
         return [self.columns[c] for c in members[np.argsort(-self.probabilities[row, members])]]
+
+    @property
+    def blind(self) -> NDArray[np.bool_]:
+        """Audits that have no answer yet, skipped ones included. Show no prediction for them."""
+        return self.audit & ~self.settled
 
     @property
     def open(self) -> NDArray[np.bool_]:

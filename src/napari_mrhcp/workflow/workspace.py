@@ -123,7 +123,7 @@ class Workspace:
 
     def inspect(self, path: str | Path, plane: int = 0) -> Image:
         """The stored image of a file, or a new one for `store.images.add`. Reads the file."""
-        from napari_mrhcp.formats.images import open_image
+        from napari_mrhcp.formats.images import probe_image
 
         path = Path(path).resolve()
         if not path.exists():
@@ -135,7 +135,7 @@ class Workspace:
                 return known
             if known.digest == content and not self.path(known).exists():
                 return self.relocate(known, path)
-        pixels = open_image(path, plane)
+        pixels = probe_image(path, plane)
         return Image(
             path.name, self._relative(path), str(path), plane, content, *pixels.shape,
             pixel_size_um=pixels.pixel_size_um, bar_rows=pixels.bar_rows,
