@@ -6,10 +6,11 @@ difference estimator, post-stratified so that no count is negative and the total
 """
 
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from napari_mrhcp.conformal.intervals import design_effect
 
@@ -28,7 +29,7 @@ class Census:
     answer: NDArray
     """A person's outcome, or `UNKNOWN`."""
     audit: NDArray[np.bool_]
-    """Drawn at random, answered, and predicted without knowledge of the answer."""
+    """Drawn at random, shown, and predicted without knowledge of the answer. It may be skipped."""
     image: NDArray
 
     def __getitem__(self, rows: Any) -> Self:
@@ -45,6 +46,48 @@ class Estimate:
     count: NDArray
     low: NDArray
     high: NDArray
+
+
+class ClassCount(BaseModel):
+    name: str
+    labelled: int
+    """Decided by a person or auto-accepted: the count with no correction."""
+    count: float
+    low: int
+    high: int
+    share: float
+    share_low: float
+    share_high: float
+    density: float
+    """Per million square units: per mm², or per megapixel."""
+    median_area: float
+    """Of the labelled instances that have an outline, in square units."""
+    median_diameter: float
+
+
+class Stratum(BaseModel):
+    """One image, subject or condition, or the whole project."""
+
+    name: str
+    images: int
+    unit: Literal["µm", "px"]
+    """Pixels, unless every image has a pixel size."""
+    objects: float
+    """The denominator of the shares: all the classes together."""
+    unseen: int
+    """Counted by their prediction."""
+    audits: int
+    unclear: int
+    rejected: int
+    unclassified: int
+    on_border: int
+    """Left out for touching the image's edge."""
+    classes: list[ClassCount]
+
+
+class Counts(BaseModel):
+    by: str
+    strata: list[Stratum]
 
 
 def estimate(census: Census, outcomes: int) -> Estimate:
@@ -77,7 +120,11 @@ def wilson(events: NDArray, trials: NDArray) -> tuple[NDArray, NDArray]:
 
 def _correct(stratum: Census, outcomes: int) -> tuple[NDArray, NDArray]:
     """What to add to each count, and the squares of how far below and above that it may be."""
-    unseen, audits = stratum[stratum.answer == UNKNOWN], stratum[stratum.audit]
+    seen = stratum.answer != UNKNOWN
+    unseen, audits, picked = (
+        stratum[m] for m in (~seen, seen & stratum.audit, seen & ~stratum.audit)
+    )
+    skipped = np.bincount(unseen.predicted[unseen.audit], minlength=outcomes)
     waiting = np.bincount(unseen.predicted, minlength=outcomes)
     errors = np.zeros((outcomes, outcomes))
     np.add.at(errors, (audits.predicted, audits.answer), 1)
@@ -88,22 +135,24 @@ def _correct(stratum: Census, outcomes: int) -> tuple[NDArray, NDArray]:
 
     # A class gains from the instances predicted otherwise, and loses from its own.
     alike = _likeness(unseen, audits, outcomes)
-    gains = _reach(errors.sum(axis=0), sampled.sum() - sampled, waiting.sum() - waiting, alike)
-    losses = _reach(errors.sum(axis=1), sampled, waiting, alike)
+    own = np.stack([sampled, skipped, waiting])
+    gains = _reach(errors.sum(axis=0), own.sum(axis=1, keepdims=True) - own, alike)
+    losses = _reach(errors.sum(axis=1), own, alike)
     spread = gains**2 + losses[::-1] ** 2
 
     # Mistakes that a person hunted down are no longer among the unseen.
-    picked = stratum[(stratum.answer != UNKNOWN) & ~stratum.audit]
     rate = errors.sum() / max(sampled.sum(), 1)
     surplus = (picked.answer != picked.predicted).sum() - rate * len(picked.answer)
     undone = shift * np.clip(surplus / max(moved.sum(), 1), 0, 1)
     return shift - undone, spread + np.stack([undone.clip(max=0), undone.clip(0)]) ** 2
 
 
-def _reach(events: NDArray, trials: NDArray, waiting: NDArray, alike: NDArray) -> NDArray:
+def _reach(events: NDArray, pool: NDArray, alike: NDArray) -> NDArray:
     """(2, outcomes): how many fewer and more events than expected the unseen may hold."""
+    trials, skipped, waiting = pool
     rate = events / np.maximum(trials, 1)
-    low, high = wilson(events / alike, trials / alike)
+    low, _ = wilson(events / alike, trials / alike)
+    _, high = wilson((events + skipped) / alike, (trials + skipped) / alike)  # any might be one
     # The unseen are a finite sample too, which adds their own variance to the audits'.
     scale = np.sqrt(waiting * (waiting + trials))
     return np.stack([rate - low, high - rate]) * scale

@@ -29,7 +29,7 @@ class Outcome:
 
     @property
     def covered(self) -> NDArray[np.bool_]:
-        return self.sets[np.arange(len(self.truth)), self.truth]
+        return self.sets[np.arange(len(self.truth)), self.truth] & (self.truth >= 0)
 
     def ratios(self) -> dict[str, tuple[NDArray, NDArray]]:
         """Each instance's part in the numerator and denominator of each measure."""

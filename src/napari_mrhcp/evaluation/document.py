@@ -1,0 +1,57 @@
+"""Evidence as paragraphs, tables and pictures, for a terminal, a window or a web page."""
+
+import base64
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    wordy: Sequence[int] = (0,)
+    """The columns that hold words. The others hold numbers, and are aligned to the right."""
+
+    def __str__(self) -> str:
+        lines = [self.header, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        sides = ["<" if column in self.wordy else ">" for column in range(len(widths))]
+        body = ("  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines)
+        return "\n".join([self.title, *body, self.note]).rstrip()
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    png: bytes
+    width: int
+    """How wide to show it, in screen pixels."""
+    note: str = ""
+
+    @property
+    def address(self) -> str:
+        return "data:image/png;base64," + base64.b64encode(self.png).decode()
+
+
+Block = str | Table | Picture
+
+
+def page(title: str, sections: dict[str, list[Block]]) -> str:
+    """One HTML file that needs no other, and runs no script."""
+    return _template("report.html").render(title=title, sections=sections)
+
+
+def fragment(blocks: Iterable[Block]) -> str:
+    """HTML that is plain enough for a Qt text browser."""
+    return _template("blocks.html").render(blocks=blocks)
+
+
+@cache
+def _template(name: str) -> Any:
+    from jinja2 import Environment, PackageLoader
+
+    return Environment(loader=PackageLoader(__package__), autoescape=True).get_template(name)

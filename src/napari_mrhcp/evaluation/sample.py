@@ -1,0 +1,53 @@
+"""Held-out labels with their scores, and label sets for them that were calibrated elsewhere."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.conformal.calibration import Goal, calibrate
+from napari_mrhcp.core.scores import Scores, Scoring
+from napari_mrhcp.evaluation.metrics import Outcome
+
+FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    scores: Scores
+    truth: NDArray
+    """Each row's class column, or -1 if it has none."""
+    units: NDArray
+    scoring: Scoring
+    classes: tuple[str, ...]
+    groups: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return replace(
+            self, scores=self.scores[rows], truth=self.truth[rows], units=self.units[rows]
+        )
+
+    def scored_with(self, **changes: float) -> Self:
+        return replace(self, scoring=replace(self.scoring, **changes))  # type: ignore[arg-type]
+
+    def outcome(self, goal: Goal) -> Outcome:
+        """Each row's set, from thresholds fitted on the other folds."""
+        sets = np.zeros(self.scores.probabilities.shape, bool)
+        accepted = np.zeros(len(self), bool)
+        for held in folds(self.units):
+            rest = self[~held]
+            calibration = calibrate(rest.scores, rest.truth, rest.units, self.scoring, goal)
+            sets[held], accepted[held] = calibration.apply(self.scores[held])
+        return Outcome(sets, accepted, self.truth, self.units)
+
+
+def folds(units: NDArray) -> Iterator[NDArray[np.bool_]]:
+    """The rows of each fold. A unit is never divided."""
+    names, unit = np.unique(units, return_inverse=True)
+    fold = (np.random.default_rng(0).permutation(len(names)) % FOLDS)[unit]
+    return (fold == index for index in np.unique(fold))

@@ -1,0 +1,183 @@
+"""The results as tables for people to read."""
+
+from collections.abc import Sequence
+from math import isnan
+
+from napari_mrhcp.evaluation.comparison import Comparison, Method
+from napari_mrhcp.evaluation.counts import Counts, Stratum
+from napari_mrhcp.evaluation.document import Table
+from napari_mrhcp.evaluation.metrics import Measures
+from napari_mrhcp.evaluation.reliability import ADEQUATE, SEPARABILITY_CUTS, Reliability
+from napari_mrhcp.evaluation.shaping import Composition
+
+MOST_STRATA = 200
+_MEASURES = {
+    "coverage": ("Coverage", ".1%"),
+    "mean_size": ("Mean size", ".2f"),
+    "singleton_share": ("Singletons", ".1%"),
+    "singleton_accuracy": ("Singleton accuracy", ".1%"),
+}
+_HEADINGS = [heading for heading, _ in _MEASURES.values()]
+
+
+def number(value: float, style: str) -> str:
+    return "–" if isnan(value) else format(value, style)
+
+
+def counts(stratum: Stratum) -> Table:
+    unit, per = stratum.unit, "mm²" if stratum.unit == "µm" else "megapixel"
+    header = ["Class", "Count", "95% interval", "Share", "95% interval", "Labelled", f"Per {per}"]
+    header += [f"Median area ({unit}²)", f"Diameter ({unit})"]
+    rows = [
+        [
+            c.name,
+            f"{c.count:,.0f}",
+            _span(c.low, c.high, ",") if stratum.unseen else "exact",
+            number(c.share, ".1%"),
+            _span(c.share_low, c.share_high, ".1%") if stratum.unseen else "exact",
+            f"{c.labelled:,}",
+            *map(_figure, (c.density, c.median_area, c.median_diameter)),
+        ]
+        for c in stratum.classes
+    ]
+    return Table(stratum.name, header, rows, _denominator(stratum))
+
+
+def counts_side_by_side(found: Counts) -> Table:
+    header = [found.by.capitalize(), "Objects", *(c.name for c in found.strata[0].classes)]
+    rows = [
+        [s.name, f"{s.objects:,.0f}"]
+        + [
+            f"{c.count:,.0f}" + f" ({_span(c.low, c.high, ',')})" * bool(s.unseen)
+            for c in s.classes
+        ]
+        for s in found.strata[:MOST_STRATA]
+    ]
+    note = "Each row is corrected with its own audits alone, so rows need not add up to the total."
+    if len(found.strata) > MOST_STRATA:
+        note += f" These are the first {MOST_STRATA} of {len(found.strata):,}: a CSV file has all."
+    return Table(f"By {found.by}, with 95% intervals", header, rows, note)
+
+
+def comparison(found: Comparison) -> list[Table]:
+    """The methods, then whatever else was measured."""
+    tables = [_methods(found), _listed("MR-HCP with one thing changed", found.ablations)]
+    if detections := found.detections:
+        note = "Unmatched detections are false ones: they are covered by 'not an object'."
+        if detections.objects:
+            note += (
+                f" The detector missed {detections.missed:,} of {detections.objects:,} outlined "
+                "objects in images that it did not learn from. No set covers those."
+            )
+        parts = [detections.matched, detections.unmatched, *detections.ablations]
+        tables.append(_listed("On the detector's own detections", parts, note))
+    if found.shaping:
+        tables.append(shaping(found.shaping))
+    return tables
+
+
+def breakdown(methods: Sequence[Method]) -> list[Table]:
+    tables = []
+    for level in "group", "class":
+        lines = zip(*(getattr(method, f"by_{level}") for method in methods), strict=True)
+        rows = [
+            [line[0].name, f"{line[0].instances:,}"]
+            + [f"{m.coverage:.0%} · {m.mean_size:.2f}" for m in line]
+            for line in lines
+            if line[0].instances
+        ]
+        header = [level.capitalize(), "Labels", *(method.title for method in methods)]
+        tables.append(Table(f"Coverage · mean size, by {level}", header, rows))
+    return tables
+
+
+def shaping(heads: Sequence[Composition]) -> Table:
+    sizes = [f"Size at risk {level}" for level in heads[0].size_by_risk]
+    header = ["Head", "Coverage", *sizes, "Mixed risk", "Confusable pair", "Class gap"]
+    rows = [
+        [head.name, number(head.coverage, ".1%")]
+        + [number(size, ".2f") for size in head.size_by_risk.values()]
+        + [number(v, ".1%") for v in (head.mixed_risk_share, head.confusable_share)]
+        + [number(head.coverage_gap, ".1%")]
+        for head in heads
+    ]
+    return Table("Hinge-loss heads beside cross-entropy, under split (LAC)", header, rows)
+
+
+def reliability(found: Reliability) -> Table:
+    header = ["Class", "Trust", "F1", "Separability", "Margin", "Prior bias", "Adequacy"]
+    rows = [
+        [c.name, c.tier]
+        + [number(value, ".2f") for value in (c.f1, c.separability, c.margin)]
+        + [number(value, ".1f") for value in (c.prior_bias, c.adequacy)]
+        + [c.confused_with and f"{c.confused_with} ({c.confused_share:.0%})", c.advice]
+        for c in found.classes
+    ]
+    low, high = SEPARABILITY_CUTS
+    note = (
+        "Separability is how much more a class's instances resemble their own class than the "
+        f"others. Trust is low under {low} and high over {high}, if its F1 bears that out. "
+        "Margin is the mean lead of the right class's probability. Prior bias compares the class's "
+        f"true share with its share in training. Adequacy is its training labels over {ADEQUATE}."
+    )
+    header += ["Mistaken for", "Advice"]
+    return Table("Trust in each class", header, rows, note, wordy=(0, 1, 7, 8))
+
+
+def _methods(found: Comparison) -> Table:
+    rows = [
+        [m.title]
+        + [
+            f"{number(getattr(m, key), style)} ({_span(*m.intervals[key], style)})"
+            for key, (_, style) in _MEASURES.items()
+        ]
+        + [number(value, ".1%") for value in (m.coverage_gap, m.accepted_share, m.accepted_error)]
+        for m in found.methods
+    ]
+    note = (
+        f"{found.instances:,} held-out labels from {found.units:,} images or subjects, by which "
+        f"the folds and the 95% bootstrap intervals go. Accuracy {found.accuracy:.1%}, ECE "
+        f"{found.ece:.3f}, Brier score {found.brier:.3f}. The class gap is the mean distance of a "
+        "class's coverage from the target. The last two columns are for a limit of "
+        f"{found.max_error:.1%} wrong, in place of the coverage target."
+    )
+    header = ["Method", *_HEADINGS, "Class gap", "Accepted", "Wrongly"]
+    return Table(f"Methods at {found.methods[0].target:.1%} coverage", header, rows, note)
+
+
+def _listed(title: str, parts: Sequence[Measures], note: str = "") -> Table:
+    rows = [
+        [part.name, f"{part.instances:,}"]
+        + [number(getattr(part, key), style) for key, (_, style) in _MEASURES.items()]
+        for part in parts
+    ]
+    return Table(title, ["", "Labels", *_HEADINGS], rows, note)
+
+
+def _denominator(s: Stratum) -> str:
+    left_out = {
+        "that a person could not tell": s.unclear,
+        "not objects": s.rejected,
+        "with no label yet": s.unclassified,
+        "on the border": s.on_border,
+    }
+    others = [f"{count:,} {why}" for why, count in left_out.items() if count]
+    text = (
+        f"Shares are of {s.objects:,.0f} objects in {s.images:,} image{'s' * (s.images > 1)}. "
+        f"Left out: {', '.join([*others, 'any object that was never outlined'])}."
+    )
+    if not s.unseen:
+        return text
+    basis = f"corrected with {s.audits:,} audits" if s.audits else "uncorrected: answer the audits"
+    return (
+        f"{text} {s.unseen:,} that nobody has seen count as predicted, {basis}. "
+        "'Labelled' is the decided and the auto-accepted, as they stand."
+    )
+
+
+def _span(low: float, high: float, style: str) -> str:
+    return f"{number(low, style).removesuffix('%')}–{number(high, style)}"
+
+
+def _figure(value: float) -> str:
+    return number(value, ",.0f" if value >= 100 else ".3g")
