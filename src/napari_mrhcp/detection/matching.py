@@ -49,6 +49,13 @@ def match(a: Sequence[Outline], b: Sequence[Outline], min_iou: float = 0.5) -> P
     return rows_a[chosen], rows_b[chosen], iou[chosen]
 
 
+def like_for_like(*sides: Sequence[Outline]) -> list[Sequence[Outline]]:
+    """The lists as they are, or all as boxes if one of them has only boxes."""
+    if any(side and all(outline.kind == "box" for outline in side) for side in sides):
+        return [[Outline.of_box(*outline.box) for outline in side] for side in sides]
+    return list(sides)
+
+
 def components(count: int, links: Sequence[tuple[int, int]]) -> NDArray[np.int32]:
     """For each of `count` nodes, the number of the connected part that it belongs to."""
     from scipy.sparse import coo_array

@@ -1,0 +1,75 @@
+"""From one tile through a network to detections, with each mask decoded inside its own box."""
+
+from collections.abc import Callable, Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.instance import Box, Detection, Outline
+from napari_mrhcp.detection.card import PADDING, STRIDE
+
+Forward = Callable[[NDArray[np.uint8]], Sequence[NDArray[np.float32]]]
+"""From (1, rows, columns, 3) to the outputs of `network.Exported`."""
+
+NMS_IOU = 0.5
+
+
+def find_objects(
+    forward: Forward, confidence: float, pixels: NDArray[np.uint8], box: Box
+) -> list[Detection]:
+    """The objects in `pixels`, in the coordinates of the image whose `box` they show."""
+    rows, columns = pixels.shape[:2]
+    padding = (0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)
+    padded = np.pad(pixels, padding, constant_values=PADDING)
+    logits, reach, anchors, *mask_parts = forward(padded[None])
+
+    scores = 1 / (1 + np.exp(-logits.max(axis=0).clip(-50, 50)))
+    likely = np.flatnonzero(scores > confidence)
+    centres, strides = anchors[:2, likely], anchors[2, likely]
+    before, after = reach[:2, likely] * strides, reach[2:, likely] * strides
+    # Across classes, so that an ambiguous object comes out once.
+    sized = np.vstack([centres - before, before + after]).T
+    kept = np.array(cv2.dnn.NMSBoxes(sized.tolist(), scores[likely].tolist(), 0, NMS_IOU), int)
+
+    top, left, bottom, right = box
+    extent = np.array([right - left, bottom - top] * 2)
+    zoom = extent / ([columns, rows] * 2)
+    corners = np.vstack([centres - before, centres + after]).T[kept] * zoom
+    corners, kept = corners.clip(0, extent), likely[kept]
+    if mask_parts:
+        coefficients, prototypes = mask_parts
+        cells = prototypes.shape[0] / padded.shape[0] / zoom
+        down = _interpolation(bottom - top, prototypes.shape[0], cells[1])
+        across = _interpolation(right - left, prototypes.shape[1], cells[0])
+        outlines = [
+            Outline.of_mask(_mask(prototypes, own, down[r0:r1], across[c0:c1]), top + r0, left + c0)
+            if r0 < r1 and c0 < c1
+            else None
+            for own, (c0, r0, c1, r1) in zip(
+                coefficients.T[kept], np.ceil(corners).astype(int).tolist(), strict=True
+            )
+        ]
+    else:
+        outlines = [
+            Outline.of_box(top + r0, left + c0, top + r1, left + c1)
+            if r0 < r1 and c0 < c1
+            else None
+            for c0, r0, c1, r1 in corners.round().astype(int).tolist()
+        ]
+    return [
+        Detection(outline, score, own)
+        for outline, score, own in zip(outlines, scores[kept].tolist(), logits.T[kept], strict=True)
+        if outline
+    ]
+
+
+def _interpolation(pixels: int, cells: int, cells_per_pixel: float) -> NDArray[np.float32]:
+    """(pixels, cells): the weights of linear interpolation along one axis."""
+    positions = ((np.arange(pixels) + 0.5) * cells_per_pixel - 0.5).clip(0, cells - 1)
+    return (1 - abs(positions[:, None] - np.arange(cells))).clip(0).astype(np.float32)
+
+
+def _mask(prototypes: NDArray, coefficients: NDArray, down: NDArray, across: NDArray) -> NDArray:
+    rows, columns = (slice(max(w[0].argmax() - 1, 0), w[-1].argmax() + 2) for w in (down, across))
+    return down[:, rows] @ (prototypes[rows, columns] @ coefficients) @ across[:, columns].T > 0

@@ -1,0 +1,112 @@
+"""Finding an image's objects, and storing them so that nobody's work is lost."""
+
+from collections.abc import Sequence
+from itertools import compress
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.instance import Box, Detection, Outline
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.core.taxonomy import NO_LABEL
+from napari_mrhcp.store import instances
+from napari_mrhcp.store.history import Entry
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import Origin, State
+from napari_mrhcp.workflow.workspace import Workspace
+
+if TYPE_CHECKING:
+    from napari_mrhcp.detection.detector import Detector
+
+_NESTED_RATIO = 5
+"""An outline inside one with this many times its area is another object: a granule in its cell."""
+
+
+def find_in(
+    detector: "Detector", project: Workspace, image: Image, progress: Progress
+) -> list[Detection]:
+    """The detections in an image's region, or else in all of it but the data bar."""
+    margin = detector.card.overlap / detector.card.scale_for(image.pixel_size_um)
+    top, left, bottom, right = box = bounds(image, ceil(margin))
+    if top == bottom or left == right:
+        return []
+    return centred_in_region(image, detector.detect(project.plane(image), box, progress))
+
+
+def bounds(image: Image, margin: int = 0) -> Box:
+    """The box around the image's region and a margin, without the data bar."""
+    shape = image.height - image.bar_rows, image.width
+    if image.region is None:
+        return 0, 0, *shape
+    corners = np.round(image.region).astype(int)
+    ends = np.clip([corners.min(axis=0) - margin, corners.max(axis=0) + 1 + margin], 0, shape)
+    return tuple(ends.ravel().tolist())
+
+
+def in_region(image: Image, centres: Sequence[Sequence[float]] | NDArray) -> NDArray[np.bool_]:
+    """Which (row, column) positions lie in the image's region. With no region, all do."""
+    if image.region is None or not len(centres):
+        return np.ones(len(centres), bool)
+    from skimage.measure import points_in_poly
+
+    return points_in_poly(centres, image.region)
+
+
+def centred_in_region(image: Image, found: list[Detection]) -> list[Detection]:
+    if image.region is None:
+        return found
+    return list(compress(found, in_region(image, [each.outline.centre for each in found])))
+
+
+def store_found(
+    entry: Entry,
+    image: Image,
+    found: Sequence[Detection],
+    origin: Origin,
+    detector: int | None = None,
+    source_ids: Sequence[str] | None = None,
+) -> list[int]:
+    """Put what was found in the place of what machines found before. Returns the new ids.
+
+    Whatever a person imported, drew, mended, decided or deleted stays as it is, and is not added
+    a second time. An untouched instance that is found again keeps its id, and its place in the
+    order of audits. One that is not found again goes, unless it lies outside the region.
+    """
+    from napari_mrhcp.detection.matching import match
+
+    roster = instances.roster(entry.db, image.id, State.PRESENT, State.DELETED)
+    stays = (roster["label"] != NO_LABEL) | roster["skipped"] | (roster["state"] == State.DELETED)
+    stays |= roster["outline"] != roster["first_outline"]
+    stays |= np.isin(roster["origin"], [Origin.IMPORTED, Origin.DRAWN])
+    stays |= ~in_region(image, np.column_stack([roster["y"], roster["x"]]))
+    kept, open_ = roster[stays], roster[~stays]
+    shapes = [detection.outline for detection in found]
+    taken = instances.outlines(entry.db, np.union1d(kept["outline"], kept["first_outline"]))
+    free = np.setdiff1d(np.arange(len(found)), doubles(shapes, taken))
+
+    earlier = instances.outlines(entry.db, open_["outline"])
+    rows, heirs, _ = match([shapes[row] for row in free], earlier)
+    again = {int(n): found[row] for n, row in zip(open_["id"][heirs], free[rows], strict=True)}
+    instances.reshape(entry, {n: each.outline for n, each in again.items()}, as_first=True)
+    instances.rescore(entry, again, origin, detector)
+    instances.set_state(entry, np.delete(open_["id"], heirs), State.GONE)
+    new = np.delete(free, rows)
+    return instances.add(
+        entry, image, [found[row] for row in new], origin,
+        detector=detector, source_ids=source_ids and [source_ids[row] for row in new],
+    )  # fmt: skip
+
+
+def doubles(found: Sequence[Outline], taken: Sequence[Outline]) -> list[int]:
+    """The rows of `found` that are, in the main, one of the objects `taken` or a part of it."""
+    from napari_mrhcp.detection.matching import neighbours
+
+    rows = []
+    for row, other in neighbours(found, taken).T.tolist():
+        smaller, larger = sorted([found[row].area, taken[other].area])
+        alike = larger < _NESTED_RATIO * smaller or taken[other].kind == "point"
+        if alike and 2 * found[row].overlap(taken[other]) > smaller:
+            rows.append(row)
+    return rows
