@@ -58,6 +58,13 @@ def test_a_floor_keeps_a_rare_class_from_being_swallowed(rng):
     assert np.mean([swallowed(rng, Goal(max_error=0.1)) for _ in range(20)]) < 0.3
 
 
+def test_a_class_that_lies_in_one_image_does_not_enter_every_set(rng):
+    scores, truth, units = simulate(rng, 60, prior=[0.5, 0.3, 0.1, 0.1])
+    scores.probabilities[:, 5], truth[:30] = 1e-6, 5
+    calibration = calibrate(scores, truth, units, SCORING, Goal())
+    assert calibration.share > 0.7
+
+
 def test_a_protected_class_is_missed_no_more_than_the_budget(rng):
     assert np.mean([swallowed(rng, Goal(protected=(4,))) for _ in range(20)]) < 0.055
 

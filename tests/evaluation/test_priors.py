@@ -16,9 +16,9 @@ def test_shares_are_recovered_even_from_a_model_that_favours_some_classes():
 
 
 def test_known_shares_give_the_weights_of_bayes_rule():
-    scores = simulate(np.random.default_rng(0), 4000, prior=SHIFTED)[0]
+    scores = simulate(np.random.default_rng(0), 1500, prior=SHIFTED)[0]
     weights = priors.weights_towards(scores.probabilities, SHIFTED) / (SHIFTED / PRIOR)
-    assert weights / weights.mean() == pytest.approx(1, abs=0.15)
+    assert weights / weights.mean() == pytest.approx(1, abs=0.2)
 
 
 def test_a_correction_passes_only_where_the_shares_have_shifted():

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
-_LEAST_PROBABILITY = 1e-6
+LEAST_PROBABILITY = 1e-6
 
 
 class Layer(BaseModel):
@@ -45,7 +45,7 @@ class Adjustment(BaseModel):
 
 
 def logarithm(probabilities: NDArray) -> NDArray[np.float64]:
-    return np.log(probabilities.astype(np.float64) + _LEAST_PROBABILITY)
+    return np.log(probabilities.astype(np.float64) + LEAST_PROBABILITY)
 
 
 def adjustment_for(stored: str | None, classes: Sequence[int]) -> Adjustment | None:

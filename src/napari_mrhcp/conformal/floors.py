@@ -13,6 +13,10 @@ from napari_mrhcp.conformal.thresholds import quantile
 
 ALPHA = 0.3
 FEWEST_EXAMPLES = 20
+FEWEST_UNITS = 5
+_LOWEST_IF_CLUMPED = 0.05
+"""Out of fold, a class that lies mostly in one image gets no probability there. Its own threshold
+would then put it in every set."""
 _SHORTER = np.linspace(1, 0.67, 12)
 
 
@@ -60,6 +64,9 @@ def _for_exposed(rows: Rows, truth: NDArray, units: NDArray, exposed: NDArray) -
         if len(members) >= FEWEST_EXAMPLES:
             own = np.where(exposed[:, members], (rows.jitter - probabilities)[members], -np.inf)
             # A class seen in few images looks more uniform than it is.
-            seen_in = np.count_nonzero(np.bincount(units[members]))
+            by_unit = np.bincount(units[members])
+            seen_in = np.count_nonzero(by_unit)
             floors[:, column] = [-quantile(row, ALPHA * seen_in / (seen_in + 4)) for row in own]
+            if seen_in < FEWEST_UNITS or 2 * by_unit.max() > len(members):
+                floors[:, column] = floors[:, column].clip(_LOWEST_IF_CLUMPED)
     return floors

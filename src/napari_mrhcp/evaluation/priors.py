@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.conformal.adjustment import logarithm
+from napari_mrhcp.conformal.adjustment import LEAST_PROBABILITY, logarithm
 
 FEWEST_LABELS = 30
 _ROUNDS = 200
@@ -26,7 +26,7 @@ class Trial:
 
 
 def reweighted(probabilities: NDArray, weights: NDArray) -> NDArray[np.float64]:
-    odds = np.exp(logarithm(probabilities)) * weights
+    odds = (probabilities + LEAST_PROBABILITY) * weights
     return odds / odds.sum(axis=1, keepdims=True)
 
 
