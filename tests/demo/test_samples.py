@@ -71,3 +71,9 @@ def test_a_failed_download_names_the_file(served):
 def test_the_hashes_are_those_of_the_published_files(sample, folder, shared_data):
     for name, expected in sample.sha256.items():
         assert hashlib.sha256((shared_data / folder / name).read_bytes()).hexdigest() == expected
+
+
+def test_the_synthetic_sample_has_its_outlines():
+    (image, _, _), (labels, _, kind) = samples.synthetic_micrograph()
+    assert (kind, labels.shape) == ("labels", image.shape)
+    assert len(np.unique(labels)) == labels.max() + 1 > 200

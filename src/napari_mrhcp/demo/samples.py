@@ -1,4 +1,4 @@
-"""Real images for File > Open Sample, from their publishers' pinned commits. Both are MIT."""
+"""Images for File > Open Sample. The real ones come from their publishers' pinned commits."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +21,8 @@ NEUTROPHILS = Sample(
     f"{_GITHUB}/MedImagingAI/{_FRAMEWORK}/d7c7fde12485241be388a50c291cc1046f49804a"
     f"/{_FRAMEWORK}/sample_images/",
     {
-        "CNT042_001.jpg": "f7ec5b385cea4bfaaf1fada41a42e91b565b034faf0243f520fc077009485c77",
         "ASD027--003.jpg": "5bec2a78dc2c1211049bb9d0c8284637a4c082864e318981fcae367c9d323375",
+        "CNT042_001.jpg": "f7ec5b385cea4bfaaf1fada41a42e91b565b034faf0243f520fc077009485c77",
     },
 )
 BLOOD_SMEARS = Sample(
@@ -44,6 +44,22 @@ def neutrophil_micrographs() -> list[LayerData]:
 
 def blood_smears() -> list[LayerData]:
     return layers(BLOOD_SMEARS)
+
+
+def synthetic_micrograph() -> list[LayerData]:
+    """One synthetic micrograph with its objects as a Labels layer. It needs no download."""
+    import numpy as np
+
+    from napari_mrhcp.demo.synthetic import micrograph
+
+    image, outlines, _ = micrograph(99)
+    labels = np.zeros(image.shape, np.uint16)
+    for number, outline in enumerate(outlines, 1):
+        labels[outline.slices][outline.mask] = number
+    return [
+        (image, {"name": "synthetic neutrophil"}, "image"),
+        (labels, {"name": "synthetic outlines"}, "labels"),
+    ]
 
 
 def layers(sample: Sample) -> list[LayerData]:

@@ -156,7 +156,7 @@ def _add_object(
     image: NDArray, room: NDArray, spots: NDArray, look: _Look, rng: Generator
 ) -> Outline | None:
     """Draw an object at the first of the flat indices `spots` that has room, and take that room."""
-    radius = look.diameter / 2 * rng.lognormal(0, 0.15)
+    radius = look.diameter / 2 * rng.lognormal(0, 0.13)
     elongation = 1 + rng.exponential(look.elongation - 1)
     filled = look.filled + rng.normal(0, 0.17)
     depth = _blob(rng, radius, min(elongation, 3), 0.06 if filled > 0.85 else 0.13)
