@@ -26,6 +26,7 @@ def _shared_viewer(qapp, tmp_path_factory):
 @pytest.fixture
 def viewer(_shared_viewer, qtbot):
     yield _shared_viewer
+    _shared_viewer.window._qt_viewer.canvas.native.makeCurrent()  # see Session
     _shared_viewer.layers.clear()
     _shared_viewer.theme = "dark"
 

@@ -15,7 +15,7 @@ from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text
-from napari_mrhcp.workflow.coloring import FLAG, blind
+from napari_mrhcp.workflow.coloring import FLAG
 from napari_mrhcp.workflow.sheet import Sheet
 
 _CROP = 140
@@ -93,7 +93,7 @@ class Card(QWidget):
         alone = len(session.selection) == 1
         self.title.setText(title if alone else f"{len(session.selection)} selected")
         self.reason.setText(reason if alone else "An answer labels them all.")
-        odds = _candidates(sheet, at) if alone and not blind(sheet, at) else {}
+        odds = _candidates(sheet, at) if alone and not sheet.blind[at] else {}
         self._suggestion = next(iter(odds), None)
         self._keys.setText(f"{'Enter: first suggestion. ' * bool(odds)}Hold H: peek. Esc: stop.")
         self._list(odds, sheet, at)
@@ -138,7 +138,7 @@ class Card(QWidget):
     def _explain(self, sheet: Sheet, at: int) -> tuple[str, str]:
         status, size = Status(sheet.status[at]), int(sheet.sets[at].sum())
         name = self._offers.get(int(sheet.label[at]), (0, ""))[1]
-        if blind(sheet, at):
+        if sheet.blind[at]:
             return "Audit", "Drawn at random to measure the error, so no suggestion is shown."
         if sheet.settled[at]:
             return f"Confirmed: {name}", "Another answer replaces this one."

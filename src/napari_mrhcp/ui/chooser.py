@@ -69,7 +69,7 @@ class LayerChooser(QComboBox):
 
     def _removed(self, event: Any) -> None:
         if event.value is self._layer:
-            self._session.lose_layer()
+            self._session.let_go()
             QTimer.singleShot(0, self, self._fall_back)
         self._list()
 
@@ -84,6 +84,7 @@ class LayerChooser(QComboBox):
             if event.type in _TRANSFORMS:
                 self._session.moved.emit()
             elif event.type == "data":
+                self._layer.metadata.pop(MARK, None)
                 self._session.forget(self._layer)
                 self._work_on(self._layer)
 

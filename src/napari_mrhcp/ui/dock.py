@@ -117,8 +117,8 @@ class Dock(QWidget):
         session.use_tool("")
         for window in session.windows.values():
             window.close()
-        session.close()
         session.look_at(None)
+        session.close()
 
     def _enable(self) -> None:
         project = self.session.project

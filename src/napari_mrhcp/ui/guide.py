@@ -45,7 +45,7 @@ class Guide(QWidget):
         self._show()
 
     def take(self, place: int = 0) -> None:
-        if place < len(self._actions) and not self._session.jobs.shown:
+        if place < len(self._actions) and self.first.isVisible():
             with self._session.reporting():
                 self._actions[place].do()
 

@@ -101,7 +101,7 @@ class ImageList(Panel):
         if self.isVisible() and session.project:
             lacking = "" if session.has_detector else "There is no detector yet. See Tools."
             self._detect.block(session.busy or lacking)
-            self._settings.block("" if self._items else "The project has no image yet.")
+            self._settings.block("" if self._items or session.slice else "There is no image yet.")
 
     def _open(self, item: QTreeWidgetItem) -> None:
         assert self.session.project

@@ -13,7 +13,7 @@ PLUGIN, WIDGET = "napari-mrhcp", "Label objects"
 
 
 def launch(project: Project, image: ImageRef | None = None) -> None:
-    """Open napari on an image of a project, or the one last worked on, and return when it is closed."""
+    """Open napari on an image, by default the one changed last, and return when it is closed."""
     viewer = napari.Viewer(title=f"napari: {project.folder.name}")
     session = session_of(viewer)
     session.open(Project(project.folder))  # its own connection, since the caller closes theirs

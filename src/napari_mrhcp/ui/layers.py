@@ -1,5 +1,6 @@
 """How napari's layers correspond to a project's images."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Box
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.project import Project
 
@@ -20,6 +22,8 @@ HELPER = "mrhcp helper"
 """In the metadata of a layer that the widget draws on, which is never offered as input."""
 _LARGEST_TEXTURE = 4096
 _SMALLEST_LEVEL = 1024
+_BAND = 1024
+"""Rows read at once, a multiple of every level's step."""
 
 
 class Slice(NamedTuple):
@@ -41,6 +45,10 @@ class Slice(NamedTuple):
         return data[self.index] if self.index else data
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return tuple(_full(self.layer).shape[len(self.index) :][:2])
+
+    @property
     def matrix(self) -> NDArray:
         """The affine map from (row, column, 1) to the viewer's last two axes."""
         corners = [(0, 0), (1, 0), (0, 1)]
@@ -51,9 +59,9 @@ class Slice(NamedTuple):
 
     def stored(self, project: Project) -> Image | None:
         """The project's image of this plane, if its mark or its file says that there is one."""
-        mark = self.layer.metadata.get(MARK)
-        if mark and Path(mark["project"]) == project.folder:
-            return project.image(mark["image"])
+        marked = self.layer.metadata.get(MARK)
+        if marked and Path(marked["project"]) == project.folder:
+            return project.image(marked["image"])
         image = self._in_file(project)
         return image if image and image.id else None
 
@@ -78,7 +86,7 @@ class Slice(NamedTuple):
                 if planes in (1, np.prod(stack)):
                     plane = int(np.ravel_multi_index(self.index, stack)) if planes > 1 else 0
                     image = project.inspect(path, plane)
-                    if image.shape == self.pixels.shape[:2]:
+                    if image.shape == self.shape:
                         return image
         return None
 
@@ -95,12 +103,24 @@ def bring_forward(layer: Layer, layers: list[Layer]) -> None:
             other.visible = other is layer
 
 
+def mark(project: Project, image: Image) -> dict[str, Any]:
+    return {"project": str(project.folder), "image": image.id}
+
+
+def layer_for(data: Any, options: dict[str, Any], spare: Layer | None) -> Layer:
+    """A layer of `layer_data`: the spare one if it can take it, since changing layers is slow."""
+    if spare is None or (spare.rgb, spare.multiscale) != (options["rgb"], options["multiscale"]):
+        return ImageLayer(data, **options)
+    spare.data, spare.name, spare.metadata = data, options["name"], options["metadata"]
+    return spare
+
+
 def layer_data(project: Project, image: Image) -> tuple[Any, dict[str, Any], str]:
     """napari's LayerData for an image of the project. It reads the file, so call it in a job."""
     plane = project.plane(image)
-    levels = [_Shown(plane, 1)]
+    levels = [_thinned(plane, 1)]
     while max(plane.shape) > _LARGEST_TEXTURE and max(levels[-1].shape) > _SMALLEST_LEVEL:
-        levels.append(_Shown(plane, 2 * levels[-1].step))
+        levels.append(_thinned(plane, 2 ** len(levels)))
     # napari reads the coarsest level over and over, on the GUI thread.
     data = [*levels[:-1], np.asarray(levels[-1])]
     options = {
@@ -108,7 +128,7 @@ def layer_data(project: Project, image: Image) -> tuple[Any, dict[str, Any], str
         "rgb": plane.depth > 1,
         "contrast_limits": (0, 255),
         "multiscale": len(data) > 1,
-        "metadata": {MARK: {"project": str(project.folder), "image": image.id}},
+        "metadata": {MARK: mark(project, image)},
     }
     return data if len(data) > 1 else data[0], options, "image"
 
@@ -118,11 +138,9 @@ class Lazy:
 
     dtype = np.dtype(np.uint8)
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], make: Callable[[Box], NDArray[np.uint8]]) -> None:
         self.shape, self.ndim, self.size = shape, len(shape), int(np.prod(shape))
-
-    def window(self, top: int, left: int, bottom: int, right: int) -> NDArray[np.uint8]:
-        raise NotImplementedError
+        self._make = make
 
     def __getitem__(self, key: Any) -> Any:
         key = (*(key if isinstance(key, tuple) else [key]), slice(None), slice(None))[: self.ndim]
@@ -131,27 +149,24 @@ class Lazy:
         if not (rows and columns):
             return np.zeros((len(rows), len(columns), *self.shape[2:]), self.dtype)
         within = (slice(None, None, s.step) if isinstance(s, range) else 0 for s in spans)
-        pixels = self.window(rows.start, columns.start, rows.stop, columns.stop)
+        pixels = self._make((rows.start, columns.start, rows.stop, columns.stop))
         return pixels[*within, *key[2:]]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
         return np.asarray(self[:, :], dtype)
 
 
-class _Shown(Lazy):
+def _thinned(plane: Plane, step: int) -> Lazy:
     """Every `step`th pixel of a plane, as the model sees it."""
 
-    def __init__(self, plane: Plane, step: int) -> None:
-        height, width = (max(1, size // step) for size in plane.shape)
-        super().__init__((height, width, 3) if plane.depth > 1 else (height, width))
-        self._plane, self.step = plane, step
+    def make(box: Box) -> NDArray[np.uint8]:
+        top, left, bottom, right = (side * step for side in box)
+        bands = ((row, left, min(row + _BAND, bottom), right) for row in range(top, bottom, _BAND))
+        read = (plane.rgb(band) if plane.depth > 1 else plane.read8(band)[..., 0] for band in bands)
+        return np.concatenate([pixels[::step, ::step].copy() for pixels in read])
 
-    def window(self, top: int, left: int, bottom: int, right: int) -> NDArray[np.uint8]:
-        step, band = self.step, max(1, _SMALLEST_LEVEL // self.step)
-        read = self._plane.rgb if self.ndim == 3 else lambda box: self._plane.read8(box)[..., 0]
-        boxes = ((row, left, min(row + band, bottom), right) for row in range(top, bottom, band))
-        bands = (read(tuple(side * step for side in box)) for box in boxes)
-        return np.concatenate([pixels[::step, ::step].copy() for pixels in bands])
+    height, width = (max(1, size // step) for size in plane.shape)
+    return Lazy((height, width, 3) if plane.depth > 1 else (height, width), make)
 
 
 def _full(layer: Layer) -> Any:

@@ -130,7 +130,10 @@ class ModelPanel(Panel):
 def _evidence(session: Session) -> QWidget:
     from napari_mrhcp.ui.evidence import EvidenceWindow
 
-    return EvidenceWindow(session.project)
+    assert session.project
+    window = EvidenceWindow(session.project, jobs=session.jobs)
+    window.changed.connect(session.update)
+    return window
 
 
 class _Advanced(QWidget):

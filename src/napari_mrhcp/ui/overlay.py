@@ -5,7 +5,7 @@ width at any zoom, and the cost of a decision depends on the canvas, not on the 
 """
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 from napari.layers import Image as ImageLayer
@@ -14,7 +14,8 @@ from PIL import Image as Picture
 from PIL import ImageDraw
 from qtpy.QtCore import QObject, Signal
 
-from napari_mrhcp.ui.layers import HELPER, MARK, Lazy
+from napari_mrhcp.core.instance import Box
+from napari_mrhcp.ui.layers import HELPER, MARK, Lazy, Slice, mark
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.workflow.coloring import BAND, MODES, Coloring, Kind
 
@@ -23,6 +24,15 @@ _LONGEST_SIDE = 24_576
 """The finest level has this many drawn pixels for each of the image's, up to this length."""
 _LEVEL_RATIO = 1.3
 _THUMBNAIL = 48
+_OPTIONS = {
+    "name": "Objects",
+    "rgb": True,
+    "multiscale": True,
+    "contrast_limits": (0, 255),
+    "interpolation2d": "linear",
+    "blending": "translucent_no_depth",
+    "cache": False,
+}
 _BRACKET_GAP, _BRACKET_ARM = 7, 14
 
 
@@ -46,14 +56,14 @@ class Overlay(QObject):
 
     def recolor(self) -> None:
         """Draw the sheet anew, under `mode` and `hidden`. This brings back a deleted layer."""
-        sheet, layers = self._session.sheet, self._session.viewer.layers
-        self.coloring = Coloring(sheet, self.mode, self.hidden) if sheet else None
-        if self.layer is not None and not (sheet and self._fits(self.layer)):
-            if self.layer in layers:
-                layers.remove(self.layer)
+        session, layers = self._session, self._session.viewer.layers
+        self.coloring = Coloring(session.sheet, self.mode, self.hidden) if session.sheet else None
+        if self.layer in layers and not session.slice:
+            layers.remove(self.layer)
+        if self.layer not in layers:
             self.layer = None
-        if sheet:
-            self._show()
+        if session.slice and (self.coloring or self.layer is not None):
+            self._cover(session.slice)
         self.colored.emit()
 
     def restore(self) -> None:
@@ -64,41 +74,30 @@ class Overlay(QObject):
         if self.layer is not None and under != self._peeking:
             self._peeking, self.layer.visible = under, not under
 
-    def _fits(self, layer: ImageLayer) -> bool:
-        return layer in self._session.viewer.layers and layer.metadata[MARK] == self._mark()
-
-    def _mark(self) -> dict[str, Any]:
-        assert self._session.project and self._session.image
-        return {"project": str(self._session.project.folder), "image": self._session.image.id}
-
-    def _show(self) -> None:
+    def _cover(self, shown: Slice) -> None:
+        """One layer serves every image: removing layers is slow, and crashes some GL drivers."""
         session, layers = self._session, self._session.viewer.layers
-        assert session.image and session.slice
+        size = np.array(shown.shape)
+        self._zoom = int(np.clip(_LONGEST_SIDE // size.max(), 1, _FINEST))
+        shapes = [size * self._zoom]
+        while len(shapes) < 2 or shapes[-1].max() > _THUMBNAIL:
+            shapes.append(np.maximum(shapes[-1] // _LEVEL_RATIO, 1).astype(int))
+        levels = [Lazy((*shape.tolist(), 4), partial(self._draw, shape)) for shape in shapes]
         if self.layer is None:
-            shape = np.array(session.image.shape)
-            self._zoom = int(np.clip(_LONGEST_SIDE // shape.max(), 1, _FINEST))
-            shapes = [shape * self._zoom]
-            while len(shapes) < 2 or shapes[-1].max() > _THUMBNAIL:
-                shapes.append(np.maximum(shapes[-1] // _LEVEL_RATIO, 1).astype(int))
-            self.layer = ImageLayer(
-                [_Level(self, (*each.tolist(), 4)) for each in shapes],
-                name="Objects",
-                rgb=True,
-                multiscale=True,
-                contrast_limits=(0, 255),
-                interpolation2d="linear",
-                blending="translucent_no_depth",
-                cache=False,
-                units=session.slice.layer.units[-2:],
-                metadata={HELPER: True, MARK: self._mark()},
-            )
-            self._place()
+            self.layer = ImageLayer(levels, metadata={HELPER: True}, **_OPTIONS)
+        elif self.layer.data[0].shape != levels[0].shape:
+            self.layer.data = levels
+        self.layer.metadata[MARK] = (
+            session.project and session.image and mark(session.project, session.image)
+        )
+        self.layer.units = shown.layer.units[-2:]
+        self._place()
+        if self.layer not in layers:
             active = layers.selection.active
             layers.append(self.layer)
             layers.selection.active = active
-        elif layers.index(self.layer) < layers.index(session.slice.layer):
+        elif layers.index(self.layer) < layers.index(shown.layer):
             layers.move(layers.index(self.layer), len(layers))
-        self._place()
         self._refresh()
 
     def _place(self) -> None:
@@ -120,13 +119,13 @@ class Overlay(QObject):
         if self.layer is not None:
             self.layer.refresh(extent=False, thumbnail=False)
 
-    def _draw(self, shape: tuple[int, ...], box: tuple[int, int, int, int]) -> NDArray[np.uint8]:
+    def _draw(self, shape: NDArray, box: Box) -> NDArray[np.uint8]:
         """Part of the level of this shape."""
         top, left, bottom, right = box
         session, footprints = self._session, self._session.footprints
         if not (self.coloring and footprints and session.sheet):
             return np.zeros((bottom - top, right - left, 4), np.uint8)
-        scale = np.divide(shape[:2], footprints.size)
+        scale = shape / footprints.size
         spans = (top - BAND, bottom + BAND), (left - BAND, right + BAND)
         rows, columns = ((np.arange(*s) + 0.5) // z for s, z in zip(spans, scale, strict=True))
         height, width = footprints.size
@@ -144,15 +143,6 @@ class Overlay(QObject):
             for line in lines:
                 pen.line((line - (top, left))[:, ::-1].ravel().tolist(), color, thickness)
         return np.asarray(picture)
-
-
-class _Level(Lazy):
-    def __init__(self, overlay: Overlay, shape: tuple[int, ...]) -> None:
-        super().__init__(shape)
-        self._overlay = overlay
-
-    def window(self, top: int, left: int, bottom: int, right: int) -> NDArray[np.uint8]:
-        return self._overlay._draw(self.shape, (top, left, bottom, right))
 
 
 def _brackets(box: NDArray) -> list[NDArray]:

@@ -23,7 +23,7 @@ from napari_mrhcp.store import records
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs, layer_data
+from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs, layer_data, layer_for
 from napari_mrhcp.workflow.classifying import rules
 from napari_mrhcp.workflow.footprints import Footprints
 from napari_mrhcp.workflow.guiding import last_worked_on
@@ -89,6 +89,10 @@ class Session(QObject):
         self._missed: list[Change] = []
         self._arriving: Image | None = None
         self._retry: Callable[[], None] | None = None
+        # napari frees a layer's GL objects in whichever context is current. If that is Qt's own,
+        # a later draw crashes.
+        canvas = self.viewer.window._qt_viewer.canvas.native
+        self.listen(self.viewer.layers.events.removing, lambda event: canvas.makeCurrent())
 
     @property
     def image(self) -> Image | None:
@@ -241,14 +245,13 @@ class Session(QObject):
         self._take(None, None)
         self._load(shown, None)
 
-    def lose_layer(self) -> None:
-        """The layer is being deleted. This tells nobody, so follow it with `look_at`."""
+    def let_go(self) -> None:
+        """Drop the layer at once and tell nobody. `look_at` must follow."""
         self.jobs.drop(LOADING)
         self.slice, self.sheet, self.footprints, self.selection = None, None, None, ()
 
     def forget(self, layer: Layer) -> None:
         """A layer's pixels were replaced, so it no longer shows the images that it did."""
-        layer.metadata.pop(MARK, None)
         self._known = {key: n for key, n in [*self._known.items()] if key[0] != layer.unique_id}
 
     def show(self, image: Image, then: Callable[[], object] | None = None) -> None:
@@ -366,8 +369,7 @@ class Session(QObject):
                 self._take(None, None)
                 return
             if image:
-                self._take(None, None)
-                self._present(shown or Slice(Layer.create(*loaded.layer_data), ()))
+                self._present(shown, loaded.layer_data)
             assert self.slice
             self._known[_key(self.slice)] = loaded.sheet.image.id
             for change in self._missed:
@@ -383,18 +385,25 @@ class Session(QObject):
         self._retry = lambda: self._load(shown, image, then=then)
         self.jobs.start(LOADING, work, done, title="Opening the image")
 
-    def _present(self, shown: Slice) -> None:
-        """Put a plane on screen, in place of the layer that we opened for the last image."""
-        layers, before, self.slice = self.viewer.layers, self.slice, shown
+    def _present(self, shown: Slice | None, pixels: Any) -> None:
+        """Put a plane on screen, or else pixels, in place of those we opened for the last image."""
+        layers, before = self.viewer.layers, self.slice
+        spare = before.layer if before and MARK in before.layer.metadata else None
+        self.let_go()
+        if shown is None:
+            shown = Slice(layer_for(*pixels[:2], spare), ())
+            self.forget(shown.layer)
+        self.slice = shown
         if shown.layer not in layers:
             layers.append(shown.layer)
-        if before and before.layer is not shown.layer and MARK in before.layer.metadata:
-            layers.remove(before.layer)
+        if spare is not None and spare is not shown.layer:
+            layers.remove(spare)
         bring_forward(shown.layer, layers)
         if shown.index:
             point = shown.layer.data_to_world((*shown.index, 0, 0))[:-2]
             self.viewer.dims.set_point(range(-shown.layer.ndim, -2), point)
         layers.selection.active = shown.layer
+        self._take(None, None)
         self.viewer.reset_view()
 
     def _take(self, sheet: Sheet | None, footprints: Footprints | None) -> None:

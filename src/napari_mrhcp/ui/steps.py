@@ -101,7 +101,7 @@ def detect(session: Session, weights: str | None = None) -> None:
     assert project
     session.run_on_image(
         "Detecting",
-        lambda image, progress: project.detect([image], weights, progress=progress),
+        lambda image, progress: project.detect([image], weights, again=True, progress=progress),
         partial(_report, session),
     )
 
@@ -151,8 +151,8 @@ def _take(session: Session, layer: Layer) -> None:
     project, shown = session.project, session.slice
     assert project and shown
     labels = Slice.shown(layer, session.viewer.dims.point)
-    if labels.pixels.shape != shown.pixels.shape[:2]:
-        sizes = (" × ".join(map(str, each.pixels.shape[:2])) for each in (labels, shown))
+    if labels.shape != shown.shape:
+        sizes = (" × ".join(map(str, each.shape)) for each in (labels, shown))
         raise MrhcpError(
             "{}: the labels are {} pixels, and the image {}.".format(layer.name, *sizes)
         )

@@ -53,11 +53,6 @@ class Look(NamedTuple):
         return np.array(pixels, np.uint8).view(np.uint32).ravel()
 
 
-def blind(sheet: Sheet, rows: NDArray | int) -> NDArray[np.bool_]:
-    """Audits with no answer yet: nothing may hint at what the model thinks of them."""
-    return sheet.audit[rows] & ~sheet.settled[rows]
-
-
 class Coloring:
     """A code for each row and a table of colours for each code. A decision changes one code."""
 
@@ -108,7 +103,7 @@ class Coloring:
         status = Status(sheet.status[row])
         if sheet.pending[row]:
             return Look(Kind.OPEN, "audit", (_WHITE, _BLACK))
-        if blind(sheet, row):
+        if sheet.blind[row]:
             return Look(Kind.ASIDE, "skipped audit", (_WHITE, _BLACK))
         if status in (Status.REJECTED, Status.UNCLEAR):
             gaps = ("", "") if status == Status.REJECTED else ("",)
@@ -128,7 +123,7 @@ class Coloring:
 
     def _look(self, row: int) -> Look:
         sheet, look = self._sheet, self._by_set(row)
-        flagged = look.kind is Kind.OPEN and not blind(sheet, row)
+        flagged = look.kind is Kind.OPEN and not sheet.blind[row]
         if self._mode == "set" or not (flagged or look.kind in (Kind.AUTO, Kind.CONFIRMED)):
             return look
         if self._mode == "status":

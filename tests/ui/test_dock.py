@@ -1,0 +1,199 @@
+"""The way from nothing to a model, and the panels."""
+
+import subprocess
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QAbstractButton, QApplication, QLabel
+
+from napari_mrhcp import Project
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.ui.keys import label_keys
+from napari_mrhcp.ui.starting import NewProject
+from napari_mrhcp.workflow import training
+from napari_mrhcp.workflow.variety import varied_sample
+from tests import blobs
+
+
+def open_tab(dock, title):
+    bar = dock.tabs.tabBar()
+    [index] = (n for n in range(bar.count()) if bar.tabText(n) == title)
+    QTest.mouseClick(bar, Qt.MouseButton.LeftButton, pos=bar.tabRect(index).center())
+
+
+def endless(started):
+    def work(progress):
+        started.set()
+        while True:
+            progress("Counting sheep", 0.5)
+            time.sleep(0.01)
+
+    return work
+
+
+def test_from_a_plain_image_to_suggestions(user, viewer, dock, settle, tmp_path, monkeypatch):
+    choose = training.choose_spec  # so that no network is downloaded
+    monkeypatch.setattr(
+        training, "choose_spec", lambda *a, **k: choose(*a, **k | {"embeddings": False})
+    )
+    pixels, outlines, names = blobs.draw(3)
+    viewer.add_image(pixels, name="mine")
+    labels = viewer.add_labels(np.zeros((5, 5), int))
+    user.press("New project")
+    dialog = dock.findChild(NewProject)
+    dialog.folder.setText(str(tmp_path / "new"))
+    dialog.classes.setPlainText("Dark: Small\nDark: small")
+    user.press("Create", dialog)
+    assert "used twice" in dialog.problem.text() and not (tmp_path / "new").exists()
+    dialog.classes.setPlainText("Dark: Small\nDark: Large\n\nPale")
+    user.press("Create", dialog)
+    settle()
+    session, project = dock.session, dock.session.project
+    assert project.taxonomy == blobs.TAXONOMY
+
+    user.press("Use the layer")
+    assert "5 × 5" in dock.message.text() and not project.images()
+    labels.data = sum(n * s.window(0, 0, *pixels.shape) for n, s in enumerate(outlines, 1))
+    user.press("Use the layer")
+    settle()
+    expected = varied_sample(project, [session.sheet])[:12]
+    classes = {shape.box: name for shape, name in zip(outlines, names, strict=True)}
+    user.press("Review next")
+    for instance in expected:
+        assert session.selection == (instance,)
+        name = classes[project.outlines([instance])[0].box]
+        QTest.keyClick(user.canvas, label_keys(project.taxonomy)[project.taxonomy.label(name)])
+    asked = session.selection
+    settle(learning=True)
+    assert session.selection == asked
+    assert (session.sheet.status == Status.FLAGGED).sum() == 64 - 12
+
+
+def test_reopening_brings_everything_back(user, viewer, dock, session, project, settle):
+    project.freeze()
+    user.press("Review next")
+    user.key("2")
+    user.key("x")
+    before, folder = dock.overlay.coloring.counts(), project.folder
+    viewer.window.remove_dock_widget(dock.parent())
+    assert "Objects" not in viewer.layers
+    assert len(viewer.mouse_move_callbacks) == 0
+
+    # The image's layer is still there, and it names its project.
+    frame, again = viewer.window.add_plugin_dock_widget("napari-mrhcp", "Label objects")
+    while not again.session.jobs.idle:
+        QTest.qWait(10)
+    assert again.session.project.folder == folder
+    assert again.overlay.coloring.counts() == before
+    again.reviewer.undo()
+    assert again.session.sheet.settled.sum() == 1
+    viewer.window.remove_dock_widget(frame)
+
+
+def test_the_slider_previews_a_limit_and_apply_gives_just_that(user, dock, session, settle):
+    panel = dock.promise
+    assert "at most 5% of the auto-accepted" in panel.sentence.text()
+    assert not panel.apply.isEnabled()
+    before = (session.sheet.status == Status.FLAGGED).sum()
+    for _ in range(3):
+        QTest.keyClick(panel.slider, Qt.Key.Key_Left)
+    foretold = panel.outcome.text()
+    user.press("Apply")
+    settle()
+    after = (session.sheet.status == Status.FLAGGED).sum()
+    assert after > before
+    assert foretold.startswith(f"At most 2% wrong: {after} ")
+    assert "at most 2% of the auto-accepted" in panel.sentence.text()
+
+
+def test_retrain_go_back_and_freeze(user, dock, session, project, settle):
+    open_tab(dock, "Model")
+    user.press("Retrain")
+    assert "wait for it" in dock.model.recalibrate.toolTip()
+    settle()
+    assert dock.message.text().startswith("Trained on 512 labels")
+    assert session.sheet.calibrated.model.number == 2
+    dock.model.versions.setFocus()
+    user.key(Qt.Key.Key_Down)
+    user.press("Use")
+    settle()
+    assert session.sheet.calibrated.model.number == 1
+    user.press("Recalibrate")
+    settle()
+    assert "before:" in dock.message.text()
+    dock.model.frozen.click()
+    settle()
+    assert project.settings.frozen
+    assert not dock.model.retrain.isEnabled() and "frozen" in dock.model.retrain.toolTip()
+
+
+def test_the_image_list_shows_progress_and_opens_images(dock, session, project, settle):
+    open_tab(dock, "Images")
+    settle()
+    tree = dock.images.tree
+    states = [tree.topLevelItem(n).text(2) for n in range(tree.topLevelItemCount())]
+    assert states == ["done"] * 8 + [str(session.sheet.open.sum())]
+    project.path(blobs.add(project, 50)[0]).unlink()
+    session.update()
+    for place in (1, 9):
+        spot = tree.visualItemRect(tree.topLevelItem(place)).center()
+        QTest.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=spot)
+        settle()
+    assert session.image.name == "blobs-1.tif"
+    assert "blobs-50.tif: the image is missing" in dock.message.text()
+
+
+@pytest.mark.parametrize("theme", ["dark", "light"])
+def test_every_tab_fits_a_small_screen_and_explains_itself(viewer, dock, session, settle, theme):
+    viewer.theme = theme
+    dock.reviewer.advance()
+    for title in ("Overview", "Review", "Images", "Model", "Tools"):
+        open_tab(dock, title)
+        settle()
+        least = dock.window().minimumSizeHint()
+        assert least.width() <= 1366 and least.height() <= 700
+        for button in dock.findChildren(QAbstractButton):
+            assert button.isEnabled() or not button.isVisible() or button.toolTip(), button.text()
+    for label in (*dock.card.findChildren(QLabel), dock.message, dock.guide.sentence):
+        assert label.textFormat() == Qt.TextFormat.PlainText or not label.text()
+
+
+def test_long_work_shows_progress_and_is_cancelled(user, dock, session, settle, qtbot):
+    session.run("Sleeping", endless(threading.Event()))
+    qtbot.waitUntil(lambda: dock.guide.sentence.text() == "Counting sheep…")
+    assert dock.guide.bar.value() == dock.guide.bar.maximum() / 2
+    user.press("Cancel")
+    settle()
+    assert dock.message.text() == "Cancelled."
+    assert dock.guide.first.isVisible()
+
+
+def test_a_stale_answer_is_dropped(dock, settle):
+    answers, release = [], threading.Event()
+    dock.session.jobs.start("key", lambda progress: release.wait() and "old", answers.append)
+    dock.session.jobs.start("key", lambda progress: "new", answers.append)
+    release.set()
+    settle()
+    assert answers == ["new"]
+
+
+def test_closing_the_widget_ends_its_job(viewer, dock, session, project, qtbot):
+    started, threads = threading.Event(), threading.active_count()
+    session.run("Sleeping", endless(started))
+    started.wait()
+    viewer.window.remove_dock_widget(dock.parent())
+    qtbot.waitUntil(lambda: threading.active_count() <= threads)
+    QApplication.processEvents()
+    with Project(project.folder) as reopened:
+        assert len(reopened.images()) == 9
+
+
+def test_opening_the_widget_imports_no_heavy_library():
+    heavy = "torch", "ultralytics", "lightgbm", "sklearn", "matplotlib", "cv2"
+    code = f"import sys, napari_mrhcp.ui.dock; sys.exit(', '.join({{*sys.modules}} & {{*{heavy}}}) or 0)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
