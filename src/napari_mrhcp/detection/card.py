@@ -35,12 +35,12 @@ class Card(BaseModel):
 
     model_config = ConfigDict(frozen=True)
     classes: tuple[str, ...]
-    scale: float = Field(1.0, ge=MIN_SCALE, le=MAX_SCALE)
+    scale: float = Field(default=1.0, ge=MIN_SCALE, le=MAX_SCALE)
     """Network pixels for each pixel of an image at `pixel_size_um`, or of unknown pixel size."""
-    pixel_size_um: float | None = Field(None, gt=0)
-    tile: int = Field(640, ge=STRIDE, le=4096)
-    overlap: int = Field(128, ge=0)
-    confidence: float = Field(0.25, gt=0, lt=1)
+    pixel_size_um: float | None = Field(default=None, gt=0)
+    tile: int = Field(default=640, ge=STRIDE, le=4096)
+    overlap: int = Field(default=128, ge=0)
+    confidence: float = Field(default=0.25, gt=0, lt=1)
     """The least that a detection needs."""
     pace: float = 1.0
     """The share of the full learning rates at which it was trained."""

@@ -77,8 +77,8 @@ def teach(
 ) -> None:
     """Train a network, from `base` or from nothing, and leave its weights at `target`."""
     reading = within(progress, 0, 0)
-    patches = _patches(taught, card, _PATCH_SIDE, _PATCH_PIXELS, reading)
-    checks = _patches(kept_back, card, _CHECK_SIDE, _CHECK_PIXELS, reading)
+    patches = read_patches(taught, card, _PATCH_SIDE, _PATCH_PIXELS, reading)
+    checks = read_patches(kept_back, card, _CHECK_SIDE, _CHECK_PIXELS, reading)
     side = max(_MIN_SIDE, 2 * card.overlap)
     worker.run(
         f"{__package__}.training:train", patches, checks, side, card, base, seconds, target,
@@ -101,7 +101,7 @@ def _whole_strides(length: float) -> int:
     return ceil(length / STRIDE) * STRIDE
 
 
-def _patches(
+def read_patches(
     examples: Sequence[Example], card: Card, side: int, pixels: int, progress: Progress
 ) -> list[Patch]:
     """The examples in pieces of at most `side`; a random choice if they have over `pixels`."""

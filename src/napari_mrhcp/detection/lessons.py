@@ -77,7 +77,7 @@ def _cut(patch: Patch, near: NDArray, side: int, rng: np.random.Generator) -> Le
     low, high = origin.round(), np.minimum(origin + span, patch.box[2:]).round()
     visible = np.hstack([np.maximum(patch.boxes[:, :2], low), np.minimum(patch.boxes[:, 2:], high)])
     boxes, masks, classes = [], [], []
-    for row in np.flatnonzero((visible[:, 2:] > visible[:, :2]).all(axis=1)):
+    for row in np.flatnonzero((visible[:, 2:] > visible[:, :2]).all(axis=1)).tolist():
         outline = patch.outlines[row]
         part = clipped(outline, tuple(visible[row].astype(int).tolist()))
         if part is None or (part is not outline and (part.mask.shape * scale).min() < _SLIVER):
@@ -114,7 +114,7 @@ def _recoloured(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[
 
 def _flipped(lesson: Lesson, rng: np.random.Generator) -> Lesson:
     pixels, boxes, masks = lesson.pixels, lesson.boxes, lesson.masks
-    for axis in np.flatnonzero(rng.random(2) < 0.5):
+    for axis in np.flatnonzero(rng.random(2) < 0.5).tolist():
         pixels, masks = np.flip(pixels, axis), np.flip(masks, axis + 1)
         boxes[:, [axis, axis + 2]] = 1 - boxes[:, [axis + 2, axis]]
     if rng.random() < 0.5:

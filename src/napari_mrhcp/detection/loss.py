@@ -50,26 +50,28 @@ class Loss:
         class_loss = functional.cross_entropy(
             logits[tile, :, anchor], classes, ignore_index=UNKNOWN, reduction="none"
         )
-        prototypes = torch.cat(
-            [
-                _around(own, part)
-                for own, part in zip(raw["proto"].float(), boxes.split(counts), strict=True)
-            ]
-        )
+        prototypes = _around(raw["proto"].float(), tile_of.long(), boxes)
         coefficients = raw["mask_coefficient"][tile, :, anchor].float()
         mask_loss = functional.binary_cross_entropy_with_logits(
-            (coefficients[:, None] @ prototypes.index_select(0, row))[:, 0],
+            (prototypes.index_select(0, row) * coefficients[:, None]).sum(dim=2),
             joined([lesson.masks for lesson in batch]).flatten(1)[row].float(),
         )
         return loss + _CLASS_GAIN * class_loss.mean() + _MASK_GAIN * mask_loss
 
 
-def _around(prototypes: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
-    """(boxes, prototypes, points): one tile's prototypes at the grid of points around each box."""
-    grid = boxes.new_tensor(GRID)
-    offsets = torch.cartesian_prod(grid, grid).flip(1)
-    points = boxes[:, None, :2] + offsets * (boxes[:, None, 2:] - boxes[:, None, :2])
-    sampled = functional.grid_sample(
-        prototypes[None], 2 * points[None] - 1, padding_mode="border", align_corners=False
-    )
-    return sampled[0].transpose(0, 1)
+def _around(prototypes: torch.Tensor, tile_of: torch.Tensor, boxes: torch.Tensor) -> torch.Tensor:
+    """(boxes, points, prototypes): the prototypes, interpolated at the grid around each box.
+
+    By indexing, since not every kind of GPU has the gradient of `grid_sample`.
+    """
+    _, depth, side, _ = prototypes.shape
+    shares = boxes[:, :2, None] + boxes.new_tensor(GRID) * (boxes[:, 2:] - boxes[:, :2])[..., None]
+    positions = (shares * side - 0.5).clamp(0, side - 1.001)
+    cells = positions.long()[..., None] + torch.arange(2, device=boxes.device)
+    weights = 1 - (cells - positions[..., None]).abs()
+    # As (boxes, rows, columns, 2, 2).
+    across, down = np.s_[:, 0, None, :, None, :], np.s_[:, 1, :, None, :, None]
+    index = (tile_of.view(-1, 1, 1, 1, 1) * side + cells[down]) * side + cells[across]
+    corners = prototypes.permute(0, 2, 3, 1).reshape(-1, depth).index_select(0, index.flatten())
+    mixed = corners.view(-1, 4, depth) * (weights[down] * weights[across]).reshape(-1, 4, 1)
+    return mixed.sum(dim=1).view(len(boxes), -1, depth)

@@ -37,7 +37,7 @@ def match(a: Sequence[Outline], b: Sequence[Outline], min_iou: float = 0.5) -> P
     # The Hungarian method is cubic, so it gets only the small knots of rival pairs.
     rivals = np.flatnonzero(~chosen)
     links = zip(rows_a[rivals].tolist(), (len(a) + rows_b[rivals]).tolist(), strict=True)
-    knot_of = components(len(a) + len(b), list(links))[rows_a[rivals]]
+    knot_of = _components(len(a) + len(b), list(links))[rows_a[rivals]]
     for knot in grouped(knot_of):
         pairs = rivals[knot]
         i, j = (np.unique(rows[pairs], return_inverse=True)[1] for rows in (rows_a, rows_b))
@@ -49,14 +49,16 @@ def match(a: Sequence[Outline], b: Sequence[Outline], min_iou: float = 0.5) -> P
     return rows_a[chosen], rows_b[chosen], iou[chosen]
 
 
-def like_for_like(*sides: Sequence[Outline]) -> list[Sequence[Outline]]:
-    """The lists as they are, or all as boxes if one of them has only boxes."""
-    if any(side and all(outline.kind == "box" for outline in side) for side in sides):
-        return [[Outline.of_box(*outline.box) for outline in side] for side in sides]
-    return list(sides)
+def like_for_like(
+    a: Sequence[Outline], b: Sequence[Outline]
+) -> tuple[Sequence[Outline], Sequence[Outline]]:
+    """The lists as they are, or both as boxes if one of them has only boxes."""
+    if any(side and all(outline.kind == "box" for outline in side) for side in (a, b)):
+        a, b = ([Outline.of_box(*outline.box) for outline in side] for side in (a, b))
+    return a, b
 
 
-def components(count: int, links: Sequence[tuple[int, int]]) -> NDArray[np.int32]:
+def _components(count: int, links: Sequence[tuple[int, int]]) -> NDArray[np.int32]:
     """For each of `count` nodes, the number of the connected part that it belongs to."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

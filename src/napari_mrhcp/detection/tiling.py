@@ -112,7 +112,7 @@ def _in_core(tile: Tile, detection: Detection) -> bool:
 def _agreement(tile_a: Tile, a: Detection, tile_b: Tile, b: Detection) -> float:
     both = common(common(tile_a.box, tile_b.box), _around([a.outline.box, b.outline.box]))
     mask_a, mask_b = a.outline.window(*both), b.outline.window(*both)
-    return np.count_nonzero(mask_a & mask_b) / max(np.count_nonzero(mask_a | mask_b), 1)
+    return float(np.count_nonzero(mask_a & mask_b) / (np.count_nonzero(mask_a | mask_b) or 1))
 
 
 def _stitch(views: Sequence[tuple[Tile, Detection]], region: Box) -> Detection:

@@ -72,9 +72,10 @@ def detect(
 
     share = 0.5 if calibrated(project) else 1
     done, added = [], 0
-    for image, found in map_images(
-        project, work, to_do, failures, scheduler, within(progress, 0, share)
-    ):
+    results = map_images(project, work, to_do, failures, scheduler, within(progress, 0, share))
+    for image, found in results:
+        if project.image(image).complete:  # marked so meanwhile, in another window
+            continue
         with project.entry(f"Detect in {image.name}", undoable=False) as entry:
             added += len(store_found(entry, image, found, Origin.DETECTOR, version.number))
             mark_detected(entry, image.id, version.number)
@@ -83,7 +84,8 @@ def detect(
     if calibrated(project):
         failed = {image.id for image in to_do} - {image.id for image in done}
         sound = [image for image in wanted if image.id not in failed]
-        failures += classify(project, sound, progress=within(progress, share, 1)).failures
+        classifying = within(progress, share, 1)
+        failures += classify(project, sound, scheduler=scheduler, progress=classifying).failures
     return Detected(done, added, len(wanted) - len(to_do), len(chosen) - len(wanted), failures)
 
 

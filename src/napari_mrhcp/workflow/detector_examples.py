@@ -98,9 +98,9 @@ def _split(
 def _strips(example: Example) -> tuple[Example, Example]:
     """Cut across the longer side, so that the second part has the share that is kept back."""
     top, left, bottom, right = example.box
-    axis = int(right - left > bottom - top)
-    centres = [outline.centre[axis] for outline in example.outlines]
-    cut = int(np.quantile(centres, 1 - _KEPT_SHARE))
-    first, second = list(example.box), list(example.box)
-    first[axis + 2], second[axis] = cut + 1, cut
-    return example.cropped(tuple(first)), example.cropped(tuple(second))
+    row, column = map(int, np.quantile([o.centre for o in example.outlines], 1 - _KEPT_SHARE, 0))
+    if right - left > bottom - top:
+        first, second = (top, left, bottom, column + 1), (top, column, bottom, right)
+    else:
+        first, second = (top, left, row + 1, right), (row, left, bottom, right)
+    return example.cropped(first), example.cropped(second)

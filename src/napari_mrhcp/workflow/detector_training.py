@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.detection.card import OWN_SUFFIX, Card, Epoch
 from napari_mrhcp.store.images import Image
@@ -19,6 +19,8 @@ from napari_mrhcp.workflow.detectors import (
 )
 from napari_mrhcp.workflow.found import centred_in_region
 from napari_mrhcp.workflow.probing import use_detector
+from napari_mrhcp.workflow.training import train
+from napari_mrhcp.workflow.versions import calibrated
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -70,12 +72,14 @@ def train_detector(
 
     if minutes is not None and not 0 < minutes < math.inf:
         raise MrhcpError(f"Training needs more than 0 minutes, not {minutes}.")
-    old, draft, stopped = detector(project), _draft(project), stopped_training(project)
+    old, draft = detector(project), _draft(project)
+    stopped = stopped_training(project) if resume else None
     if resume and not stopped:
         raise MrhcpError(f"{project.folder}: there is no stopped training to resume.")
     material = gather(project, old.record.trained_on if old else (), within(progress, 0, 0))
     taught, kept_back = ([example for _, example in side] for side in material[1:])
-    if resume and stopped:
+    weights: Path | None
+    if stopped:
         if stopped.classes != material.classes:
             raise MrhcpError("The groups have changed since this training began. Start it anew.")
         weights, start, card = draft, "from where it had stopped", stopped
@@ -85,16 +89,22 @@ def train_detector(
         card = course.plan(taught, material.classes).but(pace=_FINE_TUNING_PACE if weights else 1)
         seconds = 60 * (minutes or DEFAULT_MINUTES)
     card = card.but(trained_on=[image.key for image, _ in material.taught])
-    course.teach(
-        taught, kept_back, card, weights, seconds, draft, on_epoch, within(progress, 0, 0.94)
-    )
+    learning = within(progress, 0, 0.9)
+    course.teach(taught, kept_back, card, weights, seconds, draft, on_epoch, learning)
 
-    new = add_detector(project, draft, {}, within(progress, 0.94, 0.95))
-    quality = _assess(project, new, material.kept_back, within(progress, 0.95, 0.96))
-    previous = old and _assess(project, old, material.kept_back, within(progress, 0.96, 0.97))
+    judging = within(progress, 0.9, 0.9)
+    new = add_detector(project, draft, {}, judging)
+    quality = _assess(project, new, material.kept_back, judging)
+    try:
+        previous = old and _assess(project, old, material.kept_back, judging)
+    except Cancelled:
+        raise
+    except MrhcpError:  # its file is lost, or it is for a quite different pixel size
+        previous = None
     better = force or previous is None or quality.merit > previous.merit
     if better:
-        use_detector(project, new.weights, progress=within(progress, 0.97, 1))
+        use_detector(project, new.weights, progress=within(progress, 0.9, 0.93))
+        _learn_its_mistakes(project, within(progress, 0.93, 1))
     draft.unlink(missing_ok=True)
     return TrainedDetector(new, start, quality, previous, better)
 
@@ -102,6 +112,18 @@ def train_detector(
 def stopped_training(project: Workspace) -> Card | None:
     """The card, with its curve so far, of a training that was stopped and can be resumed."""
     return Card.of(_draft(project)) if _draft(project).exists() else None
+
+
+def _learn_its_mistakes(project: Workspace, progress: Progress) -> None:
+    """Retrain the classifier, which learns "not an object" from the new probes.
+
+    A model that a quick one could not replace only has new thresholds.
+    """
+    current = calibrated(project)
+    if current and not project.settings.frozen:
+        model = current.model.record
+        if not (model.thorough or model.inherited):
+            train(project, progress=progress)
 
 
 def _draft(project: Workspace) -> Path:

@@ -1,0 +1,53 @@
+"""ultralytics' own view of things. These run in the child, like all torch work."""
+
+import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
+
+import torch
+from ultralytics import YOLO
+from ultralytics.nn import tasks
+
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.detection import network
+from napari_mrhcp.detection.decoding import NMS_IOU, find_objects
+
+
+def predict(checkpoint, pixels, confidence):
+    """Each object's outline, confidence and class."""
+    [result] = YOLO(checkpoint).predict(
+        pixels[..., ::-1].copy(), imgsz=pixels.shape[:2], conf=confidence, iou=NMS_IOU,
+        agnostic_nms=True, device="cpu",
+    )  # fmt: skip
+    if result.masks is None:
+        corners = result.boxes.xyxy[:, [1, 0, 3, 2]].round().int().tolist()
+        outlines = [Outline.of_box(*box) for box in corners]
+    else:
+        outlines = [Outline.of_mask(mask) for mask in result.masks.data.numpy()]
+    return outlines, result.boxes.conf.numpy(), result.boxes.cls.numpy()
+
+
+@torch.no_grad()
+def decode_at_full_precision(weights, pixels, confidence):
+    exported = network.Exported(network.load(weights)[0])
+
+    def forward(batch):
+        return [output.numpy() for output in exported(torch.from_numpy(batch))]
+
+    return find_objects(forward, confidence, pixels, (0, 0, *pixels.shape[:2]))
+
+
+def write(kind, layout, target, like=None):
+    """A checkpoint as ultralytics' trainer leaves it, with what fits of the weights `like`."""
+    source = like and network.load(like)[0]
+    model = getattr(tasks, kind)(layout, nc=4, verbose=False)
+    if source:
+        model.load(source, verbose=False)
+        model.names = source.names
+    torch.save({"ema": model.half(), "model": None, "train_args": {"imgsz": 640}}, target)
+
+
+def write_with_code(target, proof):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(proof), "w")
+
+    torch.save({"model": Trap()}, target)

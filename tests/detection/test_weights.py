@@ -1,0 +1,142 @@
+import os
+import subprocess
+import sys
+import threading
+import zipfile
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+
+import numpy as np
+import pytest
+
+from napari_mrhcp import MrhcpError
+from napari_mrhcp.core import worker
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.progress import silent
+from napari_mrhcp.detection import pretrained
+from napari_mrhcp.detection.matching import match
+from napari_mrhcp.store import instances
+from napari_mrhcp.workflow.detectors import detectors, runnable
+
+
+def peer(function, *arguments):
+    return worker.run(f"tests.detection.peer:{function}", *arguments)
+
+
+def test_one_tile_matches_ultralytics(equipped, fields, weights, tmp_path):
+    pixels = Plane(fields[0][0]).rgb()
+    equipped.export_detector(checkpoint := tmp_path / "detector.pt")
+    outlines, confidences, classes = peer("predict", checkpoint, pixels, 0.25)
+    assert len(outlines) > 30
+
+    exact = peer("decode_at_full_precision", weights, pixels, 0.25)
+    rows, twins, _ = match([each.outline for each in exact], outlines, 0.995)
+    assert len(rows) == len(exact) == len(outlines)
+    np.testing.assert_allclose([exact[r].confidence for r in rows], confidences[twins], atol=1e-4)
+    assert [exact[row].logits.argmax() for row in rows] == classes[twins].tolist()
+
+    # The exported network may run in 16 bits.
+    version = equipped.use_detector(scale=1, confidence=0.25)
+    fast = runnable(equipped, version, silent).detect(Plane(pixels))
+    rows, twins, iou = match([each.outline for each in fast], outlines)
+    assert len(rows) >= max(len(fast), len(outlines)) - 1
+    assert iou.mean() > 0.98
+    assert np.mean([fast[row].logits.argmax() for row in rows] == classes[twins]) > 0.95
+
+
+def test_box_only_weights_give_boxes_and_probes(equipped, fields, add, weights, tmp_path):
+    peer("write", "DetectionModel", "yolo11n.yaml", boxes := tmp_path / "boxes.pt", weights)
+    labelled, fresh = add(equipped, 1, complete=True), add(equipped, 0)
+    equipped.detect(weights=boxes)
+    found = equipped.outlines(instances.roster(equipped.db, fresh.id)["id"])
+    expected, _, _ = peer("predict", boxes, Plane(fields[0][0]).rgb(), 0.25)
+    assert {outline.kind for outline in found} == {"box"}
+    assert len(match(found, expected, 0.8)[0]) >= max(len(found), len(expected), 30) - 2
+    assert detectors(equipped)[-1].record.groups == tuple(g.id for g in equipped.taxonomy.groups)
+
+    probes = instances.roster(equipped.db, labelled.id, instances.State.PROBE)
+    assert np.mean(probes["twin"] > 0) > 0.9
+    # Nobody knows what these weights were trained on, so their word on a class is no evidence.
+    assert np.isnan(instances.logits(equipped.db, probes["id"])).all()
+
+
+def test_bad_weights_are_refused_and_their_code_is_not_run(blank, tmp_path):
+    peer("write", "PoseModel", "yolo11n-pose.yaml", tmp_path / "pose.pt")
+    peer("write", "ClassificationModel", "yolo11n-cls.yaml", tmp_path / "classify.pt")
+    peer("write_with_code", tmp_path / "trap.pt", tmp_path / "proof")
+    for name in "text.pt", "text.safetensors", "model.onnx":
+        (tmp_path / name).write_text("no weights")
+    for name, cause in {
+        "pose.pt": "wrong kind",
+        "classify.pt": "wrong kind",
+        "trap.pt": "never run",
+        "text.pt": "not the weights",
+        "text.safetensors": "not the weights",
+        "model.onnx": "must be a .pt",
+        "yolo11n.pt": "no such file",
+    }.items():
+        with pytest.raises(MrhcpError, match=f"{name}: .*{cause}"):
+            blank.detect(weights=tmp_path / name)
+    assert not (tmp_path / "proof").exists()
+    assert not detectors(blank)
+    assert not (blank.folder / "detectors").exists()
+
+
+def test_pretrained_weights_are_fetched_once_or_done_without(tmp_path, monkeypatch):
+    with zipfile.ZipFile(tmp_path / "weights.pt", "w") as archive:
+        archive.writestr("data", "numbers")
+    (tmp_path / "login.html").write_text("Please sign in")
+    monkeypatch.setattr("pooch.os_cache", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    ) as site:
+        threading.Thread(target=site.serve_forever, args=(0.01,), daemon=True).start()
+
+        def fetch(name, offline=""):
+            monkeypatch.setenv("YOLO_OFFLINE", offline)
+            monkeypatch.setattr(pretrained, "URL", f"http://127.0.0.1:{site.server_port}/{name}")
+            return pretrained.fetch()
+
+        assert fetch("weights.pt", offline="1") is fetch("missing") is fetch("login.html") is None
+        assert fetch("weights.pt").read_bytes() == (tmp_path / "weights.pt").read_bytes()
+        assert fetch("missing").exists()
+        site.shutdown()
+
+
+WATCH = """
+import os, sys
+
+def watch(event, arguments):
+    network = event.startswith(("socket.connect", "socket.send", "socket.getaddr"))
+    if network or (event == "import" and arguments[0] in ("torch", "openvino")):
+        with open(os.environ["WATCH_LOG"], "a") as log:
+            print("network" if network else arguments[0], file=log)
+    if network:
+        raise OSError("sockets are mocked")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_outside_pytest_nothing_connects_and_detecting_needs_no_torch(equipped, add, tmp_path):
+    """ultralytics and OpenVINO keep quiet under pytest and in CI, so neither may show."""
+    add(equipped, 0, complete=True)
+    add(equipped, 1)
+    equipped.export_detector(base := tmp_path / "base.pt")
+    (tmp_path / "sitecustomize.py").write_text(WATCH)
+    telling = ("PYTEST", "YOLO", "CI", "GITHUB", "TF_BUILD", "JENKINS", "XDG")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(telling)}
+    environment |= dict.fromkeys(["PYTHONPATH", "HOME"], str(tmp_path))
+
+    def events(*arguments):
+        log = tmp_path / f"{arguments[0]}.log"
+        program = "import sys, napari_mrhcp.cli as cli; sys.exit(cli.main())"
+        command = [sys.executable, "-c", program, *map(str, arguments)]
+        subprocess.run(command, env=environment | {"WATCH_LOG": str(log)}, check=True)
+        return set(log.read_text().split())
+
+    training = "train-detector", equipped.folder, "--base", base, "--minutes", 0.01, "--force"
+    assert events(*training) == {"torch", "openvino"}
+    assert events("detect", equipped.folder) == {"openvino"}
+    assert len(instances.roster(equipped.db, 2)) > 30
