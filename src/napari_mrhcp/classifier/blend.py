@@ -7,11 +7,12 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from napari_mrhcp.classifier.context import Crowd
+from napari_mrhcp.classifier.context import NEIGHBOURHOODS, Crowd
 from napari_mrhcp.classifier.storage import Array, Part
 
 _DOUBT = 1e-4
-_PULL = 10.0
+_PULL = 30.0
+_PRIOR_NEIGHBOURS = 3
 
 
 def opinion(logits: NDArray) -> NDArray:
@@ -19,41 +20,41 @@ def opinion(logits: NDArray) -> NDArray:
     return np.log(softmax(logits, axis=1) + _DOUBT)
 
 
-def with_neighbours(opinions: NDArray, crowd: Crowd) -> NDArray:
-    """To (heads, n, classes), add what the heads think of each instance's neighbourhoods."""
-    probabilities = softmax(opinions.mean(axis=0), axis=1)
-    around = [np.log(near @ probabilities + 0.5) for near in crowd.near]
-    return np.concatenate([opinions, around])
+def with_neighbours(opinions: NDArray, crowd: Crowd, prior: NDArray) -> NDArray:
+    """To (heads, n, classes), add how much commoner than usual each class seems nearby."""
+    probabilities, extra = softmax(opinions.mean(axis=0), axis=1), _PRIOR_NEIGHBOURS
+    shares = [
+        (near @ probabilities + extra * prior) / (near.sum(axis=1)[:, None] + extra)
+        for near in crowd.near
+    ]
+    return np.concatenate([opinions, np.log(np.divide(shares, prior))])
 
 
 class Blend(Part):
-    """A weighted sum of log probabilities. With one opinion and no bias, it is a temperature."""
+    """A weighted sum of log probabilities. With one opinion, it is a temperature."""
 
     weights: Array
-    """(opinions,)"""
-    bias: Array
-    """(classes,)"""
 
     @classmethod
-    def fit(cls, opinions: NDArray, targets: NDArray, start: NDArray, biased: bool) -> Self:
-        """`opinions` must be out of fold. With few labels, the weights stay near `start`."""
+    def fit(cls, opinions: NDArray, targets: NDArray, images: NDArray) -> Self:
+        """`opinions` must be out of fold. With few labels, the weights stay near their start."""
         count, _, classes = opinions.shape
+        start = np.ones(1)
+        if heads := max(count - len(NEIGHBOURHOODS), 0):
+            start = np.append(np.full(heads, 1 / heads), np.full(len(NEIGHBOURHOODS), 0.1))
         flat, rows = opinions.reshape(count, -1).astype(np.float64), np.arange(len(targets))
-        prior = np.append(start, np.zeros(classes))
+        worth = np.bincount(images)[images] ** -0.5  # so that one crowded image cannot decide
+        worth *= len(worth) / (worth.sum() or 1)
 
-        def loss(values: NDArray) -> tuple[float, NDArray]:
-            logs = log_softmax(
-                (values[:count] @ flat).reshape(-1, classes) + values[count:], axis=1
-            )
-            error = np.exp(logs)
+        def loss(weights: NDArray) -> tuple[float, NDArray]:
+            logs = log_softmax((weights @ flat).reshape(-1, classes), axis=1)
+            error, drift = np.exp(logs), weights - start
             error[rows, targets] -= 1
-            slope = np.append(flat @ error.ravel(), error.sum(axis=0) * biased)
-            drift = values - prior
-            return _PULL * drift @ drift - logs[rows, targets].sum(), slope + 2 * _PULL * drift
+            slope = flat @ (error * worth[:, None]).ravel() + 2 * _PULL * drift
+            return _PULL * drift @ drift - worth @ logs[rows, targets], slope
 
-        bounds = [(weight / 10 if weight else None, None) for weight in prior]
-        best = minimize(loss, prior, jac=True, bounds=bounds, options={"ftol": 1e-5}).x
-        return cls(weights=best[:count], bias=best[count:])
+        bounds = [(weight / 10, None) for weight in start]
+        return cls(weights=minimize(loss, start, jac=True, bounds=bounds, options={"ftol": 1e-5}).x)
 
     def logits(self, opinions: NDArray) -> NDArray:
-        return np.tensordot(self.weights, opinions, 1) + self.bias
+        return np.tensordot(self.weights, opinions, 1)

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from napari_mrhcp.classifier import blend
 from napari_mrhcp.classifier.context import Crowd, handmade
 from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.finetuned import FineTuned
 from napari_mrhcp.classifier.folds import UNSEEN, Folds
 from napari_mrhcp.classifier.linear import Linear
 from napari_mrhcp.classifier.perceptron import Perceptron
 from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.classifier.prototypes import Prototypes
-from napari_mrhcp.classifier.storage import Part, Trees
+from napari_mrhcp.classifier.storage import Array, Part, Trees
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.features.spec import FeatureSpec
 
@@ -71,11 +72,13 @@ class Member(Part):
 
 
 class Ensemble(Part):
-    classes: int
+    prior: Array
+    """(classes,): each class's share of the labels."""
     folds: Folds
     inputs: Inputs
     members: tuple[Member, ...]
     """One for each fold, or one for all."""
+    networks: FineTuned | None = None
 
     def fold_of(self, crowd: Crowd) -> NDArray[np.intp]:
         return np.concatenate([self.folds.assign(field) for field in crowd.fields])
@@ -94,15 +97,19 @@ class Ensemble(Part):
         if social:
             needed[crowd.near[-1][rows].indices] = True
         says = self.says(self.fold_of(crowd))
-        opinions = np.zeros((3 if social else 1, len(crowd), self.classes), np.float32)
+        heads = (3 if social else 1) + bool(self.networks)
+        opinions = np.zeros((heads, len(crowd), len(self.prior)), np.float32)
         for part in np.array_split(np.flatnonzero(needed), needed.sum() // _STEP + 1):
             seen = self.inputs(crowd, part)
             for member, say in zip(self.members, says[part].T, strict=True):
                 progress("Classifying objects", None)
                 if (own := say > 0).any():
                     heard = member.opinions(Seen(*(values[own] for values in seen)))
-                    opinions[:, part[own]] += say[own, None] * heard
-        return (blend.with_neighbours(opinions, crowd) if social else opinions)[:, rows]
+                    opinions[: len(heard), part[own]] += say[own, None] * heard
+            if self.networks and len(part):
+                logits = self.networks.logits(crowd, part, says[part], progress)
+                opinions[-1, part] = blend.opinion(logits)
+        return (blend.with_neighbours(opinions, crowd, self.prior) if social else opinions)[:, rows]
 
     def looks(self, spec: FeatureSpec, field: Field) -> NDArray:
         """What an object looks like by itself: its descriptors, and the network's main axes."""

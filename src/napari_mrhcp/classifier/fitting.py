@@ -14,9 +14,10 @@ from threadpoolctl import threadpool_limits
 
 from napari_mrhcp.classifier import tuning
 from napari_mrhcp.classifier.blend import Blend
-from napari_mrhcp.classifier.context import NEIGHBOURHOODS, Crowd
+from napari_mrhcp.classifier.context import Crowd
 from napari_mrhcp.classifier.ensemble import Ensemble, Inputs, Member
 from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.finetuned import FineTuned
 from napari_mrhcp.classifier.folds import Folds
 from napari_mrhcp.classifier.guard import Guard
 from napari_mrhcp.classifier.lesson import Lesson, Tick
@@ -27,7 +28,7 @@ from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.classifier.prototypes import Prototypes
 from napari_mrhcp.classifier.trees import fit_trees
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
-from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.scores import Scoring
 from napari_mrhcp.features.spec import FeatureSpec
 
@@ -50,6 +51,8 @@ def fit(
     classes = len(group_of)
     labelled = [field for field in fields if (field.targets >= 0).any()]
     _require_labels(labelled, classes)
+    if thorough and not spec.network:
+        raise MrhcpError("The thorough option needs the default recipe, with embeddings.")
     progress(_MESSAGE, 0)
     with threadpool_limits(1, "blas"):  # the folds run side by side instead
         crowd, folds = Crowd(spec, labelled), Folds.of(labelled, classes)
@@ -57,35 +60,30 @@ def fit(
         rows = np.flatnonzero(targets >= 0)
         fold = np.concatenate([folds.assign(field) for field in labelled])[rows]
         learns, tunes, spent = _roles(spec, folds.count, fold)
-        ensemble = _fit_ensemble(crowd, folds, learns, classes, progress)
+        quick = 0.05 if thorough else 0.9
+        ensemble = _fit_ensemble(crowd, folds, learns, classes, within(progress, 0, quick))
+        if thorough:
+            networks = FineTuned.fit(crowd, rows, learns, classes, within(progress, quick, 0.9))
+            ensemble = ensemble.model_copy(update={"networks": networks})
 
         def report(*_: object) -> None:
             progress(_MESSAGE, 0.9)
 
-        opinions = ensemble.opinions(crowd, rows, report)
-        start = np.ones(1)
-        if spec.recipe == "default":
-            heads = len(opinions) - len(NEIGHBOURHOODS)
-            start = np.append(np.full(heads, 1 / heads), np.zeros(len(NEIGHBOURHOODS)))
-        biased = spec.recipe == "default"
-        blends = tuple(
-            Blend.fit(opinions[:, own], targets[rows[own]], start, biased) for own in tunes
-        )
+        tuned = rows[tunes]
+        opinions = ensemble.opinions(crowd, tuned, report)
         report()
         looks = np.concatenate([ensemble.looks(spec, field) for field in labelled])
         model = Model(
             spec=spec,
             scoring=Scoring(group_of),
             ensemble=ensemble,
-            blends=blends,
+            blend=Blend.fit(opinions, targets[tuned], crowd.images[tuned]),
             spent=spent,
             compact=Projection.fit(looks, _COMPACT_AXES, whiten=0.5),
             guard=Guard.fit(spec, [f for f in fields if f.familiar and len(f)] or labelled),
         )
-        tuned = np.any(tunes, axis=0)
-        if spec.recipe == "default":
-            tuned &= crowd.column("calibrates")[rows]
-        return _tune(model, crowd, rows[tuned], opinions[:, tuned])
+        fair = crowd.column("calibrates")[tuned] | (spec.recipe == "reference")
+        return _tune(model, crowd, tuned[fair], opinions[:, fair])
 
 
 def _require_labels(fields: Sequence[Field], classes: int) -> None:
@@ -102,14 +100,13 @@ def _require_labels(fields: Sequence[Field], classes: int) -> None:
 
 def _roles(
     spec: FeatureSpec, count: int, fold: NDArray
-) -> tuple[list[NDArray], list[NDArray], tuple[int, ...]]:
-    """For each member, the labels that it learns from and those that tune it; and `Model.spent`."""
+) -> tuple[list[NDArray], NDArray, tuple[int, ...]]:
+    """The labels that each member learns from, those that tune the rest, and `Model.spent`."""
     if count == 1:
-        return [fold == 0], [fold != 0], (0,)
+        return [fold == 0], fold != 0, (0,)
     if spec.recipe == "reference":  # the last fold is left for the thresholds
-        return [fold < count - 2], [fold == count - 2], tuple(range(count - 1))
-    others = [fold != index for index in range(count)]
-    return others, others, ()
+        return [fold < count - 2], fold == count - 2, tuple(range(count - 1))
+    return [fold != index for index in range(count)], fold >= 0, ()
 
 
 def _fit_ensemble(
@@ -134,7 +131,8 @@ def _fit_ensemble(
         )
 
     members = _side_by_side([partial(learn, own) for own in lessons], progress)
-    return Ensemble(classes=classes, folds=folds, inputs=inputs, members=tuple(members))
+    prior = (np.bincount(targets[rows], minlength=classes) + 1) / (len(rows) + classes)
+    return Ensemble(prior=prior, folds=folds, inputs=inputs, members=tuple(members))
 
 
 def _side_by_side(jobs: Sequence[Callable[[Tick], T]], progress: Progress) -> list[T]:
@@ -149,7 +147,7 @@ def _side_by_side(jobs: Sequence[Callable[[Tick], T]], progress: Progress) -> li
         futures = [pool.submit(job, tick) for job in jobs]
         try:
             while waiting := wait(futures, timeout=0.1).not_done:
-                progress(_MESSAGE, 0.1 + 0.8 * (1 - len(waiting) / len(jobs)))
+                progress(_MESSAGE, 1 - len(waiting) / len(jobs))
         finally:
             stopped.set()
     return [future.result() for future in futures]

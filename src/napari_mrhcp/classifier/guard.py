@@ -1,7 +1,7 @@
 """Telling when an image is unlike those that a model learnt from.
 
 An image is summed up by the medians of a few traits over its instances. It is unfamiliar when one
-lies clearly outside the range of the familiar images.
+lies outside the range of the familiar images, and over three standard deviations from their mean.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.classifier.context import handmade
 from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.projection import Scaler
 from napari_mrhcp.classifier.storage import Array, Part
+from napari_mrhcp.features.names import LENGTH_POWERS
 from napari_mrhcp.features.spec import FeatureSpec
 
 
@@ -29,73 +31,90 @@ class Familiarity:
 class _Trait:
     below: str
     above: str
-    tolerance: float
-    """A difference that never matters."""
+    spread: float
+    """How much images usually differ in it. With few images to go by, this counts for more."""
 
 
-_SIZE = _Trait("its objects are smaller than those in", "its objects are larger than those in", 0.1)
-_SHARPNESS = _Trait("it is more blurred than", "it is sharper or noisier than", 0.05)
-_BRIGHTNESS = _Trait("it is darker than", "it is brighter than", 0.15)
-_CONTRAST = _Trait("it has less contrast than", "it has more contrast than", 0.25)
-_COLOUR = _Trait("its colours differ from", "its colours differ from", 0.03)
+_SIZE = _Trait(
+    "its objects are smaller than those in", "its objects are larger than those in", 0.06
+)
+_SHARPNESS = _Trait("it is more blurred than", "it is sharper or noisier than", 0.08)
+_BRIGHTNESS = _Trait("it is darker than", "it is brighter than", 0.2)
+_COLOUR = _Trait("its colours differ from", "its colours differ from", 0.05)
+_ODDNESS = _Trait("", "its objects look unlike those in", 0.3)
 _OUTLIERS = 0.005
+_PRIOR_IMAGES = 2
+_ROWS_FOR_SCALER = 4000
 
 
 class Guard(Part):
+    scaler: Scaler
     low: Array
     high: Array
-    margin: Array
     scatter: Array
     """How much the instances of one image differ. The fewer it has, the less its medians say."""
+    noise: float
+    """The mean of 1 / instances over the familiar images, which the limits already allow for."""
 
     @classmethod
     def fit(cls, spec: FeatureSpec, fields: Sequence[Field]) -> Self:
-        values = [_measure(spec, field) for field in fields]
-        medians = np.array([np.median(own, axis=0) for own in values])
-        deviations = np.concatenate(
-            [own - median for own, median in zip(values, medians, strict=True)]
+        some = max(_ROWS_FOR_SCALER // len(fields), 1)
+        scaler = Scaler.fit(np.concatenate([f.features[:: -(-len(f) // some)] for f in fields]))
+        values = [_measure(spec, field, scaler) for field in fields]
+        medians, count = np.array([np.median(own, axis=0) for own in values]), len(fields)
+        scatter = np.concatenate([own - m for own, m in zip(values, medians, strict=True)]).std(
+            axis=0
         )
-        tolerance = np.array([trait.tolerance for trait in _traits(spec)])
-        count = len(fields)
+        usual = np.array([trait.spread for trait in _traits(spec)])
+        spread = np.sqrt(
+            (count * medians.var(axis=0) + _PRIOR_IMAGES * usual**2) / (count - 1 + _PRIOR_IMAGES)
+        )
+        middle, reach = medians.mean(axis=0), (3 + 5 / count) * spread
+        lowest = np.quantile(medians, _OUTLIERS, axis=0, method="lower")
+        highest = np.quantile(medians, 1 - _OUTLIERS, axis=0, method="higher")
         return cls(
-            low=np.quantile(medians, _OUTLIERS, axis=0, method="lower"),
-            high=np.quantile(medians, 1 - _OUTLIERS, axis=0, method="higher"),
-            margin=tolerance * (1 + 5 / count) + medians.std(axis=0) * 12 / count,
-            scatter=deviations.std(axis=0),
+            scaler=scaler,
+            low=np.minimum(middle - reach, lowest - spread / 2),
+            high=np.maximum(middle + reach, highest + spread / 2),
+            scatter=scatter,
+            noise=float(np.mean([1 / len(field) for field in fields])),
         )
 
     def judge(self, spec: FeatureSpec, field: Field) -> Familiarity:
         if not len(field):
             return Familiarity("", np.zeros(len(self.low)))
-        medians = np.median(_measure(spec, field), axis=0)
-        margin = self.margin + 2 * self.scatter / np.sqrt(len(field))
-        excess = np.maximum(self.low - medians, medians - self.high) / margin
-        worst = int(excess.argmax())
-        trait = _traits(spec)[worst]
-        how = trait.below if medians[worst] < self.low[worst] else trait.above
-        reason = f"{how} the calibration images" if excess[worst] > 1 else ""
-        return Familiarity(reason, medians / (self.high - self.low + 2 * self.margin))
+        medians = np.median(_measure(spec, field, self.scaler), axis=0)
+        chance = 3 * self.scatter * np.sqrt(max(1 / len(field) - self.noise, 0))
+        excess = (medians - (self.low + self.high) / 2) / np.hypot(
+            (self.high - self.low) / 2, chance
+        )
+        reasons = (
+            trait.above if beyond > 0 else trait.below
+            for trait, beyond in zip(_traits(spec), excess, strict=True)
+            if abs(beyond) > 1
+        )
+        how = next(filter(None, reasons), "")
+        return Familiarity(
+            how and f"{how} the calibration images", medians / (self.high - self.low)
+        )
 
 
 def _traits(spec: FeatureSpec) -> list[_Trait]:
-    return [_SIZE, _SHARPNESS, _SHARPNESS, _BRIGHTNESS, _CONTRAST, *[_COLOUR] * spec.channels]
+    colours = [_COLOUR] * spec.channels
+    return [*colours, _SIZE, _SHARPNESS, _SHARPNESS, _BRIGHTNESS, _ODDNESS]
 
 
-def _measure(spec: FeatureSpec, field: Field) -> NDArray:
+def _measure(spec: FeatureSpec, field: Field, scaler: Scaler) -> NDArray:
     """(n, traits), as logarithms, so that differences are ratios."""
     values, at = handmade(spec, field), spec.names.index
-    means, spreads = (
-        values[:, at(first) :][:, : spec.channels]
-        for first in ("channel1_scene_mean", "channel1_scene_sd")
-    )
-    levels = np.log(means + 10)
+    levels = np.log(values[:, at("channel1_scene_mean") :][:, : spec.channels] + 10)
     return np.column_stack(
         [
+            levels - levels.mean(axis=1, keepdims=True),
             np.log(values[:, at("equivalent_diameter")]),
             values[:, at("sharpness_fine")],
             values[:, at("sharpness_coarse")],
             levels.mean(axis=1),
-            np.log(spreads.mean(axis=1) + 1),
-            levels - levels.mean(axis=1, keepdims=True),
+            np.log(np.square(scaler(field.features)[:, len(LENGTH_POWERS) :]).mean(axis=1) + 0.1),
         ]
     )

@@ -16,6 +16,8 @@ from napari_mrhcp.classifier.field import Field
 from napari_mrhcp.classifier.guard import Familiarity, Guard
 from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.scores import Scores, Scoring
 from napari_mrhcp.features.spec import FeatureSpec
@@ -32,8 +34,7 @@ class Model(storage.Part):
     alphas: tuple[float, float] | None = None
     """The reference recipe's α for groups and for classes."""
     ensemble: Ensemble
-    blends: tuple[Blend, ...]
-    """One for each of the ensemble's members."""
+    blend: Blend
     spent: tuple[int, ...]
     """The folds whose labels shaped their own scores, and so cannot calibrate."""
     compact: Projection
@@ -93,12 +94,11 @@ class Model(storage.Part):
         """The scores of some rows, from the ensemble's opinions on them."""
         fold = self.ensemble.fold_of(crowd)[rows]
         says = self.ensemble.says(fold).T[:, :, None]
-        logits = (says * [blend.logits(opinions) for blend in self.blends]).sum(axis=0)
         distances = [
             member.prototypes.distances(crowd.descriptors[rows]) for member in self.ensemble.members
         ]
         return Scores(
-            probabilities=softmax(logits, axis=1).astype(np.float32),
+            probabilities=softmax(self.blend.logits(opinions), axis=1).astype(np.float32),
             morphology=(says * distances).sum(axis=0).astype(np.float32),
             detector=crowd.column("detector")[rows],
             intensity=crowd.handmade[rows, self.spec.names.index("image_intensity")],
@@ -115,20 +115,20 @@ class Model(storage.Part):
 
     def _try_out(self) -> None:
         """Parts that do not fit together fail here, and not in the middle of a user's work."""
-        ones, groups = np.ones(1, np.float32), max(self.scoring.group_of) + 1
+        features, groups = np.ones((1, self.spec.width), np.float32), max(self.scoring.group_of) + 1
         field = Field(
-            "",
-            "",
-            (1, 1),
-            None,
-            np.zeros((1, 2)),
-            np.ones((1, self.spec.width), np.float32),
-            np.ones((1, groups), np.float32),
-            ones,
-            -ones,
-            ones < 0,
-            False,
-            tuple,
+            key="",
+            unit="",
+            shape=(1, 1),
+            pixel_size_um=None,
+            centres=np.zeros((1, 2)),
+            features=features,
+            detector=np.ones((1, groups), np.float32),
+            draw=np.zeros(1, np.float32),
+            targets=np.full(1, -1),
+            calibrates=np.zeros(1, bool),
+            familiar=False,
+            load=lambda: (Plane(np.zeros((1, 1), np.uint8)), [Outline.of_box(0, 0, 1, 1)]),
         )
         (scores,) = self.score([field])
         self.familiarity([field])

@@ -1,6 +1,7 @@
 """The pretrained network. This module runs in the child process only."""
 
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 import numpy as np
 import timm
@@ -12,7 +13,7 @@ from torch.fx.experimental.optimization import fuse
 from torch.nn import functional
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.features.device import device
+from napari_mrhcp.features.device import device, has_bfloat16
 
 _WEIGHTS = "model.safetensors"
 _DIMMED = 0.3
@@ -68,23 +69,34 @@ def _over_middle(stage: torch.Tensor) -> torch.Tensor:
     return stage[..., third:-third, third:-third].mean((2, 3))
 
 
-@torch.inference_mode()
 def embed(name: str, *views: NDArray[np.uint8]) -> NDArray[np.float32]:
     """(n, `EMBEDDING_WIDTH`), from the close, middle and wide views of `Objects`."""
     where = device()
-    network, size = _frozen(name, where), 16 if where.type == "cpu" else 256
-    rows = []
-    for batch in zip(*(torch.from_numpy(view).split(size) for view in views), strict=True):
-        (close, close_mask), (middle, mask), (wide, _) = (unpack(b.to(where)) for b in batch)
-        stages = network(as_photograph(middle))
-        pooled = [*map(_over_middle, stages), *(over_mask(stage, mask) for stage in stages)]
-        stages = network(stretched(close) * (_DIMMED + (1 - _DIMMED) * close_mask))
-        pooled += [over_mask(stage, close_mask) for stage in stages]
-        pooled += [stage.mean((2, 3)) for stage in network(stretched(wide))]
-        rows.append(torch.cat(pooled, dim=1))
+    size, threads = (16, torch.get_num_threads()) if where.type == "cpu" else (256, 1)
+    batches = (torch.from_numpy(view).split(size) for view in views)
+    # A batch to a thread: torch's own threads wait for each other, and crawl on a busy machine.
+    with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        rows = list(pool.map(partial(_embed_batch, _frozen(name, where)), *batches))
     return torch.cat(rows).sqrt().cpu().numpy()  # the roots are nearer to a normal distribution
+
+
+@torch.inference_mode()
+def _embed_batch(network: torch.nn.Module, *batch: torch.Tensor) -> torch.Tensor:
+    weights = next(network.parameters())
+
+    def run(pixels: torch.Tensor) -> list[torch.Tensor]:
+        return [stage.float() for stage in network(pixels.to(weights.dtype))]
+
+    (close, close_mask), (middle, mask), (wide, _) = (unpack(b.to(weights.device)) for b in batch)
+    stages = run(as_photograph(middle))
+    pooled = [*map(_over_middle, stages), *(over_mask(stage, mask) for stage in stages)]
+    stages = run(stretched(close) * (_DIMMED + (1 - _DIMMED) * close_mask))
+    pooled += [over_mask(stage, close_mask) for stage in stages]
+    pooled += [stage.mean((2, 3)) for stage in run(stretched(wide))]
+    return torch.cat(pooled, dim=1)
 
 
 @cache
 def _frozen(name: str, where: torch.device) -> torch.nn.Module:
-    return fuse(pretrained(name).eval()).to(where, memory_format=torch.channels_last)
+    precision = torch.bfloat16 if where.type == "cpu" and has_bfloat16(where) else torch.float32
+    return fuse(pretrained(name).eval()).to(where, precision, memory_format=torch.channels_last)

@@ -52,26 +52,27 @@ def describe_scenes(scenes: Pixels, image_intensity: NDArray) -> NDArray:
     """The columns of `scene_names`, from crops (n, size, size, channels) of one physical size."""
     values = np.ascontiguousarray(scenes.transpose(0, 3, 1, 2), np.float32)
     grey = values.mean(axis=1)
-    fine, middle, coarse = (
-        np.log(
-            np.square(grey[:, lag:] - grey[:, :-lag]).mean(axis=(1, 2))
-            + np.square(grey[:, :, lag:] - grey[:, :, :-lag]).mean(axis=(1, 2))
-            + 0.1
-        )
-        / 2
-        for lag in (1, 2, 6)
-    )
     values = values[:, :, ::2, ::2].reshape(*values.shape[:2], -1)
     return np.column_stack(
         [
             image_intensity,
-            fine - middle,
-            middle - coarse,
+            _sharpness(grey, 1),
+            _sharpness(grey, 2),
             values.mean(axis=2),
             values.std(axis=2),
             np.sort(values, axis=2)[..., values.shape[2] * 9 // 10],
         ]
     )
+
+
+def _sharpness(grey: NDArray, lag: int) -> NDArray:
+    """The log of curvature over slope. It falls with blur, whatever the contrast."""
+    slope = curvature = 0.02
+    for lines in grey, grey.transpose(0, 2, 1):
+        steps = lines[:, lag:] - lines[:, :-lag]
+        slope += np.square(steps).mean(axis=(1, 2))
+        curvature += np.square(steps[:, lag:] - steps[:, :-lag]).mean(axis=(1, 2))
+    return np.log(curvature / slope) / 2
 
 
 def _waves(values: NDArray, bands: tuple[tuple[int, int], ...]) -> NDArray:

@@ -18,7 +18,7 @@ Recipe = Literal["default", "reference"]
 NETWORK: Literal["resnet18.a1_in1k"] = "resnet18.a1_in1k"
 EMBEDDING_WIDTH = 4 * (64 + 128 + 256)
 
-_VERSION = 2
+_VERSION = 3
 """Raise it whenever a measured value changes, so that caches are not reused."""
 _POINTS_LOOKED_AT = 12
 _IMAGES_LOOKED_AT = 12

@@ -1,0 +1,97 @@
+"""The labelled sets as the classifier takes them, without a project in between."""
+
+import csv
+import hashlib
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from pycocotools import mask as coco_mask
+
+from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.features.measure import measure
+from napari_mrhcp.features.spec import FeatureSpec, Sample
+
+SETS = ("rbc", "nuclei", "cervix", "leukocytes")
+_GRADES = {"ASC-US": "low", "LSIL": "low", "ASC-H": "high", "HSIL": "high", "SCC": "high"}
+
+
+@dataclass(frozen=True)
+class Labelled:
+    name: str
+    samples: list[Sample]
+    targets: list[np.ndarray]
+    classes: list[str]
+    group_of: tuple[int, ...]
+
+    def fields(self, spec: FeatureSpec, cache: Path | None = None) -> list[Field]:
+        """With `cache`, features are measured once and kept in that folder."""
+        file = cache and cache / f"{self.name}-{spec.key}.npy"
+        if file and file.exists():
+            features = np.load(file)
+        else:
+            features = np.concatenate(measure(spec, self.samples))
+            if file:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                np.save(file, features)
+        parts = np.split(features, np.cumsum([len(targets) for targets in self.targets]))
+        return [self._field(index, parts[index]) for index in range(len(self.samples))]
+
+    def _field(self, index: int, features: np.ndarray) -> Field:
+        (plane, outlines), count = self.samples[index], len(features)
+        key = hashlib.sha256(plane.data.tobytes()).hexdigest()
+        return Field(
+            key=key,
+            unit=key,
+            shape=plane.shape,
+            pixel_size_um=None,
+            centres=np.array([outline.centre for outline in outlines]),
+            features=features,
+            detector=np.full((count, max(self.group_of) + 1), np.nan, np.float32),
+            draw=np.random.default_rng(index).random(count, np.float32),
+            targets=self.targets[index],
+            calibrates=np.ones(count, bool),
+            familiar=True,
+            load=lambda: (plane, outlines),
+        )
+
+
+def load(folder: Path) -> Labelled:
+    objects, groups = defaultdict(list), {}
+    if (folder / "annotations.json").exists():
+        coco = json.loads((folder / "annotations.json").read_text())
+        files = {image["id"]: folder / image["file_name"] for image in coco["images"]}
+        names = {category["id"]: category["name"] for category in coco["categories"]}
+        groups = {category["name"]: category["supercategory"] for category in coco["categories"]}
+        for each in coco["annotations"]:
+            left, top, width, height = each["bbox"]
+            mask = coco_mask.decode(each["segmentation"])[top : top + height, left : left + width]
+            objects[files[each["image_id"]]].append(
+                (Outline.of_mask(mask, top, left), names[each["category_id"]])
+            )
+    elif (folder / "points.csv").exists():
+        for row in csv.DictReader((folder / "points.csv").read_text().splitlines()):
+            groups[row["label"]] = _GRADES.get(row["label"], "normal")
+            point = Outline.of_point(int(row["y"]), int(row["x"]))
+            objects[folder / "images" / row["image"]].append((point, row["label"]))
+    else:
+        for file in sorted(folder.glob("*/*/*.jpg")):
+            groups[file.parent.name] = file.parent.parent.name
+            objects[file].append((None, file.parent.name))
+
+    classes, group_names = list(groups), list(dict.fromkeys(groups.values()))
+    samples, targets = [], []
+    for file, found in objects.items():
+        plane = Plane(np.array(Image.open(file).convert("RGB")))
+        samples.append(
+            (plane, [outline or Outline.of_box(*plane.specimen) for outline, _ in found])
+        )
+        targets.append(np.array([classes.index(name) for _, name in found]))
+    return Labelled(
+        folder.name, samples, targets, classes, tuple(map(group_names.index, groups.values()))
+    )
