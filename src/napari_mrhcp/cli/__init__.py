@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from napari_mrhcp.cli import detection, files, learning, projects, proposing, review
+from napari_mrhcp.cli import demo, detection, evidence, files, learning, projects, proposing, review
 from napari_mrhcp.core.errors import MrhcpError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 COMMANDS = {
+    "demo": demo.demo,
     "open": projects.open_,
     "init": projects.init,
     "import": files.import_,
@@ -34,6 +35,11 @@ COMMANDS = {
     "log": review.log,
     "export": files.export,
     "status": review.status,
+    "counts": evidence.counts,
+    "evaluate": evidence.evaluate,
+    "reliability": evidence.reliability,
+    "report": evidence.report,
+    "figure": evidence.figure,
     "image": projects.image,
     "relink": projects.relink,
     "restore": projects.restore,
@@ -41,6 +47,7 @@ COMMANDS = {
 for name, command in COMMANDS.items():
     app.command(name)(command)
 app.add_typer(learning.model, name="model")
+app.add_typer(evidence.adjust, name="adjust")
 app.add_typer(projects.classes, name="classes")
 
 

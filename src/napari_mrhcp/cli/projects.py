@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_mrhcp.cli.common import ProjectFolder, opened
+from napari_mrhcp.cli.window import why_no_window
 from napari_mrhcp.core.errors import MrhcpError
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def init(
 def open_(folder: ProjectFolder) -> None:
     """Open a project in napari."""
     with opened(folder) as project:
+        if reason := why_no_window():
+            raise MrhcpError(reason)
         from napari_mrhcp.ui.launch import launch
 
         launch(project)

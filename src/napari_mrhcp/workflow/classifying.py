@@ -118,7 +118,7 @@ def _scored(
     except MrhcpError as error:
         if failures is None or isinstance(error, Cancelled):
             raise
-        problems = {p: problem for p in batch if (problem := _problem(project, p.image))}
+        problems = {p: problem for p in batch if (problem := problem_with(project, p.image))}
         if not problems:
             raise
         failures += problems.values()
@@ -127,7 +127,7 @@ def _scored(
         return [results.get(population) for population in batch]
 
 
-def _problem(project: Workspace, image: Image) -> str:
+def problem_with(project: Workspace, image: Image) -> str:
     try:
         project.plane(image)
     except MrhcpError as error:

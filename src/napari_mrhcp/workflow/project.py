@@ -1,19 +1,25 @@
 """The public face of the workflow."""
 
 from napari_mrhcp.workflow import (
+    adjusting,
+    browsing,
     calibrating,
     classifying,
+    counting,
     detecting,
     detector_training,
     detectors,
     editing,
+    evaluating,
     exporting,
+    figures,
     importing,
     models,
     painting,
     probing,
     promise,
     proposing,
+    reporting,
     reviewing,
     status,
     training,
@@ -36,6 +42,7 @@ class Project(Workspace):
     detect = detecting.detect
     add_segmentation = detecting.add_segmentation
     train_detector = detector_training.train_detector
+    stopped_training = detector_training.stopped_training
     use_detector = probing.use_detector
     export_detector = detectors.export_detector
     find_objects = proposing.find_objects
@@ -52,6 +59,7 @@ class Project(Workspace):
     outlines = classifying.outlines
 
     queue = reviewing.queue
+    browse = browsing.browse
     decide = reviewing.decide
     decide_from = reviewing.decide_from
     undo = reviewing.undo
@@ -75,6 +83,16 @@ class Project(Workspace):
     export_model = models.export_model
     import_model = models.import_model
     models = models.models
+
+    counts = counting.counts
+    evaluate = evaluating.evaluate
+    reliability = evaluating.reliability
+    shape_sets = adjusting.shape_sets
+    correct_priors = adjusting.correct_priors
+    remove_adjustment = adjusting.remove_adjustment
+    report = reporting.report
+    save_overlay = figures.save_overlay
+    save_montage = figures.save_montage
 
     promise = promise.promise
     tallies = status.tallies

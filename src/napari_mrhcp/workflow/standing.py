@@ -9,6 +9,7 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT, Taxono
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, Roster, State
+from napari_mrhcp.workflow.found import in_region
 
 Mask = NDArray[np.bool_]
 
@@ -29,7 +30,7 @@ class Standing:
         """Known only to be one of several classes."""
         self.label[(roster["state"] == State.DELETED) & (self.label == NO_LABEL)] = NOT_OBJECT
         self.settled: Mask = (self.label != NO_LABEL) & ~self.partial
-        self.inside: Mask = _inside(roster, image)
+        self.inside: Mask = in_region(image, np.column_stack([roster["y"], roster["x"]]))
 
         reason = roster["reason"]
         self._imported = self.settled & (reason == Reason.IMPORTED)
@@ -77,11 +78,3 @@ class Standing:
     def fair(self) -> Mask:
         """May calibrate. Those of them that are not `settled` are skipped audits."""
         return (self.run | self.wholesale) & (self.label != CANNOT_TELL)
-
-
-def _inside(roster: Roster, image: Image) -> Mask:
-    if image.region is None or not len(roster):
-        return np.ones(len(roster), bool)
-    from skimage.measure import points_in_poly
-
-    return points_in_poly(np.column_stack([roster["y"], roster["x"]]), image.region)
