@@ -21,8 +21,10 @@ Rows = NDArray[np.intp]
 View = Literal["open", "auto", "decided", "mistakes", "all"]
 Grouping = Literal["set", "class", "disagreement", "image", "none"]
 Order = Literal["similarity", "doubt", "size", "given"]
-MISTAKE_ODDS = 4
+MISTAKE_ODDS = 10
 """A label is a likely mistake when the model finds another this many times as likely."""
+_KNOWN = 0.2
+"""The mean probability that a class's own instances must get, for the model to dispute any."""
 NEAREST = 300
 
 
@@ -85,15 +87,13 @@ class Catalogue:
     def view(self, name: View) -> Rows:
         """The rows that need review, the auto-accepted, the decided, likely mistakes, or all."""
         auto = self.status == Status.AUTO
-        members = {
+        views = {
             "open": ~self.settled & ~auto,
             "auto": auto,
             "decided": self.settled,
-            "mistakes": self.settled
-            & np.isin(self.label, self.columns)
-            & (self.belief > MISTAKE_ODDS * (1 - self.doubt)),
             "all": np.True_,
-        }[name]
+        }
+        members = self._disputed() if name == "mistakes" else views[name]
         return np.flatnonzero(members & ~self.blind & (self.inside | self.settled))
 
     def nearest(self, examples: Rows, count: int = NEAREST) -> Rows:
@@ -145,10 +145,19 @@ class Catalogue:
             sheet = self.sheets[image]
             self._take(sheet, sheet.update(changed[changed["image"] == image]))
 
+    def _disputed(self) -> NDArray[np.bool_]:
+        """The scores are out of fold, so a class that one image has to itself is never known."""
+        rows = np.flatnonzero(self.settled & np.isin(self.label, self.columns))
+        kinds, support = np.unique(self.label[rows], return_inverse=True)[1], 1 - self.doubt[rows]
+        known = np.bincount(kinds, support) >= _KNOWN * np.bincount(kinds)
+        disputed = np.zeros(len(self), bool)
+        disputed[rows] = known[kinds] & (self.belief[rows] > MISTAKE_ODDS * support)
+        return disputed
+
     def _take(self, sheet: Sheet, own: Rows) -> None:
         rows = own + self._starts[sheet.image.id]
         self.settled[rows], self.inside[rows] = sheet.settled[own], sheet.inside[own]
-        self.blind[rows] = blind = sheet.audit[own] & ~sheet.settled[own]
+        self.blind[rows] = blind = sheet.blind[own]
         self.status[rows] = np.where(blind, Status.UNCLASSIFIED, sheet.status[own])
         self.label[rows] = np.where(blind, NO_LABEL, sheet.label[own])
         if not sheet.columns:
@@ -183,7 +192,7 @@ class Catalogue:
         if grouping == "image":
             return self.sheets[self.roster["image"][row]].image.name, ()
         if grouping == "disagreement":
-            return f"Labelled {name(label)}, but like {name(guess)}", (label, guess)
+            return f"{name(label)}, but like {name(guess)}", (label, guess)
         if grouping == "set" and guess and not self.settled[row]:
             members = tuple(self.columns[column] for column in np.flatnonzero(self.sets[row]))
             return " or ".join(map(name, members)) or "Unusual: like no class", members
@@ -206,7 +215,7 @@ def browse(
     except Cancelled:
         raise
     except MrhcpError:
-        problems = [classifying._problem(project, sheet.image) for sheet in sheets]
+        problems = [classifying.problem_with(project, sheet.image) for sheet in sheets]
         failures = list(filter(None, problems))
         sheets = [sheet for sheet, problem in zip(sheets, problems, strict=True) if not problem]
         looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))
