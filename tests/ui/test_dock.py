@@ -12,7 +12,10 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication, QLabel
 
 from napari_mrhcp import Project
+from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Status
+from napari_mrhcp.demo.project import WEIGHTS
+from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, micrograph
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.starting import NewProject
 from napari_mrhcp.workflow import training
@@ -74,6 +77,23 @@ def test_from_a_plain_image_to_suggestions(user, viewer, dock, settle, tmp_path,
     assert (session.sheet.status == Status.FLAGGED).sum() == 64 - 12
 
 
+def test_one_button_detects_and_colours_the_next_image(user, dock, settle, tmp_path):
+    pixels, outlines, _ = micrograph(0)
+    project = Project.create(tmp_path / "detecting", "neutrophil-tem")
+    for name, half in ("left", pixels[:, :512]), ("right", pixels[:, 512:]):
+        project.add_image(Plane(half, PIXEL_SIZE_UM), name=name)
+    project.use_detector(WEIGHTS)
+    dock.session.open(project)
+    found = []
+    for words in ("Detect objects", "Detect in next image"):
+        settle()
+        user.press(words)
+        settle()
+        found.append(sum(dock.overlay.coloring.counts().values()))
+    assert dock.chooser.currentText() == "right.tif"
+    assert min(found) > 50 and sum(found) == pytest.approx(len(outlines), rel=0.15)
+
+
 def test_reopening_brings_everything_back(user, viewer, dock, session, project, settle):
     project.freeze()
     user.press("Review next")
@@ -93,6 +113,15 @@ def test_reopening_brings_everything_back(user, viewer, dock, session, project, 
     again.reviewer.undo()
     assert again.session.sheet.settled.sum() == 1
     viewer.window.remove_dock_widget(frame)
+
+
+def test_another_project_replaces_the_image_and_the_card(user, viewer, session, blank, settle):
+    user.press("Review next")
+    image, _ = blobs.add(blank, 7, side=3)
+    session.open(Project(blank.folder))
+    settle()
+    assert [layer.name for layer in viewer.layers] == [image.name, "Objects"]
+    assert len(session.sheet) == 9 and not session.selection
 
 
 def test_the_slider_previews_a_limit_and_apply_gives_just_that(user, dock, session, settle):
@@ -195,5 +224,6 @@ def test_closing_the_widget_ends_its_job(viewer, dock, session, project, qtbot):
 
 def test_opening_the_widget_imports_no_heavy_library():
     heavy = "torch", "ultralytics", "lightgbm", "sklearn", "matplotlib", "cv2"
-    code = f"import sys, napari_mrhcp.ui.dock; sys.exit(', '.join({{*sys.modules}} & {{*{heavy}}}) or 0)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b""
+    code = "import sys, napari_mrhcp.ui.dock; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {*heavy} & {*loaded}

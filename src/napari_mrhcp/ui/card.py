@@ -22,6 +22,7 @@ _CROP = 140
 _MOST_CANDIDATES = 5
 _GRID_HEIGHT = 260
 _WORTH_SHOWING = 0.05
+_EMPTY = "Click any outlined object in the image to see its card."
 
 
 class Card(QWidget):
@@ -32,6 +33,8 @@ class Card(QWidget):
         self._taxonomy: Taxonomy | None = None
         self._offers: dict[int, tuple[int, str, str, str]] = {}
         self._suggestion: int | None = None
+        self._subject: object = None
+        self._odds: dict[int, float] = {}
         self._outlined = True
 
         self.picture = QLabel(objectName="crop")
@@ -52,13 +55,18 @@ class Card(QWidget):
         words.setLayout(column(self.title, self.reason, self.unusual, None, self._keys))
         self._others = text("All classes", "hint")
         answers = QWidget()
-        answers.setLayout(column(*self.candidates, self._others, self._grid, self.finder, None))
+        answers.setLayout(column(*self.candidates, self._others, self._grid, None))
         answers.layout().setSpacing(2)
         self._body = QWidget()
         self._body.setLayout(
-            column(row(self.picture, words), scrolling(answers), row(*self._verdicts.values()))
+            column(
+                row(self.picture, words),
+                scrolling(answers),
+                self.finder,
+                row(*self._verdicts.values()),
+            )
         )
-        self._empty = text("Click any outlined object in the image to see its card.", "hint")
+        self._empty = text(role="hint")
         self._empty.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.setLayout(column(self._empty, self._body, row(self._back, self._skip, undo)))
         self.layout().setStretch(0, 1)
@@ -80,6 +88,7 @@ class Card(QWidget):
         session, sheet = self._session, self._session.sheet
         self._suggestion = None
         self._body.setVisible(bool(session.selection))
+        self._empty.setText("" if self._reviewer.advancing else _EMPTY)
         self._empty.setVisible(not session.selection)
         self._back.block("" if self._reviewer.can_go_back else "Nothing has been answered yet.")
         self._skip.block("" if session.selection else "No instance is selected.")
@@ -93,7 +102,12 @@ class Card(QWidget):
         alone = len(session.selection) == 1
         self.title.setText(title if alone else f"{len(session.selection)} selected")
         self.reason.setText(reason if alone else "An answer labels them all.")
-        odds = _candidates(sheet, at) if alone and not sheet.blind[at] else {}
+        # A model that arrives meanwhile must not change what Enter does under the reader's eyes.
+        subject = session.selection, sheet.roster[at].tobytes(), sheet.rules.taxonomy
+        if subject != self._subject or not self._odds or sheet.blind[at]:
+            self._subject = subject
+            self._odds = _candidates(sheet, at) if alone and not sheet.blind[at] else {}
+        odds = self._odds
         self._suggestion = next(iter(odds), None)
         self._keys.setText(f"{'Enter: first suggestion. ' * bool(odds)}Hold H: peek. Esc: stop.")
         self._list(odds, sheet, at)
@@ -147,7 +161,7 @@ class Card(QWidget):
         if not sheet.inside[at]:
             return "Outside the region", "It is not counted unless you label it."
         if status == Status.UNCLASSIFIED:
-            return "Not labelled yet", "Suggestions appear after a few answers."
+            return "Not labelled yet", "Press its class's key, or click the class."
         if size != 1:
             return "Needs review", f"{size} classes fit." if size else "It is like no class."
         return "Needs review", (

@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QComboBox
 
 from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs
-from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.session import LOADING, Session
 from napari_mrhcp.workflow.project import Project
 
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
@@ -74,7 +74,7 @@ class LayerChooser(QComboBox):
         self._list()
 
     def _fall_back(self) -> None:
-        if self._layer is None and self._session.alive:
+        if self._layer is None and self._session.alive and not self._session.jobs.running(LOADING):
             self._topmost()
 
     def _layer_changed(self, event: Any) -> None:

@@ -27,7 +27,7 @@ def crop(
     plane: Plane, outline: Outline, size: int, color: str | None = None, span: int | None = None
 ) -> QImage:
     """A square of `size` pixels that shows `span` of the image's, outlined if given a colour."""
-    box = square_around(outline.box, span or span_of(outline))
+    box = square_around(outline.box, min(span or span_of(outline), max(plane.shape)))
     pixels = np.array(cut(plane, box).resize((size, size), Resampling.BICUBIC))
     if color:
         pixels[edge(footprint(outline), box, size)] = rgb(color)

@@ -39,6 +39,7 @@ QLabel#failure {{ background: {error}; color: white; padding: 4px; border-radius
 QPushButton#primary {{ background: {current}; font-weight: bold; }}
 QPushButton#primary:hover {{ border: 1px solid {text}; }}
 QPushButton#choice {{ padding: 0; }}
+QTreeWidget::item {{ height: 19px; }}
 QTabWidget::pane {{ border: none; margin: 0; padding: 6px 0 0 0; }}
 QTabBar::tab {{ padding: 4px 9px; min-width: 0; }}
 """
@@ -80,8 +81,7 @@ class Dock(QWidget):
         self.menu = QPushButton("Project", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.menu.setMenu(QMenu(self))
         self.menu.menu().aboutToShow.connect(self._fill_menu)
-        commands = {"Enter": self._enter, "/": self._find}
-        Keys(session, self.reviewer, commands, self._peek)
+        Keys(session, self.reviewer, {"Enter": self.card.accept, "/": self._find}, self._peek)
 
         session.said.connect(self._say)
         session.project_changed.connect(self._enable)
@@ -165,9 +165,6 @@ class Dock(QWidget):
             self.tabs.setCurrentWidget(self.card)
         elif before and not session.selection and current is self.card:
             self.tabs.setCurrentWidget(self._overview)
-
-    def _enter(self) -> None:
-        (self.card.accept if self.session.selection else self.guide.take)()
 
     def _find(self) -> None:
         if self.session.selection:

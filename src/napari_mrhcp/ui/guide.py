@@ -22,9 +22,9 @@ class Guide(QWidget):
         self._untouched: list[Image] = []
         self._actions: list[Action] = []
         self.sentence = text()
-        self.first = Button("", lambda: self.take(0))
+        self.first = Button("", lambda: self._take(0))
         self.first.setObjectName("primary")
-        self.second = Button("", lambda: self.take(1))
+        self.second = Button("", lambda: self._take(1))
         self.bar = QProgressBar(textVisible=False, maximumHeight=12)
         self.cancel = Button("Cancel", self._cancel)
         self.setLayout(column(self.sentence, row(self.first, self.second, self.bar, self.cancel)))
@@ -44,10 +44,9 @@ class Guide(QWidget):
             session.listen(event, self._show)
         self._show()
 
-    def take(self, place: int = 0) -> None:
-        if place < len(self._actions) and self.first.isVisible():
-            with self._session.reporting():
-                self._actions[place].do()
+    def _take(self, place: int) -> None:
+        with self._session.reporting():
+            self._actions[place].do()
 
     def _count(self) -> None:
         project = self._session.project

@@ -28,7 +28,8 @@ class ImageList(Panel):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._items: dict[int, QTreeWidgetItem] = {}
-        self._tallies: dict[int, Tally] = {}
+        self._left: dict[int, int] = {}
+        """For each image that has instances, the number to review."""
         self.summary = text()
         self.tree = tree = QTreeWidget(rootIsDecorated=False, uniformRowHeights=True)
         tree.setHeaderLabels(["Image", "Objects", "To review"])
@@ -56,7 +57,7 @@ class ImageList(Panel):
         if [*self._items] != [image.id for image in images] or not images:
             self.tree.clear()
             self._items = {image.id: self._item(image) for image in images}
-            self._tallies = {}
+            self._left = {}
             self._mark()
         self._take([], modelled)
 
@@ -83,13 +84,14 @@ class ImageList(Panel):
 
     def _take(self, found: list[Tally], modelled: bool) -> None:
         for tally in found:
-            self._tallies[tally.image.id], item = tally, self._items[tally.image.id]
+            item = self._items[tally.image.id]
+            if tally.instances:
+                self._left[tally.image.id] = tally.to_review
             item.setText(1, f"{tally.instances:,}")
             item.setText(2, _state(tally, modelled))
             item.setToolTip(2, tip(tally.stopped and f"Nothing is auto-accepted: {tally.stopped}"))
             item.setData(2, _SHARE, tally.instances and 1 - tally.to_review / tally.instances)
-        done = sum(bool(t.instances) and not t.to_review for t in self._tallies.values())
-        left = sum(tally.to_review for tally in self._tallies.values())
+        done, left = [*self._left.values()].count(0), sum(self._left.values())
         self.summary.setText(f"{done:,} of {len(self._items):,} images done, {left:,} to review")
 
     def _mark(self) -> None:

@@ -45,15 +45,14 @@ class Keys(QObject):
         self,
         session: Session,
         reviewer: Reviewer,
-        commands: dict[str, Callable[[], object]],
+        on_card: dict[str, Callable[[], object]],
         peek: Callable[[bool], object],
     ) -> None:
         super().__init__(session)
         self._session, self._reviewer, self._peek = session, reviewer, peek
-        self._commands = commands | {
+        self._on_card = on_card
+        self._always = {
             "B": reviewer.back,
-            "Left": reviewer.back,
-            "Right": partial(reviewer.answer, SKIPPED),
             "Z": reviewer.undo,
             "Ctrl+Z": reviewer.undo,
             "Ctrl+Shift+Z": reviewer.redo,
@@ -83,10 +82,12 @@ class Keys(QObject):
         return True
 
     def _action(self, name: str) -> Callable[[], object] | None:
-        sheet = self._session.sheet
-        keys = label_keys(sheet.rules.taxonomy) if sheet else {}
-        answers = {key: partial(self._reviewer.answer, label) for label, key in keys.items()}
-        return (answers | self._commands).get(name)
+        project, reviewer = self._session.project, self._reviewer
+        if not (project and (self._session.selection or reviewer.advancing)):
+            return self._always.get(name)
+        keys = label_keys(project.taxonomy)
+        answers = {key: partial(reviewer.answer, label) for label, key in keys.items()}
+        return (answers | self._on_card | self._always).get(name)
 
     def _is_ours(self, target: QObject) -> bool:
         dock = self._session.parent()

@@ -1,7 +1,6 @@
 """How napari's layers correspond to a project's images."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,17 +77,18 @@ class Slice(NamedTuple):
     def _in_file(self, project: Project) -> Image | None:
         from napari_mrhcp.formats.images import count_planes
 
-        if path := self.layer.source.path:
-            stack = _full(self.layer).shape[: len(self.index)]
-            # napari reads more formats than we do, and may arrange a file's axes otherwise.
-            with suppress(MrhcpError):
-                planes = count_planes(path)
-                if planes in (1, np.prod(stack)):
-                    plane = int(np.ravel_multi_index(self.index, stack)) if planes > 1 else 0
-                    image = project.inspect(path, plane)
-                    if image.shape == self.shape:
-                        return image
-        return None
+        path, stack = self.layer.source.path, _full(self.layer).shape[: len(self.index)]
+        # napari reads more formats than we do, and may arrange a file's axes otherwise.
+        try:
+            planes = count_planes(path) if path else 0
+        except MrhcpError:
+            return None
+        if planes not in (1, np.prod(stack)):
+            return None
+        image = project.inspect(
+            path, int(np.ravel_multi_index(self.index, stack)) if planes > 1 else 0
+        )
+        return image if image.shape == self.shape else None
 
 
 def inputs(layers: list[Layer], kind: type = ImageLayer) -> list[Layer]:

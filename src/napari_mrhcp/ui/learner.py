@@ -82,5 +82,8 @@ def _must_replace(shown: Sheet, fresh: Sheet | None) -> bool:
     """What is on screen stays as it is, unless it would mislead or has nothing to lose."""
     if fresh is None or fresh.image.id != shown.image.id:
         return True
-    accepting = [bool((sheet.status == Status.AUTO).any()) for sheet in (shown, fresh)]
-    return not (all(accepting) and waiting(shown).any())
+    accepted, accepts = ((sheet.status == Status.AUTO).any() for sheet in (shown, fresh))
+    if accepted != accepts or not waiting(shown).any():
+        return True
+    models = [sheet.calibrated and sheet.calibrated.model.number for sheet in (shown, fresh)]
+    return not accepted and (models[0] != models[1] or shown.stopped != fresh.stopped)

@@ -108,6 +108,8 @@ def _icon(look: Look) -> QIcon:
     icon.fill(QColor("#a8a8a8"))
     painter = QPainter(icon)
     painter.drawImage(0, 0, picture(swatch(look, _ICON.height(), _ICON.width())))
+    if len(look.colors) == 1 and look.kind is not Kind.OPEN:  # a thin line is little to go by
+        painter.fillRect(icon.rect().adjusted(10, 5, -10, -5), QColor(look.colors[0]))
     painter.end()
     return QIcon(icon)
 

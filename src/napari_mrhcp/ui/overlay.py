@@ -20,10 +20,14 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.workflow.coloring import BAND, MODES, Coloring, Kind
 
 _FINEST = 6
-_LONGEST_SIDE = 24_576
-"""The finest level has this many drawn pixels for each of the image's, up to this length."""
+"""The finest level has this many drawn pixels across each of the image's."""
+_TO_IMAGE = (
+    np.array([[1, 0, (1 - _FINEST) / 2], [0, 1, (1 - _FINEST) / 2], [0, 0, _FINEST]]) / _FINEST
+)
 _LEVEL_RATIO = 1.3
 _THUMBNAIL = 48
+_CLOSE_UP = 60
+"""Lines are thicker once the usual instance is this many drawn pixels wide."""
 _OPTIONS = {
     "name": "Objects",
     "rgb": True,
@@ -47,7 +51,6 @@ class Overlay(QObject):
         self.coloring: Coloring | None = None
         self.mode = MODES[0]
         self.hidden: set[tuple[Kind, str]] = set()
-        self._zoom = 1
         self._peeking = False
         session.sheet_changed.connect(self.recolor)
         session.rows_changed.connect(self._patch)
@@ -77,9 +80,7 @@ class Overlay(QObject):
     def _cover(self, shown: Slice) -> None:
         """One layer serves every image: removing layers is slow, and crashes some GL drivers."""
         session, layers = self._session, self._session.viewer.layers
-        size = np.array(shown.shape)
-        self._zoom = int(np.clip(_LONGEST_SIDE // size.max(), 1, _FINEST))
-        shapes = [size * self._zoom]
+        shapes = [np.array(shown.shape) * _FINEST]
         while len(shapes) < 2 or shapes[-1].max() > _THUMBNAIL:
             shapes.append(np.maximum(shapes[-1] // _LEVEL_RATIO, 1).astype(int))
         levels = [Lazy((*shape.tolist(), 4), partial(self._draw, shape)) for shape in shapes]
@@ -102,12 +103,7 @@ class Overlay(QObject):
 
     def _place(self) -> None:
         if self.layer is not None and self._session.slice:
-            step, shift = 1 / self._zoom, (1 / self._zoom - 1) / 2
-            self.layer.affine = self._session.matrix @ [
-                [step, 0, shift],
-                [0, step, shift],
-                [0, 0, 1],
-            ]
+            self.layer.affine = self._session.matrix @ _TO_IMAGE
 
     def _patch(self, rows: Sequence[int]) -> None:
         if self.coloring:
@@ -133,7 +129,8 @@ class Overlay(QObject):
             rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
         )
         owners[(rows < 0) | (rows >= height)] = owners[:, (columns < 0) | (columns >= width)] = 0
-        picture = Picture.fromarray(self.coloring.paint(owners, top, left))
+        close_up = footprints.usual_width * scale[0] > _CLOSE_UP
+        picture = Picture.fromarray(self.coloring.paint(owners, top, left, close_up))
         region = session.sheet.image.region
         lines = [np.add([*region, region[0]], 0.5) * scale] if region else []
         for row in session.sheet.rows(session.selection):

@@ -69,10 +69,11 @@ class Pointer(QObject):
         self._overlay.restore()
         top, left, bottom, right = session.footprints.boxes[:, session.sheet.rows([instance])[0]]
         centre = session.to_world((top + bottom - 1) / 2, (left + right - 1) / 2)
-        size = np.abs(session.matrix[:2, :2] * (bottom - top, right - left)).max()
-        share = size / min(viewer.canvas.size)
+        stretch = np.abs(session.matrix[:2, :2])
+        share = (stretch * (bottom - top, right - left)).max() / min(viewer.canvas.size)
+        whole = (stretch @ session.footprints.size / viewer.canvas.size).max()
         camera = viewer.scene.camera
         if not _SMALLEST <= share * camera.zoom <= _LARGEST:
-            camera.zoom = _USUAL / share
+            camera.zoom = max(_USUAL / share, 0.9 / whole)  # never much less than the whole image
         point = (*viewer.dims.point[:-2], *centre)
         camera.center = tuple(point[axis] for axis in viewer.dims.displayed)

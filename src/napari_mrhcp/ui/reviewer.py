@@ -71,6 +71,7 @@ class Reviewer(QObject):
                 session.show(self.ahead)
             elif not self.searching:
                 self.advancing = False
+                session.select([])
                 session.viewer.reset_view()
         self.changed.emit()
 

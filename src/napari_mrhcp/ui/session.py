@@ -129,10 +129,10 @@ class Session(QObject):
         self._close_project()
         self.project, self.windows, self._known = project, {}, {}
         self.tool = ""
-        self._take(None, None)
         for layer in inputs(self.viewer.layers):
             if Path(layer.metadata.get(MARK, {}).get("project", project.folder)) != project.folder:
                 self.viewer.layers.remove(layer)
+        self._take(None, None)
         self.project_changed.emit()
         self.tool_changed.emit()
         self.update()
@@ -360,7 +360,6 @@ class Session(QObject):
                 plane = project.plane(found)
                 sheet = project.sheet(found, under=under, progress=progress)
             except MrhcpError as error:  # the outlines and labels are still worth showing
-                progress("", None)
                 sheet, problem = project.sheet(found, under=under, compute=False), str(error)
             return _Loaded(pixels, plane, sheet, Footprints.of(project, sheet, earlier), problem)
 

@@ -69,6 +69,8 @@ def next_step(session: Session, reviewer: Reviewer, untouched: list[Image]) -> S
             "Name at least two classes to tell apart.",
             [Action("Edit classes…", partial(open_tool, session, "classes"))],
         )
+    if sheet.rules.calibrated and not sheet.calibrated:
+        return Step("These objects are not classified yet.", [Action("Classify", session.update)])
     if reviewer.left:
         return _review_step(session, reviewer, sheet, onward)
     again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
@@ -116,14 +118,12 @@ def _review_step(session: Session, reviewer: Reviewer, sheet: Sheet, onward: lis
     left, accepted = reviewer.left, np.count_nonzero((sheet.status == Status.AUTO) & ~sheet.audit)
     if sheet.stopped:
         sentence = (
-            f"Nothing is auto-accepted here: {sheet.stopped.rstrip('.')}. {left:,} need review."
+            f"Nothing is auto-accepted here: {sheet.stopped.rstrip('.')}. {left:,} to review."
         )
     elif sheet.calibrated is None:
-        sentence = f"{left:,} objects to label. Suggestions appear after a few answers."
+        sentence = f"{left:,} to label. Suggestions appear after a few answers."
     else:
-        sentence = (
-            f"Of {len(sheet):,} objects, {accepted:,} are auto-accepted and {left:,} need review."
-        )
+        sentence = f"{accepted:,} of {len(sheet):,} auto-accepted, {left:,} to review."
     if reviewer.active and session.selection:
         return Step(sentence, [])
     return Step(sentence, [Action("Review next", reviewer.advance), *onward])
@@ -138,7 +138,9 @@ def _report(session: Session, detected: Detected) -> None:
         more = f" And {len(detected.failures) - 1} more failed." if detected.failures[1:] else ""
         session.fail(detected.failures[0] + more)
     else:
-        session.say(str(detected))
+        session.say(
+            f"Found {detected.added:,} new objects." if len(detected.images) == 1 else str(detected)
+        )
 
 
 def _detect_with_weights(session: Session) -> None:

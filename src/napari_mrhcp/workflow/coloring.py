@@ -13,10 +13,11 @@ from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.workflow.sheet import Sheet
 
 MODES = ("set", "class", "group", "status", "set size")
-RIM = 2
-BAND = 5
-"""The depths, in drawn pixels, of a thin line and of a thick one."""
-_STRIPE = 7
+BAND = 8
+"""The depth of the thickest line, in drawn pixels."""
+_DEPTHS = {False: (2, 5), True: (3, BAND)}
+"""Of the rim and of the band, from afar and in a close-up."""
+_STRIPE = 9
 _PHASES = 12
 _WHITE, _BLACK, _ALARM = "#ffffff", "#000000", "#ff2d55"
 FLAG = "#fff200"
@@ -83,9 +84,11 @@ class Coloring:
         codes = [self._code(self._look(row)) for row in rows[first].tolist()]
         self.codes[rows + 1] = np.array(codes, np.int32)[alike]
 
-    def paint(self, owners: NDArray[np.int32], top: int, left: int) -> NDArray[np.uint8]:
+    def paint(
+        self, owners: NDArray[np.int32], top: int, left: int, close_up: bool = False
+    ) -> NDArray[np.uint8]:
         """RGBA for a raster of rows plus one that starts at (top, left), less a margin of BAND."""
-        return paint(owners, self.codes, np.concatenate(self._tables), top, left)
+        return _paint(owners, self.codes, np.concatenate(self._tables), top + left, close_up)
 
     def describe(self, row: int) -> str:
         """One line on a row, whatever the mode."""
@@ -114,7 +117,7 @@ class Coloring:
             return Look(Kind.ASIDE, "outside the region", (self._colors[NO_LABEL], "", "", ""))
         if status == Status.UNCLASSIFIED:
             name = f"some kind of {self._names[label]}" if label else "no class"
-            return Look(Kind.UNLABELLED, name, (self._colors[label] if label else FLAG, _BLACK))
+            return Look(Kind.UNLABELLED, name, (self._colors[label], _BLACK) if label else (FLAG,))
         members = [sheet.columns[column] for column in np.flatnonzero(sheet.sets[row])]
         if not members:
             return Look(Kind.OPEN, "unusual: like no class", (_ALARM, _BLACK))
@@ -143,10 +146,10 @@ class Coloring:
         return Look(kind, " or ".join(names), colors)
 
 
-def paint(
-    owners: NDArray, codes: NDArray, table: NDArray, top: int, left: int
+def _paint(
+    owners: NDArray, codes: NDArray, table: NDArray, offset: int = 0, close_up: bool = False
 ) -> NDArray[np.uint8]:
-    """See `Coloring.paint`. `table` holds each code's `Look.table`, one after another."""
+    """`table` holds each code's `Look.table` in turn, and `offset` shifts the stripes."""
     height, width = (side - 2 * BAND for side in owners.shape)
 
     def shifted(down: int, across: int) -> NDArray:
@@ -163,9 +166,10 @@ def paint(
             found |= own != shifted(-down, -across)
         return found.view(np.uint8)
 
-    diagonals = (np.arange(height + width) + top + left) // _STRIPE % _PHASES
+    diagonals = (np.arange(height + width) + offset) // _STRIPE % _PHASES
     phase = np.lib.stride_tricks.sliding_window_view(diagonals.astype(np.uint8), width)[:height]
-    place = np.maximum(2 * near_edge(RIM), near_edge(BAND)) * np.uint8(_PHASES) + phase
+    rim, band = map(near_edge, _DEPTHS[close_up])
+    place = np.maximum(2 * rim, band) * np.uint8(_PHASES) + phase
     pixels = table.take((codes * 3 * _PHASES).take(own) + place)
     return pixels.view(np.uint8).reshape(height, width, 4)
 
@@ -173,4 +177,4 @@ def paint(
 def swatch(look: Look, height: int, width: int) -> NDArray[np.uint8]:
     """A box drawn as such an instance would be."""
     box = np.pad(np.ones((height, width), np.int32), BAND)
-    return paint(box, np.arange(2), np.concatenate([0 * look.table(), look.table()]), 0, 0)
+    return _paint(box, np.arange(2), np.concatenate([0 * look.table(), look.table()]))

@@ -13,7 +13,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent, track
 from napari_mrhcp.features.names import REFERENCE_NAMES
-from napari_mrhcp.store import instances
+from napari_mrhcp.store import decisions, instances
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.workspace import Workspace
@@ -28,6 +28,7 @@ _WORDS = {
 _FEWEST = 20
 _MOST_PER_IMAGE = 100
 _MOST_IMAGES = 40
+_LATEST_DECISIONS = 20_000
 _MOST_PIXELS = 100_000_000
 _UNUSUAL = 0.95
 
@@ -105,8 +106,9 @@ def _richest(project: Workspace) -> list[Image]:
         "SELECT image FROM (SELECT image, row_number() OVER "
         "(PARTITION BY label ORDER BY count(*) DESC) AS place "
         "FROM decisions d CROSS JOIN instances i ON i.id = d.instance AND i.decision = d.id "
-        "WHERE state = ? AND label > 0 GROUP BY label, image) "
+        "WHERE d.id > ? AND state = ? AND label > 0 GROUP BY label, image) "
         "GROUP BY image ORDER BY min(place) LIMIT ?",
+        decisions.last(project.db) - _LATEST_DECISIONS,
         int(State.PRESENT),
         _MOST_IMAGES,
     )

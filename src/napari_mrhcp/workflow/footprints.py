@@ -34,6 +34,7 @@ class Footprints:
         self.boxes = np.array(boxes, np.int32).reshape(-1, 4).T.copy()
         """The tops, lefts, bottoms and rights."""
         self._areas = np.prod(self.boxes[2:] - self.boxes[:2], axis=0)
+        self.usual_width = float(np.median(self._areas)) ** 0.5 if boxes else 0
         self._step = -(-max(size) // _OVERVIEW_SIDE)
         self._overview = self._paint(*(np.arange(0, side, self._step) for side in size))
 
