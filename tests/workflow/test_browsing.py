@@ -89,8 +89,8 @@ def test_wrong_labels_are_found_although_the_model_trained_on_them(taught):
     catalogue = browse(taught)
     sections = catalogue.sections(catalogue.view("mistakes"), "disagreement", "doubt")
     found = {section.title: catalogue.ids[section.rows] for section in sections}
-    assert set(found["Labelled Large, but like Pale"]) <= set(pale)
-    assert len(found["Labelled Large, but like Pale"]) >= 0.8 * len(pale)
+    assert set(found["Large, but like Pale"]) <= set(pale)
+    assert len(found["Large, but like Pale"]) >= 0.8 * len(pale)
     assert sum(map(len, found.values())) < 0.06 * len(catalogue)
 
 

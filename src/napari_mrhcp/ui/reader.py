@@ -15,12 +15,12 @@ _ANNOTATIONS = ".xml", ".json", ".geojson", ".roi", ".zip"
 _NO_LAYER: list[tuple[Any, ...]] = [(None,)]
 
 
-def get_reader(given: str | Sequence[str]) -> Reader | None:
+def get_reader(path: str | Sequence[str]) -> Reader | None:
     """None for whatever is not ours, so that another plugin gets it."""
-    paths = _paths(given)
+    paths = _paths(path)
     if len(paths) == 1 and _is_project(paths[0]):
         return _open_project
-    if all(path.suffix.lower() in _VENDORS and path.is_file() for path in paths):
+    if all(each.suffix.lower() in _VENDORS and each.is_file() for each in paths):
         return _read_images
     return _offer_import if all(map(_is_annotation, paths)) else None
 

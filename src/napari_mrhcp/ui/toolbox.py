@@ -6,6 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.canvas import add_to_project
 from napari_mrhcp.ui.tools.classes import Classes
 from napari_mrhcp.ui.tools.detector import Detector
 from napari_mrhcp.ui.tools.exporter import Exporter
@@ -15,7 +16,7 @@ from napari_mrhcp.ui.tools.importer import Importer
 from napari_mrhcp.ui.tools.mending import Mending, Region
 from napari_mrhcp.ui.tools.plot import Plot
 from napari_mrhcp.ui.tools.settings import ImageSettings
-from napari_mrhcp.ui.widgets import column, show_window
+from napari_mrhcp.ui.widgets import Button, column, show_window
 
 __all__ = [
     "Toolbox", "classes", "export", "find_objects", "gallery", "image_settings", "import_", "plot",
@@ -25,10 +26,11 @@ __all__ = [
 class Toolbox(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        layout = column(
-            Finding(session), Mending(session), Region(session), Detector(session), None
-        )
-        layout.setSpacing(12)
+        purpose = "The pixel size, a data bar, the channels, the subject and the condition."
+        settings = Button("Image settings…", lambda: image_settings(session), purpose)
+        panels = Finding(session), Mending(session), Region(session), Detector(session)
+        layout = column(settings, *panels, None)
+        layout.setSpacing(10)
         self.setLayout(layout)
 
 
@@ -45,8 +47,7 @@ def classes(session: Session) -> Classes:
 
 
 def image_settings(session: Session) -> ImageSettings:
-    if session.slice and session.image is None:
-        session.run_on_image("Adding the image", lambda image, progress: None)
+    add_to_project(session)
     return show_window(session, ImageSettings)
 
 

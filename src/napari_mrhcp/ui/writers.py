@@ -4,7 +4,6 @@ from typing import Any
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.ui.layers import MARK
-from napari_mrhcp.workflow.exporting import export
 from napari_mrhcp.workflow.project import Project
 
 
@@ -17,4 +16,4 @@ def write_objects(path: str, data: Any, options: dict[str, Any]) -> list[str]:
             "Select the Objects layer, or use Export in the MR-HCP dock."
         )
     with Project(mark["project"]) as project:
-        return [str(export(project, path, images=[mark["image"]]).path)]
+        return [str(project.export(path, images=[mark["image"]]).path)]

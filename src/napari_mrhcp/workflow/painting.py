@@ -5,25 +5,25 @@ import numpy as np
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.history import Change
-from napari_mrhcp.workflow import classifying, editing
+from napari_mrhcp.workflow import editing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
 def paint(project: Workspace, image: ImageRef, stroke: Outline, instance: int | None) -> Change:
     """Add a stroke, and whatever it closes in, to an instance. Neighbours stay as they are.
 
-    With no instance it makes a new one, or becomes the outline of the one point within it.
+    Away from it, it makes a new one, or becomes the outline of the one point within it.
     """
     from scipy.ndimage import binary_fill_holes
 
-    if instance is None:
-        drawn = Outline(stroke.top, stroke.left, binary_fill_holes(stroke.mask))
-        near = under(project, image, drawn)
+    drawn = Outline(stroke.top, stroke.left, binary_fill_holes(stroke.mask))
+    near = under(project, image, drawn)
+    if instance is None or instance not in near:
         points = [number for number, outline in near.items() if outline.kind == "point"]
         if len(points) == 1:
             return editing.mend(project, {points[0]: drawn})
         return editing.add_outlines(project, image, [drawn])
-    [old] = classifying.outlines(project, [instance])
+    old = near[instance]
     top, left = np.minimum(old.box[:2], stroke.box[:2]).tolist()
     box = top, left, *np.maximum(old.box[2:], stroke.box[2:]).tolist()
     before, added = old.window(*box), stroke.window(*box)

@@ -20,7 +20,8 @@ _SURROUND = 1.7
 """The side of a picture, in usual diameters. A larger object is shrunk to fit."""
 _PIXELS_PER_CUT = 20_000
 """Decoding this many pixels of an image takes about as long as cutting out one picture."""
-_INK = np.array([255, 225, 0])
+_INKS = np.array([[255, 225, 0], [0, 40, 140]])
+"""For dark pictures and for pale ones."""
 
 
 def thumbnails(
@@ -44,7 +45,8 @@ def thumbnails(
             pixels = np.array(picture.resize((size, size), Picture.Resampling.BICUBIC))
             if outlined and wanted[row].kind != "point":
                 line = edge(wanted[row], _box(catalogue, row), size)
-                pixels[line] = 0.4 * pixels[line] + 0.6 * _INK
+                ink = _INKS[int(pixels[::8, ::8].mean() > 170)]
+                pixels[line] = 0.4 * pixels[line] + 0.6 * ink
             yield row, pixels
 
     yield from finished(rows[~np.isin(rows, missing)])

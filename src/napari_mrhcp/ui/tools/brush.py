@@ -6,31 +6,36 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps import DirectLabelColormap
+from qtpy.QtCore import QTimer
 
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import INK, Tool
-from napari_mrhcp.workflow import painting
 
 # The eraser writes 0, so untouched pixels are 1. A stroke is SAVED until the overlay shows it.
 _ERASED, _BLANK, _PAINTED, _SAVED = range(4)
 _COLORS = {_ERASED: "#ff3b30", _BLANK: "transparent", _SAVED: "#ffffff66", None: INK}
 _SIDE = 4096
 """The layer covers no more of a large image than this, and follows the mouse."""
-_USABLE = "paint", "erase", "polygon", "pan_zoom"
+_MODES = {"Brush": "paint", "Eraser": "erase", "Polygon": "polygon"}
+_GROWS = "from inside an object to enlarge it, or from the background to make a new one."
+_HINTS = {
+    "Brush": f"Paint {_GROWS} A loop is filled.",
+    "Eraser": "Rub out parts of objects.",
+    "Polygon": f"Click corners {_GROWS} Double-click the last.",
+}
 
 
-class Brush(Tool):
-    """`mode` is the Labels layer's. napari's own controls can change it, and the brush's size."""
+class Brushes(Tool):
+    """napari's own controls and keys choose among them too, and set the brush's size."""
 
-    def __init__(self, session: Session, name: str, hint: str, mode: str) -> None:
-        super().__init__(session, name, hint)
-        self._mode = mode
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, _HINTS)
 
     def start(self, cleanup: ExitStack) -> None:
         slate = Slate(self.session)
         self.borrow(slate.layer, cleanup)
-        slate.layer.mode = self._mode
+        slate.follow_tool()
         cleanup.callback(slate.close)
 
 
@@ -39,8 +44,9 @@ class Slate:
         assert session.sheet is not None
         self._session, self._image = session, session.sheet.image
         self._corner = np.zeros(2, int)
-        self._start: Any = None
-        """Where in the viewer the stroke began."""
+        self._drawing = False
+        self._owner: int | None = None
+        """The instance in which the stroke began."""
         self._saved: list[Outline] = []
         self.layer = layer = Labels(
             np.full(np.minimum(self._image.shape, _SIDE), _BLANK, np.uint8),
@@ -55,9 +61,13 @@ class Slate:
         layer.undo, layer.redo = session.undo, session.redo
         layer.mouse_drag_callbacks.insert(0, self._press)
         layer.mouse_move_callbacks.append(self._hover)
-        layer.events.paint.connect(self._commit)
+        layer.events.paint.connect(self._painted)
         layer.events.mode.connect(self._check_mode)
         session.sheet_changed.connect(self.wipe)
+        session.tool_changed.connect(self.follow_tool)
+
+    def follow_tool(self) -> None:
+        self.layer.mode = _MODES.get(self._session.tool, "pan_zoom")
 
     def wipe(self) -> None:
         saved, self._saved = self._saved, []
@@ -70,21 +80,25 @@ class Slate:
     def close(self) -> None:
         with suppress(RuntimeError):  # the session went with the dock
             self._session.sheet_changed.disconnect(self.wipe)
-        self.layer.events.paint.disconnect(self._commit)
+            self._session.tool_changed.disconnect(self.follow_tool)
+        self.layer.events.paint.disconnect(self._painted)
 
     def _check_mode(self) -> None:
-        self._start = None
-        if self.layer.mode not in _USABLE:  # the bucket would flood a layer that is blank
-            self.layer.mode = "paint"
+        self._drawing = False
+        tool = next((name for name, mode in _MODES.items() if mode == self.layer.mode), None)
+        if tool:
+            self._session.use_tool(tool)
+        elif self.layer.mode != "pan_zoom":  # the bucket would flood a layer that is blank
+            self.follow_tool()
 
     def _hover(self, layer: Labels, event: Any) -> None:
-        if self._start is None:
+        if not self._drawing:
             self._centre_on(event.position)
 
     def _press(self, layer: Labels, event: Any) -> None:
         layer.selected_label = _PAINTED
-        if self._start is None or layer.mode != "polygon":
-            self._start = event.position
+        if not self._drawing or layer.mode != "polygon":
+            self._drawing, self._owner = True, self._session.instance_at(event.position)
             self._centre_on(event.position)
 
     def _centre_on(self, position: Any) -> None:
@@ -98,9 +112,13 @@ class Slate:
             shift[:2, 2] = wanted
             self.layer.affine = self._session.matrix @ shift
 
+    def _painted(self) -> None:
+        # napari announces a polygon before it has written it.
+        QTimer.singleShot(0, self._session, self._commit)
+
     def _commit(self) -> None:
-        session, data, start = self._session, self.layer.data, self._start
-        erasing, self._start = self.layer.mode == "erase", None
+        session, data = self._session, self.layer.data
+        erasing, self._drawing = self.layer.mode == "erase", False
         stroke = Outline.of_mask(data == (_ERASED if erasing else _PAINTED))
         if stroke is None or session.project is None:
             return
@@ -108,10 +126,9 @@ class Slate:
         placed, change = Outline(top, left, stroke.mask), None
         with session.reporting():
             if erasing:
-                change = painting.erase(session.project, self._image, placed)
+                change = session.project.erase(self._image, placed)
             else:
-                owner = None if start is None else session.instance_at(start)
-                change = painting.paint(session.project, self._image, placed, owner)
+                change = session.project.paint(self._image, placed, self._owner)
         data[stroke.slices][stroke.mask] = _SAVED
         self._saved.append(stroke)
         if change:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,93 +10,96 @@ from napari.layers import Layer, Shapes
 from numpy.typing import NDArray
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.ui.layers import HELPER
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import main_window
-from napari_mrhcp.ui.widgets import Button
+from napari_mrhcp.ui.widgets import Button, row
 
 INK = "#ffe100"
 _SLACK = 4
 """A mouse that moves no more screen pixels than this has clicked, not dragged."""
 
 
-class Tool(Button):
-    """Esc puts it down. It starts anew on each image, and leaves nothing in the viewer."""
+class Tool(QWidget):
+    """A button for each of its `hints`. Esc puts it down, and it leaves nothing in the viewer."""
 
-    def __init__(self, session: Session, name: str, hint: str) -> None:
-        super().__init__(name, self._toggle, hint)
-        self.session, self.name, self.hint = session, name, hint
+    def __init__(self, session: Session, hints: dict[str, str]) -> None:
+        super().__init__()
+        self.session, self._hints = session, hints
+        self._buttons = {n: Button(n, partial(self._toggle, n), hint) for n, hint in hints.items()}
         self._working_on: tuple[int, bytes] | None = None
         self._cleanup = ExitStack()
-        self.setCheckable(True)
+        for button in self._buttons.values():
+            button.setCheckable(True)
+        self.setLayout(row(*self._buttons.values()))
         session.at_exit.callback(self._cleanup.close)
-        session.tool_changed.connect(self._follow)
-        session.sheet_changed.connect(self._follow)
-        session.moved.connect(self._follow)
+        for signal in (session.tool_changed, session.sheet_changed, session.moved):
+            signal.connect(self._follow)
         self._follow()
 
     def start(self, cleanup: ExitStack) -> None:
-        """Take the mouse, and put on `cleanup` whatever gives it back."""
+        """Take the mouse on the image on screen, and put on `cleanup` whatever gives it back."""
         raise NotImplementedError
 
     def put_down(self) -> None:
-        if self.session.tool == self.name:
+        if self.session.tool in self._hints:
             self.session.use_tool("")
+            self.session.say("")
 
     def borrow(self, layer: Layer, cleanup: ExitStack) -> None:
         """Draw on a layer of our own. Deleting it, or choosing another, puts the tool down."""
+        assert self.session.slice
         layers = self.session.viewer.layers
         before = layers.selection.active
 
-        def leave() -> None:
-            if self._working_on and layer in layers and layers.selection.active is layer:
-                return
-            self.put_down()
+        def check() -> None:
+            if layer not in layers or layers.selection.active is not layer:
+                self.put_down()
+
+        def check_soon() -> None:
+            timer.start()  # napari is in the middle of changing its list
 
         def remove() -> None:
             timer.stop()
-            layers.selection.events.changed.disconnect(check)
+            layers.selection.events.changed.disconnect(check_soon)
             if layer in layers:
                 layers.remove(layer)
                 if before in layers:
                     layers.selection.active = before
 
-        def check() -> None:
-            timer.start()  # napari is in the middle of changing its list
-
-        timer = QTimer(singleShot=True, interval=0)
-        timer.timeout.connect(leave)
-        assert self.session.slice
+        timer = QTimer(singleShot=True, interval=0, timeout=check)
         layer.metadata[HELPER] = True
         layer.units = self.session.slice.layer.units[-2:]
         layers.append(layer)
-        layers.selection.events.changed.connect(check)
+        layers.selection.events.changed.connect(check_soon)
         cleanup.callback(remove)
 
-    def _toggle(self) -> None:
+    def _toggle(self, name: str) -> None:
         session = self.session
-        if session.tool == self.name:
-            session.use_tool("")
+        if session.tool == name:
+            self.put_down()
             return
-        if session.image is None:
-            session.run_on_image("Adding the image", lambda image, progress: None)
-        session.use_tool(self.name)
+        if session.tool not in self._hints:
+            session.use_tool("")  # so that the last tool has left before this one starts
+        add_to_project(session)
+        session.use_tool(name)
+        session.say(f"{self._hints[name]} Esc ends it.")
 
     def _follow(self) -> None:
         session = self.session
-        self.block("" if session.project and session.slice else "Open an image first.")
-        self.setChecked(session.tool == self.name)
-        ready = self.isChecked() and session.image and session.slice
-        wanted = (session.image.id, session.matrix.tobytes()) if ready else None
-        if wanted == self._working_on:
-            return
-        self._working_on = wanted
-        self._cleanup.close()
-        if wanted:
-            self._take_keys()
-            self.start(self._cleanup)
-            session.say(f"{self.hint} Esc ends it.")
+        for name, button in self._buttons.items():
+            button.block("" if session.slice else "Open an image first.")
+            button.setChecked(session.tool == name)
+        image = session.image if session.tool in self._hints and session.slice else None
+        wanted = (image.id, session.matrix.tobytes()) if image else None
+        if wanted != self._working_on:
+            self._working_on = wanted
+            self._cleanup.close()
+            if wanted:
+                self._take_keys()
+                self.start(self._cleanup)
 
     def _take_keys(self) -> None:
         for keys, action in (
@@ -103,8 +107,7 @@ class Tool(Button):
             (QKeySequence.StandardKey.Undo, self.session.undo),
             (QKeySequence.StandardKey.Redo, self.session.redo),
         ):
-            shortcut = QShortcut(keys, main_window(self.session), action)
-            self._cleanup.callback(_retire, shortcut)
+            self._cleanup.callback(_retire, QShortcut(keys, main_window(self.session), action))
 
 
 class ClickTool(Tool):
@@ -113,7 +116,7 @@ class ClickTool(Tool):
     def __init__(
         self, session: Session, name: str, hint: str, clicked: Callable[[Any], object]
     ) -> None:
-        super().__init__(session, name, hint)
+        super().__init__(session, {name: hint})
         self._clicked = clicked
 
     def start(self, cleanup: ExitStack) -> None:
@@ -138,11 +141,11 @@ class ShapeTool(Tool):
     def __init__(
         self, session: Session, name: str, hint: str, mode: str, drawn: Callable[[NDArray], object]
     ) -> None:
-        super().__init__(session, name, hint)
+        super().__init__(session, {name: hint})
         self._mode, self._drawn = mode, drawn
 
     def start(self, cleanup: ExitStack) -> None:
-        layer = Shapes(name=self.name, ndim=2, affine=self.session.matrix)
+        layer = Shapes(name=self.session.tool, ndim=2, affine=self.session.matrix)
         layer.current_edge_color, layer.current_face_color = INK, "transparent"
         self.borrow(layer, cleanup)
         layer.mode = self._mode
@@ -159,6 +162,12 @@ class ShapeTool(Tool):
                 QTimer.singleShot(0, self, lambda: finish(corners))
 
         layer.events.data.connect(changed)
+
+
+def add_to_project(session: Session) -> None:
+    """Store the plane on screen, if it is new."""
+    if session.slice and session.image is None:
+        session.run_on_image("Adding the image", lambda image, progress: None)
 
 
 def _retire(shortcut: QShortcut) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from qtpy.QtCore import Qt
-from qtpy.QtGui import QColor
+from qtpy.QtGui import QColor, QFont
 from qtpy.QtWidgets import (
     QCheckBox,
     QColorDialog,
@@ -65,6 +65,7 @@ class Classes(Window):
         self._merger = Button("Merge", self._merge, "Its labels become that class's.")
         self.parts = QPlainTextEdit(placeholderText="One new name a line", tabChangesFocus=True)
         self.parts.setFixedHeight(62)
+        self.parts.setStyleSheet("border: 1px solid gray")
         splitter = Button("Split", self._split, "Its objects are then sorted among the parts.")
 
         self._details = QWidget()
@@ -164,7 +165,11 @@ class Classes(Window):
         colors, keys, wanted = label_colors(taxonomy), label_keys(taxonomy), self._label
         self.tree.blockSignals(True)
         self.tree.clear()
-        items = {g.id: QTreeWidgetItem(self.tree, [g.name, "", "group"]) for g in taxonomy.groups}
+        items = {group.id: QTreeWidgetItem(self.tree, [group.name]) for group in taxonomy.groups}
+        bold = QFont()
+        bold.setBold(True)
+        for item in items.values():
+            item.setFont(0, bold)
         for entry in taxonomy.classes:
             notes = ["protected"] * entry.protected + [f"risk {entry.risk}"] * (
                 entry.risk is not None

@@ -13,7 +13,7 @@ from napari_mrhcp.ui.session import WORK, Session
 from napari_mrhcp.ui.tools.forms import Dropdown, form
 from napari_mrhcp.ui.tools.grid import SELECTED
 from napari_mrhcp.ui.widgets import Button, column, row, text
-from napari_mrhcp.workflow import detector_training, detectors, probing
+from napari_mrhcp.workflow import detector_training, detectors
 from napari_mrhcp.workflow.detector_training import DEFAULT_MINUTES, SCRATCH, TrainedDetector
 
 _TRAINING = "Training the detector"
@@ -97,8 +97,8 @@ class Detector(QWidget):
         assert project
 
         def work(progress: Progress) -> TrainedDetector:
-            return detector_training.train_detector(
-                project, minutes, base, resume=resume, progress=progress,
+            return project.train_detector(
+                minutes, base, resume=resume, progress=progress,
                 on_epoch=lambda epoch: session.jobs.post(self._extend, epoch),
             )  # fmt: skip
 
@@ -132,7 +132,7 @@ class Detector(QWidget):
 
         self._session.run(
             "Preparing the detector",
-            lambda progress: probing.use_detector(project, weights, progress=progress),
+            lambda progress: project.use_detector(weights, progress=progress),
             done,
         )
 
@@ -142,7 +142,7 @@ class Detector(QWidget):
 
         def work(progress: Progress) -> str:
             assert project
-            detectors.export_detector(project, chosen, progress=progress)
+            project.export_detector(chosen, progress=progress)
             return f"Wrote {chosen}."
 
         if chosen:

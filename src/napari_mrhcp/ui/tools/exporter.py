@@ -11,22 +11,20 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
 from napari_mrhcp.ui.widgets import Button, row, text
-from napari_mrhcp.workflow import exporting
 from napari_mrhcp.workflow.exporting import FORMATS
 
 if TYPE_CHECKING:
     from napari_mrhcp.formats.layers import LayerKind
 
+_SCOPES = {"Every image": False, "The image on screen": True}
 _KINDS: tuple["LayerKind", ...] = ("labels", "shapes", "points")
 
 
 class Exporter(Window):
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Export", 440, 0)
+        super().__init__(session, "Export", 440, 300)
         self.format = Dropdown({known.title: name for name, known in FORMATS.items()})
-        self.only_this = Dropdown(
-            {"Every image": False, "The image on screen": True}, self._refresh
-        )
+        self.only_this = Dropdown(_SCOPES, self._refresh)
         self.go = Button("Export…", self._export)
         self.layers = {kind: Button(kind.capitalize(), partial(self._add, kind)) for kind in _KINDS}
         self.fill(
@@ -67,7 +65,7 @@ class Exporter(Window):
             return
 
         def work(progress: Progress) -> str:
-            written = exporting.export(self.project, target, name, images=images, progress=progress)
+            written = self.project.export(target, name, images=images, progress=progress)
             return " ".join(written.lines())
 
         self.session.run("Exporting", work)
@@ -82,6 +80,4 @@ class Exporter(Window):
             layer = session.viewer.add_layer(Layer.create(data, options | place, kind))
             session.say(f"{layer.name} is a copy. Import it to bring changes back.")
 
-        session.run(
-            "Making the layer", lambda _: exporting.export_layer(self.project, image, kind), done
-        )
+        session.run("Making the layer", lambda _: self.project.export_layer(image, kind), done)

@@ -13,32 +13,27 @@ from napari_mrhcp.ui.session import LOADING, Session
 from napari_mrhcp.ui.tools.canvas import ClickTool
 from napari_mrhcp.ui.tools.forms import Dropdown, caption, form
 from napari_mrhcp.ui.widgets import Button, column, row, text
-from napari_mrhcp.workflow import proposing
-from napari_mrhcp.workflow.proposing import Diameters, Method
 
 _METHODS = {"Quick: for objects that lie apart": "quick", "SAM: for crowded objects": "sam"}
 _SIZES = {"Work it out": "guess", "Like the selected object": "example", "A range": "range"}
 
 
-def find_objects(
-    session: Session,
-    method: Method = "quick",
-    example: int | None = None,
-    diameter: Diameters | None = None,
-) -> None:
-    """Propose outlines in the plane on screen, and show them as they come."""
-    project = session.project
+def find_objects(session: Session) -> None:
+    """Propose outlines in the plane on screen, as the panel is set, and show them as they come."""
+    project, panel = session.project, session.parent().findChild(Finding)
     assert project
+    options = panel.options if panel else {}
+    if panel and panel.sizing.value == "example" and session.selection:
+        options["example"] = session.selection[-1]
 
     def show_some() -> None:
         if not session.jobs.running(LOADING):
             session.update(keep_rules=True)
 
     def work(image: Image, progress: Progress) -> str:
-        found = proposing.find_objects(
-            project, image, example=example, diameter=diameter, method=method,
-            on_found=lambda ids: session.jobs.post(show_some), progress=progress,
-        )  # fmt: skip
+        found = project.find_objects(
+            image, on_found=lambda ids: session.jobs.post(show_some), progress=progress, **options
+        )
         advice = "Under Tools you can undo this, and try another size or method."
         return f"Found {len(found):,} new objects. {advice}"
 
@@ -56,7 +51,9 @@ class Finding(QWidget):
         )
         self._range = QWidget()
         self._range.setLayout(row(self.smallest, caption("to"), self.largest, caption("across")))
-        self._find = Button("Find objects", self._start, "Outline the objects that are missing.")
+        self._find = Button(
+            "Find objects", lambda: find_objects(session), "Outline the objects that are missing."
+        )
         self._marks = Button(
             "Outline points and boxes",
             self._outline_marks,
@@ -80,9 +77,10 @@ class Finding(QWidget):
         self._refresh()
 
     @property
-    def _diameter(self) -> Diameters | None:
-        low, high = sorted([self.smallest.value(), self.largest.value()])
-        return (low, high) if self.sizing.value == "range" else None
+    def options(self) -> dict[str, Any]:
+        diameter = tuple(sorted([self.smallest.value(), self.largest.value()]))
+        ranged = self.sizing.value == "range"
+        return {"method": self.method.value, "diameter": diameter if ranged else None}
 
     def _refresh(self) -> None:
         session = self._session
@@ -95,30 +93,23 @@ class Finding(QWidget):
             or ("Click a typical object first, or draw one." if lacks_example else "")
         )
 
-    def _start(self) -> None:
-        example = self._session.selection[-1] if self.sizing.value == "example" else None
-        find_objects(self._session, self.method.value, example, self._diameter)
-
     def _add(self, position: Any) -> None:
-        session, options = self._session, {"method": self.method.value, "diameter": self._diameter}
+        session, options = self._session, self.options
         project, image, pixel = session.project, session.image, session.to_pixel(position)
         assert project and image
 
         def work(progress: Progress) -> Change:
-            return proposing.outline_at(project, image, *pixel, progress=progress, **options)
+            return project.outline_at(image, *pixel, progress=progress, **options)
 
         # A key of its own, so that a quick second click does not cancel the first.
         session.jobs.start(f"click {next(self._clicks)}", work, session.apply, title="Outlining")
 
     def _outline_marks(self) -> None:
-        project, options = self._session.project, {"method": self.method.value}
-        diameter = self._diameter
+        project, options = self._session.project, self.options
         assert project
 
         def work(progress: Progress) -> str:
-            done, left = proposing.outline_marks(
-                project, diameter=diameter, progress=progress, **options
-            )
+            done, left = project.outline_marks(progress=progress, **options)
             return f"Outlined {done:,} points and boxes. {left:,} stay as they were."
 
         self._session.run("Outlining points and boxes", work)

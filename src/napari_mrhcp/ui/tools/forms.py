@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QComboBox, QFormLayout, QLayout, QWidget
 
@@ -19,9 +19,15 @@ class Window(QWidget):
         assert session.project
         self.session, self.project = session, session.project
         self.message = text()
+        self._placed = False
         self.setWindowTitle(title)
         self.resize(width, height)
         session.said.connect(self.say)
+
+    def showEvent(self, event: QEvent) -> None:
+        if not self._placed:  # over napari's layer list, where it hides the least
+            self._placed = True
+            self.move(main_window(self.session).geometry().topLeft() + QPoint(8, 8))
 
     def fill(self, *parts: QWidget | QLayout | None) -> None:
         layout = column(*parts)

@@ -14,7 +14,7 @@ from napari_mrhcp.ui.keys import key_name, label_keys
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.browser import Browser
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption, main_window, swatch
-from napari_mrhcp.ui.tools.grid import Grid
+from napari_mrhcp.ui.tools.grid import TILE, Grid
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
 from napari_mrhcp.workflow.browsing import Catalogue, Grouping, Order, Rows, View
@@ -30,7 +30,7 @@ _VIEWS: dict[View, tuple[str, Grouping, Order, str]] = {
 _GROUPINGS = {
     "Class": "class",
     "Label set": "set",
-    "Label and suggestion": "disagreement",
+    "Disagreement": "disagreement",
     "Image": "image",
     "Nothing": "none",
 }
@@ -41,10 +41,10 @@ _SMALLEST_WITH_CAPTION = 64
 
 class Gallery(Window):
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Gallery", 1180, 660)
+        super().__init__(session, "Gallery", 1240, 680)
         self.browser = browser = Browser.of(session, self)
         self.grid = grid = Grid(self._draw_tile)
-        self._pictures = Pictures(browser, self._pixels, self)
+        self._pictures = Pictures(browser, round(TILE * self.devicePixelRatioF()), self)
         self._found: tuple[str, np.ndarray, bool] | None = None
         """A view of its own: its title, its instances, and whether their order counts."""
         self._selected = np.empty(0, np.int64)
@@ -52,12 +52,12 @@ class Gallery(Window):
         self._keys: dict[int, str] = {}
         """The labels on offer, each with its key if it has one."""
 
-        self._views, self._index, self._classes = _list(), _list(), scrolling(None)
+        self.views, self._index, self._classes = _list(), _list(), scrolling(None)
         self._grouping = Dropdown(_GROUPINGS, self._rearrange)
         self._order = Dropdown(_ORDERS, self._rearrange)
-        self._only_this = QCheckBox("Only the image on screen", clicked=self._rearrange)
+        self._only_this = QCheckBox("This image only", clicked=self._rearrange)
         self._outlined = QCheckBox("Outlines", checked=True, clicked=self._restyle)
-        self._size = QSlider(Qt.Orientation.Horizontal, minimum=48, maximum=192, value=grid.tile)
+        self._size = QSlider(Qt.Orientation.Horizontal, minimum=48, maximum=192, value=TILE)
         self._size.setFixedWidth(80)
         self._size.setToolTip("The size of the tiles")
         self._size.valueChanged.connect(self._restyle)
@@ -70,7 +70,7 @@ class Gallery(Window):
         self._audits = text(role="hint")
         self._lay_out()
 
-        self._views.currentRowChanged.connect(self._open_view)
+        self.views.currentRowChanged.connect(self._open_view)
         self._index.clicked.connect(lambda index: grid.scroll_to(index.row()))
         self._pictures.arrived.connect(grid.viewport().update)
         grid.scrolled.connect(self._fetch)
@@ -98,31 +98,30 @@ class Gallery(Window):
     def _lay_out(self) -> None:
         steps = row(Button("Undo", self.browser.undo), Button("Redo", self.browser.redo))
         left, right = QWidget(), QWidget()
-        left.setLayout(column(self._views, text("Jump to", "hint"), self._index, self._audits))
+        left.setLayout(column(self.views, text("Jump to", "hint"), self._index, self._audits))
         right.setLayout(column(self._count, self._accept, self._classes, self._alike, steps))
         left.setFixedWidth(190)
         right.setFixedWidth(220)
-        self._views.setFixedHeight((len(_VIEWS) + 1) * (self.fontMetrics().height() + 9) + 6)
+        self.views.setFixedHeight((len(_VIEWS) + 1) * (self.fontMetrics().height() + 7) + 16)
         bar = row(
             *(caption("Group by"), self._grouping, caption("Sort by"), self._order),
             *(self._only_this, None, self._outlined, self._size),
         )
         for control in (self._grouping, self._order, self._only_this, self._outlined, self._size):
             control.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        middle = column(bar, self.grid)
-        self.fill(row(left, middle, right), row(self.message, self._update))
+        bar.setSpacing(8)
+        sides = row(left, column(bar, self.grid), right)
+        sides.setSpacing(10)
+        self.fill(sides, row(self.message, self._update))
         self.layout().setStretch(0, 1)
         self._update.setFixedWidth(220)
+        self.message.setMinimumHeight(30)  # room for that button, so that the tiles keep still
         self.grid.setFocus()
 
     @property
     def _catalogue(self) -> Catalogue:
         assert self.browser.catalogue is not None
         return self.browser.catalogue
-
-    @property
-    def _pixels(self) -> int:
-        return round(self.grid.tile * self.devicePixelRatioF())
 
     def _take_catalogue(self) -> None:
         if self.browser.catalogue is None:
@@ -131,12 +130,12 @@ class Gallery(Window):
         catalogue, self.grid.colors = self._catalogue, self.browser.colors
         self._names = {label: catalogue.taxonomy.name(label) for label in self.browser.colors}
         self._offer_classes()
-        if self._views.count():
+        if self.views.count():
             self._arrange()
             return
-        self._views.addItems([""] * (len(_VIEWS) + 1))
+        self.views.addItems([""] * (len(_VIEWS) + 1))
         filled = (place for place, name in enumerate(_VIEWS) if len(catalogue.view(name)))
-        self._views.setCurrentRow(next(filled, len(_VIEWS) - 1))
+        self.views.setCurrentRow(next(filled, len(_VIEWS) - 1))
 
     def _offer_classes(self) -> None:
         taxonomy = self._catalogue.taxonomy
@@ -178,9 +177,9 @@ class Gallery(Window):
             here = catalogue.roster["image"] == (image.id if image else 0)
             views = [(title, rows[here[rows]], why) for title, rows, why in views]
         for place, (title, rows, _) in enumerate(views):
-            self._views.item(place).setText(f"{title} ({len(rows):,})")
-            self._views.item(place).setHidden(not title)
-        _, rows, self.grid.message = views[self._views.currentRow()]
+            self.views.item(place).setText(f"{title} ({len(rows):,})")
+            self.views.item(place).setHidden(not title)
+        _, rows, self.grid.message = views[self.views.currentRow()]
         sections = catalogue.sections(rows, self._grouping.value, self._order.value)
         selected = catalogue.rows(self._selected)
         self.grid.set_sections(sections, selected)
@@ -226,9 +225,9 @@ class Gallery(Window):
 
     def _show_found(self, title: str, rows: Rows, *, ranked: bool) -> None:
         self._found = title, self._catalogue.ids[rows], ranked
-        if self._views.currentRow() == len(_VIEWS):
+        if self.views.currentRow() == len(_VIEWS):
             self._open_view(len(_VIEWS))
-        self._views.setCurrentRow(len(_VIEWS))
+        self.views.setCurrentRow(len(_VIEWS))
 
     def _find_alike(self) -> None:
         if len(rows := self.grid.selection):
@@ -297,6 +296,7 @@ class Gallery(Window):
 
 def _list() -> QListWidget:
     listing = QListWidget()
+    listing.setStyleSheet("QListWidget::item { padding: 3px 2px; }")
     listing.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     listing.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     listing.setTextElideMode(Qt.TextElideMode.ElideMiddle)

@@ -19,6 +19,7 @@ from qtpy.QtWidgets import QAbstractScrollArea, QApplication
 from napari_mrhcp.workflow.browsing import Rows, Section
 
 SELECTED = QColor("#2d9cff")
+TILE = 96
 HEADING = 28
 _GAP = 6
 _Keys = Qt.KeyboardModifier
@@ -37,7 +38,8 @@ class Grid(QAbstractScrollArea):
         self.colors: dict[int, str] = {}
         self.message = ""
         """Shown where there are no tiles."""
-        self.tile = 96
+        self.tile = self._wanted_tile = TILE
+        """The side of a tile: near to the one wanted, but such that the lines are full."""
         self.sections: Sequence[Section] = ()
         self.rows: Rows = np.empty(0, np.intp)
         self._chosen = self._kept = np.zeros(0, bool)
@@ -61,7 +63,7 @@ class Grid(QAbstractScrollArea):
         self.select(selected)
 
     def set_tile(self, side: int) -> None:
-        self.tile = side
+        self._wanted_tile = side
         self._lay_out_in_place()
 
     @property
@@ -98,6 +100,7 @@ class Grid(QAbstractScrollArea):
                     self.viewport().rect().adjusted(60, 0, -60, 0), flags, self.message
                 )
                 return
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             places = np.array(self.in_view())
             xs, ys = self._corners(places)
             for place, x, y in zip(places.tolist(), xs.tolist(), ys.tolist(), strict=True):
@@ -192,7 +195,9 @@ class Grid(QAbstractScrollArea):
         self.selection_changed.emit()
 
     def _lay_out(self) -> None:
-        self._columns = max(1, (self.viewport().width() - _GAP) // self._pitch)
+        room = self.viewport().width() - _GAP
+        self._columns = max(1, round(room / (self._wanted_tile + _GAP)))
+        self.tile = room // self._columns - _GAP
         lines = -(-np.diff(self._starts) // self._columns)
         self._tops = np.cumsum([0, *(HEADING + _GAP + lines * self._pitch)])
         bar, height = self.verticalScrollBar(), self.viewport().height()

@@ -1,7 +1,9 @@
 """Importing, with a look at what would happen first."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,6 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
 from napari_mrhcp.ui.tools.layer_sources import ANNOTATION_LAYERS, layer_source
 from napari_mrhcp.ui.widgets import Button, column, row
-from napari_mrhcp.workflow import importing
 from napari_mrhcp.workflow.importing import Imported, Source
 
 _PREVIEW = "import preview"
@@ -79,6 +80,7 @@ class Importer(Window):
             1, QHeaderView.ResizeMode.ResizeToContents
         )
         self.go = Button("Import", self._import)
+        self.go.setObjectName("primary")
         self._lay_out()
 
         for field in (self.images, self.classes, self.class_names):
@@ -161,7 +163,7 @@ class Importer(Window):
             sources: Sequence[Source] = paths
             if source and shown:
                 sources = [source(image or shown.store(self.project))]
-            return verb(self.project, *sources, progress=progress, **options)
+            return verb(*sources, progress=progress, **options)
 
         return work
 
@@ -172,7 +174,7 @@ class Importer(Window):
         self.report.setPlainText(self._objection)
         self.message.clear()
         try:
-            work = self._work(importing.preview_import)
+            work = self._work(self.project.preview_import)
         except MrhcpError as error:
             self._refuse(error)
             return
@@ -185,7 +187,8 @@ class Importer(Window):
         self._refresh()
 
     def _show(self, found: Imported) -> None:
-        self.report.setPlainText(_in_our_words("\n\n".join(found.lines())))
+        lines = replace(found, names=Counter()).lines()  # the names have their table
+        self.report.setPlainText(_in_our_words("\n\n".join(lines)))
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
         self.message.setText(self._objection)
         taxonomy = self.project.taxonomy
@@ -239,7 +242,7 @@ class Importer(Window):
                 session.show(imported.images[0])
 
         with session.reporting():
-            session.run("Importing", self._work(importing.import_), done)
+            session.run("Importing", self._work(self.project.import_), done)
 
 
 class PathField(QWidget):

@@ -7,16 +7,9 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.brush import Brush
+from napari_mrhcp.ui.tools.brush import Brushes
 from napari_mrhcp.ui.tools.canvas import ClickTool, ShapeTool
 from napari_mrhcp.ui.widgets import Button, column, row, text, tip
-
-_GROWS = "from inside an object to enlarge it, or from the background to make a new one."
-_BRUSHES = (
-    ("Brush", f"Paint {_GROWS} A loop is filled.", "paint"),
-    ("Eraser", "Rub out parts of objects.", "erase"),
-    ("Polygon", f"Click corners {_GROWS} Double-click the last.", "polygon"),
-)
 
 
 class Mending(QWidget):
@@ -33,7 +26,7 @@ class Mending(QWidget):
         self.setLayout(
             column(
                 text("Mend outlines", "title"),
-                row(*(Brush(session, *brush) for brush in _BRUSHES)),
+                Brushes(session),
                 row(*(ClickTool(session, *click) for click in clicks)),
             )
         )

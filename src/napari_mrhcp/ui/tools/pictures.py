@@ -8,6 +8,7 @@ from qtpy.QtGui import QImage
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.tools.browser import Browser
 from napari_mrhcp.workflow.browsing import Rows
 from napari_mrhcp.workflow.thumbnails import thumbnails
@@ -54,16 +55,12 @@ class Pictures(QObject):
         project, catalogue = self._browser.project, self._browser.catalogue
         if not rows or catalogue is None or self._jobs.running(self._key):
             return
-        size = self._size
-        found = thumbnails(project, catalogue, np.array(rows), size, outlined=self._outlined)
+        found = thumbnails(project, catalogue, np.array(rows), self._size, outlined=self._outlined)
 
         def work(progress: Progress) -> None:
             for row, pixels in found:
                 progress("", None)
-                picture = QImage(pixels.data, size, size, 3 * size, QImage.Format.Format_RGB888)
-                self._jobs.post(
-                    self._keep, row, picture.convertToFormat(QImage.Format.Format_RGB32)
-                )
+                self._jobs.post(self._keep, row, picture(pixels))
                 if self._near.isdisjoint(rows):
                     return
 
@@ -74,8 +71,8 @@ class Pictures(QObject):
 
         self._jobs.start(self._key, work, lambda _: self._fetch(), failed=failed)
 
-    def _keep(self, row: int, picture: QImage) -> None:
-        self._kept[row] = picture
+    def _keep(self, row: int, made: QImage) -> None:
+        self._kept[row] = made
         if len(self._kept) > max(_KEPT_PIXELS // self._size**2, 2 * len(self._near)):
             self._kept.popitem(last=False)
         self.arrived.emit()

@@ -22,7 +22,7 @@ _ADVICE = "Objects that look alike lie close. Click one, circle many, or scroll 
 
 class Plot(Window):
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Plot of the first two principal components", 680, 460)
+        super().__init__(session, "Plot (principal components)", 570, 440)
         self.browser = browser = Browser.of(session, self)
         self.scatter = Scatter()
         self._pictures = Pictures(browser, 128, self)
@@ -35,7 +35,7 @@ class Plot(Window):
         self._update = Button("Show the latest", browser.reload, "The project has changed.")
         side, key = QWidget(), text("● decided or auto-accepted\n○ only suggested", "hint")
         side.setLayout(column(self.legend, key, self._open, self._update))
-        side.setFixedWidth(200)
+        side.setFixedWidth(180)
         self.fill(row(self.scatter, side), self.message)
         self.layout().setStretch(0, 1)
 

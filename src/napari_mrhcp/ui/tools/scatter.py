@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QEvent, QPoint, QPointF, QRect, Qt, Signal
 from qtpy.QtGui import (
+    QColor,
     QImage,
     QMouseEvent,
     QPainter,
@@ -17,6 +18,8 @@ from qtpy.QtWidgets import QWidget
 from napari_mrhcp.ui.tools.grid import SELECTED
 from napari_mrhcp.workflow.browsing import Rows
 
+_GROUND = QColor("#101114")
+"""Dark in either theme, like a canvas: the palest classes would vanish on a light ground."""
 _FINE = 2
 """Points are stamped this much larger and then shrunk, which smooths them."""
 _REACH = 8
@@ -37,7 +40,7 @@ class Scatter(QWidget):
         self.under_mouse: Rows = np.empty(0, np.intp)
         self.peek: QImage | None = None
         """A picture of the point under the mouse."""
-        self._rows = self._marked = self.under_mouse
+        self.rows = self.marked = self.under_mouse
         self._points = np.empty((0, 2))
         self._colors, self._filled = np.empty(0, np.uint32), np.empty(0, bool)
         self._zoom, self._centre = 1.0, np.full(2, 0.5)
@@ -47,12 +50,12 @@ class Scatter(QWidget):
 
     def set_points(self, rows: Rows, points: NDArray, colors: NDArray, filled: NDArray) -> None:
         """`points` are (x, y) between 0 and 1, and `colors` 0xAARRGGBB. The last lie on top."""
-        self._rows, self._points, self._colors, self._filled = rows, points, colors, filled
+        self.rows, self._points, self._colors, self._filled = rows, points, colors, filled
         self.under_mouse = rows[:0]
         self._redraw()
 
     def mark(self, rows: Rows) -> None:
-        self._marked = rows
+        self.marked = rows
         self._redraw()
 
     def spots(self) -> NDArray:
@@ -65,20 +68,21 @@ class Scatter(QWidget):
             painter.setRenderHints(
                 QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing
             )
-            if not len(self._rows):
+            painter.fillRect(self.rect(), _GROUND)
+            painter.setPen(QPen(Qt.GlobalColor.white, 2))
+            if not len(self.rows):
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(self.rect(), flags, self.message)
                 return
             self._picture = self._picture or self._stamp()
             painter.drawImage(self.rect(), self._picture)
-            spots, ink = self.spots(), self.palette().windowText().color()
-            marked = np.isin(self._rows, self._marked)
-            painter.setPen(QPen(ink, 2))
+            spots = self.spots()
+            marked = np.isin(self.rows, self.marked)
             for x, y in spots[marked].tolist() if marked.sum() <= _MOST_RINGS else ():
                 painter.drawEllipse(QPointF(x, y), _REACH, _REACH)
             painter.setPen(QPen(SELECTED, 2))
             painter.drawPolygon(self._lasso)
-            for x, y in spots[np.isin(self._rows, self.under_mouse)].tolist() if self.peek else ():
+            for x, y in spots[np.isin(self.rows, self.under_mouse)].tolist() if self.peek else ():
                 left = x + _REACH if x + _REACH + _PEEK < self.width() else x - _REACH - _PEEK
                 top = y - _REACH - _PEEK if y > _REACH + _PEEK else y + _REACH
                 painter.drawImage(QRect(int(left), int(top), _PEEK, _PEEK), self.peek)
@@ -96,7 +100,7 @@ class Scatter(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._lasso = [event.position()]
-        self._hover(self._rows[:0])
+        self._hover(self.rows[:0])
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         if self._lasso:
@@ -106,7 +110,7 @@ class Scatter(QWidget):
             self._hover(self._nearest(event.position()))
 
     def leaveEvent(self, event: QEvent) -> None:
-        self._hover(self._rows[:0])
+        self._hover(self.rows[:0])
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         from matplotlib.path import Path
@@ -114,7 +118,7 @@ class Scatter(QWidget):
         loop = np.array([*map(_pair, [*self._lasso, event.position()])])
         self._lasso = []
         if np.ptp(loop, axis=0).max() > _REACH:
-            self.picked.emit(self._rows[Path(loop).contains_points(self.spots())])
+            self.picked.emit(self.rows[Path(loop).contains_points(self.spots())])
         else:
             self.picked.emit(self._nearest(event.position()))
 
@@ -125,7 +129,7 @@ class Scatter(QWidget):
 
     def _nearest(self, position: QPointF) -> Rows:
         distances = np.hypot(*(self.spots() - _pair(position)).T)
-        return self._rows[(distances == distances.min(initial=_REACH))][-1:]
+        return self.rows[(distances == distances.min(initial=_REACH))][-1:]
 
     def _redraw(self) -> None:
         self._picture = None
@@ -135,8 +139,8 @@ class Scatter(QWidget):
         width, height = _FINE * self.width(), _FINE * self.height()
         spots = (_FINE * self.spots()).round().astype(int)
         seen = np.flatnonzero(((spots >= 0) & (spots < (width, height))).all(axis=1))
-        radius = int(np.clip(0.25 * np.sqrt(width * height / (len(seen) + 1)), 2, 4 * _FINE))
-        marked, colors = np.isin(self._rows, self._marked), self._colors
+        radius = int(np.clip(0.35 * np.sqrt(width * height / (len(seen) + 1)), 2, 4 * _FINE))
+        marked, colors = np.isin(self.rows, self.marked), self._colors
         if marked.sum() > 1:
             colors = np.where(marked, colors, colors & 0x40FFFFFF)
             seen = seen[np.argsort(marked[seen], kind="stable")]

@@ -20,7 +20,7 @@ class ImageSettings(Window):
     """Each field is saved when it is left, as one undoable step."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Image settings", 380, 0)
+        super().__init__(session, "Image settings", 350, 320)
         self._bar_pixels = 0.0
         self.pixel_size = QLineEdit(placeholderText="unknown")
         self.subject = QLineEdit(toolTip="Images of one subject are never split across folds.")
@@ -115,7 +115,6 @@ class ImageSettings(Window):
         assert self.session.image
         top = round(self.session.to_pixel(position)[0])
         self.session.use_tool("")
-        self.session.say("")
         self._set(bar_rows=self.session.image.height - top)
 
     def _choose_channels(self) -> None:

@@ -1,0 +1,83 @@
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from napari_mrhcp import Project
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.detection.card import Epoch
+from napari_mrhcp.ui.tools.detector import Detector
+from napari_mrhcp.ui.tools.finding import Finding
+from napari_mrhcp.workflow import detector_training
+from tests import blobs
+
+
+@pytest.fixture
+def bare(session, project, settle):
+    """An image on screen with 16 discs and no instance."""
+    session.show(project.add_image(Plane(blobs.draw(7, 4)[0]), name="bare"))
+    settle()
+
+
+def test_objects_are_found_from_one_clicked_example(bare, tools, take, user, session, settle):
+    panel = tools.findChild(Finding)
+    take("Click to add")
+    user.click((36, 36))
+    user.click((60, 60))
+    settle()
+    assert len(session.sheet) == 2 and session.instance_at((36, 36))
+
+    take("Click to add")
+    panel.sizing.choose("example")
+    panel.sizing.activated.emit(1)
+    assert "Click a typical object" in user.button("Find objects", panel).toolTip()
+    user.click((36, 36))
+    user.press("Find objects", panel)
+    settle()
+    assert 12 <= len(session.sheet) <= 16
+
+
+def test_points_become_outlines(bare, take, session, project):
+    session.apply(project.add_outlines(session.image, [Outline.of_point(36, 60)]))
+    take("Outline points and boxes")
+    assert session.sheet.roster["area"][0] > 20
+
+
+def test_training_shows_its_curve_stops_and_offers_a_worse_detector(
+    tools, take, user, settle, monkeypatch, qtbot
+):
+    """The training itself is replaced: the workflow's tests run the real one."""
+    calls = []
+
+    def train(project, minutes, base, *, resume, progress, on_epoch):
+        calls.append((minutes, base, resume))
+        on_epoch(Epoch(seconds=30 * len(calls), seconds_left=30, steps=1, loss=2, map50=0.4))
+        while not resume:
+            progress("Training", 0.5)
+            time.sleep(0.005)
+        version = SimpleNamespace(number=2, weights=Path("new"))
+        return detector_training.TrainedDetector(version, "from scratch", "worse", "good", False)
+
+    def use(project, weights, progress):
+        calls.append(weights)
+        return SimpleNamespace(number=2)
+
+    monkeypatch.setattr(Project, "train_detector", train)
+    monkeypatch.setattr(Project, "use_detector", use)
+    panel = tools.findChild(Detector)
+    assert "Every object is outlined" in user.button("Train", panel).toolTip()
+    take("Every object in this image")
+    panel.minutes.setValue(1.5)
+    user.press("Train", panel)
+    qtbot.waitUntil(lambda: len(panel.curve.epochs) == 1)
+    stopped = SimpleNamespace(curve=panel.curve.epochs)
+    monkeypatch.setattr(detector_training, "stopped_training", lambda project: stopped)
+    user.press("Stop", panel)
+    settle()
+    take("Resume")
+    assert [epoch.seconds for epoch in panel.curve.epochs] == [30, 60]
+    assert "The one before stays" in panel.outcome.text() and not panel.grab().isNull()
+    take("Use it anyway")
+    assert calls == [(1.5, None, False), (None, None, True), Path("new")]
