@@ -6,51 +6,31 @@ A reader asks its `Intake` for the `Canvas` of each image that it has objects on
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, Self
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.instance import Box, Kind, Outline
+from napari_mrhcp.core.instance import MAX_MASK_PIXELS, Outline, Packed
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.formats.finder import Finder, image_named_by, parts_of, shared_end
-from napari_mrhcp.formats.marks import Attributes
+from napari_mrhcp.formats.marks import Attributes, claim, is_class
+from napari_mrhcp.formats.reading import each_file
 
 Shape = tuple[int, int]
 MAX_OBJECTS = 2_000_000
-MAX_IMAGE_MASK_PIXELS = 2**30
-MAX_MASK_PIXELS = 2**33
+MAX_PIXELS_IN_ALL = 2**33
 NO_IMAGE = "on an image that was not found (name its folder with --images)"
 NO_AREA = "lines and other shapes without an area"
 _NO_ATTRIBUTES: Attributes = {}
 
 
-class Packed(NamedTuple):
-    """An outline at a bit a pixel. Equal outlines are equal here, and can be keys."""
-
-    kind: Kind
-    box: Box
-    bits: bytes
-
-    @classmethod
-    def of(cls, outline: Outline) -> Self:
-        bits = np.packbits(outline.mask).tobytes() if outline.kind == "mask" else b""
-        return cls(outline.kind, outline.box, bits)
-
-    def unpack(self) -> Outline:
-        top, left, bottom, right = self.box
-        if self.kind != "mask":
-            return Outline.of_box(*self.box) if self.kind == "box" else Outline.of_point(top, left)
-        height, width = bottom - top, right - left
-        mask = np.unpackbits(np.frombuffer(self.bits, np.uint8), count=height * width)
-        return Outline(top, left, mask.view(bool).reshape(height, width))
-
-
 class Annotation(NamedTuple):
     outline: Packed
-    label: str
-    """As the file spells it; "" for none."""
+    name: str
+    """What a person called it, or ""."""
+    edited: bool
+    """They did so after a project exported it."""
     source_id: str
     attributes: Attributes
 
@@ -81,11 +61,14 @@ class Canvas:
             return
         size = outline.mask.size if outline.kind == "mask" else 0
         self._pixels += size
-        if self._pixels > MAX_IMAGE_MASK_PIXELS:
+        if self._pixels > MAX_MASK_PIXELS:
             raise MrhcpError(f"the masks on {self.path.name} span over 2^30 pixels in all.")
         self.intake.count(size)
-        name = "" if label is None else str(label)
-        self.annotations.append(Annotation(Packed.of(outline), name, str(source_id), attributes))
+        name, edited = claim("" if label is None else str(label), attributes)
+        if name and not edited and "fair" in attributes:
+            self.intake.declare({name: attributes.get("group")})
+        packed = self.intake.pack(outline) if size else outline.pack()
+        self.annotations.append(Annotation(packed, name, edited, str(source_id), attributes))
 
 
 @dataclass(eq=False)
@@ -99,6 +82,7 @@ class Intake:
     """Gives a file to an image that an annotation file embeds."""
     progress: Progress = silent
     known_classes: Sequence[str] = ()
+    formats: list[str] = field(default_factory=list)
     canvases: list[Canvas] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
     """The classes that the files declare, used or not, each with its group if it has one."""
@@ -169,7 +153,14 @@ class Intake:
 
     def declare(self, classes: Mapping[str, str | None]) -> None:
         for name, group in classes.items():
-            self.classes[name] = self.classes.get(name) or group
+            if not self.classes.get(name) and is_class(name):
+                self.classes[name] = group or None
+
+    @cached_property
+    def pack(self) -> Callable[[Outline], Packed]:
+        from napari_mrhcp.formats.rle import pack  # which loads numba
+
+        return pack
 
     def leave_out(self, reason: str, count: int = 1) -> None:
         if count:
@@ -178,9 +169,21 @@ class Intake:
     def count(self, pixels: int) -> None:
         self._objects += 1
         self._pixels += pixels
-        if self._objects > MAX_OBJECTS or self._pixels > MAX_MASK_PIXELS:
+        if self._objects > MAX_OBJECTS or self._pixels > MAX_PIXELS_IN_ALL:
             raise MrhcpError(
                 f"one import takes at most {MAX_OBJECTS:,} objects, whose masks span 2^33 pixels."
             )
         if not self._objects % 4096:
             self.progress(f"Read {self._objects:,} objects", None)
+
+
+Reader = Callable[[list[Path], Intake], object]
+
+
+def file_by_file(what: str) -> Callable[[Callable[[Path, Intake], None]], Reader]:
+    """Make a format's reader from a function that reads one file."""
+    return lambda read: (
+        lambda paths, intake: each_file(
+            paths, what, intake.progress, lambda path: read(path, intake)
+        )
+    )

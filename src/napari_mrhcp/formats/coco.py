@@ -11,14 +11,13 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, rle
-from napari_mrhcp.formats.annotations import Intake, Shape
+from napari_mrhcp.formats.annotations import Intake, Shape, file_by_file
 from napari_mrhcp.formats.marks import attributes_in, is_mark, is_predicted
 from napari_mrhcp.formats.pages import Book, Page, Record, write_json
 from napari_mrhcp.formats.reading import read_json
 
-_BACKGROUND = {"_background_", "__background__"}
 
-
+@file_by_file("COCO")
 def read(path: Path, intake: Intake) -> None:
     content = read_json(path)
     if not isinstance(content, dict):
@@ -94,8 +93,8 @@ def _group(category: dict[str, Any]) -> str:
 
 
 def _declare(intake: Intake, categories: list[Any], names: dict[Any, str], used: set[Any]) -> None:
-    # Roboflow lists the supercategory as a category too, and LabelMe the background.
-    parents = {_group(c) for c in categories if _group(c) != c["name"]} | _BACKGROUND
+    # Roboflow lists the supercategory as a category too.
+    parents = {_group(c) for c in categories if _group(c) != c["name"]}
     groups = {
         names[c["id"]]: _group(c)
         for c in categories
@@ -116,7 +115,8 @@ def _outline(entry: dict[str, Any], shape: Shape) -> Outline | None:
         return rle.decode(segmentation["counts"], *shape)
     if segmentation and any(segmentation):
         parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
-        if outline := geometry.joined([geometry.polygon(part, shape) for part in parts]):
+        outlines = (geometry.polygon(part, shape) for part in parts)
+        if outline := geometry.joined(outlines) if len(parts) > 1 else next(outlines):
             return outline
     x, y, width, height = map(float, entry.get("bbox") or (0, 0, 0, 0))
     if len(entry.get("keypoints") or ()) == 3 and width * height <= 1:
@@ -138,7 +138,7 @@ def _shape(record: Record, page: Page) -> dict[str, Any]:
         fields |= {"keypoints": [left + 0.5, top + 0.5, 2], "num_keypoints": 1}
     elif outline.kind == "mask":
         runs: Any = {"size": list(page.shape), "counts": rle.encode(outline, *page.shape)}
-        if page.shape[0] * page.shape[1] < 2**31:  # pycocotools counts in 32 bits
+        if page.shape[0] * page.shape[1] <= rle.MAX_COCO_PIXELS:
             runs["counts"] = coco_mask.frPyObjects(runs, *page.shape)["counts"].decode()
         fields["segmentation"] = runs
     return fields

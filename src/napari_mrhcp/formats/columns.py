@@ -1,5 +1,6 @@
 """What people call the columns that we read, the best name first."""
 
+SAMPLE_COLUMNS = "subject", "condition", "pixel_size_um", "pixel_size_nm"
 ALIASES = {
     "image": ["image_name", "file_name", "file", "path", "mask", "slide"],
     "id": ["source_id", "object_id", "label_id", "instance_id", "value", "object", "instance"],

@@ -11,7 +11,7 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import VERDICTS
 from napari_mrhcp.formats import geometry, marks, rle
-from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
+from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape, file_by_file
 from napari_mrhcp.formats.pages import Book, Record
 from napari_mrhcp.formats.reading import read_xml
 
@@ -20,6 +20,7 @@ _UNUSED = {"polyline": NO_AREA, "skeleton": "skeletons", "tag": "tags, which are
 _DEFAULTS = {"status": "unclassified", "fair": "false"}
 
 
+@file_by_file("CVAT")
 def read(path: Path, intake: Intake) -> None:
     root = read_xml(path)
     if root.tag != "annotations":

@@ -7,8 +7,10 @@ None is a shape with nothing left.
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import ArrayLike, NDArray
 from pycocotools import mask as coco_mask
 
@@ -61,23 +63,22 @@ def ellipse(
 
 def polygon(corners: ArrayLike, shape: Shape) -> Outline | None:
     """The pixels that pycocotools gives a polygon of (n, 2) corners, or of x, y, x, y, ..."""
-    xy = np.asarray(corners, float).reshape(-1, 2)
-    if len(xy) < 3:
+    flat = np.ascontiguousarray(corners, float).ravel()
+    if len(flat) < 6:
         return None
-    (x0, y0), (x1, y1) = xy.min(axis=0).tolist(), xy.max(axis=0).tolist()
-    reach = max(x1, y1, 0) - min(x0, y0, 0)
-    if not reach * len(xy) < _MAX_PERIMETER:  # also true of NaN
-        perimeter = np.abs(xy - np.roll(xy, 1, axis=0)).sum()
-        if not perimeter < _MAX_PERIMETER:
-            raise MrhcpError(f"a polygon's edge must be a length under {_MAX_PERIMETER:,} pixels.")
-    top, left, bottom, right = _window(x0, y0, x1, y1, shape)
-    if top == bottom or left == right:
+    x0, y0, x1, y1, perimeter = _extent(flat)
+    if not perimeter < _MAX_PERIMETER:  # also true of NaN
+        raise MrhcpError(f"a polygon's edge must be a length under {_MAX_PERIMETER:,} pixels.")
+    if x1 <= 0 or y1 <= 0 or x0 >= shape[1] or y0 >= shape[0]:
         return None
-    size = bottom - top, right - left
-    runs = coco_mask.frPyObjects([(xy - (left, top)).ravel()], *size)[0]["counts"]
-    if inside := rle.decode(runs, *size):
-        return Outline(top + inside.top, left + inside.left, inside.mask)
-    return _speck(*xy.mean(axis=0), shape) if max(x1 - x0, y1 - y0) < 2 else None
+    if shape[0] * shape[1] > rle.MAX_COCO_PIXELS:
+        top, left, bottom, right = _window(x0, y0, x1, y1, shape)
+        inside = polygon(flat.reshape(-1, 2) - (left, top), (bottom - top, right - left))
+        return inside and Outline(top + inside.top, left + inside.left, inside.mask)
+    outline = rle.decode(coco_mask.frPyObjects([flat], *shape)[0]["counts"], *shape)
+    if outline is None and max(x1 - x0, y1 - y0) < 2:
+        return _speck((x0 + x1) / 2, (y0 + y1) / 2, shape)
+    return outline
 
 
 def placed(mask: NDArray, top: int, left: int, shape: Shape) -> Outline | None:
@@ -121,10 +122,10 @@ def traced(outline: Outline) -> list[list[NDArray[np.float64]]]:
     padded = np.zeros((bottom - top + 2, right - left + 2))
     padded[1:-1, 1:-1] = outline.mask
     x, y = np.arange(left - 0.5, right + 1), np.arange(top - 0.5, bottom + 1)
-    parts, starts = contour_generator(x, y, padded, fill_type="OuterOffset").filled(0.5, 2)
+    filled: Any = contour_generator(x, y, padded, fill_type="OuterOffset").filled(0.5, 2)
     return [
         [_corners(ring) for ring in np.split(part, offsets[1:-1])]
-        for part, offsets in zip(parts, starts, strict=True)
+        for part, offsets in zip(*filled, strict=True)
     ]
 
 
@@ -136,6 +137,15 @@ def bridged(outline: Outline) -> NDArray[np.float64]:
         entry = int(np.square(ring - path[near]).sum(axis=1).argmin())
         path = np.concatenate([path[: near + 1], ring[entry:], ring[: entry + 1], path[near:]])
     return path
+
+
+@njit(cache=True, nogil=True)
+def _extent(flat: NDArray[np.float64]) -> tuple[float, float, float, float, float]:
+    """The least and greatest x and y, and the length of the edge along the axes."""
+    perimeter = 0.0
+    for index in range(len(flat)):
+        perimeter += abs(flat[index] - flat[index - 2])
+    return flat[::2].min(), flat[1::2].min(), flat[::2].max(), flat[1::2].max(), perimeter
 
 
 def _corners(ring: NDArray) -> NDArray:

@@ -25,7 +25,7 @@ _CURVE_POINTS = 16
 _MAX_INTEGER_COORDINATE = 60_000
 
 
-def read_all(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], intake: Intake) -> None:
     sets = each_file(paths, "ImageJ ROIs", intake.progress, _load)
     classes = _named_classes([roi for rois in sets for roi in rois], intake)
     alone = len(paths) == 1 or all(path.suffix.lower() == ".roi" for path in paths)
@@ -66,7 +66,7 @@ def _named_classes(rois: list[ImagejRoi], intake: Intake) -> set[str]:
 
 
 def _add(path: Path, rois: list[ImagejRoi], intake: Intake, classes: set[str], alone: bool) -> None:
-    by_plane = defaultdict(list, {} if rois else {0: []})
+    by_plane: dict[int, list[tuple[int, ImagejRoi]]] = defaultdict(list, {} if rois else {0: []})
     for number, roi in enumerate(rois, 1):
         usable = roi.roitype in _AREAS or roi.roitype == ROI_TYPE.POINT
         if not usable or roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):
@@ -103,14 +103,13 @@ def _label(roi: ImagejRoi, classes: set[str]) -> tuple[str, marks.Attributes]:
 
 
 def _outline(roi: ImagejRoi, shape: Shape) -> Outline | None:
-    if roi.composite:
+    if roi.multi_coordinates is not None:
         rings = _rings(roi.multi_coordinates.tolist())
         return geometry.joined((geometry.polygon(ring, shape) for ring in rings), even_odd=True)
     if roi.roitype not in (ROI_TYPE.RECT, ROI_TYPE.OVAL):
         return geometry.polygon(roi.coordinates(), shape)
-    x, y, width, height = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
-    if roi.subpixelrect:
-        x, y, width, height = roi.xd, roi.yd, roi.widthd, roi.heightd
+    whole = roi.left, roi.top, roi.right - roi.left, roi.bottom - roi.top
+    x, y, width, height = (roi.xd, roi.yd, roi.widthd, roi.heightd) if roi.subpixelrect else whole
     if roi.roitype == ROI_TYPE.RECT:
         return geometry.box(x, y, x + width, y + height, shape)
     return geometry.ellipse(x + width / 2, y + height / 2, width / 2, height / 2, 0, shape)

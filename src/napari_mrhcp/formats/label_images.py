@@ -26,13 +26,11 @@ _TOO_SMALL_TO_JUDGE = 64 * 64
 
 def looks_like_labels(path: Path) -> bool:
     """Whether an image is patches of one whole number on a background of 0."""
-    if path.suffix.lower() in (".jpg", ".jpeg"):
-        return False
     try:
         values = whole_numbers(open_values(path)[0][:, :])
     except MrhcpError:
         return False
-    return not values.all() and _evenness(values) > 0.75
+    return not values.all() and _evenness(values) > 0.7
 
 
 def whole_numbers(pixels: NDArray) -> NDArray:
@@ -49,7 +47,7 @@ def whole_numbers(pixels: NDArray) -> NDArray:
     return pixels
 
 
-def read_all(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], intake: Intake) -> None:
     classes = intake.class_files
     tables = [path for path in classes if not is_image(path)]
     table = _ClassTable(tables, one_image=len(paths) == 1)
@@ -59,7 +57,7 @@ def read_all(paths: list[Path], intake: Intake) -> None:
         class_images[_key(picture.name)].append(picture)
     canvases: dict[tuple[Path, int], Canvas] = {}
 
-    def read(path: Path) -> None:
+    def read_one(path: Path) -> None:
         planes = open_values(path)
         drawn = class_images.get(_key(path.name), [])
         drawn = drawn or (pictures if len(paths) == 1 else [])
@@ -86,7 +84,7 @@ def read_all(paths: list[Path], intake: Intake) -> None:
                 label = row["label"] if row else _commonest(numbers, outline)
                 canvas.add(outline, label, value, marks.attributes_in(row and row.cells))
 
-    each_file(paths, "label images", intake.progress, read)
+    each_file(paths, "label images", intake.progress, read_one)
     intake.leave_out("rows of the class table whose object is in no label image", table.unused)
 
 
@@ -102,7 +100,6 @@ def write(target: Path, book: Book) -> None:
         rows += [
             (page.name, page.plane, values[r.id], r.label, *r.attributes.values()) for r in records
         ]
-    target.mkdir(exist_ok=True)
     with (target / "classes.csv").open("w", encoding="utf-8-sig", newline="") as file:
         write_table(file, ["image", "plane", "id", "label", *marks.ATTRIBUTES], rows)
 
@@ -143,7 +140,7 @@ class Painted:
         )
         pixels = np.zeros((bottom - top, right - left), self.dtype)
         near = (self._boxes[:, :2] < (bottom, right)) & (self._boxes[:, 2:] > (top, left))
-        for index in np.flatnonzero(near.all(axis=1)):
+        for index in np.flatnonzero(near.all(axis=1)).tolist():
             value, outline = self._objects[index]
             r0, c0, r1, c1 = self._boxes[index].clip((top, left) * 2, (bottom, right) * 2)
             pixels[r0 - top : r1 - top, c0 - left : c1 - left][outline.window(r0, c0, r1, c1)] = (

@@ -12,7 +12,7 @@ from PIL import Image
 
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.formats import geometry, marks, rle
-from napari_mrhcp.formats.annotations import NO_AREA, Intake, Shape
+from napari_mrhcp.formats.annotations import NO_AREA, Intake, Shape, file_by_file
 from napari_mrhcp.formats.finder import image_named_by
 from napari_mrhcp.formats.pages import Book, Record, write_json
 from napari_mrhcp.formats.reading import read_json
@@ -22,6 +22,7 @@ _IGNORED = {"__ignore__", "_background_"}
 _LINES = {"line", "linestrip"}
 
 
+@file_by_file("LabelMe")
 def read(path: Path, intake: Intake) -> None:
     content = read_json(path)
     shapes, name = content["shapes"], content.get("imagePath") or path.stem

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.formats import geometry, marks
-from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
+from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape, file_by_file
 from napari_mrhcp.formats.columns import ALIASES
 from napari_mrhcp.formats.label_images import Painted, whole_numbers
 from napari_mrhcp.formats.pages import Page
@@ -51,6 +51,7 @@ def read(layer: LayerData, canvas: Canvas) -> None:
         _add(canvas, form, corners, row, _features(table, row))
 
 
+@file_by_file("napari shapes")
 def read_saved_shapes(path: Path, intake: Intake) -> None:
     """The CSV file that napari saves a 2D Shapes layer as."""
     shapes = defaultdict(list)
@@ -74,10 +75,13 @@ def to_layer(page: Page, kind: LayerKind) -> LayerData:
     options: dict[str, Any] = {"name": f"{Path(page.stem).name} {kind}", "features": features}
     colors = [record.color for record in records] or "white"
     if kind == "labels":
+        painted = Painted([(n, r.outline) for n, r in enumerate(records, 1)], page.shape)[:, :]
+        shown = np.bincount(painted[painted > 0], minlength=len(records) + 1)[1:]
+        for row in np.flatnonzero(shown < [record.outline.area for record in records]).tolist():
+            features["outline"][row] = ""  # being covered is no edit to bring back
         options["features"] = {name: ["", *values] for name, values in features.items()}
         options["features"]["index"] = list(range(len(records) + 1))
-        objects = [(value, record.outline) for value, record in enumerate(records, 1)]
-        return Painted(objects, page.shape)[:, :], options, kind
+        return painted, options, kind
     if kind == "points":
         centres = np.array([record.outline.centre for record in records]).reshape(-1, 2)
         return centres, options | {"face_color": colors}, kind
@@ -115,12 +119,13 @@ def _add(canvas: Canvas, form: str, corners: Any, row: int, features: _Features)
 
 
 def _outline(form: str, xy: NDArray, shape: Shape) -> Outline | None:
+    (x0, y0), (x, y), (x1, y1) = xy.min(axis=0), xy.mean(axis=0), xy.max(axis=0)
     if form == "point":
-        return geometry.point(*xy[0], shape)
+        return geometry.point(x, y, shape)
     if form == "ellipse":  # given by the four corners of the rectangle around it
         across, down = (xy[1] - xy[0]) / 2, (xy[3] - xy[0]) / 2
         turned = math.degrees(math.atan2(across[1], across[0]))
-        return geometry.ellipse(*xy.mean(axis=0), np.hypot(*across), np.hypot(*down), turned, shape)
+        return geometry.ellipse(x, y, math.hypot(*across), math.hypot(*down), turned, shape)
     if form == "rectangle" and all(len(set(axis)) <= 2 for axis in xy.round(3).T):
-        return geometry.box(*xy.min(axis=0), *xy.max(axis=0), shape)
+        return geometry.box(x0, y0, x1, y1, shape)
     return geometry.polygon(xy, shape)

@@ -4,15 +4,15 @@ Other tools drop attributes that they do not know, so the class name itself carr
 only a person's label is written as the bare name.
 """
 
+import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, VERDICTS, fold
+from napari_mrhcp.core.instance import Packed
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, MARKS, NOT_OBJECT, VERDICTS, fold
 
-AUTO = " (auto)"
-NEEDS_REVIEW = "(needs review)"
-UNCLASSIFIED = "(unclassified)"
+AUTO, NEEDS_REVIEW, UNCLASSIFIED = f" {MARKS[0]}", MARKS[1], MARKS[2]
 STATUSES = ("unclassified", "auto", "flagged", "audit", "confirmed", "unclear", "rejected")
 ATTRIBUTES = ("instance", "status", "label_set", "group", "fair", "exported_as", "outline")
 """`fair` says that the label may calibrate. The last two reveal edits made since the export."""
@@ -36,12 +36,23 @@ def attributes_in(values: Any) -> dict[str, str]:
     return {name: str(values[name]) for name in ATTRIBUTES if values.get(name) is not None}
 
 
+def fingerprint(outline: Packed) -> str:
+    """The attribute `outline`: it names an outline in any project, whatever became of it since."""
+    content = f"{outline.kind}{outline.box}".encode() + (outline.bits or b"")
+    return hashlib.blake2b(content, digest_size=6).hexdigest()
+
+
 def is_predicted(label: str) -> bool:
     return fold(label).endswith((AUTO, NEEDS_REVIEW))
 
 
 def is_mark(label: str) -> bool:
-    return is_predicted(label) or fold(label) == UNCLASSIFIED
+    return fold(label).endswith(MARKS)
+
+
+def is_class(label: str) -> bool:
+    """Whether a name in a file's list of classes is worth a place in a taxonomy."""
+    return not is_mark(label) and fold(label).strip("_") not in ("", "background", "ignore")
 
 
 def claim(label: str, attributes: Attributes) -> Claim:

@@ -15,7 +15,7 @@ _OPTIONAL = ["image", "image_path", "plane", "label", "id", "axis-2", *marks.ATT
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
 
 
-def read_all(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], intake: Intake) -> None:
     each_file(paths, "points", intake.progress, lambda path: _read(path, intake, len(paths) == 1))
 
 
@@ -32,6 +32,7 @@ def _read(path: Path, intake: Intake, alone: bool) -> None:
     rows = read_table(path, ["x", "y"], _OPTIONAL, ALIASES) if headed else _bare_rows(path)
     names = {} if headed else names_beside(path.parent)
     intake.declare(dict.fromkeys(names.values()))
+    by_image: dict[tuple[str, int], list[tuple[int, Row, float, float]]]
     by_image = defaultdict(list, {} if rows or headed else {("", 0): []})
     for number, row in enumerate(rows, 1):
         name = row["image_path"] or row["image"]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.core.taxonomy import fold
@@ -18,7 +17,7 @@ from napari_mrhcp.formats.reading import each_file, read_json
 _Lineage = tuple[str, ...]
 
 
-def read_all(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], intake: Intake) -> None:
     first = len(intake.canvases)
     lineages: dict[str, _Lineage] = {}
     each_file(paths, "GeoJSON", intake.progress, lambda p: _read(p, intake, lineages, len(paths)))
@@ -31,7 +30,9 @@ def read_all(paths: list[Path], intake: Intake) -> None:
         short[full] = tail if homes[fold(tail)] == 1 and fold(full) not in known else full
         intake.declare({short[full]: names[0] if tail else None})
     for canvas in intake.canvases[first:]:
-        canvas.annotations = [a._replace(label=short.get(a.label, "")) for a in canvas.annotations]
+        canvas.annotations = [
+            a._replace(name=short.get(a.name, a.name)) for a in canvas.annotations
+        ]
 
 
 def write_page(target: Path, page: Page) -> None:
@@ -54,9 +55,7 @@ def _lineage(classification: Any) -> _Lineage:
 def _read(path: Path, intake: Intake, lineages: dict[str, _Lineage], files: int) -> None:
     content = read_json(path)
     features = content if isinstance(content, list) else content.get("features", [content])
-    if isinstance(content, dict) and "type" not in content:
-        raise MrhcpError(f"it holds the class {': '.join(_lineage(content))}, but no objects.")
-    by_plane = defaultdict(list, {} if features else {0: []})
+    by_plane: dict[int, list[Any]] = defaultdict(list, {} if features else {0: []})
     for number, feature in enumerate(features, 1):
         shape = feature.get("geometry", feature) or {}
         position = shape.get("plane", {})
@@ -72,10 +71,10 @@ def _read(path: Path, intake: Intake, lineages: dict[str, _Lineage], files: int)
             properties = feature.get("properties") or {}
             attributes = marks.attributes_in(properties.get("metadata"))
             names = _lineage(properties.get("classification"))
-            label = ": ".join(names)
-            if label == attributes.get("exported_as"):
-                names = (label,)
-            if names:
+            label, exported = ": ".join(names), attributes.get("exported_as")
+            if exported and f": {label}".endswith(f": {exported}"):
+                label = exported
+            elif names:
                 lineages[label] = names
             # Before QuPath 0.3, the id was the kind of object.
             named = not str(feature.get("id", "Path")).startswith("Path")

@@ -1,11 +1,12 @@
 """What every reader shares: the limits on a file, and one line for whatever is wrong with it."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
+
+from pydantic_core import from_json
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.progress import Progress, track
@@ -50,7 +51,7 @@ def each_file(
 def _cause(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"{error} is missing"
-    if isinstance(error, RecursionError):
+    if isinstance(error, RecursionError) or "recursion limit" in str(error):
         return "it is nested too deeply"
     if isinstance(error, UnicodeError):
         return "it is not UTF-8 text; save it as UTF-8"
@@ -75,7 +76,7 @@ def read_json(path: Path) -> Any:
         raise MrhcpError(f"it holds more than {MAX_JSON_BRACKETS:,} lists and objects.")
     if text.count(",") > MAX_JSON_VALUES:
         raise MrhcpError(f"it holds more than {MAX_JSON_VALUES:,} values.")
-    return json.loads(text)
+    return from_json(text)
 
 
 def read_xml(path: Path) -> Element:

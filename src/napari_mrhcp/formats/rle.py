@@ -5,9 +5,11 @@ from numba import njit
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.instance import Outline, Packed
 
 MAX_OBJECT_PIXELS = 2**27
+MAX_COCO_PIXELS = 2**31 - 1
+"""pycocotools counts an image's pixels in 32 bits."""
 _DAMAGED, _TOO_LARGE = -1, -2
 
 
@@ -30,6 +32,15 @@ def decode(counts: str | bytes | list[int], height: int, width: int) -> Outline 
     return Outline(top, left, mask) if mask.size else None
 
 
+def pack(outline: Outline) -> Packed:
+    """`Outline.pack` for a mask, in one compiled pass."""
+    bits, area, rows, columns = _pack(np.ascontiguousarray(outline.mask))
+    top, left = int(outline.top), int(outline.left)
+    height, width = outline.mask.shape
+    centre = top + rows / area, left + columns / area
+    return Packed("mask", (top, left, top + height, left + width), centre, area, bits.tobytes())
+
+
 def encode(outline: Outline, height: int, width: int) -> list[int]:
     """The runs of an outline in an image, as `decode` takes them."""
     columns, rows = np.nonzero(np.diff(outline.mask.T, prepend=False, append=False))
@@ -40,12 +51,25 @@ def encode(outline: Outline, height: int, width: int) -> list[int]:
 
 
 @njit(cache=True, nogil=True)
+def _pack(mask: NDArray[np.bool_]) -> tuple[NDArray[np.uint8], int, int, int]:
+    bits = np.zeros((mask.size + 7) // 8, np.uint8)
+    area = rows = columns = at = 0
+    for row in range(mask.shape[0]):
+        for column in range(mask.shape[1]):
+            if mask[row, column]:
+                bits[at >> 3] |= 128 >> (at & 7)
+                area, rows, columns = area + 1, rows + row, columns + column
+            at += 1
+    return bits, area, rows, columns
+
+
+@njit(cache=True, nogil=True)
 def _decode(text: bytes, height: int, width: int) -> tuple[int, int, NDArray[np.bool_]]:
     runs = np.empty(len(text), np.int64)
     count = value = shift = 0
     for byte in text:
         # Five bits a character. The sixth says that more follow; the last one's fifth is the sign.
-        code = np.int64(byte) - 48
+        code = byte - 48
         value |= (code & 0x1F) << shift
         shift = min(shift + 5, 55)
         if not code & 0x20:

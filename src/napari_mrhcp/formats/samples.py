@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-from napari_mrhcp.formats.annotations import Intake
-from napari_mrhcp.formats.columns import ALIASES
+from napari_mrhcp.formats.annotations import Intake, file_by_file
+from napari_mrhcp.formats.columns import ALIASES, SAMPLE_COLUMNS
 from napari_mrhcp.formats.images import count_planes
 from napari_mrhcp.formats.tables import Row, read_table
 
-COLUMNS = ("subject", "condition", "pixel_size_um", "pixel_size_nm")
 
-
+@file_by_file("a sample sheet")
 def read(path: Path, intake: Intake) -> None:
     said: dict[tuple[Path, int, str], Any] = {}
-    for row in read_table(path, ["image"], [*COLUMNS, "plane"], ALIASES):
+    for row in read_table(path, ["image"], [*SAMPLE_COLUMNS, "plane"], ALIASES):
         settings = _settings(row)
         image = intake.finder.find(row["image"], path) if row["image"] else None
         if image is None:

@@ -1,57 +1,42 @@
 """Telling what each source of an import is, and handing it to its reader."""
 
-import mmap
 import pkgutil
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.formats.annotations import Intake
-from napari_mrhcp.formats.columns import names_of
-from napari_mrhcp.formats.finder import image_named_by
+from napari_mrhcp.formats.finder import image_named_by, stem_of
 from napari_mrhcp.formats.images import count_planes, is_image
 from napari_mrhcp.formats.names import NAME_FILES
-from napari_mrhcp.formats.reading import each_file, files_under, read_json, reading
-from napari_mrhcp.formats.tables import has_columns
+from napari_mrhcp.formats.reading import files_under, reading
+from napari_mrhcp.formats.sniffing import CLASS_TABLE, EMPTY, format_of, format_or_cause, holds
 
-# Outlines come before points, so that a point finds the outline that it labels.
+# In this order, so that a point finds the outline that it labels.
 _READERS = {
     "coco": "coco:read",
     "cvat": "cvat:read",
     "labelme": "labelme:read",
     "shapes": "layers:read_saved_shapes",
-    "qupath": "qupath:read_all",
-    "imagej": "imagej:read_all",
-    "yolo": "yolo:read_all",
-    "labels": "label_images:read_all",
-    "points": "points:read_all",
+    "qupath": "qupath:read",
+    "imagej": "imagej:read",
+    "yolo": "yolo:read",
+    "labels": "label_images:read",
+    "points": "points:read",
     "samples": "samples:read",
 }
 FORMATS = ("images", "crops", *_READERS)
 SUFFIXES = (".json", ".geojson", ".xml", ".roi", ".zip", ".csv", ".tsv", ".txt", ".yaml", ".yml")
 """Of annotation files."""
-_TITLES = {
-    "coco": "COCO",
-    "cvat": "CVAT",
-    "labelme": "LabelMe",
-    "shapes": "napari shapes",
-    "samples": "a sample sheet",
-}
-OTHER_FILES = "files of another kind"
-_CLASS_TABLE = "classes"
-_JSON_KEYS = {
-    "labelme": [b'"shapes"', b'"imagePath"'],
-    "coco": [b'"images"', b'"file_name"'],
-    "qupath": [b'"type"', b'"coordinates"'],
-}
+_OF_PICTURES = ("images", "crops", "labels")
 _SAYS_LABELS = re.compile(r"mask|label|(?<![a-z])seg|instance|overlap", re.IGNORECASE)
-_NUMBER = r"[+-]?[\d.]+(?:e[+-]?\d+)?"
-_YOLO_LINE = re.compile(rf"\s*\d+(?:\.0*)?(?:[ \t]+{_NUMBER}){{4}}", re.IGNORECASE)
-_POINT_LINE = re.compile(rf"[\s,;]*{_NUMBER}[ \t,;]+{_NUMBER}(?![^\s,;])", re.IGNORECASE)
+_EMPTY_ARCHIVE_BYTES = 22
+
+_ByFormat = dict[str, list[Path]]
 
 
 def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
@@ -73,115 +58,96 @@ def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
 
 def read_sources(
     files: dict[Path, list[Path]], intake: Intake, format: str | None, classes: Path | None
-) -> list[str]:
-    """Read the `listed` sources into an intake, and return the formats that they held."""
+) -> None:
+    """Read the `listed` sources into an intake."""
     if format not in (None, *FORMATS):
         raise MrhcpError(f"Unknown format {format!r}. The formats are: {', '.join(FORMATS)}.")
     class_files = listed([classes], classes)[classes] if classes else []
-    found: dict[str, list[Path]] = defaultdict(list)
-    companions = set()
-    for root, paths in files.items():
-        others = paths if root == classes else sorted(set(paths).difference(class_files))
-        by_format = _sorted(root, others, intake, format)
-        if "crops" in by_format:
-            from napari_mrhcp.formats import crops
-
-            crops.read(root if root.is_dir() else root.parent, by_format["crops"], intake)
-        if len(by_format) > 1:
-            companions.update(by_format.get("images", ()))
-        for kind, chosen in by_format.items():
-            found[kind] = list(dict.fromkeys(found[kind] + chosen))
-    intake.class_files = class_files + found.pop(_CLASS_TABLE, [])
-    if intake.class_files and "labels" not in found:
+    sorted_ = {
+        root: _sort(root, paths if root == classes else _less(paths, class_files), intake, format)
+        for root, paths in files.items()
+    }
+    found = {
+        kind: list(dict.fromkeys(path for each in sorted_.values() for path in each.get(kind, ())))
+        for kind in (*FORMATS, CLASS_TABLE)
+    }
+    intake.class_files = class_files + found[CLASS_TABLE]
+    if intake.class_files and not found["labels"]:
         raise MrhcpError(f"{intake.class_files[0]}: classes by object need their label images.")
-    intake.finder.ignored.update(found.get("labels", ()), intake.class_files)
+    intake.finder.ignored.update(found["labels"], intake.class_files)
 
-    for kind, name in _READERS.items():
-        if kind in found:
-            read = pkgutil.resolve_name(f"{__package__}.{name}")
-            if name.endswith("read_all"):
-                read(found[kind], intake)
-            else:
-                each_file(found[kind], _TITLES[kind], intake.progress, partial(read, intake=intake))
-    # Beside annotations, an image with an annotated one's name is that one, or a picture of it.
-    annotated = {image_named_by(canvas.path)[0] for canvas in intake.canvases}
-    plain = [
-        p
-        for p in found.pop("images", ())
-        if p not in companions or image_named_by(p)[0] not in annotated
-    ]
+    for kind, reader in _READERS.items():
+        if found[kind]:
+            pkgutil.resolve_name(f"{__package__}.{reader}")(found[kind], intake)
+            intake.formats.append(kind)
+    for root, by_format in sorted_.items():
+        _check_usable(root, by_format, intake)
+        _read_pictures(root, by_format, intake)
+    intake.formats = list(dict.fromkeys(intake.formats))
+
+
+def _check_usable(root: Path, by_format: _ByFormat, intake: Intake) -> None:
+    """A source whose annotations were all left out is a mistake, not an import of nothing."""
+    own = {path for kind in _READERS for path in by_format.get(kind, ())}
+    canvases = [canvas for canvas in intake.canvases if canvas.source in own]
+    anything = any(c.annotations or c.settings is not None for c in intake.canvases)
+    if own and (not canvases or (intake.left_out and not anything)):
+        reasons = "; ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
+        cause = f"Left out {reasons}" if reasons else "It has no objects on an image that was found"
+        raise MrhcpError(f"{root}: it holds nothing that can be imported. {cause}.")
+
+
+def _read_pictures(root: Path, by_format: _ByFormat, intake: Intake) -> None:
+    if "crops" in by_format:
+        from napari_mrhcp.formats import crops
+
+        crops.read(root if root.is_dir() else root.parent, by_format["crops"], intake)
+        intake.formats.append("crops")
+    plain = by_format.get("images", [])
+    if by_format.keys() & _READERS.keys():
+        # Beside annotations, an image with an annotated one's name is that, or a picture of it.
+        annotated = {_image_key(canvas.path) for canvas in intake.canvases}
+        plain = [path for path in plain if _image_key(path) not in annotated]
     for path in track(plain, "Reading images", intake.progress):
         for plane in range(count_planes(path)):
             intake.canvas_on(path, path, plane).settings = {}
-    return [kind for kind in FORMATS if kind in found or (kind == "images" and plain)]
+    intake.formats += ["images"] if plain else []
+    intake.leave_out("files of another kind", len(by_format.get("other", ())))
 
 
-def format_of(path: Path) -> str | None:
-    """The format of an annotation file, from its name and a look at its content."""
-    suffix = path.suffix.lower()
-    with reading(path, "annotations"):
-        if suffix in (".roi", ".zip", ".geojson"):
-            return "qupath" if suffix == ".geojson" else "imagej"
-        if suffix == ".json":
-            return next((kind for kind, keys in _JSON_KEYS.items() if _holds(path, keys)), None)
-        if suffix == ".xml":
-            return "cvat" if _holds(path, [b"<annotations"]) else None
-        if suffix in (".csv", ".tsv", ".txt") and path.name not in NAME_FILES:
-            return _table_format(path)
-    return None
-
-
-def _sorted(
-    root: Path, paths: list[Path], intake: Intake, format: str | None
-) -> dict[str, list[Path]]:
+def _sort(root: Path, paths: list[Path], intake: Intake, format: str | None) -> _ByFormat:
     """One source's files by format."""
     pictures = [path for path in paths if is_image(path) or _is_zarr(path)]
     if paths == [root] and not pictures:
-        return {
-            format if format in _READERS and format != "labels" else _format_or_fail(root): paths
-        }
-    found = {} if format in ("images", "crops") else _annotations(root, paths, format)
-    if format in ("images", "crops", "labels"):
+        return {format if format and format not in _OF_PICTURES else format_or_cause(root): paths}
+    found = {} if format in ("images", "crops") else _annotations(paths, format)
+    if format in _OF_PICTURES:
         found[format] = pictures
-    elif not found and root.is_dir() and pictures and _are_crops(root, pictures, intake):
+    elif not found and root.is_dir() and _are_crops(root, pictures, intake):
         found["crops"] = pictures
     else:
-        found |= _pictures(pictures, intake, found.keys() <= {_CLASS_TABLE})
+        masks = _label_images(root, pictures, intake, alone=found.keys() <= {CLASS_TABLE})
+        found |= {"labels": masks, "images": _less(pictures, masks)}
     found = {kind: chosen for kind, chosen in found.items() if chosen}
-    if not found:
+    if not found or (format and format not in found):
         raise MrhcpError(f"{root}: it holds no {format or 'images or annotations'} to import.")
-    used = {path for chosen in found.values() for path in chosen}
-    beside = {*NAME_FILES, "data.yaml", "dataset.yaml"}
-    others = [path for path in paths if path not in used and path.name not in beside]
-    intake.leave_out(OTHER_FILES, len(others))
-    return found
+    others = _less(paths, [path for chosen in found.values() for path in chosen])
+    lists = [p for p in others if p.name in NAME_FILES or ("yolo" in found and "ml" in p.suffix)]
+    return found | {"other": _less(others, lists)}
 
 
-def _are_crops(root: Path, pictures: list[Path], intake: Intake) -> bool:
-    from napari_mrhcp.formats.crops import look_like_crops
-
-    if intake.finder.given.paths or not look_like_crops(root, pictures, intake):
-        return False
-    return not _pictures(pictures[:: max(1, len(pictures) // 10)], intake)["labels"]
-
-
-def _annotations(root: Path, paths: list[Path], format: str | None) -> dict[str, list[Path]]:
+def _annotations(paths: list[Path], format: str | None) -> _ByFormat:
     """A folder's annotation files. Of several formats, those that lie highest in it count."""
     found = defaultdict(list)
     for path in paths:
-        try:
-            kind = format_of(path)
-        except MrhcpError:
-            continue  # some other program's file; it is counted as left out
-        # An archive beside other files is seldom an ROI set.
-        if kind and (
-            path.suffix.lower() != ".zip" or _holds(path, [b".roi"]) or path.stat().st_size < 64
-        ):
-            found[kind].append(path)
-    empty = found.pop("empty", [])
-    tables = {kind: found.pop(kind) for kind in (_CLASS_TABLE, "samples") if kind in found}
+        with suppress(MrhcpError):  # some other program's file, which is counted as left out
+            archive = path.suffix.lower() == ".zip" and path.stat().st_size > _EMPTY_ARCHIVE_BYTES
+            if (kind := format_of(path)) and (not archive or holds(path, [b".roi"])):
+                found[kind].append(path)
+    empty = found.pop(EMPTY, [])
+    tables = {kind: found.pop(kind) for kind in (CLASS_TABLE, "samples") if kind in found}
     depth = {kind: min(len(path.parts) for path in chosen) for kind, chosen in found.items()}
-    wanted = [format] if format else [k for k in found if depth[k] == min(depth.values())]
+    wanted = [format] if format else [kind for kind in found if depth[kind] == min(depth.values())]
     chosen = {kind: found[kind] for kind in wanted if kind in found}
     for kind in {"yolo", "points"}.intersection(chosen):
         homes = {path.parent for path in chosen[kind]}
@@ -189,78 +155,60 @@ def _annotations(root: Path, paths: list[Path], format: str | None) -> dict[str,
     return chosen | tables
 
 
-def _pictures(paths: list[Path], intake: Intake, alone: bool = True) -> dict[str, list[Path]]:
-    """Image files as ordinary images and label images. `alone`: no annotations came with them."""
+def _are_crops(root: Path, pictures: list[Path], intake: Intake) -> bool:
+    from napari_mrhcp.formats.crops import look_like_crops
+
+    sample = pictures[:: max(1, len(pictures) // 10)]
+    return (
+        any(path.parent != root for path in sample)
+        and not _label_images(root, sample, intake, alone=True)
+        and look_like_crops(root, pictures, intake)
+    )
+
+
+def _label_images(root: Path, paths: list[Path], intake: Intake, alone: bool) -> list[Path]:
+    """Those that pair with another image by name and look like labels.
+
+    With `--images`, and `alone` without annotation files, they need do neither.
+    """
     from napari_mrhcp.formats.label_images import looks_like_labels
 
+    def says_so(path: Path) -> bool:
+        return bool(_SAYS_LABELS.search(str(path.relative_to(root.parents[not root.is_dir()]))))
+
     given = set(intake.finder.given.paths)
-    masks = set()
-    for path in track(paths, "Looking at images", intake.progress):
-        if path.suffix.lower() in (".jpg", ".jpeg"):
-            continue
+    masks: set[Path] = set()
+    lossless = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
+    for path in track(lossless, "Looking at images", intake.progress):
         if alone and given and path not in given:
             masks.add(path)
-        elif pair := intake.finder.candidates(image_named_by(path)[0], path):
-            says_so = _SAYS_LABELS.search(f"{path.parent.name}/{path.stem}")
-            if looks_like_labels(path) and (says_so or not looks_like_labels(pair[0])):
-                masks.add(path)
+            continue
+        pair = intake.finder.candidates(image_named_by(path)[0], path)
+        if pair and looks_like_labels(path) and (says_so(path) or not looks_like_labels(pair[0])):
+            masks.add(path)
     # A label image whose image is missing must not become an image itself.
-    homes = {path.parent for path in masks if _SAYS_LABELS.search(path.parent.name)}
-    masks.update(p for p in paths if p.parent in homes and p not in masks and looks_like_labels(p))
-    return {
-        "images": [path for path in paths if path not in masks],
-        "labels": [path for path in paths if path in masks],
-    }
+    homes = {path.parent for path in masks}
+    return [
+        path
+        for path in lossless
+        if path in masks
+        or (
+            path.parent in homes
+            and _SAYS_LABELS.search(path.parent.name)
+            and looks_like_labels(path)
+        )
+    ]
 
 
-def _format_or_fail(path: Path) -> str:
-    kind = format_of(path)
-    if kind:
-        return "points" if kind == "empty" else kind
-    suffix = path.suffix.lower()
-    with reading(path, "JSON"):
-        if suffix == ".json":
-            read_json(path)  # to say so if it is damaged
-            raise MrhcpError("it holds no objects as COCO, LabelMe or QuPath write them.")
-    causes = {
-        ".xml": "it is not CVAT for images",
-        ".xlsx": "save the sheet as CSV first",
-        **dict.fromkeys(
-            [".csv", ".tsv", ".txt"],
-            "no line names the columns x and y (points), id and label (classes), "
-            "or image and subject, condition or pixel_size_um (a sample sheet)",
-        ),
-    }
-    unknown = "neither an image nor annotations of a known kind (--format can name it)"
-    raise MrhcpError(f"{path}: {causes.get(suffix, unknown)}.")
+def _image_key(path: Path) -> str:
+    return stem_of(image_named_by(path)[0])
 
 
-def _table_format(path: Path) -> str | None:
-    from napari_mrhcp.formats.samples import COLUMNS
-
-    for kind, columns in {
-        "shapes": [["shape-type"]],
-        "points": [names_of("x"), names_of("y")],
-        "samples": [names_of("image"), names_of(*COLUMNS)],
-        _CLASS_TABLE: [names_of("id"), names_of("label")],
-    }.items():
-        if has_columns(path, *columns):
-            return kind
-    with path.open(encoding="utf-8-sig") as file:
-        start = file.read(4096)
-    if path.suffix.lower() == ".txt" and (_YOLO_LINE.match(start) or not start.strip()):
-        return "yolo" if start.strip() else "empty"
-    return "points" if _POINT_LINE.match(start) else None
-
-
-def _holds(path: Path, keys: list[bytes]) -> bool:
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return all(content.find(key) >= 0 for key in keys)
+def _less(paths: list[Path], others: list[Path]) -> list[Path]:
+    unwanted = set(others)
+    return [path for path in paths if path not in unwanted]
 
 
 def _is_zarr(path: Path) -> bool:
-    return path.is_dir() and (
-        is_image(path) or any((path / n).exists() for n in (".zattrs", "zarr.json"))
-    )
+    markers = ".zattrs", "zarr.json"
+    return path.is_dir() and (is_image(path) or any((path / name).exists() for name in markers))

@@ -113,8 +113,8 @@ class PlaneView:
         key = key if isinstance(key, tuple) else (key,)
         rows, columns, *channels = (*key, *[slice(None)] * (2 - len(key)))
         spans = [k if isinstance(k, slice) else slice(k, k + 1 or None) for k in (rows, columns)]
-        kept = [slice(None) if isinstance(k, slice) else 0 for k in (rows, columns)]
-        return self._read(*spans)[(*kept, *channels)]
+        kept: list[Any] = [slice(None) if isinstance(k, slice) else 0 for k in (rows, columns)]
+        return self._read(*spans)[tuple(kept + channels)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return np.asarray(self[:, :], dtype)

@@ -16,6 +16,7 @@ from napari_mrhcp.formats.reading import FileError, read_text, reading
 MAX_BYTES = 200 * 2**20
 MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 20
+_END = "\n" * 4  # turns up inside the last cell if a quote is left open
 _DELIMITERS = ",;\t"
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -74,7 +75,7 @@ def read_table(
         if text.count("\n") > MAX_ROWS:
             raise MrhcpError(f"it has more than {MAX_ROWS:,} lines.")
         for delimiter in _DELIMITERS:
-            lines = _lines(text, delimiter)
+            lines = _lines(text + _END, delimiter)
             for header in _first(lines):
                 columns = _columns(header, names)
                 if all(name in columns for name in required):
@@ -153,6 +154,8 @@ def _rows(
             continue
         padded = cells + [""] * (len(header) - len(cells))
         row = Row(path, line, {name: _text(padded[i]) for name, i in columns.items()}, decimal)
+        if cells[-1].endswith(_END):
+            raise MrhcpError(f"a quote is never closed, after {', '.join(cells)[:30]!r}.")
         if "".join(cells[len(header) :]).strip():
             raise row.error(f"more cells than columns. Quote any cell that holds {delimiter!r}.")
         yield row

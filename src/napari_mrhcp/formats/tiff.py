@@ -113,11 +113,11 @@ def _bar_rows(tiff: Any, page: Any) -> int:
 
 
 def _pixel_size(tiff: Any, page: Any) -> float | None:
-    tag = page.tags.valueof
+    tag, (across, down) = page.tags.valueof, page.resolution
     if tiff.is_ome:
         return _ome_size(tiff.ome_metadata)
     if tiff.is_imagej and "unit" in tiff.imagej_metadata and tag("XResolution"):
-        return from_resolution(*page.resolution, tiff.imagej_metadata["unit"])
+        return from_resolution(across, down, tiff.imagej_metadata["unit"])
     if tag(_GATAN_X[0]):
         return square(*(micrometres(tag(scale), tag(unit)) for scale, unit in (_GATAN_X, _GATAN_Y)))
     for values, x, y, unit in [
@@ -134,7 +134,7 @@ def _pixel_size(tiff: Any, page: Any) -> float | None:
         return micrometres(stated[1], "um")
     zoom = _jeol_magnification(page.description) if tag("Make") == "JEOL Ltd." else 1
     unit = tifffile.RESUNIT(page.resolutionunit).name.lower()
-    return from_resolution(page.resolution[0] * zoom, page.resolution[1] * zoom, unit)
+    return from_resolution(across * zoom, down * zoom, unit)
 
 
 def _ome_size(xml: str) -> float | None:

@@ -19,7 +19,7 @@ _LEVELS_UP = 4
 _PREDICTED = {"status": "auto"}
 
 
-def read_all(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], intake: Intake) -> None:
     settings = {folder: _settings(folder) for folder in dict.fromkeys(p.parent for p in paths)}
     each_file(paths, "YOLO labels", intake.progress, lambda p: _read(p, intake, settings[p.parent]))
 
@@ -40,7 +40,6 @@ def write(target: Path, book: Book) -> None:
         "names": dict(enumerate(book.classes)),
         "mrhcp": {"picked": picked, "groups": book.classes},
     }
-    target.mkdir(exist_ok=True)
     (target / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "ascii")
 
 

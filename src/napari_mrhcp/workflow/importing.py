@@ -1,50 +1,29 @@
 """Bringing images and annotations into a project, whole or not at all."""
 
-import hashlib
-import re
-import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path, PureWindowsPath
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent, track, within
-from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy, fold
-from napari_mrhcp.formats import marks
-from napari_mrhcp.formats.annotations import Annotation, Intake
-from napari_mrhcp.formats.finder import Finder
-from napari_mrhcp.formats.images import count_planes, is_image
+from napari_mrhcp.core.taxonomy import NO_LABEL, fold
+from napari_mrhcp.formats.annotations import Annotation, Canvas
+from napari_mrhcp.formats.marks import is_class
 from napari_mrhcp.formats.names import read_names
-from napari_mrhcp.formats.reading import reading
-from napari_mrhcp.formats.sources import OTHER_FILES, listed, read_sources
-from napari_mrhcp.store import decisions, images, instances, records
-from napari_mrhcp.store.decisions import Decision, Reason
-from napari_mrhcp.store.history import Entry
+from napari_mrhcp.store import decisions, records
+from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.classifying import sheets
+from napari_mrhcp.workflow.gathering import Gatherer, Layer, Source, title
 from napari_mrhcp.workflow.naming import Naming, place_names
 from napari_mrhcp.workflow.reconciling import Said, Scene
 from napari_mrhcp.workflow.reviewing import decision_on, present
-from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+from napari_mrhcp.workflow.workspace import Workspace
 
-if TYPE_CHECKING:
-    from napari_mrhcp.formats.layers import LayerData
-
-
-class Layer(NamedTuple):
-    """A Labels, Shapes or Points layer as a source, in the pixels of a project's image."""
-
-    image: ImageRef
-    data: "LayerData"
-
-
-Source = str | Path | Layer
+__all__ = ["Imported", "Layer", "Options", "Source", "import_", "preview_import"]
 
 
 @dataclass(frozen=True)
@@ -93,9 +72,8 @@ class Imported:
     def lines(self) -> list[str]:
         def shown(name: str) -> str:
             label = self.labels.get(name, "an unknown class") or "no label"
-            return f"{name} {self.names[name]:,}" + (
-                f" ({label})" if fold(label) != fold(name) else ""
-            )
+            becomes = f" ({label})" if fold(label) != fold(name) else ""
+            return f"{name} {self.names[name]:,}{becomes}"
 
         lines = [
             f"Read as {', '.join(self.formats)}: {len(self.images):,} images "
@@ -114,173 +92,47 @@ def import_(
     project: Workspace, *sources: Source, progress: Progress = silent, **options: Any
 ) -> Imported:
     """Import images, annotation files, folders and layers in one step. See `Options`."""
-    with _Job(project, Options(**options)).reading(sources, within(progress, 0, 0.7)) as job:
-        if job.naming.problem:
-            raise MrhcpError(f"{job.first_unknown()}: {job.naming.problem}")
-        job.store(f"Import {', '.join(map(_title, sources))}"[:200], within(progress, 0.7, 1))
-        return job.summary
+    with closing(Gatherer(project)) as gatherer:
+        plan = _Plan(project, gatherer, sources, Options(**options), within(progress, 0, 0.7))
+        plan.store(f"Import {', '.join(map(title, sources))}"[:200], within(progress, 0.7, 1))
+        return plan.summary
 
 
 def preview_import(
     project: Workspace, *sources: Source, progress: Progress = silent, **options: Any
 ) -> Imported:
     """What `import_` would do. Unknown classes are listed in the result, not raised."""
-    with _Job(project, Options(**options)).reading(sources, progress) as job:
-        return job.summary
+    with closing(Gatherer(project)) as gatherer:
+        return _Plan(project, gatherer, sources, Options(**options), progress).summary
 
 
-class _Job:
+class _Plan:
     """Reads and reconciles everything first, so that the store is locked only for writing."""
 
-    summary: Imported
-    naming: Naming
-
-    def __init__(self, project: Workspace, options: Options) -> None:
+    def __init__(
+        self,
+        project: Workspace,
+        gatherer: Gatherer,
+        sources: Sequence[Source],
+        options: Options,
+        progress: Progress,
+    ) -> None:
         if options.labels not in ("all", "groups", "none"):
             raise MrhcpError(f"Labels must be all, groups or none, not {options.labels!r}.")
-        self._project, self._options = project, options
-        self._taxonomy = project.taxonomy
-        self._stored = project.images()
-        self._by_content = {(image.name, image.key): image for image in self._stored}
-        self._images: dict[tuple[Path, int], Image] = {}
+        self._project, self._options, self._before = project, options, project.taxonomy
+        self._intake = intake = gatherer.read(
+            sources, progress, options.images, options.classes, options.format
+        )
+        names = Counter(a.name for canvas in intake.canvases for a in canvas.annotations if a.name)
+        self.summary = summary = Imported(intake.formats, names=names, left_out=intake.left_out)
+        self._naming = taxonomy, labels, _ = self._name(list(names))
+        summary.labels = {name: taxonomy.name(label) for name, label in labels.items()}
+        summary.new_classes = [c.name for c in taxonomy.classes if c.id >= self._before.next_id]
+
         self._scenes: dict[tuple[str, int], Scene] = {}
-        self._extracted: list[Path] = []
-        self._count_planes = cache(count_planes)
-
-    @contextmanager
-    def reading(self, sources: Sequence[Source], progress: Progress) -> Iterator["_Job"]:
-        try:
-            self._read(sources, progress)
-            self._reconcile()
-            yield self
-        finally:
-            for folder in self._extracted:
-                shutil.rmtree(folder, ignore_errors=True)
-
-    def first_unknown(self) -> Path:
-        unknown = self.summary.unknown[0]
-        return next(
-            canvas.source
-            for canvas in self._intake.canvases
-            if any(marks.claim(a.label, a.attributes).name == unknown for a in canvas.annotations)
-        )
-
-    def store(self, summary: str, progress: Progress) -> None:
-        project, scenes, done = self._project, list(self._scenes.values()), self.summary
-        if not (
-            done.new_images or done.new_instances or done.labelled or done.reshaped
-            or done.new_classes or any(scene.settings for scene in scenes)
-        ):  # fmt: skip
-            return
-        reviewed = {t.id: t.label for s in scenes for t in s.objects if t.reason == Reason.FLAGGED}
-        with project.entry(summary, undoable=False) as entry:
-            revisions = {image.id: image.revision for image in project.images()}
-            stale = any(revisions.get(s.image.id, 0) != s.image.revision for s in scenes)
-            if stale or project.taxonomy != self._taxonomy:
-                raise MrhcpError("The project changed during the import. Import again.")
-            answers = decisions_for(project, reviewed, self.naming.taxonomy)
-            records.set_taxonomy(entry, self.naming.taxonomy)
-            done.images = [_store(entry, scene) for scene in track(scenes, "Saving", progress)]
-            decisions.add(entry, answers)
-        self._extracted.clear()
-
-    def _read(self, sources: Sequence[Source], progress: Progress) -> None:
-        project, options = self._project, self._options
-        if not sources:
-            raise MrhcpError("Name something to import.")
-        files = listed([_absolute(s) for s in sources if not isinstance(s, Layer)], project.folder)
-        known = [*map(project.path, self._stored), *(p for paths in files.values() for p in paths)]
-        finder = Finder(_absolute(options.images) if options.images else None, known)
-        names = [entry.name for entry in self._taxonomy.classes]
-        self._intake = intake = Intake(finder, self._shape, self._extract, progress, names)
-        classes = _absolute(options.classes) if options.classes else None
-        formats = read_sources(files, intake, options.format, classes)
-        for layer in (source for source in sources if isinstance(source, Layer)):
-            from napari_mrhcp.formats import layers
-
-            image = project.image(layer.image)
-            self._images[project.path(image), image.plane] = image
-            with reading(_title(layer), "a layer"):
-                canvas = intake.canvas_on(Path(_title(layer)), project.path(image), image.plane)
-                layers.read(layer.data, canvas)
-            formats.append(f"{layer.data[2]} layer")
-        self.summary = Imported(formats, left_out=intake.left_out)
-
-        found = any(canvas.annotations or canvas.settings for canvas in intake.canvases)
-        lost = {k: n for k, n in intake.left_out.items() if k != OTHER_FILES}
-        plain = "images" in formats
-        if not intake.canvases or (lost and not found and not plain):
-            reasons = "; ".join(f"{count:,} {reason}" for reason, count in lost.items())
-            raise MrhcpError(
-                f"{sources[0] if files else _title(sources[0])}: it holds nothing that can be "
-                f"imported. {f'Left out: {reasons}' if lost else 'No image of it was found'}."
-            )
-
-    def _shape(self, path: Path, plane: int) -> tuple[int, int]:
-        if (path, plane) not in self._images:
-            first = self._images.get((path, 0))
-            if first and not first.id and 0 < plane < self._count_planes(path):
-                image = first._replace(plane=plane)  # a stack is not read again for each plane
-            else:
-                image = self._project.inspect(path, plane)
-            # A second copy of an image would put the same objects on both sides of a fold.
-            copy_of = self._by_content.get((image.name, image.key))
-            self._images[path, plane] = image if image.id else copy_of or image
-        return self._images[path, plane].shape
-
-    def _extract(self, name: str, content: bytes) -> Path:
-        name = re.sub(r"[^\w\-. ]", "_", PureWindowsPath(name).name).lstrip(".")[-100:]
-        folder = (
-            self._project.folder
-            / "images"
-            / hashlib.sha256(name.encode() + content).hexdigest()[:12]
-        )
-        path = folder / (name if is_image(name) else f"{name}.png")
-        if not folder.exists():
-            self._extracted.append(folder if folder.parent.exists() else folder.parent)
-            with atomic(path) as draft:
-                draft.write_bytes(content)
-        return path
-
-    def _reconcile(self) -> None:
-        intake, options, summary = self._intake, self._options, self.summary
-        claims = [
-            [marks.claim(a.label, a.attributes) for a in canvas.annotations]
-            for canvas in intake.canvases
-        ]
-        summary.names.update(claim.name for each in claims for claim in each if claim.name)
-        for canvas, each in zip(intake.canvases, claims, strict=True):
-            intake.declare(
-                {
-                    claim.name: a.attributes.get("group")
-                    for a, claim in zip(canvas.annotations, each, strict=True)
-                    if "fair" in a.attributes and claim.name and not claim.edited
-                }
-            )
-        self.naming = naming = self._name()
-        taxonomy = naming.taxonomy
-        summary.labels = {name: taxonomy.name(label) for name, label in naming.labels.items()}
-        summary.new_classes = [c.name for c in taxonomy.classes if c.id >= self._taxonomy.next_id]
-
-        for canvas, each in zip(intake.canvases, claims, strict=True):
-            intake.progress("Comparing with the project", 1)
-            image = self._images[canvas.path, canvas.plane]
-            key = image.path, image.plane
-            if key not in self._scenes:
-                self._scenes[key] = Scene(self._project.db, image)
-            scene = self._scenes[key]
-            fair = not options.picked and canvas.source not in intake.picked
-            labels = [
-                self._said(a, claim, fair)
-                for a, claim in zip(canvas.annotations, each, strict=True)
-            ]
-            summary.known_instances += scene.lay(
-                canvas.annotations, labels, taxonomy, summary.left_out
-            )
-            outlined = {"complete": True} if options.complete else {}
-            settings = outlined if canvas.settings is None else canvas.settings
-            scene.settings |= {k: v for k, v in settings.items() if getattr(image, k) != v}
-
+        for canvas in intake.canvases:
+            progress("Comparing with the project", 1)
+            self._lay(canvas, gatherer.images[canvas.path, canvas.plane])
         objects = [tracked for scene in self._scenes.values() for tracked in scene.objects]
         summary.images = [scene.image for scene in self._scenes.values()]
         summary.new_images = sum(not image.id for image in summary.images)
@@ -288,74 +140,71 @@ class _Job:
         summary.labelled = sum(tracked.reason is not None for tracked in objects)
         summary.reshaped = sum(bool(tracked.id and tracked.reshaped) for tracked in objects)
 
-    def _name(self) -> Naming:
-        intake, options, used = self._intake, self._options, list(self.summary.names)
-        mapping = dict(options.mapping or {})
+    def store(self, description: str, progress: Progress) -> None:
+        project, scenes, done = self._project, list(self._scenes.values()), self.summary
+        taxonomy, _, problem = self._naming
+        if problem:
+            first, canvases = done.unknown[0], self._intake.canvases
+            source = next(c.source for c in canvases for a in c.annotations if a.name == first)
+            raise MrhcpError(f"{source}: {problem}")
+        news = done.new_images, done.new_instances, done.labelled, done.reshaped, done.new_classes
+        if not any(news) and not any(scene.settings for scene in scenes):
+            return
+        reviewed = {t.id: t.label for s in scenes for t in s.objects if t.reason == Reason.FLAGGED}
+        owners = set(present(project, reviewed)["image"].tolist())
+        seen = {sheet.image.id: sheet for sheet in sheets(project, owners, compute=False)}
+        with project.entry(description, undoable=False) as entry:
+            revisions = {image.id: image.revision for image in project.images()}
+            stale = any(revisions.get(s.image.id, 0) != s.image.revision for s in scenes)
+            if stale or project.taxonomy != self._before:
+                raise MrhcpError("The project changed during the import. Import again.")
+            records.set_taxonomy(entry, taxonomy)
+            done.images = [scene.store(entry) for scene in track(scenes, "Saving", progress)]
+            answers = [
+                decision_on(seen[now["image"]], now, reviewed[now["id"]], "queue", taxonomy)
+                for now in present(project, reviewed)
+            ]
+            decisions.add(entry, answers)
+
+    def _name(self, used: list[str]) -> Naming:
+        options, before = self._options, self._before
+        mapping = {fold(name): target for name, target in (options.mapping or {}).items()}
         if options.class_names:
             numbered = read_names(Path(options.class_names))
-            renamed = {fold(name): target for name, target in mapping.items()}
-            mapping = {n: renamed.get(fold(name), name) for n, name in numbered.items()} | mapping
-            intake.declare(dict.fromkeys(numbered))
-        grow = options.add_classes or not self._taxonomy.classes
-        naming = place_names(self._taxonomy, intake.classes, used, mapping, grow=grow)
-        taxonomy, labels = naming.taxonomy, naming.labels
+            mapping = {n: mapping.get(fold(name), name) for n, name in numbered.items()} | mapping
+            self._intake.declare({n: None for n, name in numbered.items() if is_class(name)})
+        grow = options.add_classes or not before.classes
+        naming = place_names(before, self._intake.classes, used, mapping, grow=grow)
+        taxonomy, labels, _ = naming
         if options.labels == "none":
             # One name for everything is a placeholder, not a taxonomy.
-            kept = taxonomy if len(taxonomy.classes) > 1 else self._taxonomy
+            kept = taxonomy if len(taxonomy.classes) > 1 else before
             return Naming(kept, dict.fromkeys(used, NO_LABEL), "")
         if options.labels == "groups":
             group_of = {entry.id: entry.group for entry in taxonomy.classes}
             labels = {name: group_of.get(label, label) for name, label in labels.items()}
         return naming._replace(labels=labels)
 
-    def _said(self, annotation: Annotation, claim: marks.Claim, fair: bool) -> Said:
-        label, attributes = self.naming.labels.get(claim.name, NO_LABEL), annotation.attributes
-        if claim.edited:
-            before = self.naming.taxonomy.find(attributes.get("exported_as", ""))
+    def _lay(self, canvas: Canvas, image: Image) -> None:
+        if (image.path, image.plane) not in self._scenes:
+            self._scenes[image.path, image.plane] = Scene(self._project.db, image)
+        scene, summary = self._scenes[image.path, image.plane], self.summary
+        fair = canvas.source not in self._intake.picked
+        labels = [self._said(annotation, fair) for annotation in canvas.annotations]
+        taxonomy = self._naming.taxonomy
+        summary.known_instances += scene.lay(canvas.annotations, labels, taxonomy, summary.left_out)
+        outlined = {"complete": True} if self._options.complete else {}
+        settings = outlined if canvas.settings is None else canvas.settings
+        scene.settings |= {k: v for k, v in settings.items() if getattr(image, k) != v}
+
+    def _said(self, annotation: Annotation, fair: bool) -> Said:
+        label, attributes = (
+            self._naming.labels.get(annotation.name, NO_LABEL),
+            annotation.attributes,
+        )
+        if annotation.edited:
+            before = self._naming.taxonomy.find(attributes.get("exported_as", ""))
             return Said(label, False, before or NO_LABEL)
         if "fair" in attributes:
-            fair = fold(attributes["fair"]) == "true" and not self._options.picked
-        return Said(label, fair, None)
-
-
-def decisions_for(project: Workspace, labels: dict[int, int], taxonomy: Taxonomy) -> list[Decision]:
-    roster = present(project, labels)
-    seen = {s.image.id: s for s in sheets(project, set(roster["image"].tolist()), compute=False)}
-    return [decision_on(seen[r["image"]], r, labels[r["id"]], "queue", taxonomy) for r in roster]
-
-
-def _store(entry: Entry, scene: Scene) -> Image:
-    image = images.add(entry, scene.image)
-    images.update(entry, image.id, **scene.settings)
-    old = [tracked for tracked in scene.objects if tracked.id]
-    new = [tracked for tracked in scene.objects if not tracked.id]
-    for as_first in (False, True):
-        changed = [t for t in old if t.reshaped and (t.first_outline is None) == as_first]
-        if changed:
-            instances.reshape(entry, {t.id: t.outline.unpack() for t in changed}, as_first=as_first)
-    if renamed := {t.id: t.source_id for t in old if t.renamed}:
-        entry.db.write_many("UPDATE instances SET source_id = ?2 WHERE id = ?1", renamed.items())
-    if new:
-        outlines, source_ids = [t.outline.unpack() for t in new], [t.source_id for t in new]
-        ids = instances.add(entry, image, outlines, Origin.IMPORTED, source_ids=source_ids)
-        for tracked, number in zip(new, ids, strict=True):
-            tracked.id = number
-    given = (Reason.IMPORTED, Reason.IMPORTED_PICKED)
-    decisions.add(
-        entry, [Decision(t.id, t.label, t.reason) for t in scene.objects if t.reason in given]
-    )
-    return image._replace(**scene.settings)
-
-
-def _absolute(path: str | Path) -> Path:
-    """A link to a file keeps its own name and neighbours."""
-    path = Path(path)
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-
-
-def _title(source: Source) -> str:
-    return (
-        source.data[1].get("name", "the layer")
-        if isinstance(source, Layer)
-        else _absolute(source).name
-    )
+            fair = fold(attributes["fair"]) == "true"
+        return Said(label, fair and not self._options.picked)

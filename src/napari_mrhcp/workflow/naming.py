@@ -1,12 +1,10 @@
 """Putting the names in an imported file onto a taxonomy."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, SKIPPED, Taxonomy, fold
-from napari_mrhcp.formats.marks import is_mark
 
 
 class Naming(NamedTuple):
@@ -20,44 +18,35 @@ class Naming(NamedTuple):
 def place_names(
     taxonomy: Taxonomy,
     declared: Mapping[str, str | None],
-    used: Iterable[str],
+    used: Sequence[str],
     mapping: Mapping[str, str | None],
     *,
     grow: bool,
 ) -> Naming:
-    """`declared` has the file's classes and groups. A name mapped to None or "" is no label."""
-    renamed = {fold(name): target or "" for name, target in mapping.items()}
-    targets = {name: renamed.get(fold(name), name) for name in (*declared, *used)}
+    """`declared` has the file's classes and groups. `mapping` is by folded name."""
+    targets = {name: mapping.get(fold(name), name) or "" for name in (*declared, *used)}
     refused = {}
-    if grow:
-        listed = {name: group for name, group in declared.items() if not is_mark(name)}
-        for name, group in (listed | _unlisted(taxonomy, listed, used, targets)).items():
-            target = targets[name]
-            if target.strip() and taxonomy.find(target) is None and not _is_group(target):
-                try:
-                    taxonomy = taxonomy.add(target, group)
-                except MrhcpError as error:
-                    refused[name] = str(error)
-            elif target.strip() and group and name in listed:
-                with suppress(MrhcpError):  # a class may share its group's name
-                    taxonomy = taxonomy.add(target, group)
+    new = {**declared, **_unlisted(taxonomy, declared, used, targets)} if grow else {}
+    for name, group in new.items():
+        target, label = fold(targets[name]), taxonomy.find(targets[name])
+        # A class may share the name of its group, which `find` would give in its place.
+        if target and not target.startswith(GROUP_PREFIX) and (label is None or group):
+            try:
+                taxonomy = taxonomy.add(targets[name], group)
+            except MrhcpError as error:
+                refused[name] = str(error)
 
-    found = {n: taxonomy.find(targets[n]) if targets[n].strip() else NO_LABEL for n in used}
-    labels = {
-        n: NO_LABEL if label == SKIPPED else label
-        for n, label in found.items()
-        if label is not None
-    }
-    unknown = [name for name in found if name not in labels]
+    labels = {}
+    for name in used:
+        label = taxonomy.find(targets[name]) if targets[name].strip() else NO_LABEL
+        if label is not None:
+            labels[name] = NO_LABEL if label == SKIPPED else label
+    unknown = [name for name in used if name not in labels]
     return Naming(taxonomy, labels, _problem(unknown, targets, refused, taxonomy))
 
 
-def _is_group(name: str) -> bool:
-    return fold(name).startswith(GROUP_PREFIX)
-
-
 def _unlisted(
-    taxonomy: Taxonomy, listed: Mapping[str, object], used: Iterable[str], targets: dict[str, str]
+    taxonomy: Taxonomy, listed: Mapping[str, object], used: Sequence[str], targets: dict[str, str]
 ) -> dict[str, None]:
     """The other names to add. Bare numbers beside named classes most likely stand for those."""
     names = [name for name in used if name not in listed]

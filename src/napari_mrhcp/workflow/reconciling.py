@@ -1,50 +1,30 @@
-"""Which imported objects an image already has, and what an import may change about them."""
+"""What an import may change about an image's instances."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
-from napari_mrhcp.formats.annotations import Annotation, Packed
-from napari_mrhcp.store import instances
+from napari_mrhcp.formats.annotations import Annotation
+from napari_mrhcp.formats.marks import fingerprint
+from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.database import Database
-from napari_mrhcp.store.decisions import Reason
+from napari_mrhcp.store.decisions import Decision, Reason
+from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
+from napari_mrhcp.workflow.pairing import Tracked, pair
 
-SAME_IOU = 0.8
-_SAME_ID_IOU = 0.3
 _DETAIL = {"point": 0, "box": 1, "mask": 2}
 _OUTRANKED = "labels that differ from a person's in the project, which stands"
 
 
-@dataclass(slots=True, eq=False)
-class Tracked:
-    """An instance, stored or yet to be, as the import will leave it."""
-
-    outline: Packed
-    source_id: str | None
-    label: int = NO_LABEL
-    id: int = 0
-    outline_id: int = 0
-    first_outline: Packed | None = None
-    deleted: bool = False
-    machine_made: bool = False
-    reason: Reason | None = None
-    """Set where the import gives the label. FLAGGED stands for any answer from a review."""
-    reshaped: bool = False
-    renamed: bool = False
-
-
-@dataclass(slots=True)
-class Said:
+class Said(NamedTuple):
     """What a file says of an object's label."""
 
     label: int
     fair: bool
-    edited_from: int | None
+    edited_from: int | None = None
     """The label at the export, if a person has changed it since."""
 
 
@@ -54,7 +34,7 @@ class Scene:
     def __init__(self, db: Database, image: Image) -> None:
         self.image = image
         self.objects = _stored(db, image) if image.id else []
-        self.settings: dict[str, object] = {}
+        self.settings: dict[str, Any] = {}
 
     def lay(
         self,
@@ -64,7 +44,7 @@ class Scene:
         left_out: Counter[str],
     ) -> int:
         """Take in one file's objects, and return how many of them the image had."""
-        pairs = _pair(annotations, self.objects) if self.objects else {}
+        pairs = pair(annotations, self.objects) if self.objects else {}
         for index, (annotation, said) in enumerate(zip(annotations, labels, strict=True)):
             tracked = pairs.get(index)
             if tracked is None:
@@ -79,21 +59,42 @@ class Scene:
                 _take_label(tracked, annotation, said, taxonomy, left_out)
         return sum(not tracked.deleted for tracked in pairs.values())
 
+    def store(self, entry: Entry) -> Image:
+        """Write everything but the answers from a review, which need the predictions."""
+        image = images.add(entry, self.image)
+        images.update(entry, image.id, **self.settings)
+        old = [tracked for tracked in self.objects if tracked.id]
+        new = [tracked for tracked in self.objects if not tracked.id]
+        for as_first in (False, True):
+            changed = [t for t in old if t.reshaped and (t.first_outline is None) == as_first]
+            if changed:
+                instances.reshape(entry, {t.id: t.outline for t in changed}, as_first=as_first)
+        instances.set_source_ids(entry, {t.id: t.source_id for t in old if t.renamed})
+        if new:
+            outlines, source_ids = [t.outline for t in new], [t.source_id for t in new]
+            ids = instances.add(entry, image, outlines, Origin.IMPORTED, source_ids=source_ids)
+            for tracked, number in zip(new, ids, strict=True):
+                tracked.id = number
+        imported = (Reason.IMPORTED, Reason.IMPORTED_PICKED)
+        given = [Decision(t.id, t.label, t.reason) for t in self.objects if t.reason in imported]
+        decisions.add(entry, given)
+        return image._replace(**self.settings)
+
 
 def _stored(db: Database, image: Image) -> list[Tracked]:
     roster = instances.roster(db, image.id, State.PRESENT, State.DELETED)
     mended = roster[roster["outline"] != roster["first_outline"]]
-    firsts = map(Packed.of, instances.outlines(db, mended["first_outline"]))
+    firsts = instances.packed_outlines(db, mended["first_outline"])
     first_of = dict(zip(mended["id"].tolist(), firsts, strict=True))
     return [
         Tracked(
-            Packed.of(outline), source_id, label, number, outline_id, first_of.get(number),
+            outline, source_id, label, number, first_of.get(number),
             deleted=state == State.DELETED,
             machine_made=origin in (Origin.DETECTOR, Origin.SEGMENTER) and number not in first_of,
         )
-        for (number, label, outline_id, state, origin), outline, source_id in zip(
-            roster[["id", "label", "outline", "state", "origin"]].tolist(),
-            instances.outlines(db, roster["outline"]),
+        for (number, label, state, origin), outline, source_id in zip(
+            roster[["id", "label", "state", "origin"]].tolist(),
+            instances.packed_outlines(db, roster["outline"]),
             instances.source_ids(db, roster["id"]),
             strict=True,
         )
@@ -107,7 +108,7 @@ def _take_outline(tracked: Tracked, annotation: Annotation) -> None:
     finer = _DETAIL[new.kind] - _DETAIL[old.kind]
     if "outline" in annotation.attributes:
         # From an export: the outline was mended there, unless it has been mended here since.
-        better = finer >= 0 and annotation.attributes["outline"] == str(tracked.outline_id)
+        better = finer >= 0 and annotation.attributes["outline"] == fingerprint(old)
     else:
         better = finer > 0 or (finer == 0 and tracked.machine_made and tracked.label == NO_LABEL)
     if better and new != tracked.first_outline:
@@ -119,12 +120,14 @@ def _take_label(
     tracked: Tracked, annotation: Annotation, said: Said, taxonomy: Taxonomy, left_out: Counter[str]
 ) -> None:
     if tracked.label != NO_LABEL:
-        old, new = (set(taxonomy.allowed(x) or [x]) for x in (tracked.label, said.label))
-        shown = said.edited_from and set(taxonomy.allowed(said.edited_from) or [said.edited_from])
-        if new == old or (new > old and shown != old):
-            return
-        if not new < old and shown != old:
-            left_out[_OUTRANKED] += 1
+        old, new, exported = (
+            set(taxonomy.allowed(label) or [label])
+            for label in (tracked.label, said.label, said.edited_from or NO_LABEL)
+        )
+        # A label may be refined, or changed by a person who had it before them.
+        if not new < old and (exported != old or new == old):
+            if not new >= old:
+                left_out[_OUTRANKED] += 1
             return
     tracked.label = said.label
     if said.edited_from is not None and tracked.id:
@@ -134,99 +137,3 @@ def _take_label(
     if annotation.outline.kind == tracked.outline.kind or tracked.source_id is None:
         tracked.renamed = tracked.source_id != annotation.source_id
         tracked.source_id = annotation.source_id
-
-
-def _pair(annotations: Sequence[Annotation], objects: list[Tracked]) -> dict[int, Tracked]:
-    """One to one, by the surest sign first."""
-    pairs: dict[int, Tracked] = {}
-    for find in (_by_id, _by_equality, _by_overlap, _by_box, _by_containment):
-        taken = set(pairs.values())
-        waiting = [index for index in range(len(annotations)) if index not in pairs]
-        free = [
-            t
-            for t in objects
-            if t not in taken and (find is _by_equality or find is _by_id or not t.deleted)
-        ]
-        if waiting and free:
-            for row, tracked in find([annotations[index] for index in waiting], free):
-                pairs[waiting[row]] = tracked
-    return pairs
-
-
-_Found = Iterator[tuple[int, Tracked]]
-
-
-def _by_id(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
-    """An export's ids may be another project's, so the place has to agree as well."""
-    by_id = {str(tracked.id): tracked for tracked in objects if tracked.id}
-    for row, annotation in enumerate(annotations):
-        tracked = by_id.get(annotation.attributes.get("instance", ""))
-        if tracked and _same_place(annotation.outline, tracked.outline):
-            yield row, by_id.pop(str(tracked.id))
-
-
-def _by_equality(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
-    by_outline = defaultdict(list)
-    for tracked in objects:
-        for outline in filter(None, {tracked.outline, tracked.first_outline}):
-            by_outline[outline].append(tracked)
-    taken = set()
-    for row, annotation in enumerate(annotations):
-        equal = [t for t in by_outline.get(annotation.outline, ()) if t not in taken]
-        if equal:
-            tracked = min(equal, key=lambda t: (t.source_id != annotation.source_id, t.deleted))
-            taken.add(tracked)
-            yield row, tracked
-
-
-def _by_overlap(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
-    from napari_mrhcp.detection.matching import match
-
-    rows, others, _ = match(_unpacked(annotations), _unpacked(objects), SAME_IOU)
-    return zip(rows.tolist(), (objects[other] for other in others), strict=True)
-
-
-def _by_box(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
-    """A box, and the mask that it was drawn around."""
-    from napari_mrhcp.detection.matching import match
-
-    new, old = ([Outline.of_box(*x.outline.box) for x in side] for side in (annotations, objects))
-    if any(x.outline.kind == "box" for x in (*annotations, *objects)):
-        for row, other, _ in zip(*match(new, old, SAME_IOU), strict=True):
-            if {annotations[row].outline.kind, objects[other].outline.kind} == {"box", "mask"}:
-                yield row, objects[other]
-
-
-def _by_containment(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
-    """A point and the one outline that holds it. Of several points, that nearest its centre."""
-    from napari_mrhcp.detection.matching import overlaps
-
-    if not any(x.outline.kind == "point" for x in (*annotations, *objects)):
-        return
-    new, old = _unpacked(annotations), _unpacked(objects)
-    pairs = [
-        (math.dist(new[row].centre, old[other].centre), row, other)
-        for row, other, _ in zip(*overlaps(new, old), strict=True)
-        if (new[row].kind == "point") != (old[other].kind == "point")
-    ]
-    rows, others = set(), set()
-    for _, row, other in sorted(pairs):
-        if row not in rows and other not in others:
-            rows.add(row)
-            others.add(other)
-            yield row, objects[other]
-
-
-def _unpacked(items: Sequence[Annotation | Tracked]) -> list[Outline]:
-    return [item.outline.unpack() for item in items]
-
-
-def _same_place(one: Packed, other: Packed) -> bool:
-    a, b = one.box, other.box
-    shared = _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
-    least = 0 if "point" in (one.kind, other.kind) else _SAME_ID_IOU
-    return shared > least * (_area(a) + _area(b) - shared)
-
-
-def _area(box: Box) -> int:
-    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)

@@ -1,0 +1,140 @@
+"""Which of the objects in a file are instances that an image already has."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from napari_mrhcp.core.instance import Box, Outline, Packed
+from napari_mrhcp.core.taxonomy import NO_LABEL
+from napari_mrhcp.formats.annotations import Annotation
+from napari_mrhcp.formats.marks import fingerprint
+from napari_mrhcp.store.decisions import Reason
+
+SAME_IOU = 0.8
+_SAME_ID_IOU = 0.3
+
+
+@dataclass(slots=True, eq=False)
+class Tracked:
+    """An instance, stored or yet to be, as the import will leave it."""
+
+    outline: Packed
+    source_id: str | None
+    label: int = NO_LABEL
+    id: int = 0
+    first_outline: Packed | None = None
+    """What it was before it was mended."""
+    deleted: bool = False
+    machine_made: bool = False
+    reason: Reason | None = None
+    """Set where the import gives the label. FLAGGED stands for any answer from a review."""
+    reshaped: bool = False
+    renamed: bool = False
+
+
+_Found = Iterator[tuple[int, Tracked]]
+
+
+def pair(annotations: Sequence[Annotation], objects: list[Tracked]) -> dict[int, Tracked]:
+    """One to one, by the surest sign first. A deleted instance is known only by a sure one."""
+    pairs: dict[int, Tracked] = {}
+    present = [tracked for tracked in objects if not tracked.deleted]
+    for find, among in [
+        (_by_equality, objects),
+        (_by_id, objects),
+        (_by_overlap, present),
+        (_by_box, present),
+        (_by_containment, present),
+    ]:
+        taken = set(pairs.values())
+        waiting = [index for index in range(len(annotations)) if index not in pairs]
+        free = [tracked for tracked in among if tracked not in taken]
+        if waiting and free:
+            for row, tracked in find([annotations[index] for index in waiting], free):
+                pairs[waiting[row]] = tracked
+    return pairs
+
+
+def _by_id(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+    """An export's ids may be another project's, so the place has to agree as well."""
+    by_id = {str(tracked.id): tracked for tracked in objects if tracked.id}
+    for row, annotation in enumerate(annotations):
+        tracked = by_id.get(annotation.attributes.get("instance", ""))
+        if tracked and _same_place(annotation.outline, tracked.outline):
+            yield row, by_id.pop(str(tracked.id))
+
+
+def _by_equality(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+    """The same outline: as it is, or as it was before it was mended here or after an export."""
+    by_outline = defaultdict(list)
+    for tracked in reversed(objects):
+        for outline in filter(None, {tracked.outline, tracked.first_outline}):
+            by_outline[fingerprint(outline)].append(tracked)
+    taken = set()
+    for row, annotation in enumerate(annotations):
+        own = by_outline.get(fingerprint(annotation.outline))
+        equal = own or by_outline.get(annotation.attributes.get("outline", ""), [])
+        while equal and equal[-1] in taken:
+            equal.pop()
+        if equal:
+            taken.add(equal[-1])
+            yield row, equal.pop()
+
+
+def _by_overlap(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+    from napari_mrhcp.detection.matching import match
+
+    rows, others, _ = match(_unpacked(annotations), _unpacked(objects), SAME_IOU)
+    return zip(rows.tolist(), (objects[other] for other in others), strict=True)
+
+
+def _by_box(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+    """A box, and the mask that it was drawn around."""
+    from napari_mrhcp.detection.matching import match
+
+    new, old = _packed(annotations), _packed(objects)
+    if any(outline.kind == "box" for outline in new + old):
+        boxes = [[Outline.of_box(*outline.box) for outline in side] for side in (new, old)]
+        for row, other, _ in zip(*match(boxes[0], boxes[1], SAME_IOU), strict=True):
+            if {new[row].kind, old[other].kind} == {"box", "mask"}:
+                yield row, objects[other]
+
+
+def _by_containment(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+    """A point and an outline that holds it. Of several points, the one nearest its centre."""
+    from napari_mrhcp.detection.matching import overlaps
+
+    new, old = _packed(annotations), _packed(objects)
+    if not any(outline.kind == "point" for outline in new + old):
+        return
+    pairs = [
+        (math.dist(new[row].centre, old[other].centre), row, other)
+        for row, other, _ in zip(*overlaps(_unpacked(annotations), _unpacked(objects)), strict=True)
+        if (new[row].kind == "point") != (old[other].kind == "point")
+    ]
+    rows, others = set(), set()
+    for _, row, other in sorted(pairs):
+        if row not in rows and other not in others:
+            rows.add(row)
+            others.add(other)
+            yield row, objects[other]
+
+
+def _packed(items: Sequence[Annotation | Tracked]) -> list[Packed]:
+    return [item.outline for item in items]
+
+
+def _unpacked(items: Sequence[Annotation | Tracked]) -> list[Outline]:
+    return [item.outline.unpack() for item in items]
+
+
+def _same_place(one: Packed, other: Packed) -> bool:
+    a, b = one.box, other.box
+    shared = _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+    least = 0 if "point" in (one.kind, other.kind) else _SAME_ID_IOU
+    return shared > least * (_area(a) + _area(b) - shared)
+
+
+def _area(box: Box) -> int:
+    return max(box[2] - box[0], 0) * max(box[3] - box[1], 0)

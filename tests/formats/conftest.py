@@ -1,0 +1,21 @@
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+
+from napari_mrhcp import Project
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """Makes empty projects."""
+    numbers = count()
+    with ExitStack() as stack:
+
+        def make(taxonomy=None):
+            folder = tmp_path / "projects" / str(next(numbers))
+            project = stack.enter_context(Project.create(folder, taxonomy))
+            project.db.read("PRAGMA synchronous = OFF")
+            return project
+
+        yield make

@@ -1,0 +1,122 @@
+"""No export passes a prediction off as a person's label, or a picked label as a fair sample."""
+
+import csv
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.store import instances
+from napari_mrhcp.store.decisions import Reason
+from tests import blobs
+from tests.formats.files import labels
+
+
+@pytest.fixture
+def project(taught):
+    """With an image of auto-accepted, flagged and audited instances; one flagged is decided."""
+    taught.field, _ = blobs.add(taught, 50, side=12)
+    sheet = taught.sheet(taught.field)
+    taught.decide({first(sheet, Status.FLAGGED): "Small"}, recalibrate=False)
+    return taught
+
+
+def first(sheet, status, place=0):
+    return int(sheet.ids[(sheet.status == status) & ~sheet.audit][place])
+
+
+def edited(project, path, edit):
+    tree = ElementTree.parse(project.export(path, images=[project.field]).path)
+    shapes = {int(s.findtext("attribute[@name='instance']")): s for s in tree.iter("mask")}
+    edit(shapes)
+    tree.write(path)
+    return path
+
+
+def stored(project, number):
+    [row] = instances.roster_of(project.db, [number])
+    return project.taxonomy.name(row["label"]), row["reason"]
+
+
+@pytest.mark.parametrize(
+    "format", ["csv", "coco", "cvat", "qupath", "imagej", "labelme", "yolo", "labels", "crops"]
+)
+def test_only_a_persons_label_comes_back_and_not_as_fair(project, fresh, tmp_path, format):
+    written = project.export(tmp_path / "out", format, images=[project.field]).path
+    other = fresh()
+    other.import_(written, images=None if format == "crops" else project.path(project.field))
+    assert Counter(labels(other)) == {"": 143, "Small": 1}
+    assert other.db.read("SELECT reason FROM decisions") == [(Reason.IMPORTED_PICKED,)]
+    assert {entry.name for entry in other.taxonomy.classes} <= {"Small", "Large", "Pale"}
+    if format != "crops":
+        again = project.import_(written)
+        assert (again.new_instances, again.labelled, again.left_out) == (0, 0, {})
+
+
+@pytest.mark.parametrize("format", ["csv", "coco", "cvat", "yolo", "labels"])
+def test_fair_labels_stay_fair(taught, fresh, tmp_path, format):
+    image, other = taught.images()[0], fresh()
+    other.import_(
+        taught.export(tmp_path / "out", format, images=[image]).path, images=taught.path(image)
+    )
+    assert other.db.read("SELECT DISTINCT reason FROM decisions") == [(Reason.IMPORTED,)]
+
+
+def test_the_marks_outlive_a_tool_that_drops_attributes(project, fresh, tmp_path):
+    def strip(shapes):
+        for shape in shapes.values():
+            del shape[:]
+
+    other = fresh()
+    other.import_(edited(project, tmp_path / "a.xml", strip), images=project.path(project.field))
+    assert other.db.read("SELECT reason FROM decisions") == [(Reason.IMPORTED_PICKED,)]
+
+
+def test_edits_in_cvat_come_back_as_decisions(project, tmp_path):
+    sheet = project.sheet(project.field)
+    flagged, late, mended = (first(sheet, Status.FLAGGED, place) for place in range(3))
+    auto, decided = first(sheet, Status.AUTO), first(sheet, Status.CONFIRMED)
+    audit = int(sheet.ids[sheet.pending][0])
+
+    def review(shapes):
+        hidden = ElementTree.tostring(shapes[audit], "unicode")
+        assert not any(name in hidden for name in ("Small", "Large", "Pale", "Dark"))
+        assert shapes[auto].get("label").endswith(" (auto)")
+        assert shapes[flagged].findtext("attribute[@name='status']") == "flagged"
+        for number in (flagged, late, audit, decided):
+            shapes[number].set("label", "Pale")
+        shapes[auto].set("label", "not an object")
+        shapes[mended].set("left", str(int(shapes[mended].get("left")) + 1))
+
+    path = edited(project, tmp_path / "a.xml", review)
+    [before] = project.outlines([mended])
+    project.decide({late: "Large"}, recalibrate=False)
+    done = project.import_(path)
+    assert (done.new_instances, done.labelled, done.reshaped, done.left_out.total()) == (0, 4, 1, 1)
+    assert stored(project, flagged) == ("Pale", Reason.FLAGGED)
+    assert stored(project, audit) == ("Pale", Reason.AUDIT)
+    assert stored(project, auto) == ("not an object", Reason.PICKED)
+    assert stored(project, decided)[0] == "Pale"
+    assert stored(project, late)[0] == "Large"
+    assert project.outlines([mended])[0].left == before.left + 1
+    again = project.import_(path)
+    assert (again.new_instances, again.labelled, again.reshaped) == (0, 0, 0)
+
+
+def test_the_table_says_where_each_label_came_from(project, tmp_path):
+    with project.export(tmp_path / "t.csv").path.open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert {(row["status"], row["origin"], row["model"]) for row in rows} == {
+        ("confirmed", "imported", ""),
+        ("confirmed", "flagged", ""),
+        ("auto", "model", "1"),
+        ("flagged", "", "1"),
+    }
+    assert {row["audit"] for row in rows} == {"true", "false"}
+    for row in rows:
+        odds = {name[2:]: float(value) for name, value in row.items() if name.startswith("p_")}
+        assert sum(odds.values()) == pytest.approx(1, abs=1e-4)
+        assert set(filter(None, row["label_set"].split("|"))) <= odds.keys()
+        assert row["status"] != "auto" or row["label"] == row["label_set"]
+        assert row["status"] != "flagged" or not row["label"]
