@@ -48,7 +48,8 @@ def _trusted(wrong: NDArray, units: NDArray, budget: float) -> float:
     the budget on new ones. It is cut back by less, the more independent errors it had room for.
     """
     total = np.bincount(units)
-    seen = design_effect(np.bincount(units, wrong), total)
+    # Doubled, since errors bunch in a few bad images, and a sample seldom holds the worst.
+    seen = 2 * design_effect(np.bincount(units, wrong), total)
     room = budget * len(wrong) / max(seen, assumed_effect(total, _CORRELATION))
     return room / (room + _RESERVE)
 

@@ -1,8 +1,9 @@
 """Evidence as paragraphs, tables and pictures, for a terminal, a window or a web page."""
 
 import base64
+import io
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -36,6 +37,15 @@ class Picture:
     def address(self) -> str:
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
+    def at(self, pixel_ratio: float) -> "Picture":
+        """With exactly the pixels that a screen will show, since Qt scales pictures crudely."""
+        from PIL import Image
+
+        image, stream = Image.open(io.BytesIO(self.png)), io.BytesIO()
+        image.thumbnail((self.width * pixel_ratio, image.height), Image.Resampling.LANCZOS)
+        image.save(stream, "PNG", compress_level=1)
+        return replace(self, png=stream.getvalue())
+
 
 Block = str | Table | Picture
 
@@ -45,9 +55,10 @@ def page(title: str, sections: dict[str, list[Block]]) -> str:
     return _template("report.html").render(title=title, sections=sections)
 
 
-def fragment(blocks: Iterable[Block]) -> str:
+def fragment(blocks: Iterable[Block], pixel_ratio: float) -> str:
     """HTML that is plain enough for a Qt text browser."""
-    return _template("blocks.html").render(blocks=blocks)
+    sharp = [block.at(pixel_ratio) if isinstance(block, Picture) else block for block in blocks]
+    return _template("blocks.html").render(blocks=sharp)
 
 
 @cache

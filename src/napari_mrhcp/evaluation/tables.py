@@ -88,7 +88,9 @@ def breakdown(methods: Sequence[Method]) -> list[Table]:
         ]
         header = [level.capitalize(), "Labels", *(method.title for method in methods)]
         tables.append(Table(f"Coverage · mean size, by {level}", header, rows))
-    return tables
+    first = methods[0]
+    parts = [part for part in (*first.by_group, *first.by_class) if part.instances]
+    return [*tables, _listed(f"{first.title} by group, then by class", parts)]
 
 
 def shaping(heads: Sequence[Composition]) -> Table:
@@ -121,7 +123,7 @@ def reliability(found: Reliability) -> Table:
         f"true share with its share in training. Adequacy is its training labels over {ADEQUATE}."
     )
     header += ["Mistaken for", "Advice"]
-    return Table("Trust in each class", header, rows, note, wordy=(0, 1, 7, 8))
+    return Table("Ratings and advice", header, rows, note, wordy=(0, 1, 7, 8))
 
 
 def _methods(found: Comparison) -> Table:
@@ -176,7 +178,7 @@ def _denominator(s: Stratum) -> str:
 
 
 def _span(low: float, high: float, style: str) -> str:
-    return f"{number(low, style).removesuffix('%')}–{number(high, style)}"
+    return "none" if isnan(low) else f"{format(low, style).removesuffix('%')}–{high:{style}}"
 
 
 def _figure(value: float) -> str:

@@ -28,7 +28,7 @@ from napari_mrhcp.workflow.project import Project
 _SHOWING, _ACTING = "evidence shown", "evidence action"
 _FIGURES = "Figures (*.png *.pdf *.svg)"
 _TABLES = "Tables (*.csv)"
-_STYLE = ".odd { background-color: rgba(128, 128, 128, 40) } .note { font-size: small }"
+_STYLE = "td, th { border-bottom: 1px solid gray; padding: 3px 7px } .note { font-size: small }"
 
 
 class EvidenceWindow(QWidget):
@@ -134,7 +134,7 @@ class EvidenceWindow(QWidget):
         if index in self._current:
             return
         section = [self._counts, *reporting.SECTIONS.values()][index]
-        page, project = self.pages[index], self._project
+        page, project, ratio = self.pages[index], self._project, self.devicePixelRatioF()
         page.setPlainText("Working…")
 
         def show(html: str) -> None:
@@ -143,7 +143,7 @@ class EvidenceWindow(QWidget):
 
         self._start(
             _SHOWING,
-            lambda progress: document.fragment(section(project, progress)),
+            lambda progress: document.fragment(section(project, progress), ratio),
             show,
             page.setPlainText,
         )

@@ -1,0 +1,120 @@
+"""The conformal methods on each labelled set, and the default recipe beside the reference.
+
+Probabilities are out of fold, and each image's sets come from thresholds fitted on other images.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.acceptance import BUDGETS, Judged, splits
+from benchmarks.common import parser
+from benchmarks.labelled import SETS, Labelled, load
+from napari_mrhcp.classifier.fitting import fit
+from napari_mrhcp.classifier.model import Model
+from napari_mrhcp.conformal.calibration import Goal, calibrate
+from napari_mrhcp.core.scores import Scores
+from napari_mrhcp.evaluation import comparison, counts, shaping, tables
+from napari_mrhcp.evaluation.metrics import measure
+from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.features.spec import choose_spec
+
+DRAWS = 200
+AUDIT_RATE = 0.1
+RISKS = {"ASC-US": 1, "LSIL": 1, "ASC-H": 2, "HSIL": 2, "SCC": 2}
+CONFUSABLE = ("ASC-US", "LSIL"), ("ASC-H", "HSIL")
+
+
+def sample_of(data: Labelled, model: Model, judged: Judged) -> Sample:
+    return Sample(judged.scores, judged.truth, judged.images, model.scoring, (*data.classes,), ())
+
+
+def default(data: Labelled, cache: Path | None) -> Sample:
+    spec = choose_spec("default", data.samples)
+    fields = data.fields(spec, cache)
+    model = fit(fields, data.group_of, spec)
+    return sample_of(data, model, Judged.of(model, fields))
+
+
+def reference(data: Labelled, cache: Path | None) -> Sample:
+    """The recipe keeps only a fifth of its images apart, so five models score a fifth each."""
+    spec = choose_spec("reference", data.samples)
+    fields, scores = data.fields(spec, cache), {}
+    for known, new in splits(len(fields), 5):
+        model = fit([fields[index] for index in known], data.group_of, spec)
+        scores |= zip(new, model.score([fields[index] for index in new]), strict=True)
+    joined = Scores.join([scores[index] for index in range(len(fields))])
+    images = np.arange(len(fields)).repeat([len(field) for field in fields])
+    return Sample(joined, np.concatenate(data.targets), images, model.scoring, (), ())
+
+
+def excess_size(sample: Sample, achieved: list[float]) -> np.ndarray:
+    """MR-HCP's mean size less 1, at these coverages as measured and not as asked for."""
+    asked = np.arange(0.7, 0.99, 0.01)
+    curve = [measure("", sample.outcome(Goal(coverage=target))) for target in asked]
+    return np.interp(achieved, [m.coverage for m in curve], [m.mean_size - 1 for m in curve])
+
+
+def few_images(sample: Sample, images: int, budget: float) -> str:
+    """The error on all the other images, pooled over draws of a few to calibrate on."""
+    rng, wrong, taken, seen = np.random.default_rng(0), 0, 0, 0
+    for _ in range(DRAWS):
+        chosen = np.isin(sample.units, rng.choice(sample.units.max() + 1, images, replace=False))
+        known, new = sample[chosen], sample[~chosen]
+        goal = Goal(max_error=budget)
+        fitted = calibrate(known.scores, known.truth, known.units, sample.scoring, goal)
+        sets, accepted = fitted.apply(new.scores)
+        wrong += (sets.argmax(axis=1) != new.truth)[accepted].sum()
+        taken, seen = taken + accepted.sum(), seen + len(new)
+    return f"{taken / seen:.0%} accepted, {wrong / max(taken, 1):.1%} wrong"
+
+
+def count_intervals(sample: Sample, flagged_are_decided: bool) -> str:
+    """Over redraws of the audits, for the classes with at least 100 instances."""
+    accepted, predicted = (
+        sample.outcome(Goal()).accepted,
+        sample.scores.probabilities.argmax(axis=1),
+    )
+    rng, true, held, widths = np.random.default_rng(0), np.bincount(sample.truth), [], []
+    for _ in range(DRAWS):
+        audit = rng.random(len(sample)) < AUDIT_RATE
+        answer = np.where(audit | (~accepted & flagged_are_decided), sample.truth, counts.UNKNOWN)
+        census = counts.Census(predicted, accepted, answer, audit, sample.units)
+        found = counts.estimate(census, len(true))
+        low, high = counts.wilson(np.bincount(sample.truth[audit], None, len(true)), audit.sum())
+        alone = (high - low) * len(sample) * np.sqrt(1 - AUDIT_RATE)
+        held.append((found.low <= true) & (true <= found.high))
+        widths.append((found.high - found.low) / alone)
+    least, width = np.mean(held, axis=0)[true >= 100].min(), np.mean(widths, axis=0)[true >= 100]
+    return f"held {least:.1%} or more, {width.min():.2f} to {width.max():.2f} of the audits' width"
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--sets", nargs="+", default=SETS)
+    arguments.add_argument("--cache", type=Path, help="a folder in which to keep features")
+    options = arguments.parse_args()
+    for name in options.sets:
+        data = load(options.data / name)
+        sample = default(data, options.cache)
+        found = comparison.compare(sample, target=0.9, max_error=0.05)
+        if name == "cervix":
+            risks = tuple(RISKS.get(each, 0) for each in data.classes)
+            pairs = tuple((data.classes.index(a), data.classes.index(b)) for a, b in CONFUSABLE)
+            found.shaping = shaping.compare_heads(sample, shaping.Logic(risks, pairs), 0.9)
+        print(f"== {name}", *tables.comparison(found), sep="\n\n")
+        for decided in True, False:
+            print(f"Counts, flagged decided {decided}: {count_intervals(sample, decided)}")
+        images = 150 if name == "leukocytes" else 5  # its images are single cells
+        for budget in BUDGETS:
+            print(f"{images} images, limit {budget:.0%}: {few_images(sample, images, budget)}")
+        if name in ("rbc", "nuclei"):
+            levels = [0.9, 0.95]
+            both = (excess_size(each, levels) for each in (sample, reference(data, options.cache)))
+            for level, ours, theirs in zip(levels, *both, strict=True):
+                print(f"Excess size at {level:.0%}: default {ours:.3f}, reference {theirs:.3f}")
+        print(flush=True)
+
+
+if __name__ == "__main__":
+    main()
