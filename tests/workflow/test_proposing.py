@@ -40,6 +40,32 @@ def test_an_example_gives_the_size_and_is_not_added_again(blank):
     assert centres_of(blank, blank.find_objects(image, example=example)) == CENTRES[1:]
 
 
+def test_an_example_from_another_magnification_is_scaled(blank):
+    coarse, fine = add_discs(blank), add_discs(blank, [(100, 100)], (200, 400), radius=48)
+    blank.update_images([coarse], pixel_size_um=4)
+    blank.update_images([fine], pixel_size_um=1)
+    [example] = blank.outline_at(coarse, 30, 30).instances
+    assert centres_of(blank, blank.find_objects(fine, example=example)) == [(100, 100)]
+
+
+def test_a_complete_image_gets_no_proposals(blank):
+    image = add_discs(blank)
+    blank.update_images([image], complete=True)
+    with pytest.raises(MrhcpError, match="marked complete"):
+        blank.find_objects(image)
+    assert main(["find", str(blank.folder)]) == 1
+    assert len(blank.sheet(image)) == 0
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 500), (40, 40)])
+@pytest.mark.parametrize("diameter", [None, (2, 3), (9000, 10_000)])
+def test_odd_shapes_and_sizes_find_nothing_in_nothing(blank, shape, diameter):
+    image = blank.add_image(Plane(np.full(shape, 7, np.uint8)))
+    assert blank.find_objects(image, diameter=diameter) == []
+    with pytest.raises(MrhcpError, match="no object"):
+        blank.outline_at(image, 0, 0, diameter=diameter)
+
+
 def test_finding_again_brings_back_nothing_rejected_or_deleted(blank):
     image = add_discs(blank)
     first, second, *_ = blank.find_objects(image)

@@ -30,17 +30,19 @@ def find(
         int | None, typer.Option(metavar="INSTANCE", help="Look for objects like this one.")
     ] = None,
 ) -> None:
-    """Propose outlines, with no training. Those already there stay."""
+    """Propose outlines, with no training. Those already there stay, and so do complete images."""
+    from napari_mrhcp.workflow.classifying import problem_with
+
     failures = []
     with opened(folder) as project, progress_bar() as progress:
-        chosen = project.images(images or None)
+        chosen = (
+            project.images(images) if images else [i for i in project.images() if not i.complete]
+        )
         if not chosen:
-            raise MrhcpError(f"{folder}: the project has no images. Add some with 'mrhcp import'.")
+            raise MrhcpError(f"{folder}: no image lacks outlines. Add some with 'mrhcp import'.")
         for done, image in enumerate(chosen):
-            try:
-                project.plane(image)
-            except MrhcpError as error:
-                failures.append(str(error))
+            if problem := problem_with(project, image):
+                failures.append(problem)
                 continue
             step = within(progress, done / len(chosen), (done + 1) / len(chosen))
             added = project.find_objects(

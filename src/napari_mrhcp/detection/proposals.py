@@ -19,7 +19,7 @@ from napari_mrhcp.detection.tiling import common, read_scaled, tiles
 SIDE = 1024
 """The most pixels along a view, once it is scaled."""
 OVERLAP = 192
-MIN_DIAMETER = 2
+_LEAST, _MOST = 2, 10_000
 
 
 def diameter_of(area: float) -> float:
@@ -40,16 +40,16 @@ class Size:
     largest: float
 
     def __post_init__(self) -> None:
-        if not MIN_DIAMETER <= self.smallest < self.largest < math.inf:
+        if not _LEAST <= self.smallest < self.largest <= _MOST:
             raise MrhcpError(
                 f"Diameters from {self.smallest:g} to {self.largest:g} pixels make no range. "
-                f"Give the smallest, at least {MIN_DIAMETER}, and then the largest."
+                f"Give the smallest and then the largest, from {_LEAST} to {_MOST:,}."
             )
 
     @classmethod
     def around(cls, diameter: float, spread: float = 2.5) -> Self:
-        diameter = max(diameter, MIN_DIAMETER)
-        return cls(max(diameter / spread, MIN_DIAMETER), diameter * spread)
+        diameter = min(max(diameter, _LEAST), _MOST)
+        return cls(max(diameter / spread, _LEAST), min(diameter * spread, _MOST))
 
     @property
     def typical(self) -> float:
@@ -65,6 +65,10 @@ class Example(NamedTuple):
 
     plane: Plane
     outline: Outline
+
+    def diameter_in(self, plane: Plane) -> float:
+        own, other = self.plane.pixel_size_um, plane.pixel_size_um
+        return diameter_of(self.outline.area) * (own / other if own and other else 1)
 
 
 @dataclass(frozen=True)
@@ -141,7 +145,7 @@ def surroundings(plane: Plane, box: Box, margin: float) -> Box:
     return common((top - more, left - more, bottom + more, right + more), plane.specimen)
 
 
-def is_cut(outline: Outline, seen: Box, plane: Plane, slack: float = 0) -> bool:
+def is_cut(outline: Outline, seen: Box, plane: Plane, slack: float) -> bool:
     """Whether an outline runs into a side of the box that was seen, short of the image's edge."""
     sides = zip(outline.box, seen, plane.specimen, strict=True)
     return any(abs(own - side) <= slack and side != edge for own, side, edge in sides)
@@ -161,9 +165,8 @@ def share_out(shapes: Sequence[Outline | None], marks: Sequence[Outline]) -> lis
         else:
             rows, columns = np.ogrid[shape.slices]
             points = [marks[row].box[:2], *rivals[row]]
-            mask = shape.mask & (
-                np.argmin([np.hypot(rows - r, columns - c) for r, c in points], 0) == 0
-            )
+            nearest = np.argmin([np.hypot(rows - r, columns - c) for r, c in points], axis=0)
+            mask = shape.mask & (nearest == 0)
         return Outline.of_mask(mask, shape.top, shape.left)
 
     return [shape and share(row, shape) for row, shape in enumerate(shapes)]

@@ -75,7 +75,7 @@ def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
     grey = view.grey(plane)
     shapes = [each.outline for s in (_DARK, _BRIGHT) for each in _segment(s * grey, view, size)]
     # A nucleus in its cell is neither side of one threshold, so a blob of its own competes.
-    [blob] = guess.masks(plane, [mark], size.typical)
+    [blob] = guess.masks(plane, [mark], min(size.typical, *plane.shape))
     if mark.kind == "box" or max(blob.mask.shape) < _LEAKED * size.typical:
         shapes.append(blob)
     middle = Outline.of_point(*map(round, mark.centre))

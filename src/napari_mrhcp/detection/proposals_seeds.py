@@ -17,6 +17,7 @@ _STEP = 2
 _RADII = 8
 _SEEDS_PER_OBJECT_AREA = 2.0
 _MIN_SEEDS = 16
+_WIDEST_SPACING = 32
 _DIAMETERS = np.geomspace(8, 256, 11)
 
 
@@ -26,7 +27,7 @@ def seeds(plane: Plane, view: View, search: Search) -> list[tuple[int, int]]:
     radii = np.geomspace(size.smallest, size.largest, _RADII) * scale / 2
     grey = view.grey(plane)
     strength = _enclosure(grey, radii.clip(1.5, max(grey.shape) / _STEP))
-    spacing = max(round(size.typical * scale / 6), 1)
+    spacing = int(np.clip(round(size.typical * scale / 6), 1, _WIDEST_SPACING))
     peaks = peak_local_max(strength, spacing, threshold_abs=0.05, exclude_border=False)
     top, left, bottom, right = own = common(view.core, search.region)
     budget = _SEEDS_PER_OBJECT_AREA * (bottom - top) * (right - left) / size.typical**2

@@ -49,9 +49,8 @@ def features(pixels: NDArray[np.uint8]) -> list[torch.Tensor]:
     padded = np.zeros((SIDE, SIDE, 3), np.float32)
     rows, columns, _ = pixels.shape
     padded[:rows, :columns] = (pixels / 255 - IMAGENET_DEFAULT_MEAN) / IMAGENET_DEFAULT_STD
-    return model().get_image_embeddings(
-        torch.from_numpy(padded).permute(2, 0, 1)[None].to(device())
-    )
+    batch = torch.from_numpy(padded).permute(2, 0, 1)[None]
+    return model().get_image_embeddings(batch.to(device()))
 
 
 @torch.inference_mode()
@@ -72,9 +71,8 @@ def answer(
         del _encoded[next(iter(_encoded))]
     torch.set_num_threads(1)  # work this small gains nothing from more, and stalls on a busy core
     side = min(math.ceil((2 * reach + np.ptp(prompt, axis=0).max()) / _TOKEN), _TOKENS)
-    top, left = (
-        (prompt.mean(axis=0) / _TOKEN - side / 2).round().clip(0, _TOKENS - side).astype(int)
-    )
+    corner = prompt.mean(axis=0) / _TOKEN - side / 2
+    top, left = corner.round().clip(0, _TOKENS - side).astype(int)
 
     def near(whole: torch.Tensor) -> torch.Tensor:
         k = whole.shape[-1] // _TOKENS

@@ -58,6 +58,8 @@ def find_objects(
     from napari_mrhcp.detection.tiling import common
 
     finder, owner = _finder(method), project.image(image)
+    if owner.complete:
+        raise MrhcpError(f"{owner.name}: its outlines are marked complete. Unmark it to add more.")
     plane, like = project.plane(owner), None if example is None else _example(project, example)
     box = common(found.bounds(owner), region or plane.specimen)
     if box[0] == box[2] or box[1] == box[3]:
@@ -177,7 +179,7 @@ def _usual(project: Workspace, image: Image, region: Box, like: "Example | None"
     from napari_mrhcp.detection.proposals_seeds import guess_diameter
 
     if like:
-        return diameter_of(like.outline.area)
+        return like.diameter_in(project.plane(image))
     roster = instances.roster(project.db, image.id)
     areas = roster["area"][(roster["kind"] == _MASK) & (roster["label"] != NOT_OBJECT)]
     if len(areas):
