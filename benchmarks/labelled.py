@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from pycocotools import mask as coco_mask
 
 from napari_mrhcp.classifier.field import Field
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.features.measure import measure
 from napari_mrhcp.features.spec import FeatureSpec, Sample
+from napari_mrhcp.formats import rle
 
 SETS = ("rbc", "nuclei", "cervix", "leukocytes")
 _GRADES = {"ASC-US": "low", "LSIL": "low", "ASC-H": "high", "HSIL": "high", "SCC": "high"}
@@ -69,11 +69,9 @@ def load(folder: Path) -> Labelled:
         names = {category["id"]: category["name"] for category in coco["categories"]}
         groups = {category["name"]: category["supercategory"] for category in coco["categories"]}
         for each in coco["annotations"]:
-            left, top, width, height = each["bbox"]
-            mask = coco_mask.decode(each["segmentation"])[top : top + height, left : left + width]
-            objects[files[each["image_id"]]].append(
-                (Outline.of_mask(mask, top, left), names[each["category_id"]])
-            )
+            runs = each["segmentation"]
+            outline = rle.decode(runs["counts"], *runs["size"])
+            objects[files[each["image_id"]]].append((outline, names[each["category_id"]]))
     elif (folder / "points.csv").exists():
         for row in csv.DictReader((folder / "points.csv").read_text().splitlines()):
             groups[row["label"]] = _GRADES.get(row["label"], "normal")

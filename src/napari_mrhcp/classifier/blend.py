@@ -30,6 +30,17 @@ def with_neighbours(opinions: NDArray, crowd: Crowd, prior: NDArray) -> NDArray:
     return np.concatenate([opinions, np.log(np.divide(shares, prior))])
 
 
+def with_doubt(probabilities: NDArray, distances: NDArray, images: int) -> NDArray:
+    """Less sure of instances that are far from the prototype of their likeliest class.
+
+    They may be of a kind that no labelled image held, the more so the fewer images those are. The
+    classifier cannot learn this from its labels, and is often sure and wrong about them.
+    """
+    odds = np.take_along_axis(distances, probabilities.argmax(axis=1)[:, None], 1) ** 2 / images
+    doubt = np.minimum(odds / (1 + odds), 0.5)
+    return (1 - doubt) * probabilities + doubt / probabilities.shape[1]
+
+
 class Blend(Part):
     """A weighted sum of log probabilities. With one opinion, it is a temperature."""
 

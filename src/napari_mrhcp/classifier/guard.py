@@ -40,8 +40,8 @@ _SIZE = _Trait(
 )
 _SHARPNESS = _Trait("it is more blurred than", "it is sharper or noisier than", 0.08)
 _BRIGHTNESS = _Trait("it is darker than", "it is brighter than", 0.2)
-_COLOUR = _Trait("its colours differ from", "its colours differ from", 0.05)
-_ODDNESS = _Trait("", "its objects look unlike those in", 0.3)
+_COLOUR = _Trait("its colours differ from", "its colours differ from", 0.06)
+_ODDNESS = _Trait("", "its objects look unlike those in", 0.5)
 _OUTLIERS = 0.005
 _PRIOR_IMAGES = 2
 _ROWS_FOR_SCALER = 4000

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import softmax
 
 from napari_mrhcp.classifier import storage
-from napari_mrhcp.classifier.blend import Blend
+from napari_mrhcp.classifier.blend import Blend, with_doubt
 from napari_mrhcp.classifier.context import Crowd
 from napari_mrhcp.classifier.ensemble import Ensemble
 from napari_mrhcp.classifier.field import Field
@@ -94,12 +94,16 @@ class Model(storage.Part):
         """The scores of some rows, from the ensemble's opinions on them."""
         fold = self.ensemble.fold_of(crowd)[rows]
         says = self.ensemble.says(fold).T[:, :, None]
-        distances = [
-            member.prototypes.distances(crowd.descriptors[rows]) for member in self.ensemble.members
-        ]
+        members, descriptors = self.ensemble.members, crowd.descriptors[rows]
+        distances = (says * [each.prototypes.distances(descriptors) for each in members]).sum(
+            axis=0
+        )
+        probabilities = softmax(self.blend.logits(opinions), axis=1)
+        if self.spec.recipe == "default":
+            probabilities = with_doubt(probabilities, distances, len(self.ensemble.folds.fold_of))
         return Scores(
-            probabilities=softmax(self.blend.logits(opinions), axis=1).astype(np.float32),
-            morphology=(says * distances).sum(axis=0).astype(np.float32),
+            probabilities=probabilities.astype(np.float32),
+            morphology=distances.clip(max=1).astype(np.float32),
             detector=crowd.column("detector")[rows],
             intensity=crowd.handmade[rows, self.spec.names.index("image_intensity")],
             draw=crowd.column("draw")[rows],

@@ -10,6 +10,7 @@ from napari_mrhcp.classifier.storage import Array, Part
 
 _FEWEST_EXAMPLES = 3
 _RIDGE = 1e-3
+_FAR = 10
 
 
 class Prototypes(Part):
@@ -33,9 +34,10 @@ class Prototypes(Part):
         return cls(means=means, whiteners=whiteners)
 
     def distances(self, descriptors: NDArray) -> NDArray:
-        """(n, classes): min(1, d²/c). A class with no prototype is far from everything."""
+        """(n, classes): d²/c, up to a limit. A class with no prototype is far from everything."""
         squares = [
             np.square((descriptors - mean) @ whitener).sum(axis=1)
             for mean, whitener in zip(self.means, self.whiteners, strict=True)
         ]
-        return np.where(self.whiteners.any(axis=(1, 2)), np.column_stack(squares).clip(max=1), 1)
+        known = self.whiteners.any(axis=(1, 2))
+        return np.where(known, np.column_stack(squares).clip(max=_FAR), _FAR)
