@@ -1,7 +1,7 @@
 """Importing 100,000 COCO instances, against pycocotools with `annToMask` on each.
 
 A set's images and annotations are repeated under new names until there are enough. The import is
-timed whole: it also decodes and hashes every image, and commits the store.
+timed whole: it also checks and hashes every image, and commits the store.
 """
 
 import contextlib
@@ -11,6 +11,8 @@ import shutil
 import tempfile
 import time
 import warnings
+from collections import Counter
+from functools import cache
 from itertools import count
 from pathlib import Path
 
@@ -19,6 +21,8 @@ from pycocotools.coco import COCO
 from benchmarks import common
 from napari_mrhcp import Project
 from napari_mrhcp.formats import geometry, rle
+
+OUTLINED = "coco", "cvat", "qupath", "imagej", "labelme", "yolo", "labels"
 
 
 def as_polygons(annotation):
@@ -58,11 +62,42 @@ def ours(path: Path) -> None:
         project.import_(path)
 
 
+def round_trips(source: Path) -> None:
+    """Print how many of a set's instances come back with the same mask and class."""
+
+    def objects(project: Project) -> Counter:
+        name = cache(project.taxonomy.name)
+        return Counter(
+            (sheet.image.key, outline.pack(), name(label))
+            for sheet in project.sheets()
+            for outline, label in zip(project.outlines(sheet.ids), sheet.label, strict=True)
+        )
+
+    with tempfile.TemporaryDirectory() as folder, Project.create(Path(folder, "p")) as project:
+        project.import_(source / "annotations.json")
+        before = objects(project)
+        for format in OUTLINED:
+            written = project.export(Path(folder, format), format).path
+            with Project.create(Path(folder, f"from-{format}")) as other:
+                other.import_(written, images=source / "images")
+                after = objects(other)
+            same = (before & after).total()
+            print(
+                f"{source.name}, {format}: {same} identical, of {before.total()} out and {after.total()} in",
+                flush=True,
+            )
+
+
 def main() -> None:
     parser = common.parser(__doc__)
     parser.add_argument("--instances", type=int, default=100_000)
     parser.add_argument("--sets", nargs="+", default=["rbc", "nuclei"])
+    parser.add_argument("--round-trips", action="store_true", help="go out and in by each format")
     options = parser.parse_args()
+    if options.round_trips:
+        for name in options.sets:
+            round_trips(options.data / name)
+        return
     rle.decode("01", 1, 1)  # numba compiles once for each installation
     print("set, masks, pycocotools s (CPU s), import s (CPU s), ratio")
     for name in options.sets:

@@ -151,6 +151,15 @@ def test_a_file_cut_short_is_refused_by_name(tmp_path, reader, suffix):
         reader(path)
 
 
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {"compression": "zlib"}])
+def test_a_stack_cut_short_is_refused(tmp_path, options):
+    path = tmp_path / "a.tif"
+    tifffile.imwrite(path, noise(6, 40, 40), **options)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(MrhcpError, match=r"a\.tif"):
+        count_planes(path)
+
+
 def test_a_size_past_the_limit_is_refused_unread(tmp_path):
     Image.new("L", (1, 1)).save(tmp_path / "a.png")
     content = bytearray((tmp_path / "a.png").read_bytes())

@@ -237,7 +237,7 @@ def test_napari_shapes_from_a_layer_and_from_its_file(data, fresh):
 def test_sample_sheet(data, fresh):
     project = fresh()
     project.import_(data / "images")
-    text = "Day 1\nFile name;Patient;Condition;Pixel size (nm)\nA;P 1;;2,5\nb.png;P2;x;1\n"
+    text = "Day 1\nFile name;Patient;Condition;Pixel size (nm)\nA;P 1;NA;2,5\nb.png;P2;x;1\n"
     done = project.import_(write(data / "sheet.csv", text), complete=True)
     image = project.image("a.png")
     assert (image.subject, image.condition, image.pixel_size_um) == ("P 1", None, 0.0025)

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from napari_mrhcp.core.instance import Status
+from napari_mrhcp.formats.annotations import NOT_A_PERSONS
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from tests import blobs
@@ -51,7 +52,7 @@ def test_only_a_persons_label_comes_back_and_not_as_fair(project, fresh, tmp_pat
     assert {entry.name for entry in other.taxonomy.classes} <= {"Small", "Large", "Pale"}
     if format != "crops":
         again = project.import_(written)
-        assert (again.new_instances, again.labelled, again.left_out) == (0, 0, {})
+        assert (again.new_instances, again.labelled, *again.left_out) == (0, 0, NOT_A_PERSONS)
 
 
 @pytest.mark.parametrize("format", ["csv", "coco", "cvat", "yolo", "labels"])
@@ -93,7 +94,8 @@ def test_edits_in_cvat_come_back_as_decisions(project, tmp_path):
     [before] = project.outlines([mended])
     project.decide({late: "Large"}, recalibrate=False)
     done = project.import_(path)
-    assert (done.new_instances, done.labelled, done.reshaped, done.left_out.total()) == (0, 4, 1, 1)
+    assert (done.new_instances, done.labelled, done.reshaped) == (0, 4, 1)
+    assert done.left_out.total() - done.left_out[NOT_A_PERSONS] == 1
     assert stored(project, flagged) == ("Pale", Reason.FLAGGED)
     assert stored(project, audit) == ("Pale", Reason.AUDIT)
     assert stored(project, auto) == ("not an object", Reason.PICKED)

@@ -22,6 +22,7 @@ MAX_OBJECTS = 2_000_000
 MAX_PIXELS_IN_ALL = 2**33
 NO_IMAGE = "on an image that was not found (name its folder with --images)"
 NO_AREA = "lines and other shapes without an area"
+NOT_A_PERSONS = "labels that a model gave (the objects themselves are kept)"
 _NO_ATTRIBUTES: Attributes = {}
 
 
@@ -59,15 +60,17 @@ class Canvas:
         if outline is None:
             self.intake.leave_out("empty, or outside the image")
             return
-        size = outline.mask.size if outline.kind == "mask" else 0
+        size = outline.mask.size
         self._pixels += size
         if self._pixels > MAX_MASK_PIXELS:
             raise MrhcpError(f"the masks on {self.path.name} span over 2^30 pixels in all.")
         self.intake.count(size)
-        name, edited = claim("" if label is None else str(label), attributes)
+        name, edited, predicted = claim("" if label is None else str(label), attributes)
+        if predicted:
+            self.intake.leave_out(NOT_A_PERSONS)
         if name and not edited and "fair" in attributes:
             self.intake.declare({name: attributes.get("group")})
-        packed = self.intake.pack(outline) if size else outline.pack()
+        packed = self.intake.pack(outline) if outline.kind == "mask" else outline.pack()
         self.annotations.append(Annotation(packed, name, edited, str(source_id), attributes))
 
 

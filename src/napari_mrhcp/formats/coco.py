@@ -12,7 +12,7 @@ from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, rle
 from napari_mrhcp.formats.annotations import Intake, Shape, file_by_file
-from napari_mrhcp.formats.marks import attributes_in, is_mark, is_predicted
+from napari_mrhcp.formats.marks import PREDICTED, attributes_in, is_mark, is_predicted
 from napari_mrhcp.formats.pages import Book, Page, Record, write_json
 from napari_mrhcp.formats.reading import read_json
 
@@ -47,7 +47,8 @@ def read(path: Path, intake: Intake) -> None:
             category, source_id = entry.get("category_id"), entry.get("id", number)
             if category is not None and category not in names:
                 raise MrhcpError(f"annotation {source_id} has the unlisted category {category!r}.")
-            attributes = attributes_in(entry.get("attributes"))
+            scored = entry.get("score") is not None and entry["score"] < 1
+            attributes = PREDICTED if scored else attributes_in(entry.get("attributes"))
             canvas.add(_outline(entry, canvas.shape), names.get(category), source_id, attributes)
     intake.leave_out("on an image that the file does not list", sum(map(len, by_image.values())))
 
@@ -56,9 +57,9 @@ def _class_names(categories: list[dict[str, Any]]) -> dict[Any, str]:
     """Each category's name by its id. One name in two supercategories takes those as prefixes."""
     _check_unique(categories, "categories")
     real = [entry for entry in categories if _group(entry)]
-    homes = Counter(name for name, _ in {(fold(str(c["name"])), fold(_group(c))) for c in real})
+    homes = Counter(name for name, _ in {(fold(_name(c)), fold(_group(c))) for c in real})
     return {
-        c["id"]: f"{_group(c)}: {c['name']}" if homes[fold(str(c["name"]))] > 1 else str(c["name"])
+        c["id"]: f"{_group(c)}: {c['name']}" if homes[fold(_name(c))] > 1 else _name(c)
         for c in categories
     }
 
@@ -85,6 +86,10 @@ def write(target: Path, book: Book) -> None:
 def _check_unique(entries: list[dict[str, Any]], what: str) -> None:
     if len({entry["id"] for entry in entries}) < len(entries):
         raise MrhcpError(f"two of its {what} have the same id.")
+
+
+def _name(category: dict[str, Any]) -> str:
+    return "" if category["name"] is None else str(category["name"])
 
 
 def _group(category: dict[str, Any]) -> str:

@@ -16,6 +16,7 @@ from napari_mrhcp.formats.images import open_image
 from napari_mrhcp.formats.pages import Book
 
 MAX_SIDE = 400
+_MAX_SIDE_OF_KNOWN = 800  # in folders that are named after the project's classes
 _FEWEST_WITHOUT_GROUPS = 20
 _MARGIN = 0.25
 _AROUND_POINT = 32
@@ -36,7 +37,8 @@ def look_like_crops(root: Path, paths: list[Path], intake: Intake) -> bool:
     if not (known or grouped or (len(homes) > 1 and len(paths) >= _FEWEST_WITHOUT_GROUPS)):
         return False
     sample = paths[:: max(1, len(paths) // 10)]
-    return known or all(max(open_image(path).shape) <= MAX_SIDE for path in sample)
+    limit = _MAX_SIDE_OF_KNOWN if known else MAX_SIDE
+    return all(max(open_image(path).shape) <= limit for path in sample)
 
 
 def read(root: Path, paths: list[Path], intake: Intake) -> None:

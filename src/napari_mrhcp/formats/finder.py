@@ -1,19 +1,19 @@
 """Finding an image from the name that another machine knew it by."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats.images import SUFFIXES, is_image
 from napari_mrhcp.formats.reading import files_under
 
 IMAGE_FOLDERS = {"images", "image", "img", "imgs", "jpegimages", "raw"}
 LABEL_FOLDERS = {"labels", "masks", "annotations"}
-_EXTENSION = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})$")
+_EXTENSION = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})( - .*)?$|\.ome$")
 _WORDS = r"(?:cp_masks|masks?|labels?|seg|instances|class(?:es)?|roi(?:set|s)?|points|annotations)"
 _DECORATION = re.compile(rf"^{_WORDS}[_\- ]|[_\-. ]{_WORDS}$")
 _EXPORTED = re.compile(r"^(.*?)(?:\.plane(\d+))?(?:\.8bit|\.overlap\d+)?$", re.DOTALL)
@@ -21,7 +21,7 @@ _EXPORTED = re.compile(r"^(.*?)(?:\.plane(\d+))?(?:\.8bit|\.overlap\d+)?$", re.D
 
 def parts_of(name: str) -> list[str]:
     """The folders and the file name of any system's path, in the form in which they compare."""
-    folded = unicodedata.normalize("NFC", name.strip()).casefold()
+    folded = fold(name)
     return [part for part in re.split(r"[/\\]", folded) if part not in ("", ".", "..")] or [""]
 
 

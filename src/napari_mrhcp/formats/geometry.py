@@ -19,7 +19,8 @@ from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.formats import rle
 from napari_mrhcp.formats.annotations import Shape
 
-_MAX_PERIMETER = 5_000_000  # pycocotools takes 80 bytes for each pixel of it
+_MAX_PERIMETER = 2_000_000  # pycocotools takes 80 bytes for each pixel of it
+_SMALL_IMAGE = 1000
 _ELLIPSE_ROWS = 256
 _PARTS_OVER_WHOLE = 2  # how much more than one object its parts and holes may span
 
@@ -71,11 +72,15 @@ def polygon(corners: ArrayLike, shape: Shape) -> Outline | None:
         raise MrhcpError(f"a polygon's edge must be a length under {_MAX_PERIMETER:,} pixels.")
     if x1 <= 0 or y1 <= 0 or x0 >= shape[1] or y0 >= shape[0]:
         return None
+    if max(x1 - x0, y1 - y0) > max(*shape, _SMALL_IMAGE) * 3:
+        raise MrhcpError("a polygon is many times the size of its image.")
+    top, left, size = 0, 0, shape
     if shape[0] * shape[1] > rle.MAX_COCO_PIXELS:
         top, left, bottom, right = _window(x0, y0, x1, y1, shape)
-        inside = polygon(flat.reshape(-1, 2) - (left, top), (bottom - top, right - left))
-        return inside and Outline(top + inside.top, left + inside.left, inside.mask)
-    outline = rle.decode(coco_mask.frPyObjects([flat], *shape)[0]["counts"], *shape)
+        flat, size = (flat.reshape(-1, 2) - (left, top)).ravel(), (bottom - top, right - left)
+    outline = rle.decode(coco_mask.frPyObjects([flat], *size)[0]["counts"], *size)
+    if outline and (top or left):
+        return Outline(top + outline.top, left + outline.left, outline.mask)
     if outline is None and max(x1 - x0, y1 - y0) < 2:
         return _speck((x0 + x1) / 2, (y0 + y1) / 2, shape)
     return outline

@@ -86,7 +86,7 @@ def _add(path: Path, rois: list[ImagejRoi], intake: Intake, classes: set[str], a
             if roi.roitype != ROI_TYPE.POINT:
                 canvas.add(_outline(roi, canvas.shape), label, source_id, attributes)
                 continue
-            points = roi.coordinates()
+            points = np.asarray(roi.coordinates())
             for part, (x, y) in enumerate(points + 0.5, 1):  # points count from pixel centres
                 name = f"{source_id}.{part}" if len(points) > 1 else source_id
                 canvas.add(geometry.point(x, y, canvas.shape), label, name, attributes)

@@ -1,5 +1,6 @@
 """Any image file, as 2D planes."""
 
+import logging
 import pkgutil
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,10 @@ _READERS = {
     ".zarr": "ome_zarr:read",
 }
 SUFFIXES = tuple(_READERS)
+
+# Without a handler, their remarks on odd files would be printed around our one line.
+for _library in ("tifffile", "imagecodecs"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 def is_image(path: Path | str) -> bool:

@@ -100,7 +100,7 @@ def write(target: Path, book: Book) -> None:
         rows += [
             (page.name, page.plane, values[r.id], r.label, *r.attributes.values()) for r in records
         ]
-    with (target / "classes.csv").open("w", encoding="utf-8-sig", newline="") as file:
+    with (target / "classes.csv").open("w", encoding="utf-8", newline="") as file:
         write_table(file, ["image", "plane", "id", "label", *marks.ATTRIBUTES], rows)
 
 

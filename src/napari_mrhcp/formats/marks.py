@@ -17,6 +17,8 @@ STATUSES = ("unclassified", "auto", "flagged", "audit", "confirmed", "unclear", 
 ATTRIBUTES = ("instance", "status", "label_set", "group", "fair", "exported_as", "outline")
 """`fair` says that the label may calibrate. The last two reveal edits made since the export."""
 Attributes = Mapping[str, str]
+PREDICTED: Attributes = {"status": "auto"}
+"""For objects in the output of somebody else's model."""
 
 _UNDECIDED = STATUSES[:4]
 _VERDICTS = {"rejected": VERDICTS[NOT_OBJECT], "unclear": VERDICTS[CANNOT_TELL]}
@@ -25,8 +27,10 @@ _VERDICTS = {"rejected": VERDICTS[NOT_OBJECT], "unclear": VERDICTS[CANNOT_TELL]}
 class Claim(NamedTuple):
     name: str
     """What a person called the object, or ""."""
-    edited: bool
+    edited: bool = False
     """They did so after the export."""
+    predicted: bool = False
+    """The file has a label, but a model gave it."""
 
 
 def attributes_in(values: Any) -> dict[str, str]:
@@ -67,12 +71,15 @@ def _bare_claim(label: str) -> Claim:
 def _claim(label: str, attributes: Attributes) -> Claim:
     label = " ".join(label.split())
     status = fold(attributes.get("status", ""))
-    unchanged = fold(attributes.get("exported_as", label)) == fold(label)
+    in_table = attributes.get("label_set") or label if status == "auto" else label
+    unchanged = fold(attributes.get("exported_as", in_table)) == fold(label)
     if status in _VERDICTS and "instance" in attributes and unchanged:
         name = _VERDICTS[status]
         return Claim(name, "exported_as" in attributes and name != label)
     if status == "confirmed" and fold(label).endswith(AUTO):
         return Claim(label[: -len(AUTO)], True)
-    if not label or is_mark(label) or (status == "auto" and unchanged):
-        return Claim("", False)
+    if fold(label).endswith(AUTO) or (label and status == "auto" and unchanged):
+        return Claim("", predicted=True)
+    if not label or is_mark(label):
+        return Claim("")
     return Claim(label, not unchanged or (status in _UNDECIDED and "instance" in attributes))

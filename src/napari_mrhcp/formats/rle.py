@@ -20,6 +20,8 @@ def check_box(height: int, width: int) -> None:
 
 def decode(counts: str | bytes | list[int], height: int, width: int) -> Outline | None:
     """The outline of runs that go down each column in turn, starting with background."""
+    if not (0 < height < 2**31 and 0 < width < 2**31):
+        raise MrhcpError(f"a mask cannot have {width} × {height} pixels.")
     if isinstance(counts, list):
         top, left, mask = _paint(np.array(counts, np.int64), height, width)
     else:

@@ -8,6 +8,8 @@ from napari_mrhcp.formats.columns import ALIASES, SAMPLE_COLUMNS
 from napari_mrhcp.formats.images import count_planes
 from napari_mrhcp.formats.tables import Row, read_table
 
+_MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan"}
+
 
 @file_by_file("a sample sheet")
 def read(path: Path, intake: Intake) -> None:
@@ -27,9 +29,10 @@ def read(path: Path, intake: Intake) -> None:
 
 def _settings(row: Row) -> dict[str, Any]:
     """An empty cell changes nothing."""
-    settings: dict[str, Any] = {name: row[name] for name in ("subject", "condition") if row[name]}
+    filled = {name for name in SAMPLE_COLUMNS if row[name] not in _MISSING}
+    settings: dict[str, Any] = {name: row[name] for name in filled & {"subject", "condition"}}
     for column, per_um in ("pixel_size_nm", 1000), ("pixel_size_um", 1):
-        if row[column]:
+        if column in filled:
             if row.number(column) <= 0:
                 raise row.error(f"the pixel size must be above 0, not {row[column]}.")
             settings["pixel_size_um"] = row.number(column) / per_um

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats.columns import SAMPLE_COLUMNS, names_of
 from napari_mrhcp.formats.names import NAME_FILES
-from napari_mrhcp.formats.reading import read_json, reading
+from napari_mrhcp.formats.reading import check_size, read_json, reading
 from napari_mrhcp.formats.tables import has_columns
 
 CLASS_TABLE = "classes"
@@ -66,6 +66,7 @@ def format_or_cause(path: Path) -> str:
 
 
 def holds(path: Path, keys: list[bytes]) -> bool:
+    check_size(path.stat().st_size)
     if not path.stat().st_size:
         return False
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:

@@ -110,8 +110,8 @@ class PlaneView:
         self.size = math.prod(self.shape)
 
     def __getitem__(self, key: Any) -> NDArray:
-        key = key if isinstance(key, tuple) else (key,)
-        rows, columns, *channels = (*key, *[slice(None)] * (2 - len(key)))
+        keys = list(key) if isinstance(key, tuple) else [key]
+        rows, columns, *channels = keys + [slice(None)] * (2 - len(keys))
         spans = [k if isinstance(k, slice) else slice(k, k + 1 or None) for k in (rows, columns)]
         kept: list[Any] = [slice(None) if isinstance(k, slice) else 0 for k in (rows, columns)]
         return self._read(*spans)[tuple(kept + channels)]

@@ -15,6 +15,7 @@ from napari_mrhcp.formats.reading import FileError, read_text, reading
 
 MAX_BYTES = 200 * 2**20
 MAX_ROWS = 2_000_000
+MAX_CELLS = 40_000_000
 _HEADER_WITHIN = 20
 _END = "\n" * 4  # turns up inside the last cell if a quote is left open
 _DELIMITERS = ",;\t"
@@ -72,8 +73,8 @@ def read_table(
     names = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
     with reading(path, "a table"):
         text = read_text(path, MAX_BYTES)
-        if text.count("\n") > MAX_ROWS:
-            raise MrhcpError(f"it has more than {MAX_ROWS:,} lines.")
+        if text.count("\n") > MAX_ROWS or sum(map(text.count, _DELIMITERS)) > MAX_CELLS:
+            raise MrhcpError(f"it has more than {MAX_ROWS:,} lines or {MAX_CELLS:,} cells.")
         for delimiter in _DELIMITERS:
             lines = _lines(text + _END, delimiter)
             for header in _first(lines):

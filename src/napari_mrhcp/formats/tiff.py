@@ -1,6 +1,7 @@
 """TIFF, with the places where microscopes and their programs keep the pixel size."""
 
 import re
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +29,11 @@ _ZEISS_REFERENCE_WIDTH = 1024
 
 def read(path: Path) -> Stack:
     with tifffile.TiffFile(path) as tiff:
+        if not tiff.pages or _is_cut_short(tiff):
+            raise MrhcpError("the file is cut short.")
         # Olympus puts a JPEG preview first, and the measurement after it.
         series = next((s for s in tiff.series if "OlympusSIS" in s.keyframe.tags), tiff.series[0])
         page = series.keyframe
-        if max(np.add(page.dataoffsets, page.databytecounts)) > tiff.filehandle.size:
-            raise MrhcpError("the file is cut short.")
         own = (tiff.shaped_metadata or [{}])[0]
         return Stack(
             _array(path, tiff, series),
@@ -69,6 +70,14 @@ def write(path: Path, plane: Plane) -> None:
         metadata={"pixel_size_um": size, "bar_rows": plane.bar_rows},
         maxworkers=1,
     )
+
+
+def _is_cut_short(tiff: Any) -> bool:
+    """tifffile would give the pages that are left, and zeros for the rest."""
+    file, last = tiff.filehandle, tiff.pages[-1]
+    file.seek(tiff.pages.next_page_offset)
+    [following] = struct.unpack(tiff.tiff.offsetformat, file.read(tiff.tiff.offsetsize))
+    return max(following + 1, *np.add(last.dataoffsets, last.databytecounts)) > file.size
 
 
 def _array(path: Path, tiff: Any, series: Any) -> Any:

@@ -1,5 +1,6 @@
 """MRC and DigitalMicrograph files, which need the `vendor` extra."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +14,11 @@ def read_mrc(path: Path) -> Stack:
     import mrcfile
 
     # Permissive, since many microscopes leave the header's stamp out.
-    with mrcfile.mmap(path, permissive=True) as file:
+    with warnings.catch_warnings(action="ignore"), mrcfile.mmap(path, permissive=True) as file:
         if file.data is None:
             raise MrhcpError("the file is cut short, or its header is damaged.")
         data = np.memmap(path, file.data.dtype, "r", file.data.offset, file.data.shape)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            voxel = file.voxel_size
+        voxel = file.voxel_size
     size = square(micrometres(voxel.x, "angstrom"), micrometres(voxel.y, "angstrom"))
     return Stack(data, "TZYX"[-data.ndim :], size)
 

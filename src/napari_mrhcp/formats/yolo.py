@@ -1,5 +1,6 @@
 """YOLO segmentation and detection folders."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,13 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.formats import geometry
 from napari_mrhcp.formats.annotations import Intake, Shape
-from napari_mrhcp.formats.marks import is_predicted
+from napari_mrhcp.formats.marks import PREDICTED, is_predicted
 from napari_mrhcp.formats.names import listed_in, names_beside
 from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.reading import each_file, read_text, read_yaml, reading
 
 _LEVELS_UP = 4
-_PREDICTED = {"status": "auto"}
+_NAMES = re.compile(r"\bnames\W*:")
 
 
 def read(paths: list[Path], intake: Intake) -> None:
@@ -48,7 +49,9 @@ def _settings(folder: Path) -> dict[str, Any]:
     for home in [folder, *folder.parents][:_LEVELS_UP]:
         for path in sorted(home.glob("*.y*ml")):
             with reading(path, "a YOLO data set"):
-                if "names" in read_text(path) and (names := listed_in(found := read_yaml(path))):
+                if _NAMES.search(read_text(path)) and (
+                    names := listed_in(found := read_yaml(path))
+                ):
                     return found | {"names": names}
         if names := names_beside(home):
             return {"names": names}
@@ -81,7 +84,7 @@ def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
             outline = geometry.box(x - across, y - down, x + across, y + down, canvas.shape)
         else:
             outline = geometry.polygon(xy.round(3), canvas.shape)
-        canvas.add(outline, names.get(category, category), number, _PREDICTED if scored else {})
+        canvas.add(outline, names.get(category, category), number, PREDICTED if scored else {})
 
 
 def _line(number: int, outline: Outline, shape: Shape, as_box: bool) -> str:

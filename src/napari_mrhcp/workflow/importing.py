@@ -1,8 +1,9 @@
 """Bringing images and annotations into a project, whole or not at all."""
 
+import gc
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -92,7 +93,7 @@ def import_(
     project: Workspace, *sources: Source, progress: Progress = silent, **options: Any
 ) -> Imported:
     """Import images, annotation files, folders and layers in one step. See `Options`."""
-    with closing(Gatherer(project)) as gatherer:
+    with _gathering(project) as gatherer:
         plan = _Plan(project, gatherer, sources, Options(**options), within(progress, 0, 0.7))
         plan.store(f"Import {', '.join(map(title, sources))}"[:200], within(progress, 0.7, 1))
         return plan.summary
@@ -102,8 +103,21 @@ def preview_import(
     project: Workspace, *sources: Source, progress: Progress = silent, **options: Any
 ) -> Imported:
     """What `import_` would do. Unknown classes are listed in the result, not raised."""
-    with closing(Gatherer(project)) as gatherer:
+    with _gathering(project) as gatherer:
         return _Plan(project, gatherer, sources, Options(**options), progress).summary
+
+
+@contextmanager
+def _gathering(project: Workspace) -> Iterator[Gatherer]:
+    # Searching millions of new objects for cycles would take a quarter of a large import.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with closing(Gatherer(project)) as gatherer:
+            yield gatherer
+    finally:
+        if collecting:
+            gc.enable()
 
 
 class _Plan:
