@@ -79,6 +79,8 @@ def deciding(viewer, dock) -> tuple[float, float]:
         before, start = dock.session.selection, time.perf_counter()
         QTest.keyClick(canvas.native, "c")
         canvas.on_draw()  # napari asks the overlay for the new view here, before OpenGL draws
+        if dock.overlay.repaint.isActive():
+            dock.overlay.repaint.timeout.emit()
         ready.append(time.perf_counter() - start)
         QApplication.processEvents()
         drawn.append(time.perf_counter() - start)

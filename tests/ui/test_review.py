@@ -180,15 +180,17 @@ def test_the_queue_runs_on_to_the_next_image_and_ends_in_export(user, dock, taug
     session.open(Project(taught.folder))
     settle()
     assert session.image.id == other.id
-    user.press("Review next")
     visited = set()
-    while session.selection:
-        visited.add(session.image.id)
-        answer(user, session, truth | more)
+    while session.selection or dock.guide.first.text() != "Export counts…":
+        if session.selection:
+            visited.add(session.image.id)
+            answer(user, session, truth | more)
+        else:  # at first, and whenever the last answers led to stricter thresholds
+            user.press("Review next")
         settle(learning=not session.selection)
     assert len(visited) == 2
     assert not taught.queue()
-    assert dock.guide.first.text() == "Export counts…"
+    assert "No other image needs review" in dock.guide.sentence.text()
     assert [layer.name for layer in user.viewer.layers] == [session.image.name, "Objects"]
 
 

@@ -14,7 +14,7 @@ from napari_mrhcp.ui.examples import Examples
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text
+from napari_mrhcp.ui.widgets import Button, column, row, scrolling, soon, text
 from napari_mrhcp.workflow.coloring import FLAG
 from napari_mrhcp.workflow.sheet import Sheet
 
@@ -71,7 +71,8 @@ class Card(QWidget):
         self.setLayout(column(self._empty, self._body, row(self._back, self._skip, undo)))
         self.layout().setStretch(0, 1)
         session.selection_changed.connect(self._show)
-        session.rows_changed.connect(self._show)
+        self._later = soon(self, self._show)  # an answer is mostly followed by another card
+        session.rows_changed.connect(lambda: self._later.start())
         self._examples.changed.connect(self._show)
         self._show()
 
@@ -86,6 +87,7 @@ class Card(QWidget):
 
     def _show(self) -> None:
         session, sheet = self._session, self._session.sheet
+        self._later.stop()
         self._suggestion = None
         self._body.setVisible(bool(session.selection))
         self._empty.setText("" if self._reviewer.advancing else _EMPTY)

@@ -7,7 +7,7 @@ from napari.layers import Layer
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QComboBox
 
-from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs
+from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, forget, inputs
 from napari_mrhcp.ui.session import LOADING, Session
 from napari_mrhcp.workflow.project import Project
 
@@ -84,8 +84,7 @@ class LayerChooser(QComboBox):
             if event.type in _TRANSFORMS:
                 self._session.moved.emit()
             elif event.type == "data":
-                self._layer.metadata.pop(MARK, None)
-                self._session.forget(self._layer)
+                forget(self._layer)
                 self._work_on(self._layer)
 
     def _stepped(self) -> None:

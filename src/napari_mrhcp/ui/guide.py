@@ -65,9 +65,8 @@ class Guide(QWidget):
                 self._tick()
             return
         self._timer.stop()
-        sentence, self._actions = next_step(session, self._reviewer, self._untouched)
-        if self._learner.failed and session.sheet and not session.sheet.calibrated:
-            sentence += f" {self._learner.news}"
+        learning = not self._learner.idle
+        sentence, self._actions = next_step(session, self._reviewer, self._untouched, learning)
         self.sentence.setText(sentence)
         self._swap(working=False)
 

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from napari import Viewer
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer
 from numpy.typing import ArrayLike, NDArray
@@ -23,6 +25,8 @@ _LARGEST_TEXTURE = 4096
 _SMALLEST_LEVEL = 1024
 _BAND = 1024
 """Rows read at once, a multiple of every level's step."""
+_FOUND: WeakKeyDictionary[Layer, dict[tuple[Path, tuple[int, ...]], int]] = WeakKeyDictionary()
+"""For the user's own layers: the image id of each plane that a project is known to have."""
 
 
 class Slice(NamedTuple):
@@ -57,22 +61,31 @@ class Slice(NamedTuple):
         return np.vstack([np.column_stack([*(end - origin for end in ends), origin]), (0, 0, 1)])
 
     def stored(self, project: Project) -> Image | None:
-        """The project's image of this plane, if its mark or its file says that there is one."""
+        """The project's image of this plane, if there is one."""
         marked = self.layer.metadata.get(MARK)
-        if marked and Path(marked["project"]) == project.folder:
-            return project.image(marked["image"])
-        image = self._in_file(project)
-        return image if image and image.id else None
+        ours = marked and Path(marked["project"]) == project.folder
+        number = marked["image"] if ours else self._found.get((project.folder, self.index))
+        image = project.image(number) if number else self._in_file(project)
+        return self._remember(project, image) if image and image.id else None
 
     def store(self, project: Project) -> Image:
         """Add the plane to the project: by its file if it has one, or else as a copy."""
         if known := self.stored(project):
             return known
         if image := self._in_file(project):
-            return project.add_image(image.last_seen, plane=image.plane)
+            return self._remember(project, project.add_image(image.last_seen, plane=image.plane))
         name = " ".join([self.layer.name, *map(str, self.index)])
-        pixels = self.pixels[..., :3] if getattr(self.layer, "rgb", False) else self.pixels
-        return project.add_image(Plane(pixels), name=name)
+        pixels = self.pixels[..., :3] if self.layer.rgb else self.pixels
+        return self._remember(project, project.add_image(Plane(pixels), name=name))
+
+    @property
+    def _found(self) -> dict[tuple[Path, tuple[int, ...]], int]:
+        return _FOUND.setdefault(self.layer, {})
+
+    def _remember(self, project: Project, image: Image) -> Image:
+        if MARK not in self.layer.metadata:
+            self._found[project.folder, self.index] = image.id
+        return image
 
     def _in_file(self, project: Project) -> Image | None:
         from napari_mrhcp.formats.images import count_planes
@@ -94,6 +107,34 @@ class Slice(NamedTuple):
 def inputs(layers: list[Layer], kind: type = ImageLayer) -> list[Layer]:
     """The user's layers of one kind."""
     return [each for each in layers if isinstance(each, kind) and HELPER not in each.metadata]
+
+
+def holding(layers: list[Layer], project: Project, image: Image) -> Slice | None:
+    """The plane of a user's layer that is this image."""
+    for layer in layers:
+        for (folder, index), number in [*_FOUND.get(layer, {}).items()]:
+            if (folder, number) == (project.folder, image.id):
+                return Slice(layer, index)
+    return None
+
+
+def forget(layer: Layer) -> None:
+    """A layer's pixels were replaced, so it no longer shows the images that it did."""
+    layer.metadata.pop(MARK, None)
+    _FOUND.pop(layer, None)
+
+
+def present(viewer: Viewer, shown: Slice, spare: Layer | None) -> None:
+    """Put a plane on screen, and remove the spare layer unless it is that plane's."""
+    if shown.layer not in viewer.layers:
+        viewer.layers.append(shown.layer)
+    if spare is not None and spare is not shown.layer:
+        viewer.layers.remove(spare)
+    bring_forward(shown.layer, viewer.layers)
+    if shown.index:
+        point = shown.layer.data_to_world((*shown.index, 0, 0))[:-2]
+        viewer.dims.set_point(range(-shown.layer.ndim, -2), point)
+    viewer.layers.selection.active = shown.layer
 
 
 def bring_forward(layer: Layer, layers: list[Layer]) -> None:

@@ -1,11 +1,12 @@
 """Recalibration and retraining that follow the decisions by themselves."""
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import soon
 from napari_mrhcp.workflow.guiding import waiting
 from napari_mrhcp.workflow.sheet import Sheet
 
@@ -21,9 +22,7 @@ class Learner(QObject):
         self._session = session
         self.news = ""
         """What the last round changed, or why it failed."""
-        self.failed = False
-        self._timer = QTimer(self, interval=_DELAY_MS, singleShot=True)
-        self._timer.timeout.connect(self._learn)
+        self._timer = soon(self, self._learn, _DELAY_MS)
         session.applied.connect(self._schedule)
         session.project_updated.connect(self._schedule)
         session.project_changed.connect(lambda: self._report(""))
@@ -67,14 +66,12 @@ class Learner(QObject):
         self._report(news)
 
     def _failed(self, error: MrhcpError) -> None:
-        # With no model yet, the next step tells of it: too few labels are no failure.
-        sheet = self._session.sheet
-        if sheet and sheet.calibrated and str(error) != self.news:
+        if str(error) != self.news:  # once is enough, though every round fails alike
             self._session.fail(str(error))
-        self._report(str(error), failed=True)
+        self._report(str(error))
 
-    def _report(self, news: str, *, failed: bool = False) -> None:
-        self.news, self.failed = news, failed
+    def _report(self, news: str) -> None:
+        self.news = news
         self.changed.emit()
 
 

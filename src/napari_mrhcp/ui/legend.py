@@ -2,13 +2,13 @@
 
 from itertools import groupby
 
-from qtpy.QtCore import QEvent, QSize, Qt, QTimer
+from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.overlay import Overlay
-from napari_mrhcp.ui.widgets import Button, column, row, tip
+from napari_mrhcp.ui.widgets import Button, column, row, soon, tip
 from napari_mrhcp.workflow.coloring import MODES, Kind, Look, swatch
 
 _ICON = QSize(30, 16)
@@ -37,8 +37,7 @@ class Legend(QWidget):
         tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         tree.header().setSectionResizeMode(1, QHeaderView.ResizeMode.ResizeToContents)
         # One tick changes many items, which must outlive the signals that report them.
-        self._ticked = QTimer(self, singleShot=True, interval=0)
-        self._ticked.timeout.connect(self._filter)
+        self._ticked = soon(self, self._filter)
         tree.itemChanged.connect(lambda: self._ticked.start())
         self.setLayout(column(row(self.mode, self._all), tree))
         overlay.colored.connect(self._fill)

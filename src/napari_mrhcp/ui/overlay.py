@@ -17,6 +17,7 @@ from qtpy.QtCore import QObject, Signal
 from napari_mrhcp.core.instance import Box
 from napari_mrhcp.ui.layers import HELPER, MARK, Lazy, Slice, mark
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import soon
 from napari_mrhcp.workflow.coloring import BAND, MODES, Coloring, Kind
 
 _FINEST = 6
@@ -26,6 +27,7 @@ _TO_IMAGE = (
 )
 _LEVEL_RATIO = 1.3
 _THUMBNAIL = 48
+_REPAINT_MS = 25
 _CLOSE_UP = 60
 """Lines are thicker once the usual instance is this many drawn pixels wide."""
 _OPTIONS = {
@@ -52,9 +54,11 @@ class Overlay(QObject):
         self.mode = MODES[0]
         self.hidden: set[tuple[Kind, str]] = set()
         self._peeking = False
+        # After a decision the camera mostly moves, and napari then asks for fresh pixels anyway.
+        self.repaint = soon(self, self._refresh, _REPAINT_MS)
         session.sheet_changed.connect(self.recolor)
         session.rows_changed.connect(self._patch)
-        session.selection_changed.connect(self._refresh)
+        session.selection_changed.connect(self.repaint.start)
         session.moved.connect(self._place)
 
     def recolor(self) -> None:
@@ -78,7 +82,7 @@ class Overlay(QObject):
             self._peeking, self.layer.visible = under, not under
 
     def _cover(self, shown: Slice) -> None:
-        """One layer serves every image: removing layers is slow, and crashes some GL drivers."""
+        """One layer serves every image: napari is slow to add and remove them."""
         session, layers = self._session, self._session.viewer.layers
         shapes = [np.array(shown.shape) * _FINEST]
         while len(shapes) < 2 or shapes[-1].max() > _THUMBNAIL:
@@ -108,7 +112,7 @@ class Overlay(QObject):
     def _patch(self, rows: Sequence[int]) -> None:
         if self.coloring:
             self.coloring.update(np.array(rows))
-            self._refresh()
+            self.repaint.start()
             self.colored.emit()
 
     def _refresh(self) -> None:
@@ -117,6 +121,7 @@ class Overlay(QObject):
 
     def _draw(self, shape: NDArray, box: Box) -> NDArray[np.uint8]:
         """Part of the level of this shape."""
+        self.repaint.stop()
         top, left, bottom, right = box
         session, footprints = self._session, self._session.footprints
         if not (self.coloring and footprints and session.sheet):

@@ -64,14 +64,13 @@ class Reviewer(QObject):
             self._asked.add(int(sheet.ids[row]))
             session.go_to(int(sheet.ids[row]))
         else:
+            self.advancing = bool(session.outdated or self.ahead or self.searching)
             session.select([])
             if session.outdated:  # the newest thresholds may flag more here
                 session.update()
             elif self.ahead:
                 session.show(self.ahead)
-            elif not self.searching:
-                self.advancing = False
-                session.select([])
+            elif not self.advancing:
                 session.viewer.reset_view()
         self.changed.emit()
 

@@ -6,12 +6,12 @@ other's doings from the signals. Everything here belongs to the GUI thread.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from napari import Viewer
-from napari.layers import Layer
 from numpy.typing import ArrayLike, NDArray
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
@@ -23,26 +23,18 @@ from napari_mrhcp.store import records
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, inputs, layer_data, layer_for
-from napari_mrhcp.workflow.classifying import rules
+from napari_mrhcp.ui.layers import MARK, Slice, holding, inputs, layer_for, present
+from napari_mrhcp.ui.loading import Loaded, load
+from napari_mrhcp.workflow import reviewing
 from napari_mrhcp.workflow.footprints import Footprints
 from napari_mrhcp.workflow.guiding import last_worked_on
 from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.reviewing import How, present
 from napari_mrhcp.workflow.sheet import Sheet
 from napari_mrhcp.workflow.versions import calibrated
 
 WORK = "work"
 """The key of the one long job that a person asked for."""
 LOADING = "loading"
-
-
-class _Loaded(NamedTuple):
-    layer_data: Any
-    plane: Plane | None
-    sheet: Sheet
-    footprints: Footprints
-    problem: str
 
 
 class Session(QObject):
@@ -85,10 +77,9 @@ class Session(QObject):
         self.tool = ""
         """The tool that has the canvas's mouse and keys. Review has them when there is none."""
         self.windows: dict[Any, QWidget] = {}
-        self._known: dict[tuple[Any, ...], int] = {}
         self._missed: list[Change] = []
         self._arriving: Image | None = None
-        self._retry: Callable[[], None] | None = None
+        self._again: Callable[[bool], None] | None = None
         # napari frees a layer's GL objects in whichever context is current. If that is Qt's own,
         # a later draw crashes.
         canvas = self.viewer.window._qt_viewer.canvas.native
@@ -127,8 +118,7 @@ class Session(QObject):
         for window in self.windows.values():
             window.deleteLater()
         self._close_project()
-        self.project, self.windows, self._known = project, {}, {}
-        self.tool = ""
+        self.project, self.windows, self.tool = project, {}, ""
         for layer in inputs(self.viewer.layers):
             if Path(layer.metadata.get(MARK, {}).get("project", project.folder)) != project.folder:
                 self.viewer.layers.remove(layer)
@@ -196,15 +186,9 @@ class Session(QObject):
         """Like `run`, for the plane on screen, which first joins the project if it is new."""
         project, shown, known = self.project, self.slice, self.image
         assert project and shown
+        self.run(title, lambda progress: work(known or shown.store(project), progress), done)
 
-        def stored(progress: Progress) -> Any:
-            image = known or shown.store(project)
-            self._known[_key(shown)] = image.id
-            return work(image, progress)
-
-        self.run(title, stored, done)
-
-    def decide(self, labels: Mapping[int, int], how: How) -> None:
+    def decide(self, labels: Mapping[int, int], how: reviewing.How) -> None:
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
         self.apply(self.project.decide(labels, how=how, shown=self.sheet, recalibrate=False))
@@ -231,10 +215,11 @@ class Session(QObject):
 
     def update(self, *, keep_rules: bool = False) -> None:
         """Read everything again, under the newest calibration unless the sheet's is kept."""
-        if self._retry and self.jobs.running(LOADING):
-            self._retry()
+        if self._again and self.jobs.running(LOADING):
+            self._again(keep_rules)
         elif self.project and not self.slice:
-            self._load(None, last_worked_on(self.project))
+            image = last_worked_on(self.project)
+            self._load(image, image)
         else:
             self._load(self.slice, None, keep_rules)
         self.project_updated.emit()
@@ -243,16 +228,12 @@ class Session(QObject):
         """Work on a plane of a layer."""
         self.slice = shown
         self._take(None, None)
-        self._load(shown, None)
+        self._load(shown)
 
     def let_go(self) -> None:
         """Drop the layer at once and tell nobody. `look_at` must follow."""
         self.jobs.drop(LOADING)
         self.slice, self.sheet, self.footprints, self.selection = None, None, None, ()
-
-    def forget(self, layer: Layer) -> None:
-        """A layer's pixels were replaced, so it no longer shows the images that it did."""
-        self._known = {key: n for key, n in [*self._known.items()] if key[0] != layer.unique_id}
 
     def show(self, image: Image, then: Callable[[], object] | None = None) -> None:
         """Open an image of the project, in the layer that holds it or in a new one."""
@@ -260,13 +241,8 @@ class Session(QObject):
             if then:
                 then()
             return
-        layers = {layer.unique_id: layer for layer in inputs(self.viewer.layers)}
-        held = [
-            Slice(layers[layer], index)
-            for (layer, index), number in [*self._known.items()]
-            if number == image.id and layer in layers
-        ]
-        self._load(held[0] if held else None, image, then=then)
+        assert self.project
+        self._load(holding(self.viewer.layers, self.project, image) or image, image, then=then)
 
     def go_to(self, instance: int) -> None:
         """Select an instance of any image and zoom to it."""
@@ -281,7 +257,7 @@ class Session(QObject):
             arrive()
             return
         with self.reporting():
-            [owner] = present(self.project, [instance])["image"]
+            [owner] = reviewing.present(self.project, [instance])["image"]
             self.show(self.project.image(owner), arrive)
 
     def select(self, instances: Iterable[int]) -> None:
@@ -337,40 +313,22 @@ class Session(QObject):
 
     def _load(
         self,
-        shown: Slice | None,
-        image: Image | None,
+        source: Slice | Image | None,
+        arriving: Image | None = None,
         keep_rules: bool = False,
         then: Callable[[], object] | None = None,
     ) -> None:
-        """Read the sheet of a layer's plane, or that of an image, which gets a layer."""
-        project, earlier = self.project, self.footprints
-        if project is None or (shown is None and image is None):
+        """Read the sheet of the plane on screen, or of an image that is `arriving` there."""
+        if self.project is None or source is None:
             self.jobs.drop(LOADING)
             return
-        kept = self.sheet.rules if keep_rules and self.sheet is not None else None
 
-        def work(progress: Progress) -> _Loaded | None:
-            found = image or (shown and (self._known.get(_key(shown)) or shown.stored(project)))
-            if not found:
-                return None
-            found, plane, problem = project.image(found), None, ""
-            pixels = None if shown else layer_data(project, found)
-            under = kept if kept and kept.calibrated else rules(project)
-            try:
-                plane = project.plane(found)
-                sheet = project.sheet(found, under=under, progress=progress)
-            except MrhcpError as error:  # the outlines and labels are still worth showing
-                sheet, problem = project.sheet(found, under=under, compute=False), str(error)
-            return _Loaded(pixels, plane, sheet, Footprints.of(project, sheet, earlier), problem)
-
-        def done(loaded: _Loaded | None) -> None:
+        def done(loaded: Loaded | None) -> None:
             if loaded is None:
                 self._take(None, None)
                 return
-            if image:
-                self._present(shown, loaded.layer_data)
-            assert self.slice
-            self._known[_key(self.slice)] = loaded.sheet.image.id
+            if arriving:
+                self._present(source, loaded)
             for change in self._missed:
                 self._refresh(loaded.sheet, change)
             self.plane = loaded.plane
@@ -380,28 +338,23 @@ class Session(QObject):
             if then:
                 then()
 
-        self._missed, self._arriving = [], image
-        self._retry = lambda: self._load(shown, image, then=then)
+        def again(keep: bool) -> None:
+            self._load(source, arriving, keep and keep_rules, then)
+
+        self._missed, self._arriving, self._again = [], arriving, again
+        kept = self.sheet.rules if keep_rules and self.sheet and self.sheet.calibrated else None
+        work = partial(load, self.project, source, kept, self.footprints)
         self.jobs.start(LOADING, work, done, title="Opening the image")
 
-    def _present(self, shown: Slice | None, pixels: Any) -> None:
-        """Put a plane on screen, or else pixels, in place of those we opened for the last image."""
-        layers, before = self.viewer.layers, self.slice
+    def _present(self, source: Slice | Image, loaded: Loaded) -> None:
+        """An image takes the place of the one that we opened before it."""
+        before = self.slice
         spare = before.layer if before and MARK in before.layer.metadata else None
         self.let_go()
-        if shown is None:
-            shown = Slice(layer_for(*pixels[:2], spare), ())
-            self.forget(shown.layer)
-        self.slice = shown
-        if shown.layer not in layers:
-            layers.append(shown.layer)
-        if spare is not None and spare is not shown.layer:
-            layers.remove(spare)
-        bring_forward(shown.layer, layers)
-        if shown.index:
-            point = shown.layer.data_to_world((*shown.index, 0, 0))[:-2]
-            self.viewer.dims.set_point(range(-shown.layer.ndim, -2), point)
-        layers.selection.active = shown.layer
+        if not isinstance(source, Slice):
+            source = Slice(layer_for(*loaded.layer_data[:2], spare), ())
+        self.slice = source
+        present(self.viewer, source, spare)
         self._take(None, None)
         self.viewer.reset_view()
 
@@ -416,7 +369,3 @@ class Session(QObject):
             return ()
         wanted, ids = np.fromiter(instances, np.int64), self.sheet.ids
         return tuple(wanted[ids[np.searchsorted(ids, wanted) % len(ids)] == wanted].tolist())
-
-
-def _key(shown: Slice) -> tuple[Any, ...]:
-    return shown.layer.unique_id, shown.index

@@ -39,7 +39,7 @@ def open_tool(session: Session, name: str) -> None:
         getattr(toolbox, name)(session)
 
 
-def next_step(session: Session, reviewer: Reviewer, untouched: list[Image]) -> Step:
+def next_step(session: Session, reviewer: Reviewer, untouched: list[Image], learning: bool) -> Step:
     """`untouched` are the project's images in which no objects were looked for."""
     project, sheet = session.project, session.sheet
     if project is None:
@@ -74,16 +74,14 @@ def next_step(session: Session, reviewer: Reviewer, untouched: list[Image]) -> S
     if reviewer.left:
         return _review_step(session, reviewer, sheet, onward)
     again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
-    done = (
-        f"This image is done, but for {reviewer.skipped:,} skipped"
-        if again
-        else "This image is done"
-    )
-    export = Action("Export counts…", partial(open_tool, session, "export"))
+    done = "This image is done" + (f", but for {reviewer.skipped:,} skipped." if again else ".")
     if reviewer.ahead or reviewer.searching:
-        return Step(f"{done}.", [Action("Review next image", reviewer.advance), *again, *onward])
-    others = f"{len(fresh):,} more without outlines." if fresh else "No other image needs review."
-    return Step(f"{done}. {others}", [*onward, *again, export])
+        return Step(done, [Action("Review next image", reviewer.advance), *again, *onward])
+    if fresh:
+        return Step(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
+    rest = "The model is catching up." if learning else "No other image needs review."
+    export = Action("Export counts…", partial(open_tool, session, "export"))
+    return Step(f"{done} {rest}", [*again, export])
 
 
 def outliners(session: Session) -> list[Action]:

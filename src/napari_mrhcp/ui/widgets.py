@@ -4,7 +4,7 @@ import html
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from qtpy.QtCore import QEvent, Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import (
     QBoxLayout,
     QHBoxLayout,
@@ -92,6 +92,13 @@ class Panel(QWidget):
             self._stale = False
             with self.session.reporting():
                 self.fill(self.session.project)
+
+
+def soon(parent: QObject, action: Callable[[], object], delay_ms: int = 0) -> QTimer:
+    """A timer that acts once, however often it is started before that."""
+    timer = QTimer(parent, singleShot=True, interval=delay_ms)
+    timer.timeout.connect(action)
+    return timer
 
 
 def scrolling(content: QWidget | None) -> QScrollArea:
