@@ -52,10 +52,11 @@ def test_an_outline_measured_alone_gets_the_same_values():
     np.testing.assert_allclose(np.concatenate(alone), together, atol=1e-3)
 
 
-def test_points_and_boxes_are_measured_by_the_blob_under_them():
+def test_points_boxes_and_crops_are_measured_by_the_object_in_them():
     plane, outlines = scene()
-    marks = [Outline.of_point(101, 68), Outline.of_box(80, 50, 120, 90)]
-    (features,) = measure(PLAIN, [(plane, marks)])
+    marks = [Outline.of_point(101, 68), Outline.of_box(*outlines[1].box)]
+    crop = Plane(plane.data[75:125, 45:95]), [Outline.of_box(0, 0, 50, 50)]
+    features = np.concatenate(measure(PLAIN, [(plane, marks), crop]))
     np.testing.assert_allclose(column(PLAIN, features, "area"), outlines[1].area, rtol=0.2)
 
 

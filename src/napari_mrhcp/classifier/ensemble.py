@@ -20,6 +20,7 @@ from napari_mrhcp.features.spec import FeatureSpec
 
 _STEP = 1000
 _TABLE_AXES, _EMBEDDING_AXES = 96, 160
+_LOOK_AXES = 32
 _TABLE_WEIGHT = 0.7
 
 
@@ -63,7 +64,7 @@ class Member(Part):
 
     def opinions(self, seen: Seen) -> NDArray:
         """(heads, n, classes)"""
-        logits = self.trees.predict(seen.table, raw_score=True, num_threads=1)
+        logits = np.asarray(self.trees.predict(seen.table, raw_score=True, num_threads=1))
         if self.heads is None:
             return logits[None]
         linear, perceptron = self.heads
@@ -116,6 +117,5 @@ class Ensemble(Part):
         own = handmade(spec, field)
         if self.inputs.embeddings is None:
             return own
-        return np.hstack(
-            [own, self.inputs.embeddings(field.features[:, len(spec.names) :])[:, :32]]
-        )
+        main_axes = self.inputs.embeddings(field.features[:, len(spec.names) :])[:, :_LOOK_AXES]
+        return np.hstack([own, main_axes])

@@ -17,18 +17,24 @@ _RADII = np.geomspace(1, 256, 33)
 
 
 def masks(plane: Plane, outlines: Sequence[Outline], diameter: float) -> list[Outline]:
-    """The outlines, with a mask in place of each point and box. `diameter` is the usual one."""
-    found = list(outlines)
-    rough = [index for index, outline in enumerate(outlines) if outline.kind != "mask"]
-    boxes = [
-        around(outline.top, outline.left, 1.5 * diameter)
-        if outline.kind == "point"
-        else outline.box
-        for outline in (outlines[index] for index in rough)
-    ]
-    for index, pixels in windows(plane.read8, boxes):
-        guessed = Outline.of_mask(_central_blob(pixels), *boxes[index][:2])
-        found[rough[index]] = guessed or outlines[rough[index]]
+    """The outlines, with a mask in place of each point and box. `diameter` is the usual one.
+
+    A box is drawn tight, so its ellipse serves. A point, or a box that is the whole image, says
+    only where to look.
+    """
+    found, searched = list(outlines), {}
+    for index, outline in enumerate(outlines):
+        if outline.kind == "point":
+            searched[index] = around(outline.box, 1.5 * diameter)
+        elif outline.kind == "box" and outline.mask.shape == plane.shape:
+            searched[index] = outline.box
+        elif outline.kind == "box":
+            rows, columns = (np.linspace(-1, 1, 2 * n + 1)[1::2] for n in outline.mask.shape)
+            found[index] = Outline(outline.top, outline.left, np.hypot(rows[:, None], columns) <= 1)
+    indices, boxes = list(searched), list(searched.values())
+    for at, pixels in windows(plane.read8, boxes):
+        guessed = Outline.of_mask(_central_blob(pixels), *boxes[at][:2])
+        found[indices[at]] = guessed or outlines[indices[at]]
     return found
 
 

@@ -38,7 +38,7 @@ class Poses:
 
 def polar(read: Reader, centres: NDArray, angles: NDArray, radii: NDArray) -> NDArray:
     """(n, rings, RAYS, channels): the values at `radii`, which are (n, rings, RAYS)."""
-    boxes = [around(*c, reach) for c, reach in zip(centres, radii.max(axis=(1, 2)), strict=True)]
+    boxes = [around(c, reach) for c, reach in zip(centres, radii.max(axis=(1, 2)), strict=True)]
     values = {}
     for index, pixels, origin in blocks(read, boxes):
         row, column = centres[index] - origin
@@ -48,7 +48,7 @@ def polar(read: Reader, centres: NDArray, angles: NDArray, radii: NDArray) -> ND
 
 def crops(read: Reader, centres: NDArray, angles: NDArray, side: float, size: int) -> Pixels:
     """(n, size, size, channels): squares of `side` pixels, turned so that `angles` point right."""
-    boxes = [around(*centre, side * 0.71) for centre in centres]
+    boxes = [around(centre, side * 0.71) for centre in centres]
     squares = {}
     for index, pixels, origin in blocks(read, boxes):
         row, column = centres[index] - origin
@@ -62,7 +62,7 @@ def mask_crops(
     """(n, size, size): how much of each pixel of such `crops` the mask covers, out of 255."""
     squares = np.empty((len(outlines), size, size, 1), np.uint8)
     for square, outline, centre, angle in zip(squares, outlines, centres, angles, strict=True):
-        box = around(*centre, side * 0.71)
+        box = around(centre, side * 0.71)
         pixels = outline.window(*box)[..., None] * np.uint8(255)
         row, column = centre - box[:2]
         square[:] = _crop(pixels, row, column, angle, side / size, size)
@@ -96,13 +96,13 @@ def _pose(mask: NDArray[np.bool_], out: NDArray) -> None:
     for ray in range(RAYS):
         down, right = np.sin(angle + _TURN[ray]), np.cos(angle + _TURN[ray])
         radius, distance, before = 0.5, 0.0, 0.0
-        r, c = row + 2, column + 2
-        while 0 <= r < height + 3 and 0 <= c < width + 3:
+        y, x = row + 2, column + 2
+        while 0 <= y < height + 3 and 0 <= x < width + 3:
             cover[0] = 0
-            _add_sample(padded, r, c, cover)
+            _add_sample(padded, y, x, cover)
             if before >= 0.5 > cover[0]:
                 radius = max(radius, distance - step * (0.5 - cover[0]) / (before - cover[0]))
-            before, distance, r, c = cover[0], distance + step, r + step * down, c + step * right
+            before, distance, y, x = cover[0], distance + step, y + step * down, x + step * right
         out[3 + ray] = radius
 
 

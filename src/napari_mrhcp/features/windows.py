@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ def blocks(read: Reader, boxes: Sequence[Box]) -> Iterator[tuple[int, Pixels, tu
         tops, lefts, bottoms, rights = zip(*(boxes[index] for index in members), strict=True)
         origin = min(tops), min(lefts)
         # Always one kind of array, so that numba compiles once.
-        block = np.require(read((*origin, max(bottoms), max(rights))), requirements="CW")
+        block = np.require(read((*origin, max(bottoms), max(rights))), requirements=["C", "W"])
         for index in members:
             yield index, block, origin
 
@@ -34,7 +35,7 @@ def windows(read: Reader, boxes: Sequence[Box]) -> Iterator[tuple[int, Pixels]]:
         yield index, block[top - row : bottom - row, left - column : right - column].copy()
 
 
-def around(row: float, column: float, reach: float) -> Box:
+def around(point: Any, reach: float) -> Box:
     """The box that holds everything within `reach` of a point, with room to interpolate."""
-    r, c, half = round(row), round(column), int(reach) + 3
+    r, c, half = round(point[0]), round(point[1]), int(reach) + 3
     return r - half, c - half, r + half + 1, c + half + 1
