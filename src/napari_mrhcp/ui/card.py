@@ -111,7 +111,9 @@ class Card(QWidget):
             self._odds = _candidates(sheet, at) if alone and not sheet.blind[at] else {}
         odds = self._odds
         self._suggestion = next(iter(odds), None)
-        self._keys.setText(f"{'Enter: first suggestion. ' * bool(odds)}Hold H: peek. Esc: stop.")
+        self._keys.setText(
+            ("Enter: first suggestion. " if odds else "") + "Hold H: peek. Esc: stop."
+        )
         self._list(odds, sheet, at)
         self._illustrate(outline)
 
@@ -133,7 +135,9 @@ class Card(QWidget):
         room = LOW if labels else _GRID_HEIGHT // max(1, (len(self.classes) + 1) // 2)
         height = min(room, TALL) if room > 1.5 * LOW else LOW
         for choice in self.classes:
-            choice.examples = self._examples.of(choice.label, sheet.ids[at])[: height > LOW]
+            choice.examples = self._examples.of(choice.label, sheet.ids[at])[
+                : 1 if height > LOW else 0
+            ]
             choice.setFixedHeight(height)
             choice.setVisible(rest)
             choice.update()

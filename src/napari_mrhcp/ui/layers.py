@@ -1,8 +1,9 @@
 """How napari's layers correspond to a project's images."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -29,7 +30,8 @@ _FOUND: WeakKeyDictionary[Layer, dict[tuple[Path, tuple[int, ...]], int]] = Weak
 """For the user's own layers: the image id of each plane that a project is known to have."""
 
 
-class Slice(NamedTuple):
+@dataclass(frozen=True)
+class Slice:
     """One 2D plane of a layer, whose last two axes are rows and columns."""
 
     layer: Layer
@@ -104,7 +106,7 @@ class Slice(NamedTuple):
         return image if image.shape == self.shape else None
 
 
-def inputs(layers: list[Layer], kind: type = ImageLayer) -> list[Layer]:
+def inputs(layers: list[Layer], kind: Any = ImageLayer) -> list[Layer]:
     """The user's layers of one kind."""
     return [each for each in layers if isinstance(each, kind) and HELPER not in each.metadata]
 
@@ -148,8 +150,9 @@ def mark(project: Project, image: Image) -> dict[str, Any]:
     return {"project": str(project.folder), "image": image.id}
 
 
-def layer_for(data: Any, options: dict[str, Any], spare: Layer | None) -> Layer:
-    """A layer of `layer_data`: the spare one if it can take it, since changing layers is slow."""
+def layer_for(layer_data: tuple[Any, ...], spare: Layer | None) -> Layer:
+    """The spare layer if it can take this data, since changing layers is slow, or a new one."""
+    data, options, _ = layer_data
     if spare is None or (spare.rgb, spare.multiscale) != (options["rgb"], options["multiscale"]):
         return ImageLayer(data, **options)
     spare.data, spare.name, spare.metadata = data, options["name"], options["metadata"]

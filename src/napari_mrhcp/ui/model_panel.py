@@ -37,7 +37,9 @@ class ModelPanel(Panel):
         self.frozen.clicked.connect(self._freeze)
         self._give = Button("Save model…", self._export, "One file for a colleague's project")
         self._take = Button("Load model…", self._import, "Use a colleague's model")
-        self._evidence = Button("Evidence…", self._show_evidence, "How far each class is trusted")
+        self._evidence = Button(
+            "Evidence…", lambda: show_evidence(session), "How far each class is trusted"
+        )
         more = QCollapsible("Advanced")
         more.layout().setContentsMargins(0, 0, 0, 0)
         more.addWidget(advanced)
@@ -123,8 +125,9 @@ class ModelPanel(Panel):
         if path := QFileDialog.getOpenFileName(self, "Load a model", "", _FILES)[0]:
             self._run("Loading the model", Project.import_model, path)
 
-    def _show_evidence(self) -> None:
-        show_window(self.session, _evidence)
+
+def show_evidence(session: Session) -> QWidget:
+    return show_window(session, _evidence)
 
 
 def _evidence(session: Session) -> QWidget:

@@ -191,7 +191,7 @@ class Session(QObject):
     def decide(self, labels: Mapping[int, int], how: reviewing.How) -> None:
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
-        self.apply(self.project.decide(labels, how=how, shown=self.sheet, recalibrate=False))
+        self.apply(self.project.decide(labels, how=how, shown=self.sheet or (), recalibrate=False))
 
     def apply(self, change: Change | None) -> None:
         """Show a change that is on disk."""
@@ -297,9 +297,10 @@ class Session(QObject):
         self.jobs.abandon(project.close if project else lambda: None)
 
     def _revert(self, revert: Callable[[Project], Change | None], otherwise: str) -> Change | None:
+        assert self.project
         change = None
         with self.reporting():
-            self.apply(change := self.project and revert(self.project))
+            self.apply(change := revert(self.project))
             self.say(f"{change.summary}." if change else otherwise)
         return change
 
@@ -352,7 +353,7 @@ class Session(QObject):
         spare = before.layer if before and MARK in before.layer.metadata else None
         self.let_go()
         if not isinstance(source, Slice):
-            source = Slice(layer_for(*loaded.layer_data[:2], spare), ())
+            source = Slice(layer_for(loaded.layer_data, spare), ())
         self.slice = source
         present(self.viewer, source, spare)
         self._take(None, None)
