@@ -33,7 +33,7 @@ class Adjustment(BaseModel):
     def of(
         cls, name: str, classes: Sequence[int], layers: Sequence[tuple[NDArray, NDArray]]
     ) -> Self:
-        listed = tuple(Layer(weights=w.tolist(), bias=bias.tolist()) for w, bias in layers)
+        listed = tuple(Layer(weights=w.round(6).tolist(), bias=bias.tolist()) for w, bias in layers)
         return cls(name=name, classes=tuple(classes), layers=listed)
 
     def __call__(self, probabilities: NDArray) -> NDArray[np.float32]:

@@ -37,7 +37,7 @@ def choose(
     _, taken = best(len(wrong))
     if len(taken):
         trusted = len(taken) * _trusted(wrong[taken], units[taken], budget)
-        step, taken = best([min(trusted, rows.searchsorted(reach)) for rows in candidates])
+        step, taken = best(np.minimum(trusted, [rows.searchsorted(reach) for rows in candidates]))
     return (PATH[step], int(taken[-1]) + 1) if len(taken) else (_FOR_SUGGESTIONS, 0)
 
 
@@ -48,9 +48,11 @@ def _trusted(wrong: NDArray, units: NDArray, budget: float) -> float:
     the budget on new ones. It is cut back by less, the more independent errors it had room for.
     """
     total = np.bincount(units)
-    # Doubled, since errors bunch in a few bad images, and a sample seldom holds the worst.
-    seen = 2 * design_effect(np.bincount(units, wrong), total)
-    room = budget * len(wrong) / max(seen, assumed_effect(total, _CORRELATION))
+    assumed = assumed_effect(total, _CORRELATION)
+    # Errors that bunch warn of worse images to come. The warning is capped, since a bad image that
+    # is in the sample already counts against the budget.
+    bunching = np.clip(2 * design_effect(np.bincount(units, wrong), total) / assumed, 1, 2)
+    room = budget * len(wrong) / (assumed * bunching)
     return room / (room + _RESERVE)
 
 

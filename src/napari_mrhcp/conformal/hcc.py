@@ -41,7 +41,7 @@ class Hcc:
 
     def sets(self, thresholds: NDArray) -> NDArray[np.bool_]:
         best = np.ones(self.by_class.shape, bool)
-        lowest = np.full(best.shape[1], 1 + LEAF_COST * len(best))
+        lowest = np.full(self.by_class.shape[1], 1 + LEAF_COST * len(best))
         for cover, threshold in zip(self.covers, thresholds[0], strict=True):
             sets = np.where(cover[:, None], self.by_group, self.by_class) <= threshold
             cost = (np.where(cover, 1 / self.sizes[self.group_of], 1) + LEAF_COST) @ sets

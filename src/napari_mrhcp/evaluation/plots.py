@@ -101,7 +101,7 @@ def montage(crops: Mapping[str, Sequence[NDArray]], across: int) -> Figure:
     for axes, count, (name, own) in zip(panels, rows, crops.items(), strict=True):
         padding = (0, count * across - len(own)), (1, 1), (1, 1), (0, 0)
         tiles = np.pad(own, padding, constant_values=255)
-        axes.imshow(np.vstack([np.hstack(line) for line in np.split(tiles, count)]))
+        axes.imshow(np.vstack([np.hstack(list(line)) for line in np.split(tiles, count)]))
         axes.set_title(name, loc="left", size=10, pad=3)
         axes.set_axis_off()
     return figure

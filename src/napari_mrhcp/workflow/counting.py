@@ -140,7 +140,7 @@ def _stratum(name: str, parts: Sequence[_Counted], taxonomy: Taxonomy) -> Stratu
         classes.append(
             ClassCount(
                 name=entry.name,
-                labelled=np.count_nonzero(labelled == column),
+                labelled=(labelled == column).sum(),
                 count=found.count[column],
                 low=found.low[column],
                 high=found.high[column],
@@ -159,10 +159,10 @@ def _stratum(name: str, parts: Sequence[_Counted], taxonomy: Taxonomy) -> Stratu
         unit="µm" if physical else "px",
         objects=objects,
         unseen=found.predicted.sum(),
-        audits=np.count_nonzero(census.audit & answered),
+        audits=(census.audit & answered).sum(),
         rejected=round(found.count[-2]),
         unclear=round(found.count[-1]),
-        unclassified=np.count_nonzero(~answered & (census.predicted == UNKNOWN)),
+        unclassified=(~answered & (census.predicted == UNKNOWN)).sum(),
         on_border=sum(part.on_border for part in parts),
         classes=classes,
     )
