@@ -83,7 +83,7 @@ def round_trips(source: Path) -> None:
                 after = objects(other)
             same = (before & after).total()
             print(
-                f"{source.name}, {format}: {same} identical, of {before.total()} out and {after.total()} in",
+                f"{source.name}, {format}: {before.total()} out, {after.total()} in, {same} same",
                 flush=True,
             )
 

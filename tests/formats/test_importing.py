@@ -92,9 +92,7 @@ def test_coco_on_label_images_gives_its_labels_and_ids(data, fresh):
 
 
 def test_the_kinds_of_label_image(data, fresh):
-    table = write(
-        data / "t.csv", "Image;Object ID;Class\na.png;7;Red\na.png;300;Blue\na.png;9;Red\n"
-    )
+    table = write(data / "t.csv", "Image;Label;Class\na.png;7;Red\na.png;300;Blue\na.png;9;Red\n")
     project = fresh()
     assert project.import_(data / "masks", classes=table).left_out.total() == 1
     assert labels(project) == ["Red", "Blue"]
@@ -112,6 +110,11 @@ def test_the_kinds_of_label_image(data, fresh):
     names = write(data / "names.txt", "background\nRed\nBlue\n")
     project.import_(semantic, classes=semantic, class_names=names)
     assert labels(project) == ["Blue", "Blue"]
+
+    write(data / "masks" / "a_classes.png", (MASK % 5 + (MASK == 300)).astype(np.uint8))
+    project = fresh()
+    project.import_(data / "masks", class_names=names)
+    assert labels(project) == ["Blue", "Red"]
 
 
 def test_namesakes_are_images_and_find_their_own_annotations(fresh, tmp_path):
@@ -193,7 +196,7 @@ def test_qupath_derived_classes(data, fresh):
 def test_imagej_names_as_classes_and_curved_composites(data, fresh):
     names = ["red-1", "red-2", "blue", "0001-0007"]
     rois = [
-        roifile.ImagejRoi.frompoints([[n, 0], [n + 4, 0], [n, 9]], name=name)
+        roifile.ImagejRoi.frompoints([[n, 0], [n + 4, 0], [n, 9]], name=name, position=n)
         for n, name in enumerate(names)
     ]
     steps = np.array([0, 10, 19, 3, 10, 3, 28, 3, 28, 19, 4], np.float32)
@@ -203,8 +206,10 @@ def test_imagej_names_as_classes_and_curved_composites(data, fresh):
     roifile.roiwrite(data / "a_RoiSet.zip", [*rois, arch])
     project = fresh()
     project.import_(data / "a_RoiSet.zip")
-    assert labels(project) == ["red", "red", "blue", "", ""]
-    assert contents(project)[-1][1].area == pytest.approx(0.6 * 18 * 16, rel=0.03)
+    assert sorted(labels(project)) == ["", "", "blue", "red", "red"]
+    assert max(outline.area for _, outline, _, _ in contents(project)) == pytest.approx(
+        0.6 * 18 * 16, rel=0.03
+    )
 
 
 def test_a_models_yolo_output_gives_outlines_but_no_labels(data, fresh):

@@ -195,6 +195,8 @@ def test_an_export_spares_what_matters(project, tmp_path):
     for target in (project.db.path, project.pictures / "y.png"):
         with pytest.raises(MrhcpError, match="needs this file"):
             project.export(target, "csv")
+    with pytest.raises(MrhcpError, match="name it in full"):
+        project.export(write(tmp_path / "set" / "annotations.json", "{}").parent, "coco")
     with pytest.raises(MrhcpError, match="not empty"):
         project.export(project.pictures, "yolo")
     with pytest.raises(MrhcpError, match=", ".join(FORMATS)):

@@ -14,6 +14,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import MAX_MASK_PIXELS, Outline, Packed
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.formats.finder import Finder, image_named_by, parts_of, shared_end
+from napari_mrhcp.formats.images import count_planes
 from napari_mrhcp.formats.marks import Attributes, claim, is_class
 from napari_mrhcp.formats.reading import each_file
 
@@ -126,20 +127,23 @@ class Intake:
         plane: int = 0,
         shape: Shape | None = None,
         alone: bool = False,
+        flatten: bool = False,
     ) -> Canvas | None:
         """The canvas of the image that a file is named after.
 
-        A file that comes `alone` may have any name, if there is only one image.
+        A file that comes `alone` may have any name, if there is only one image. With `flatten`,
+        an image of one plane takes the objects of any.
         """
         name, named_plane = image_named_by(source)
         if path := self.finder.find(name, source):
-            return self.canvas_on(source, path, named_plane or plane, shape)
-        if name != source.stem and (path := self.finder.find(source.stem, source)):
-            return self.canvas_on(source, path, 0, shape)  # an export's own copy of the plane
-        if alone and (path := self.finder.only(source)):
-            return self.canvas_on(source, path, plane, shape)
-        self.leave_out(NO_IMAGE, objects)
-        return None
+            plane = named_plane or plane
+        elif name != source.stem and (path := self.finder.find(source.stem, source)):
+            plane = 0  # an export's own copy of the plane
+        elif not (alone and (path := self.finder.only(source))):
+            self.leave_out(NO_IMAGE, objects)
+            return None
+        flat = plane and flatten and count_planes(path) == 1
+        return self.canvas_on(source, path, 0 if flat else plane, shape)
 
     def canvas_on(
         self, source: Path, path: Path, plane: int = 0, shape: Shape | None = None

@@ -4,7 +4,8 @@ SAMPLE_COLUMNS = "subject", "condition", "pixel_size_um", "pixel_size_nm"
 ALIASES = {
     "image": ["image_name", "file_name", "file", "path", "mask", "slide"],
     "id": ["source_id", "object_id", "label_id", "instance_id", "value", "object", "instance"],
-    "label": ["class", "class_name", "category", "classification", "type", "class_id"],
+    # In a table from regionprops, `label` is the object's value, so it is not the first choice.
+    "class": ["class_name", "category", "classification", "label", "type", "class_id"],
     "x": ["x_px", "centroid_x", "center_x", "centre_x", "column", "col", "centroid-1", "axis-1"],
     "y": ["y_px", "centroid_y", "center_y", "centre_y", "row", "centroid-0", "axis-0"],
     "subject": ["subject_id", "patient", "patient_id", "donor", "animal"],

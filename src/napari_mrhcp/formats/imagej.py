@@ -38,7 +38,8 @@ def read(paths: list[Path], intake: Intake) -> None:
 def write_page(target: Path, page: Page) -> None:
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
         for record in page.records:
-            archive.writestr(f"{record.id}.roi", _roi(record, page.plane).tobytes())
+            roi = _roi(record, page.plane)
+            archive.writestr(re.sub(r"[^\w ()\-]", "_", roi.name) + ".roi", roi.tobytes())
 
 
 def _load(path: Path) -> list[ImagejRoi]:
@@ -77,7 +78,7 @@ def _add(path: Path, rois: list[ImagejRoi], intake: Intake, classes: set[str], a
             position = max(roi.z_position, roi.t_position) or roi.position
             by_plane[max(position - 1, 0)].append((number, roi))
     for plane, entries in by_plane.items():
-        canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=alone)
+        canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=alone, flatten=True)
         if canvas is None:
             continue
         for number, roi in entries:

@@ -1,5 +1,6 @@
 """Label images, in which each object has a value of its own, with a class table or class image."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +21,8 @@ from napari_mrhcp.formats.reading import each_file, reading
 from napari_mrhcp.formats.tables import Row, read_table, write_table
 
 _BINARY = {1, 255, 65535, 2**24 - 1}
+_ALIASES = ALIASES | {"id": [*ALIASES["id"], "label"]}
+_SAYS_CLASSES = re.compile(r"class(es)?(/|$)", re.IGNORECASE)
 _VOID = 255
 _TOO_SMALL_TO_JUDGE = 64 * 64
 
@@ -48,40 +51,36 @@ def whole_numbers(pixels: NDArray) -> NDArray:
 
 
 def read(paths: list[Path], intake: Intake) -> None:
-    classes = intake.class_files
-    tables = [path for path in classes if not is_image(path)]
-    table = _ClassTable(tables, one_image=len(paths) == 1)
-    pictures = [path for path in classes if is_image(path)]
+    named = {path for path in paths if _SAYS_CLASSES.search(f"{path.parent.name}/{path.stem}")}
+    pictures = [path for path in intake.class_files if is_image(path)]
+    if not intake.class_files and 0 < len(named) < len(paths):
+        pictures, paths = sorted(named), [path for path in paths if path not in named]
+    alone = len(paths) == 1
+    table = _ClassTable([path for path in intake.class_files if not is_image(path)], alone)
     class_images = defaultdict(list)
     for picture in pictures:
         class_images[_key(picture.name)].append(picture)
-    canvases: dict[tuple[Path, int], Canvas] = {}
+    canvases: dict[object, Canvas | None] = {}
 
     def read_one(path: Path) -> None:
-        planes = open_values(path)
-        drawn = class_images.get(_key(path.name), [])
-        drawn = drawn or (pictures if len(paths) == 1 else [])
+        drawn = class_images[_key(path.name)] or (pictures if alone else [])
         if pictures and len(drawn) != 1:
             raise MrhcpError(f"{len(drawn)} class images have its name, and one must.")
-        class_image = drawn[0] if drawn else None
-        for plane, view in enumerate(planes):
-            values = whole_numbers(view[:, :])
-            if values.size > _TOO_SMALL_TO_JUDGE and _evenness(values) < 0.4:
-                raise MrhcpError("it does not look like a label image: its values vary everywhere.")
-            rows = table.rows(path, plane)
-            objects = _objects(values, split=class_image == path or (_binary(values) and not rows))
-            alone = len(paths) == 1
-            canvas = intake.canvas_named_by(
+        for plane, view in enumerate(open_values(path)):
+            values, rows = whole_numbers(view[:, :]), table.rows(path, plane)
+            objects = _objects(values, split=path in drawn or (_binary(values) and not rows))
+            place = path.parent, image_named_by(path), plane  # which its files of overlaps share
+            canvas = canvases[place] = canvases.get(place) or intake.canvas_named_by(
                 path, len(objects), plane=plane, shape=values.shape, alone=alone
             )
             if canvas is None:
                 continue
-            if canvases.setdefault((canvas.path, canvas.plane), canvas) is not canvas:
-                canvas = canvases[intake.canvases.pop().path, canvas.plane]  # a file of overlaps
-            numbers = _class_values(class_image, plane, canvas)
+            if values.shape != canvas.shape:
+                raise MrhcpError(f"it is not the size of {canvas.path.name}.")
+            classes = _class_values(drawn[0], plane, canvas) if drawn else None
             for value, outline in objects.items():
                 row = rows.pop(value, None)
-                label = row["label"] if row else _commonest(numbers, outline)
+                label = row["class"] if row else _commonest(classes, outline)
                 canvas.add(outline, label, value, marks.attributes_in(row and row.cells))
 
     each_file(paths, "label images", intake.progress, read_one)
@@ -93,7 +92,7 @@ def write(target: Path, book: Book) -> None:
     for page in book.pages:
         records = book.without(page, "point", "box")
         values = {record.id: value for value, record in enumerate(records, 1)}
-        for number, apart in enumerate(without_overlaps(records)):
+        for number, apart in enumerate(_without_overlaps(records)):
             path = page.file(target / "masks", f".overlap{number}.tif" if number else ".tif")
             painted = Painted([(values[r.id], r.outline) for r in apart], page.shape)
             save_image(path, Plane(painted))
@@ -101,10 +100,10 @@ def write(target: Path, book: Book) -> None:
             (page.name, page.plane, values[r.id], r.label, *r.attributes.values()) for r in records
         ]
     with (target / "classes.csv").open("w", encoding="utf-8", newline="") as file:
-        write_table(file, ["image", "plane", "id", "label", *marks.ATTRIBUTES], rows)
+        write_table(file, ["image", "plane", "id", "class", *marks.ATTRIBUTES], rows)
 
 
-def without_overlaps(records: list[Record]) -> list[list[Record]]:
+def _without_overlaps(records: list[Record]) -> list[list[Record]]:
     """The records in as many lists as it takes for none in a list to overlap."""
     from napari_mrhcp.detection.matching import overlaps
 
@@ -143,9 +142,8 @@ class Painted:
         for index in np.flatnonzero(near.all(axis=1)).tolist():
             value, outline = self._objects[index]
             r0, c0, r1, c1 = self._boxes[index].clip((top, left) * 2, (bottom, right) * 2)
-            pixels[r0 - top : r1 - top, c0 - left : c1 - left][outline.window(r0, c0, r1, c1)] = (
-                value
-            )
+            shared = pixels[r0 - top : r1 - top, c0 - left : c1 - left]
+            shared[outline.window(r0, c0, r1, c1)] = value
         return pixels
 
 
@@ -156,11 +154,11 @@ class _ClassTable:
         self._rows: dict[tuple[str, int], dict[str, dict[int, Row]]] = defaultdict(dict)
         for path in paths:
             optional = ["image", "plane", *marks.ATTRIBUTES]
-            for row in read_table(path, ["id", "label"], optional, ALIASES):
+            for row in read_table(path, ["id", "class"], optional, _ALIASES):
                 name = row["image"] or ("" if one_image and len(paths) == 1 else path.stem)
                 plane = row.integer("plane") if row["plane"] else 0
                 by_value = self._rows[_key(name), plane].setdefault(name, {})
-                if by_value.setdefault(row.integer("id"), row)["label"] != row["label"]:
+                if by_value.setdefault(row.integer("id"), row)["class"] != row["class"]:
                     raise row.error(f"object {row['id']} of {name} is given two classes.")
 
     @property
@@ -196,6 +194,8 @@ def _binary(values: NDArray) -> bool:
 
 
 def _objects(values: NDArray, split: bool) -> dict[int, Outline]:
+    if values.size > _TOO_SMALL_TO_JUDGE and _evenness(values) < 0.4:
+        raise MrhcpError("it does not look like a label image: its values vary everywhere.")
     if split:
         from skimage.measure import label
 
@@ -204,9 +204,7 @@ def _objects(values: NDArray, split: bool) -> dict[int, Outline]:
     return outlines_of_labels(values)
 
 
-def _class_values(path: Path | None, plane: int, canvas: Canvas) -> NDArray | None:
-    if path is None:
-        return None
+def _class_values(path: Path, plane: int, canvas: Canvas) -> NDArray:
     with reading(path, "a class image"):
         values = whole_numbers(open_values(path)[plane][:, :])
         if values.shape != canvas.shape:

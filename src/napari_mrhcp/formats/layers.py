@@ -17,7 +17,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.formats import geometry, marks
 from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape, file_by_file
-from napari_mrhcp.formats.columns import ALIASES
+from napari_mrhcp.formats.columns import ALIASES, names_of
 from napari_mrhcp.formats.label_images import Painted, whole_numbers
 from napari_mrhcp.formats.pages import Page
 from napari_mrhcp.formats.tables import read_table
@@ -99,9 +99,7 @@ def _features(table: Mapping[str, Sequence[Any]], row: int) -> _Features:
         and values[row] is not None
         and str(values[row]) not in ("nan", "<NA>")
     }
-    # In a table from regionprops, `label` is the object's value, so `class` comes first.
-    names = [*ALIASES["label"], "label"]
-    label = next((cells[name] for name in names if name in cells), "")
+    label = next((cells[name] for name in names_of("class") if name in cells), "")
     return _Features(str(label), marks.attributes_in(cells))
 
 

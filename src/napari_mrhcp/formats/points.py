@@ -11,7 +11,7 @@ from napari_mrhcp.formats.names import names_beside
 from napari_mrhcp.formats.reading import each_file, read_text
 from napari_mrhcp.formats.tables import MAX_BYTES, Row, has_columns, read_table
 
-_OPTIONAL = ["image", "image_path", "plane", "label", "id", "axis-2", *marks.ATTRIBUTES]
+_OPTIONAL = ["image", "image_path", "plane", "class", "id", "axis-2", *marks.ATTRIBUTES]
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
 
 
@@ -51,14 +51,14 @@ def _read(path: Path, intake: Intake, alone: bool) -> None:
             continue
         for number, row, across, down in entries:
             point = geometry.point(across + 0.5, down + 0.5, canvas.shape)
-            label = names.get(row["label"], row["label"])
+            label = names.get(row["class"], row["class"])
             canvas.add(point, label, row["id"] or number, marks.attributes_in(row.cells))
 
 
 def _bare_rows(path: Path) -> list[Row]:
     lines = enumerate(read_text(path, MAX_BYTES).splitlines(), 1)
     return [
-        Row(path, number, dict(zip(("x", "y", "label"), _words(line), strict=False)), ".")
+        Row(path, number, dict(zip(("x", "y", "class"), _words(line), strict=False)), ".")
         for number, line in lines
         if line.strip(" \t,;")
     ]

@@ -24,12 +24,13 @@ _BY_KEYS = {
         "qupath": [b'"type"', b'"coordinates"'],
     },
 }
-_BY_COLUMNS = {
-    "shapes": [["shape-type"]],
-    "points": [names_of("x"), names_of("y")],
-    "samples": [names_of("image"), names_of(*SAMPLE_COLUMNS)],
-    CLASS_TABLE: [names_of("id"), names_of("label")],
-}
+_BY_COLUMNS = [
+    ("shapes", [["shape-type"]]),
+    ("points", [names_of("x"), names_of("y")]),
+    ("samples", [names_of("image"), names_of(*SAMPLE_COLUMNS)]),
+    (CLASS_TABLE, [names_of("id"), names_of("class")]),
+    (CLASS_TABLE, [["label"], ["class"]]),
+]
 _NUMBER = r"[+-]?[\d.]+(?:e[+-]?\d+)?"
 _YOLO_LINE = re.compile(rf"\s*\d+(?:\.0*)?(?:[ \t]+{_NUMBER}){{4}}", re.IGNORECASE)
 _POINT_LINE = re.compile(rf"[\s,;]*{_NUMBER}[ \t,;]+{_NUMBER}(?![^\s,;])", re.IGNORECASE)
@@ -39,7 +40,7 @@ _CAUSES = {
     ".xlsx": "save the sheet as CSV first",
     **dict.fromkeys(
         _TABLES,
-        "no line names the columns x and y (points), id and label (classes), "
+        "no line names the columns x and y (points), id and class (classes), "
         "or image and subject, condition or pixel_size_um (a sample sheet)",
     ),
 }
@@ -78,5 +79,5 @@ def _table_format(path: Path) -> str | None:
         start = file.read(4096)
     if path.suffix.lower() == ".txt" and (_YOLO_LINE.match(start) or not start.strip()):
         return "yolo" if start.strip() else EMPTY
-    headed = (kind for kind, columns in _BY_COLUMNS.items() if has_columns(path, *columns))
+    headed = (kind for kind, columns in _BY_COLUMNS if has_columns(path, *columns))
     return next(headed, "points" if _POINT_LINE.match(start) else None)

@@ -71,9 +71,10 @@ def read_sources(
         kind: list(dict.fromkeys(path for each in sorted_.values() for path in each.get(kind, ())))
         for kind in (*FORMATS, CLASS_TABLE)
     }
+    named = class_files + [path for path in found[CLASS_TABLE] if path in files]
+    if named and not found["labels"]:
+        raise MrhcpError(f"{named[0]}: classes by object need their label images.")
     intake.class_files = class_files + found[CLASS_TABLE]
-    if intake.class_files and not found["labels"]:
-        raise MrhcpError(f"{intake.class_files[0]}: classes by object need their label images.")
     intake.finder.ignored.update(found["labels"], intake.class_files)
 
     for kind, reader in _READERS.items():
@@ -89,9 +90,11 @@ def read_sources(
 def _check_usable(root: Path, by_format: _ByFormat, intake: Intake) -> None:
     """A source whose annotations were all left out is a mistake, not an import of nothing."""
     own = {path for kind in _READERS for path in by_format.get(kind, ())}
-    canvases = [canvas for canvas in intake.canvases if canvas.source in own]
+    if not own:
+        return
+    placed = any(canvas.source in own for canvas in intake.canvases)
     anything = any(c.annotations or c.settings is not None for c in intake.canvases)
-    if own and (not canvases or (intake.left_out and not anything)):
+    if not placed or (intake.left_out and not anything):
         reasons = "; ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
         cause = f"Left out {reasons}" if reasons else "It has no objects on an image that was found"
         raise MrhcpError(f"{root}: it holds nothing that can be imported. {cause}.")

@@ -70,6 +70,8 @@ def export(
     by_page = writer.endswith("write_page")
     if suffix and not by_page and (target.is_dir() or not target.suffix):
         target = target / f"{'annotations' if writer else 'table'}{suffix}"
+        if target.exists():
+            raise MrhcpError(f"{target}: this file exists. To replace it, name it in full.")
     single = by_page and target.suffix.lower() == suffix
     if single and len(chosen) != 1:
         raise MrhcpError(
