@@ -64,5 +64,8 @@ def contradicted_since(db: Database, decision: int) -> bool:
 
 def images_with_any(db: Database) -> set[int]:
     """The images in which somebody has labelled or skipped an instance."""
-    sql = "SELECT DISTINCT image FROM decisions d CROSS JOIN instances i ON i.id = d.instance"
+    sql = (
+        "SELECT id FROM images WHERE EXISTS (SELECT 1 FROM instances "
+        "WHERE image = images.id AND (decision IS NOT NULL OR skip IS NOT NULL))"
+    )
     return {row[0] for row in db.read(sql)}

@@ -72,6 +72,7 @@ CREATE TABLE instances (
     skip INTEGER
 );
 CREATE INDEX instances_by_image ON instances (image, state);
+CREATE INDEX instances_answered ON instances (image) WHERE decision IS NOT NULL OR skip IS NOT NULL;
 
 CREATE TABLE decisions (
     id INTEGER PRIMARY KEY,

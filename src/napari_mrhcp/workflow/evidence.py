@@ -18,7 +18,8 @@ from napari_mrhcp.workflow.population import Labelled, labelled
 from napari_mrhcp.workflow.versions import ModelRecord, Version
 from napari_mrhcp.workflow.workspace import Workspace
 
-_FACTS = ("instance", "image", "detector", "probe", "label", "within", "audit", "claimed")
+_FACTS = ("instance", "image", "detector", "probe", "label", "within", "audit", "claimed", "cell")
+_GRID = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Evidence:
     truth: NDArray[np.intp]
     """The label's column; -1 if it was skipped, or if the model does not know it."""
     units: NDArray[np.intp]
-    """Numbers the subject, else the image."""
+    """Numbers the subject, else the image, or with too few of those a part of the image."""
     instance: NDArray[np.int64]
     image: NDArray[np.int64]
     detector: NDArray[np.int64]
@@ -58,7 +59,7 @@ def gather(project: Workspace, model: Version, progress: Progress = silent) -> E
     """Cached by image, so that after a decision only its image is looked at again."""
     decided = decisions.images_with_any(project.db)
     images = [image for image in project.images() if image.id in decided]
-    context = model.record.folder, records.in_use(project.db, "taxonomy")
+    context = _FACTS, model.record.folder, records.in_use(project.db, "taxonomy")
     stamps = {i.id: f"{context}:{project.settings.audit_rate}:{i.revision}" for i in images}
     parts = project.cache.get("evidence", stamps)
     stale = [image for image in images if image.id not in parts]
@@ -71,10 +72,12 @@ def gather(project: Workspace, model: Version, progress: Progress = silent) -> E
     facts = np.concatenate([np.empty((0, len(_FACTS)), np.int64), *(p["facts"] for p in filled)])
     columns = dict(zip(_FACTS, facts.T, strict=True))
     units = np.unique([image.unit for image in images], return_inverse=True)[1]
+    units = np.repeat(units, [len(part["facts"]) for part in filled]).astype(np.intp)
+    cells = columns["image"] * _GRID**2 + columns.pop("cell")
     return Evidence(
         scores=Scores.join([no_scores(model.record), *map(_scores, filled)]),
         truth=columns_of(columns["label"], model.record.labels),
-        units=np.repeat(units, [len(part["facts"]) for part in filled]).astype(np.intp),
+        units=np.unique(cells, return_inverse=True)[1] if model.record.by_regions else units,
         unfamiliar={
             image.id: part["signature"]
             for image, part in zip(images, filled, strict=True)
@@ -131,7 +134,7 @@ def _gather(
 
 
 def _facts(each: Labelled) -> NDArray[np.int64]:
-    roster = each.population.roster
+    roster, image = each.population.roster, each.population.image
     known_group = np.where(each.skipped & (each.label != NO_LABEL), each.label, roster["within"])
     facts = {
         "instance": roster["id"],
@@ -142,5 +145,6 @@ def _facts(each: Labelled) -> NDArray[np.int64]:
         "within": NO_LABEL * known_group if each.population.probes else known_group,
         "audit": each.audit * np.maximum(roster["answer"], 1),
         "claimed": roster["accepted"],
+        "cell": roster["y"] * _GRID // image.height * _GRID + roster["x"] * _GRID // image.width,
     }
     return np.column_stack([facts[name] for name in _FACTS]).astype(np.int64)[each.fair]

@@ -1,6 +1,7 @@
 """Model versions: listing them, going back, freezing, and passing one to another project."""
 
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
 from napari_mrhcp.store import decisions, records
 from napari_mrhcp.workflow.calibrating import adopt, calibrate, recalibration_due, refuse_if_frozen
-from napari_mrhcp.workflow.training import retraining_due, train
+from napari_mrhcp.workflow.training import TooFewLabels, retraining_due, train
 from napari_mrhcp.workflow.versions import (
     OUTLINED,
     CalibrationRecord,
@@ -77,7 +78,8 @@ def learn(project: Workspace, *, progress: Progress = silent) -> str | None:
     """Retrain or recalibrate if either is due, and say what changed."""
     project.back_up()
     if retraining_due(project):
-        return train(project, progress=progress)
+        with suppress(TooFewLabels):
+            return train(project, progress=progress)
     return calibrate(project, progress=progress) if recalibration_due(project) else None
 
 

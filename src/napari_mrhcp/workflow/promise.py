@@ -9,7 +9,6 @@ from napari_mrhcp.conformal.intervals import rate_interval
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
-from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow import classifying, scoring
 from napari_mrhcp.workflow.calibrating import goal_of, propose
 from napari_mrhcp.workflow.evidence import Evidence, gather
@@ -23,7 +22,8 @@ CONDITIONS = (
     "image or class. Cross-fitting and the choice of thresholds make it approximate."
 )
 _FEWEST_FOR_A_CLASS = 10
-_PREVIEW_IMAGES = 30
+_PREVIEW_IMAGES = 120
+_PREVIEW_INSTANCES = 20_000
 
 
 @dataclass(frozen=True)
@@ -86,18 +86,16 @@ class Preview:
         self._project, self._rules = project, classifying.rules(project)
         self._model = usable_model(project)
         self._evidence = gather(project, self._model, progress)
-        undecided = project.db.read(
-            "SELECT image, count(*) FROM instances LEFT JOIN decisions d ON d.id = decision "
-            "WHERE state = ? AND (decision IS NULL OR label IN (SELECT value FROM json_each(?))) "
-            "GROUP BY image",
-            int(State.PRESENT),
-            str([label for label in range(1, self._rules.taxonomy.next_id) if self._open(label)]),
-        )
-        sample = undecided[:: max(1, -(-len(undecided) // _PREVIEW_IMAGES))]
-        self.exact = len(sample) == len(undecided)
+        unseen = sorted(project.images(), key=lambda image: image.digest)
+        total, populations, size = len(unseen), [], 0
+        while unseen and len(populations) < _PREVIEW_IMAGES and size < _PREVIEW_INSTANCES:
+            population = Population.of(project, unseen.pop())
+            if not Sheet(population, None, self._rules).settled.all():
+                populations.append(population)
+                size += len(population)
+        self.exact = not unseen
         """False where the answers are scaled up from a sample of the images."""
-        self._scale = sum(n for _, n in undecided) / max(1, sum(n for _, n in sample))
-        populations = [Population.of(project, project.image(image)) for image, _ in sample]
+        self._scale = total / max(1, total - len(unseen))
         results = scoring.scored(project, self._model, populations, progress)
         self._scored = list(zip(populations, results, strict=True))
 
@@ -111,9 +109,6 @@ class Preview:
         rules = self._rules._replace(calibrated=current._replace(record=record))
         flagged = sum((Sheet(*pair, rules).status == Status.FLAGGED).sum() for pair in self._scored)
         return round(flagged * self._scale)
-
-    def _open(self, label: int) -> bool:
-        return len(self._rules.taxonomy.allowed(label)) > 1
 
 
 def _sentence(current: Calibrated, taxonomy: Taxonomy) -> str:

@@ -26,6 +26,10 @@ _GROWTH = 0.2
 _IMAGES_FOR_SPEC = 24
 
 
+class TooFewLabels(MrhcpError):
+    pass
+
+
 def train(
     project: Workspace,
     recipe: str | None = None,
@@ -47,7 +51,7 @@ def train(
     examples = _capped(training_labels(project, within(progress, 0, 0.02)), cap)
     given = np.concatenate([[], *(each.label[each.trains] for each in examples)])
     if len(given) < FEWEST_LABELS or len(set(given)) < 2:
-        raise MrhcpError(
+        raise TooFewLabels(
             f"Too few labels to train: there are {len(given)} in {len(set(given))} classes, and it "
             f"takes at least {FEWEST_LABELS} in two. Import or decide some more."
         )
