@@ -34,7 +34,7 @@ def _is_project(path: Path) -> bool:
 
 
 def _is_annotation(path: Path) -> bool:
-    from napari_mrhcp.formats.sources import format_of
+    from napari_mrhcp.formats.sniffing import format_of
 
     with suppress(MrhcpError, OSError, zipfile.BadZipFile):
         if path.suffix.lower() == ".zip":

@@ -118,7 +118,7 @@ class Catalogue:
 
     def sections(self, rows: Rows, grouping: Grouping, order: Order) -> list[Section]:
         """Some rows in groups. Classes come in the taxonomy's order, and sets largest first."""
-        keys = {
+        keys: dict[Order, NDArray] = {
             "similarity": self._place[rows],
             "doubt": -self.doubt[rows],
             "size": -self.roster["area"][rows],
@@ -179,7 +179,7 @@ class Catalogue:
             return np.column_stack([guessed, self.label[rows] * ~guessed, sets])
         keys = {
             "class": [self.likeliest[rows]],
-            "disagreement": [self.label[rows], self.guess[rows]],
+            "disagreement": [self.likeliest[rows], self.guess[rows]],
             "image": [self.roster["image"][rows]],
             "none": [np.zeros(len(rows))],
         }
@@ -191,7 +191,7 @@ class Catalogue:
             return "Objects", ()
         if grouping == "image":
             return self.sheets[self.roster["image"][row]].image.name, ()
-        if grouping == "disagreement":
+        if grouping == "disagreement" and self.settled[row] and guess not in (label, NO_LABEL):
             return f"{name(label)}, but like {name(guess)}", (label, guess)
         if grouping == "set" and guess and not self.settled[row]:
             members = tuple(self.columns[column] for column in np.flatnonzero(self.sets[row]))

@@ -30,7 +30,7 @@ class Looks(NamedTuple):
 def looks(project: Workspace, sheets: Sequence[Sheet], progress: Progress = silent) -> Looks:
     """A vector for each row of the sheets: the model's, or else from the reference descriptors."""
     if not sheets:
-        return Looks(FeatureSpec(), np.empty((0, 2), np.float32))
+        return Looks(FeatureSpec.model_validate({}), np.empty((0, 2), np.float32))
     model = model_version(project)  # one that the taxonomy has outgrown still sees as well
     spec = model.record.spec if model else _plain_spec(project, sheets)
     source = model.record.folder if model else spec.key

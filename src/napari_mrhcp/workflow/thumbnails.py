@@ -40,7 +40,7 @@ def thumbnails(
     def finished(part: Rows) -> Iterator[tuple[int, NDArray[np.uint8]]]:
         for row in part.tolist():
             picture = Picture.open(
-                io.BytesIO(cached[roster["outline"][row]]["jpeg"]), "r", ["JPEG"]
+                io.BytesIO(cached[roster["outline"][row]]["jpeg"].tobytes()), "r", ["JPEG"]
             )
             pixels = np.array(picture.resize((size, size), Picture.Resampling.BICUBIC))
             if outlined and wanted[row].kind != "point":

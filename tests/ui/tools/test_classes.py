@@ -89,5 +89,7 @@ def test_a_taxonomy_can_be_typed_from_nothing(dock, tmp_path):
         retype(editor.new_name, name)
     choose(editor, "Granules")
     retype(editor.name, "Grains")
-    expected = Taxonomy.of({"Vacuole": ["Vacuole"], "Grains": ["Primary", "Specific"]})
+    choose(editor, "Vacuole")
+    retype(editor.name, "Hole")
+    expected = Taxonomy.of({"Hole": ["Hole"], "Grains": ["Primary", "Specific"]})
     assert dock.session.project.taxonomy == expected

@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
-from napari_mrhcp.core.taxonomy import MAX_NAME, NO_LABEL, Class, Taxonomy
+from napari_mrhcp.core.taxonomy import GROUP_PREFIX, MAX_NAME, NO_LABEL, Class, Taxonomy
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form, swatch
@@ -115,8 +115,16 @@ class Classes(Window):
 
     def _rename(self) -> None:
         old, name = self._taxonomy.name(self._label), self.name.text()
+
+        def rename(taxonomy: Taxonomy) -> Taxonomy:
+            # In a flat list, a class's group is only its namesake.
+            group = taxonomy.find(GROUP_PREFIX + old)
+            if group and taxonomy.allowed(group) == (self._label,):
+                taxonomy = taxonomy.rename(group, name)
+            return taxonomy.rename(self._label, name)
+
         if self._label and name != old:
-            self._edit(f"Rename {old} to {name}", lambda t: t.rename(self._label, name))
+            self._edit(f"Rename {old} to {name}", rename)
 
     def _move(self) -> None:
         if self._label in self._taxonomy.class_ids:

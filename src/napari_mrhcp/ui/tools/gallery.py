@@ -208,10 +208,8 @@ class Gallery(Window):
     def _take_selection(self) -> None:
         rows = self.grid.selection
         self._count.setText(f"{len(rows):,} selected" if len(rows) else "Nothing selected")
-        nothing = "" if len(rows) else "Select some objects first."
-        guessed = len(rows) and self._catalogue.guess[rows].any()
-        self._accept.block(nothing or ("" if guessed else "No model suggests anything yet."))
-        self._alike.block(nothing)
+        self._accept.block("" if len(self._suggested()) else "Select some that have a suggestion.")
+        self._alike.block("" if len(rows) else "Select an example first.")
         if self.browser.catalogue is not None:
             self._selected = self._catalogue.ids[rows]
             self.browser.chosen.emit(rows, self)
@@ -238,11 +236,16 @@ class Gallery(Window):
 
     def _agree(self) -> None:
         if self._accept.isEnabled():
-            rows = self.grid.selection
-            # Elsewhere a person's label is the one on show, and Enter must not overrule it.
-            disputed = self._grouping.value == "disagreement"
-            labels = (self._catalogue.guess if disputed else self._catalogue.likeliest)[rows]
-            self._give(rows, labels)
+            rows = self._suggested()
+            self._give(rows, self._catalogue.guess[rows])
+
+    def _suggested(self) -> Rows:
+        """The selected rows that show a suggestion. A person's label hides it, unless disputed."""
+        rows = self.grid.selection
+        if not len(rows):
+            return rows
+        shown = ~self._catalogue.settled[rows] | (self._grouping.value == "disagreement")
+        return rows[shown & (self._catalogue.guess[rows] != NO_LABEL)]
 
     def _give(self, rows: Rows, labels: int | np.ndarray) -> None:
         if len(rows):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from napari_mrhcp.formats.sources import FORMATS
 from napari_mrhcp.ui.layers import inputs
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
-from napari_mrhcp.ui.tools.layer_sources import ANNOTATION_LAYERS, layer_source
+from napari_mrhcp.ui.tools.layer_sources import AnnotationLayer, layer_source
 from napari_mrhcp.ui.widgets import Button, column, row
 from napari_mrhcp.workflow.importing import Imported, Source
 
@@ -101,7 +102,7 @@ class Importer(Window):
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.Show, QEvent.Type.WindowActivate):
-            layers = inputs(self.session.viewer.layers, ANNOTATION_LAYERS)
+            layers = inputs(self.session.viewer.layers, AnnotationLayer)
             self.layer.offer([("or a layer", None), *((each.name, each) for each in layers)])
         return super().event(event)
 
@@ -208,7 +209,7 @@ class Importer(Window):
                 "" if name in self._mapping else found.labels.get(name, "⚠ choose…") or "no label"
             )
             label = f"{label} (new)" if label in found.new_classes else label or "as written"
-            choice = Dropdown({}, lambda line=line: self._map(line))
+            choice = Dropdown({}, partial(self._map, line))
             choice.offer([(label, _AS_WRITTEN), *others])
             choice.choose(self._mapping.get(name, _AS_WRITTEN))
             self.names.setItem(line, 0, QTableWidgetItem(name))
@@ -236,9 +237,8 @@ class Importer(Window):
             self.layer.choose(None)
             self.close()
             session.say(imported.lines()[0])
-            if imported.images and (session.image and session.image.id) not in (
-                image.id for image in imported.images
-            ):
+            touched = [image.id for image in imported.images]
+            if touched and not (session.image and session.image.id in touched):
                 session.show(imported.images[0])
 
         with session.reporting():

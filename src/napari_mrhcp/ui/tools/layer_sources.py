@@ -12,7 +12,7 @@ from napari_mrhcp.ui.layers import Slice
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.workflow import importing
 
-ANNOTATION_LAYERS = Labels, Shapes, Points
+AnnotationLayer: Any = Labels | Shapes | Points
 
 
 def layer_source(session: Session, layer: Layer) -> Callable[[Image], importing.Layer]:

@@ -17,6 +17,8 @@ from napari_mrhcp.ui.widgets import Button, column, row, show_window, text
 from napari_mrhcp.workflow.browsing import Rows
 
 _UNLABELLED = "#8a8f98"
+_MOST_IN_IMAGE = 1000
+"""The image marks a selection object by object, which takes too long for more."""
 _ADVICE = "Objects that look alike lie close. Click one, circle many, or scroll to zoom."
 
 
@@ -112,7 +114,9 @@ class Plot(Window):
         if len(rows) == 1:
             self.session.go_to(int(catalogue.ids[rows[0]]))
         else:
-            self.session.select(catalogue.ids[rows])
+            image = self.session.image
+            here = catalogue.ids[rows[catalogue.roster["image"][rows] == (image and image.id)]]
+            self.session.select(here if len(here) <= _MOST_IN_IMAGE else [])
         self.browser.chosen.emit(rows, self)
 
     def _follow_image(self) -> None:
