@@ -51,7 +51,7 @@ def test_the_queue_is_blind_audits_by_rank_and_then_the_flagged(taught):
 def test_audits_calibrate_flagged_only_train_and_auto_accepted_do_neither(taught):
     image, truth = blobs.add(taught, 100, side=16)
     questions = taught.queue()
-    taught.decide({q.instance: truth[q.instance] for q in questions})
+    taught.decide({q.instance: truth[q.instance] for q in questions}, recalibrate=False)
     found = evidence(taught)
     assert set(found.instance[found.image == image.id]) == {
         q.instance for q in questions if q.audit
