@@ -135,9 +135,8 @@ class Card(QWidget):
         room = LOW if labels else _GRID_HEIGHT // max(1, (len(self.classes) + 1) // 2)
         height = min(room, TALL) if room > 1.5 * LOW else LOW
         for choice in self.classes:
-            choice.examples = self._examples.of(choice.label, sheet.ids[at])[
-                : 1 if height > LOW else 0
-            ]
+            examples = self._examples.of(choice.label, sheet.ids[at])
+            choice.examples = examples[:1] if height > LOW else ()
             choice.setFixedHeight(height)
             choice.setVisible(rest)
             choice.update()

@@ -20,8 +20,8 @@ from napari_mrhcp.ui.pointer import Pointer
 from napari_mrhcp.ui.promise import PromisePanel
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.starting import Welcome, new_project, open_project
-from napari_mrhcp.ui.steps import Action, open_tool, outliners
+from napari_mrhcp.ui.starting import Welcome
+from napari_mrhcp.ui.steps import Action, beginnings, open_tool, outliners
 from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, text, tip
 
 _WIDTH = 350
@@ -85,7 +85,6 @@ class Dock(QWidget):
 
         session.said.connect(self._say)
         session.project_changed.connect(self._enable)
-        session.selection_changed.connect(self._turn_tab)
         self.reviewer.changed.connect(self._turn_tab)
         session.listen(session.viewer.events.theme, self._restyle)
         self.destroyed.connect(partial(Session.close, session))
@@ -130,12 +129,7 @@ class Dock(QWidget):
 
     def _fill_menu(self) -> None:
         session, menu = self.session, self.menu.menu()
-        groups = [
-            [
-                Action("New project…", partial(new_project, session)),
-                Action("Open project…", partial(open_project, session)),
-            ]
-        ]
+        groups = [beginnings(session)]
         if session.project:
             groups.append([Action("Undo", self.reviewer.undo), Action("Redo", self.reviewer.redo)])
             groups.append(outliners(session) if session.slice else [])
@@ -179,7 +173,7 @@ class Dock(QWidget):
         self.message.setText(message)
         if failure != (self.message.objectName() == "failure"):
             self.message.setObjectName("failure" if failure else "hint")
-            self.style().polish(self.message)
+            self._restyle()  # Qt does not restyle by itself
 
     def _restyle(self) -> None:
         theme = get_theme(self.session.viewer.theme)

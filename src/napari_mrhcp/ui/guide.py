@@ -1,5 +1,7 @@
 """The top of the dock: the next step, or the progress of the work that is running."""
 
+from typing import Any
+
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QProgressBar, QWidget
 
@@ -42,11 +44,16 @@ class Guide(QWidget):
         layers = session.viewer.layers.events
         for event in (layers.inserted, layers.removed):
             session.listen(event, self._show)
+        session.listen(layers, self._layer_changed)
         self._show()
 
     def _take(self, place: int) -> None:
         with self._session.reporting():
             self._actions[place].do()
+
+    def _layer_changed(self, event: Any) -> None:
+        if event.type in ("visible", "name"):
+            self._show()
 
     def _count(self) -> None:
         project = self._session.project

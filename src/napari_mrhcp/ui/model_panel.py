@@ -37,7 +37,7 @@ class ModelPanel(Panel):
         self.frozen.clicked.connect(self._freeze)
         self._give = Button("Save model…", self._export, "One file for a colleague's project")
         self._take = Button("Load model…", self._import, "Use a colleague's model")
-        self._evidence = Button(
+        evidence = Button(
             "Evidence…", lambda: show_evidence(session), "How far each class is trusted"
         )
         more = QCollapsible("Advanced")
@@ -53,7 +53,7 @@ class ModelPanel(Panel):
                 text("Versions", "title"),
                 choice,
                 self.frozen,
-                row(self._evidence, self._give, self._take),
+                row(evidence, self._give, self._take),
                 more,
                 None,
             )
@@ -87,7 +87,6 @@ class ModelPanel(Panel):
             self._lacking(chosen) or ("It is in use." if chosen == self._in_use else held)
         )
         self._give.block(unusable)
-        self._evidence.block(unusable)
         self.frozen.setEnabled(not unusable or self.frozen.isChecked())
         self.frozen.setToolTip(tip(unusable or "Then only your own decisions change the counts."))
 

@@ -46,6 +46,11 @@ class Reviewer(QObject):
         return int(np.count_nonzero(sheet.open & sheet.skipped)) if sheet else 0
 
     @property
+    def asking(self) -> bool:
+        """The card is one that the queue brought, not one that a person picked."""
+        return len(chosen := self._session.selection) == 1 and chosen[0] in self._asked
+
+    @property
     def searching(self) -> bool:
         return any(map(self._session.jobs.running, (_AHEAD, _VARIED, LOADING)))
 
@@ -92,15 +97,18 @@ class Reviewer(QObject):
         session, sheet, chosen = self._session, self._session.sheet, self._session.selection
         if not (sheet and chosen):
             return
-        rows, asked = sheet.rows(chosen), chosen[-1] in self._asked
-        onward = asked or sheet.open[rows].all() or label == SKIPPED
-        how: How = "bulk" if len(chosen) > 1 else "queue" if asked else "picked"
+        rows = sheet.rows(chosen)
+        onward = self.asking or sheet.open[rows].all() or label == SKIPPED
+        how: How = "bulk" if len(chosen) > 1 else "queue" if self.asking else "picked"
         with session.reporting():
             if label != SKIPPED or sheet.open[rows].any():
                 session.decide(dict.fromkeys(chosen, label), how)
-                session.say(
-                    f"{sheet.rules.taxonomy.name(label)}: saved." if label != SKIPPED else ""
+                done = (
+                    "Skipped."
+                    if label == SKIPPED
+                    else f"{sheet.rules.taxonomy.name(label)}: saved."
                 )
+                session.say(done)
             self._again.difference_update(chosen)
             self._trail.append(chosen[-1])
             if onward:
@@ -175,7 +183,7 @@ class Reviewer(QObject):
     def _follow_selection(self) -> None:
         if self._session.selection:
             self.active, self.advancing = True, False
-            self.changed.emit()
+        self.changed.emit()
 
     def _forget(self) -> None:
         self._trail, self._asked, self._again = [], set(), set()

@@ -43,19 +43,16 @@ def next_step(session: Session, reviewer: Reviewer, untouched: list[Image], lear
     """`untouched` are the project's images in which no objects were looked for."""
     project, sheet = session.project, session.sheet
     if project is None:
-        return Step(
-            "Start with a project: a folder that keeps your classes, labels and models.",
-            [
-                Action("New project…", partial(new_project, session)),
-                Action("Open project…", partial(open_project, session)),
-            ],
-        )
+        sentence = "Start with a project: a folder that keeps your classes, labels and models."
+        return Step(sentence, beginnings(session))
     if session.slice is None:
         return Step(
             "Drop an image on napari, choose one under Images, or import a folder.",
             [Action("Import images…", partial(open_tool, session, "import_"))],
         )
-    fresh = [image for image in untouched if sheet is None or image.id != sheet.image.id]
+    here = session.image.id if session.image else 0
+    fresh = [image for image in untouched if image.id > here]
+    fresh += [image for image in untouched if image.id < here]
     onward = []
     if fresh:
         words = "Detect in next image" if session.has_detector else "Open next image"
@@ -84,11 +81,20 @@ def next_step(session: Session, reviewer: Reviewer, untouched: list[Image], lear
     return Step(f"{done} {rest}", [*again, export])
 
 
+def beginnings(session: Session) -> list[Action]:
+    return [
+        Action("New project…", partial(new_project, session)),
+        Action("Open project…", partial(open_project, session)),
+    ]
+
+
 def outliners(session: Session) -> list[Action]:
     """The ways to get instances into the plane on screen, best first."""
     actions = [Action("Detect objects", partial(detect, session))] if session.has_detector else []
     for layer in reversed(inputs(session.viewer.layers, Labels)):
-        actions.append(Action(f"Use the layer {layer.name:.24}", partial(_take, session, layer)))
+        if layer.visible:  # one that we took and hid belongs to an earlier image
+            words = f"Use the layer {layer.name:.24}"
+            actions.append(Action(words, partial(_take, session, layer)))
     return [
         *actions,
         Action("Find objects", partial(open_tool, session, "find_objects")),
@@ -122,7 +128,7 @@ def _review_step(session: Session, reviewer: Reviewer, sheet: Sheet, onward: lis
         sentence = f"{left:,} to label. Suggestions appear after a few answers."
     else:
         sentence = f"{accepted:,} of {len(sheet):,} auto-accepted, {left:,} to review."
-    if reviewer.active and session.selection:
+    if reviewer.asking:
         return Step(sentence, [])
     return Step(sentence, [Action("Review next", reviewer.advance), *onward])
 
@@ -136,9 +142,8 @@ def _report(session: Session, detected: Detected) -> None:
         more = f" And {len(detected.failures) - 1} more failed." if detected.failures[1:] else ""
         session.fail(detected.failures[0] + more)
     else:
-        session.say(
-            f"Found {detected.added:,} new objects." if len(detected.images) == 1 else str(detected)
-        )
+        alone = len(detected.images) == 1
+        session.say(f"New objects found: {detected.added:,}." if alone else str(detected))
 
 
 def _detect_with_weights(session: Session) -> None:
@@ -152,10 +157,8 @@ def _take(session: Session, layer: Layer) -> None:
     assert project and shown
     labels = Slice.shown(layer, session.viewer.dims.point)
     if labels.shape != shown.shape:
-        sizes = (" × ".join(map(str, each.shape)) for each in (labels, shown))
-        raise MrhcpError(
-            "{}: the labels are {} pixels, and the image {}.".format(layer.name, *sizes)
-        )
+        theirs, ours = (" × ".join(map(str, each.shape)) for each in (labels, shown))
+        raise MrhcpError(f"{layer.name}: the labels are {theirs} pixels, and the image {ours}.")
 
     def work(image: Image, progress: Progress) -> None:
         project.add_segmentation(image, labels.pixels, progress=progress)

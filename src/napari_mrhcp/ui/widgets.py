@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 def text(words: str = "", role: str = "") -> QLabel:
     """A wrapping label. The role is "title", "hint" or none."""
     label = QLabel(textFormat=Qt.TextFormat.PlainText, wordWrap=True, objectName=role)
+    label.setMinimumWidth(1)  # or one long word would widen the dock
     label.setText(words)
     return label
 
