@@ -26,6 +26,7 @@ MISTAKE_ODDS = 10
 _KNOWN = 0.2
 """The mean probability that a class's own instances must get, for the model to dispute any."""
 NEAREST = 300
+_OPPOSITES = ("top", "bottom"), ("left", "right")
 
 
 class Section(NamedTuple):
@@ -110,6 +111,18 @@ class Catalogue:
     def positions(self) -> NDArray[np.float32]:
         """(n, 2): each row on the first two principal components."""
         return likeness.principal_plane(self.vectors)
+
+    @cached_property
+    def span(self) -> float:
+        """The side of a picture that holds nearly any of the objects, in the spec's pixels."""
+        sides = [
+            self.spec.zoom(sheet.image.pixel_size_um)
+            * np.maximum(*(sheet.roster[b] - sheet.roster[a] for a, b in _OPPOSITES))
+            for sheet in self.sheets.values()
+        ]
+        usual, large = np.percentile(np.concatenate(sides), [50, 95])
+        # In steps, so that a few more objects do not outdate every cached picture.
+        return 2 ** (np.ceil(4 * np.log2(max(1.5 * usual, 1.2 * large))) / 4)
 
     @property
     def likeliest(self) -> NDArray[np.int32]:

@@ -16,12 +16,9 @@ from napari_mrhcp.workflow.browsing import Catalogue, Rows
 from napari_mrhcp.workflow.workspace import Workspace
 
 _LARGEST = 160
-_SURROUND = 1.7
-"""The side of a picture, in usual diameters. A larger object is shrunk to fit."""
 _PIXELS_PER_CUT = 20_000
 """Decoding this many pixels of an image takes about as long as cutting out one picture."""
-_INKS = np.array([[255, 225, 0], [0, 40, 140]])
-"""For dark pictures and for pale ones."""
+_INK = np.array([255, 150, 0])
 
 
 def thumbnails(
@@ -45,8 +42,7 @@ def thumbnails(
             pixels = np.array(picture.resize((size, size), Picture.Resampling.BICUBIC))
             if outlined and wanted[row].kind != "point":
                 line = edge(wanted[row], _box(catalogue, row), size)
-                ink = _INKS[int(pixels[::8, ::8].mean() > 170)]
-                pixels[line] = 0.4 * pixels[line] + 0.6 * ink
+                pixels[line] = 0.25 * pixels[line] + 0.75 * _INK
             yield row, pixels
 
     yield from finished(rows[~np.isin(rows, missing)])
@@ -111,7 +107,7 @@ def _box(catalogue: Catalogue, row: int) -> Box:
     one, spec = catalogue.roster[row], catalogue.spec
     top, left, bottom, right = (int(one[side]) for side in ("top", "left", "bottom", "right"))
     image = catalogue.sheets[one["image"]].image
-    usual = spec.crop if instances.KINDS[one["kind"]] == "point" else _SURROUND * spec.diameter
+    usual = spec.crop if instances.KINDS[one["kind"]] == "point" else catalogue.span
     own = max(bottom - top, right - left)
     side = min(max(usual / spec.zoom(image.pixel_size_um), 1.15 * own), max(image.shape))
     return square_around((top, left, bottom, right), round(side))

@@ -155,9 +155,11 @@ def test_the_scale_bar_gives_the_pixel_size(askew, take, user, session, settle):
         settle()
         assert session.image.pixel_size_um == size
     assert "not a number" in window.message.text()
-    user.press("Use for images of this size", window)
+    window.copied.choose("pixel_size_um")
+    user.press("Copy to images", window)
     settle()
     assert {image.pixel_size_um for image in session.project.images()} == {0.25}
+    assert not session.project.image("blobs-0.tif").bar_rows
 
 
 def test_channels_can_be_chosen_but_not_none_of_them(take, session, project, settle):

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from qtpy.QtCore import QEvent, QObject, QTimer, Signal
+from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import soon
 from napari_mrhcp.workflow.browsing import Catalogue, Rows, browse
 
 _LOADING, _WRITING = "browsing", "bulk"
@@ -41,8 +42,7 @@ class Browser(QObject):
         self._windows: list[QWidget] = []
         self._decided: set[int] = set()
         self._writes: list[Callable[[], Change | None]] = []
-        self._timer = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._timer.timeout.connect(self._catch_up)
+        self._timer = soon(self, self._catch_up, _SETTLE_MS)
         session.project_changed.connect(self.deleteLater)
         session.applied.connect(self._note)
         session.project_updated.connect(self._outdate)
@@ -58,7 +58,7 @@ class Browser(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.Show, QEvent.Type.WindowActivate):
-            self.reload() if self.stale else self._timer.start()
+            (self.reload if self.stale else self._timer.start)()
         return False
 
     def reload(self) -> None:
@@ -100,7 +100,7 @@ class Browser(QObject):
             if isinstance(outcome, Change):
                 self.session.apply(outcome)
                 self.session.say(f"{outcome.summary}.")
-                self._catch_up() if outcome.only_decisions else self.reload()
+                (self._catch_up if outcome.only_decisions else self.reload)()
             else:
                 self.session.fail(str(outcome or "There is no such step."))
             if self._writes:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen
-from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QWidget
+from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QScrollArea, QWidget
 
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.detection.card import OWN_SUFFIX, Epoch
 from napari_mrhcp.ui.session import WORK, Session
 from napari_mrhcp.ui.tools.forms import Dropdown, form
 from napari_mrhcp.ui.tools.grid import SELECTED
-from napari_mrhcp.ui.widgets import Button, column, row, text
+from napari_mrhcp.ui.widgets import Button, column, row, soon, text
 from napari_mrhcp.workflow import detector_training, detectors
 from napari_mrhcp.workflow.detector_training import DEFAULT_MINUTES, SCRATCH, TrainedDetector
 
@@ -28,6 +28,7 @@ class Detector(QWidget):
         self._session = session
         self._runner_up: Path | None = None
         self._resumable = False
+        self._reveal = soon(self, self._scroll_down, 100)  # once the layout has grown
         self.state, self.outcome, self.curve = text(role="hint"), text(), Curve()
         self.minutes = QDoubleSpinBox(minimum=0.1, maximum=1440, decimals=1, suffix=" minutes")
         self.minutes.setValue(DEFAULT_MINUTES)
@@ -68,7 +69,7 @@ class Detector(QWidget):
         if stopped and not self.curve.epochs:
             self.curve.show_epochs(stopped.curve)
         using = f"Detector {self._in_use.number} is in use." if self._in_use else "There is none."
-        self.state.setText(f"{using} Images or regions marked as complete: {self._complete:,}.")
+        self.state.setText(f"{using} Complete images: {self._complete:,}.")
         self._refresh()
 
     def _refresh(self) -> None:
@@ -107,12 +108,22 @@ class Detector(QWidget):
     def _extend(self, epoch: Epoch) -> None:
         earlier = [each for each in self.curve.epochs if each.seconds < epoch.seconds]
         self.curve.show_epochs([*earlier, epoch])
+        if not earlier:
+            self._reveal.start()
 
     def _report(self, trained: TrainedDetector) -> None:
         self._runner_up = None if trained.in_use else trained.version.weights
         self.outcome.setText(str(trained))
         self._session.say(str(trained).splitlines()[0])
         self._refresh()
+        self._reveal.start()
+
+    def _scroll_down(self) -> None:
+        area = self.parentWidget()
+        while area and not isinstance(area, QScrollArea):
+            area = area.parentWidget()
+        if area:
+            area.verticalScrollBar().setValue(area.verticalScrollBar().maximum())
 
     def _weights(self) -> str:
         kinds = f"YOLO weights (*.pt *{OWN_SUFFIX})"

@@ -8,6 +8,7 @@ from napari.layers import Layer
 from qtpy.QtWidgets import QFileDialog
 
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.model_panel import show_evidence
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
 from napari_mrhcp.ui.widgets import Button, row, text
@@ -22,13 +23,15 @@ _KINDS: tuple["LayerKind", ...] = ("labels", "shapes", "points")
 
 class Exporter(Window):
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Export", 440, 300)
+        super().__init__(session, "Export", 440, 340)
         self.format = Dropdown({known.title: name for name, known in FORMATS.items()})
         self.only_this = Dropdown(_SCOPES, self._refresh)
         self.go = Button("Export…", self._export)
         self.layers = {kind: Button(kind.capitalize(), partial(self._add, kind)) for kind in _KINDS}
         self.fill(
-            text("To files", "title"),
+            text("For a paper", "title"),
+            Button("Counts, figures and the report…", lambda: show_evidence(session)),
+            text("Objects and their labels", "title"),
             form(("Format", self.format), ("Of", self.only_this)),
             text("Every format keeps auto-accepted labels apart from those of a person.", "hint"),
             self.go,

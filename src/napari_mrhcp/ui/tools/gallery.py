@@ -35,8 +35,8 @@ _GROUPINGS = {
     "Nothing": "none",
 }
 _ORDERS = {"Similarity": "similarity", "Least sure first": "doubt", "Largest first": "size"}
-_CAPTION = 16
-_SMALLEST_WITH_CAPTION = 64
+_TAG = 16
+_SHADE = QColor(0, 0, 0, 150)
 
 
 class Gallery(Window):
@@ -44,7 +44,7 @@ class Gallery(Window):
         super().__init__(session, "Gallery", 1240, 680)
         self.browser = browser = Browser.of(session, self)
         self.grid = grid = Grid(self._draw_tile)
-        self._pictures = Pictures(browser, round(TILE * self.devicePixelRatioF()), self)
+        self._pictures = Pictures(browser, TILE, self)
         self._found: tuple[str, np.ndarray, bool] | None = None
         """A view of its own: its title, its instances, and whether their order counts."""
         self._selected = np.empty(0, np.int64)
@@ -56,11 +56,11 @@ class Gallery(Window):
         self._grouping = Dropdown(_GROUPINGS, self._rearrange)
         self._order = Dropdown(_ORDERS, self._rearrange)
         self._only_this = QCheckBox("This image only", clicked=self._rearrange)
-        self._outlined = QCheckBox("Outlines", checked=True, clicked=self._restyle)
+        self._outlined = QCheckBox("Outlines", checked=True, clicked=self._fetch)
         self._size = QSlider(Qt.Orientation.Horizontal, minimum=48, maximum=192, value=TILE)
         self._size.setFixedWidth(80)
         self._size.setToolTip("The size of the tiles")
-        self._size.valueChanged.connect(self._restyle)
+        self._size.valueChanged.connect(grid.set_tile)
         self._count = text(role="title")
         self._accept = Button(
             "Accept suggestions (Enter)", self._agree, "Give each the label suggested for it."
@@ -262,13 +262,9 @@ class Gallery(Window):
             self.session.say("Open the gallery again to go on where you were.")
         main.activateWindow()
 
-    def _restyle(self) -> None:
-        self._pictures.restyle(
-            round(self._size.value() * self.devicePixelRatioF()), self._outlined.isChecked()
-        )
-        self.grid.set_tile(self._size.value())
-
     def _fetch(self) -> None:
+        pixels = round(self.grid.tile * self.devicePixelRatioF())
+        self._pictures.restyle(pixels, self._outlined.isChecked())
         spans = self.grid.in_view(), self.grid.in_view(1, 2)
         self._pictures.want(*(self.grid.rows[span.start : span.stop] for span in spans))
 
@@ -280,21 +276,21 @@ class Gallery(Window):
             painter.drawImage(rect, picture)
         label, mark = int(catalogue.label[row]), ""
         if catalogue.settled[row]:
-            mark = "✓ "
+            mark = "✓"
         elif catalogue.status[row] == Status.AUTO:
-            mark = "auto "
+            mark = "auto"
         elif catalogue.guess[row] != NO_LABEL:
-            label, mark = int(catalogue.guess[row]), f"{catalogue.belief[row]:.0%} "
+            label, mark = int(catalogue.guess[row]), f"{catalogue.belief[row]:.0%}"
         if label == NO_LABEL:
             return
-        strip = QRect(rect.left(), rect.bottom() - _CAPTION + 1, rect.width(), _CAPTION)
-        painter.fillRect(strip, QColor(0, 0, 0, 150))
-        painter.fillRect(strip.left(), strip.top(), 5, _CAPTION, QColor(self.browser.colors[label]))
-        words = mark + self._names[label] * (rect.width() >= _SMALLEST_WITH_CAPTION)
-        strip.setLeft(strip.left() + 8)
+        words = mark if self._grouping.value == "class" else f"{mark} {self._names[label]}"
+        metrics = painter.fontMetrics()
+        words = metrics.elidedText(words, Qt.TextElideMode.ElideRight, rect.width() - 11)
+        left, top = rect.left(), rect.bottom() + 1 - _TAG
+        painter.fillRect(left, top, metrics.horizontalAdvance(words) + 11, _TAG, _SHADE)
+        painter.fillRect(left, top, 5, _TAG, QColor(self.browser.colors[label]))
         painter.setPen(Qt.GlobalColor.white)
-        words = painter.fontMetrics().elidedText(words, Qt.TextElideMode.ElideRight, strip.width())
-        painter.drawText(strip, Qt.AlignmentFlag.AlignVCenter, words)
+        painter.drawText(left + 8, top + _TAG - 4, words)
 
 
 def _list() -> QListWidget:

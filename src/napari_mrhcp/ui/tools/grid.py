@@ -100,7 +100,6 @@ class Grid(QAbstractScrollArea):
                     self.viewport().rect().adjusted(60, 0, -60, 0), flags, self.message
                 )
                 return
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             places = np.array(self.in_view())
             xs, ys = self._corners(places)
             for place, x, y in zip(places.tolist(), xs.tolist(), ys.tolist(), strict=True):

@@ -23,9 +23,10 @@ class Mending(QWidget):
             ("Merge", "Click one object, then another to join to it.", self._merge),
             ("Split", "Click the middle of each of the two parts of an object.", self._split),
         )
+        steps = Button("Undo", session.undo), Button("Redo", session.redo)
         self.setLayout(
             column(
-                text("Mend outlines", "title"),
+                row(text("Mend outlines", "title"), *steps),
                 Brushes(session),
                 row(*(ClickTool(session, *click) for click in clicks)),
             )

@@ -24,17 +24,21 @@ class Pictures(QObject):
         self._browser, self._jobs, self._key = browser, browser.session.jobs, f"pictures {id(self)}"
         self._size, self._outlined = size, True
         self._kept: OrderedDict[int, QImage] = OrderedDict()
+        self._outdated: dict[int, QImage] = {}
         self._wanted: list[list[int]] = []
         self._near: set[int] = set()
         browser.loaded.connect(self._forget)
 
     def get(self, row: int) -> QImage | None:
         """None until it has arrived. That of an image which cannot be read is a null picture."""
-        return self._kept.get(row)
+        return self._kept.get(row, self._outdated.get(row))
 
     def restyle(self, size: int, outlined: bool) -> None:
-        self._size, self._outlined = size, outlined
-        self._forget()
+        """Until the new pictures arrive, the old ones that are near the view stand in."""
+        if (size, outlined) != (self._size, self._outlined):
+            shown = {row: old for row in self._near if (old := self.get(row)) is not None}
+            self._forget()
+            self._size, self._outlined, self._outdated = size, outlined, shown
 
     def want(self, *parts: Rows) -> None:
         """Fetch these rows, part by part, in place of whatever was wanted before."""
@@ -47,7 +51,7 @@ class Pictures(QObject):
     def _forget(self) -> None:
         self._jobs.drop(self._key)
         self._kept.clear()
-        self._wanted = []
+        self._wanted, self._outdated = [], {}
 
     def _fetch(self) -> None:
         lacking = ([row for row in part if row not in self._kept] for part in self._wanted)
@@ -72,7 +76,7 @@ class Pictures(QObject):
         self._jobs.start(self._key, work, lambda _: self._fetch(), failed=failed)
 
     def _keep(self, row: int, made: QImage) -> None:
-        self._kept[row] = made
+        self._kept[row] = made.convertToFormat(QImage.Format.Format_RGB32)  # drawn fastest
         if len(self._kept) > max(_KEPT_PIXELS // self._size**2, 2 * len(self._near)):
             self._kept.popitem(last=False)
         self.arrived.emit()

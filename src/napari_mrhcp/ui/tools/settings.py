@@ -13,6 +13,7 @@ from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption, form
 from napari_mrhcp.ui.widgets import Button, row, text
 
 _UNITS = {"µm": 1, "nm": 1e-3, "mm": 1e3}
+_COPIED = {"Data bar": "bar_rows", "Pixel size": "pixel_size_um", "Channels": "channels"}
 _CHANNELS_IN_A_ROW = 5
 
 
@@ -61,14 +62,11 @@ class ImageSettings(Window):
             ("Subject", self.subject),
             ("Condition", self.condition),
         )
-        self._share = Button(
-            "Use for images of this size",
-            self._use_for_all,
-            "Give this pixel size, data bar and choice of channels to every image of the same "
-            "width and height.",
-        )
+        self.copied = Dropdown(_COPIED)
+        purpose = "Give this setting to every image of the same width and height."
+        self._share = Button("Copy to images of this size", self._copy, purpose)
         self._title = text(role="title")
-        self.fill(self._title, self._form, self._share, self.message, None)
+        self.fill(self._title, self._form, row(self.copied, self._share), self.message, None)
         self._shown: Any = ()
         session.sheet_changed.connect(self._refresh)
         self._refresh()
@@ -121,16 +119,13 @@ class ImageSettings(Window):
         chosen = [number for number, box in enumerate(self.channels) if box.isChecked()]
         self._set(channels=None if len(chosen) == len(self.channels) else chosen)
 
-    def _use_for_all(self) -> None:
-        session, project, image = self.session, self.session.project, self.session.image
-        assert project and image
-        alike = [other for other in project.images() if other.shape == image.shape]
-        values = {name: getattr(image, name) for name in ("pixel_size_um", "bar_rows", "channels")}
-        if image.pixel_size_um is None:
-            del values["pixel_size_um"]  # the others may know theirs
+    def _copy(self) -> None:
+        session, image, name = self.session, self.session.image, self.copied.value
+        assert image
+        alike = [other for other in self.project.images() if other.shape == image.shape]
         session.run(
             "Setting the images",
-            lambda progress: project.update_images(alike, **values),
+            lambda progress: self.project.update_images(alike, **{name: getattr(image, name)}),
             lambda change: session.say(f"Set {len(alike):,} images."),
         )
 
