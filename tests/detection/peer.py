@@ -35,14 +35,23 @@ def decode_at_full_precision(weights, pixels, confidence):
     return find_objects(forward, confidence, pixels, (0, 0, *pixels.shape[:2]))
 
 
-def write(kind, layout, target, like=None):
+def write(kind, layout, target, like=None, classes=4):
     """A checkpoint as ultralytics' trainer leaves it, with what fits of the weights `like`."""
     source = like and network.load(like)[0]
-    model = getattr(tasks, kind)(layout, nc=4, verbose=False)
+    model = getattr(tasks, kind)(layout, nc=classes, verbose=False)
     if source:
         model.load(source, verbose=False)
         model.names = source.names
     torch.save({"ema": model.half(), "model": None, "train_args": {"imgsz": 640}}, target)
+
+
+def kept_share(base, target):
+    """How much of `base` is in a network for two classes that was built on it, saved and loaded."""
+    source, card = network.load(base)
+    network.save(network.build(2, source), card.but(classes=("a", "b")), target)
+    before, after = source.state_dict(), network.load(target)[0].state_dict()
+    kept = sum(t.numel() for name, t in before.items() if torch.equal(t, after[name]))
+    return kept / sum(t.numel() for t in before.values())
 
 
 def write_with_code(target, proof):

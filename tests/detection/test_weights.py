@@ -60,6 +60,11 @@ def test_box_only_weights_give_boxes_and_probes(equipped, fields, add, weights, 
     assert np.isnan(instances.logits(equipped.db, probes["id"])).all()
 
 
+def test_a_base_with_the_published_80_classes_carries_over(tmp_path):
+    peer("write", "SegmentationModel", "yolo11n-seg.yaml", tmp_path / "base.pt", None, 80)
+    assert peer("kept_share", tmp_path / "base.pt", tmp_path / "tuned.safetensors") > 0.95
+
+
 def test_bad_weights_are_refused_and_their_code_is_not_run(blank, tmp_path):
     peer("write", "PoseModel", "yolo11n-pose.yaml", tmp_path / "pose.pt")
     peer("write", "ClassificationModel", "yolo11n-cls.yaml", tmp_path / "classify.pt")

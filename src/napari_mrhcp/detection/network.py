@@ -19,6 +19,7 @@ from safetensors.torch import save as serialize
 from ultralytics.nn.modules import Detect, Segment, Segment26, v10Detect
 from ultralytics.nn.tasks import SegmentationModel, load_checkpoint, yaml_model_load
 from ultralytics.utils.tal import make_anchors
+from ultralytics.utils.torch_utils import intersect_dicts
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
@@ -56,7 +57,8 @@ def build(classes: int, source: Any = None) -> Any:
     if head != "Segment":
         layout["head"][-1] = [inputs, repeats, "Segment", ["nc", 32, 256]]
     model = _from_layout(layout, classes)
-    model.load(source, verbose=False)
+    # Not `model.load`, which widens the class branch: the saved layout would no longer fit.
+    model.load_state_dict(intersect_dicts(source.state_dict(), model.state_dict()), strict=False)
     return model
 
 

@@ -18,7 +18,7 @@ from napari_mrhcp.detection.lessons import Patch, lessons
 from napari_mrhcp.detection.loss import Loss
 from napari_mrhcp.detection.optimiser import Optimiser
 from napari_mrhcp.detection.quality import FLOOR, Quality, assess
-from napari_mrhcp.features.device import device
+from napari_mrhcp.features.device import device, has_bfloat16
 
 _BATCH_PIXELS = 8 * 192**2
 _WARM_UP_STEPS = 30
@@ -48,7 +48,7 @@ def train(
     source, its_card = network.load(base) if base else (None, card)
     card = card.but(trained_on=sorted({*(card.trained_on or ()), *(its_card.trained_on or ())}))
     model = network.build(len(card.classes), source).to(where, memory_format=torch.channels_last)
-    halved = _has_bfloat16(where)
+    halved = has_bfloat16(where)
     loss, optimiser = Loss(model), Optimiser(model, torch.bfloat16 if halved else torch.float32)
     stream = lessons(patches, side, np.random.default_rng(steps))
     batch_size = max(4, _BATCH_PIXELS // side**2) * (1 if where.type == "cpu" else 2)
@@ -85,12 +85,6 @@ def train(
         card = card.but(curve=(*card.curve, epoch), confidence=quality.confidence)
         network.save(model, card, target)
         emit(epoch)
-
-
-def _has_bfloat16(where: torch.device) -> bool:
-    if where.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return where.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 @torch.no_grad()
