@@ -112,7 +112,7 @@ class Card(QWidget):
         odds = self._odds
         self._suggestion = next(iter(odds), None)
         self._keys.setText(
-            ("Enter: first suggestion. " if odds else "") + "Hold H: peek. Esc: stop."
+            ("Enter: the first suggestion\n" if odds else "") + "Hold H: peek    Esc: stop"
         )
         self._list(odds, sheet, at)
         self._illustrate(outline)

@@ -24,7 +24,7 @@ from napari_mrhcp.ui.starting import Welcome
 from napari_mrhcp.ui.steps import Action, beginnings, open_tool, outliners
 from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, text, tip
 
-_WIDTH = 350
+_WIDTH = 380
 _WINDOWS = {
     "Gallery": ("gallery", "See and label many objects at once"),
     "Plot": ("plot", "See which objects are alike"),
@@ -35,7 +35,7 @@ _WINDOWS = {
 _STYLE = """
 QLabel#title {{ font-weight: bold; }}
 QLabel#hint {{ color: {icon}; }}
-QLabel#failure {{ background: {error}; color: white; padding: 4px; border-radius: 3px; }}
+QLabel#failure {{ background: #b3261e; color: white; padding: 4px; border-radius: 3px; }}
 QPushButton#primary {{ background: {current}; font-weight: bold; }}
 QPushButton#primary:hover {{ border: 1px solid {text}; }}
 QPushButton#choice {{ padding: 0; }}
@@ -47,7 +47,7 @@ QTabBar::tab {{ padding: 4px 9px; min-width: 0; }}
 
 class Dock(QWidget):
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(minimumWidth=_WIDTH)
+        super().__init__()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.session = session = Session(napari_viewer, self)
@@ -104,6 +104,10 @@ class Dock(QWidget):
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 600)
+
+    def minimumSizeHint(self) -> QSize:
+        # Until napari's style arrives, the buttons ask for more width than they need.
+        return QSize(_WIDTH, super().minimumSizeHint().height())
 
     def event(self, event: QEvent) -> bool:
         # napari closes a dock by taking the widget out of it.

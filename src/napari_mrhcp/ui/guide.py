@@ -72,8 +72,7 @@ class Guide(QWidget):
                 self._tick()
             return
         self._timer.stop()
-        learning = not self._learner.idle
-        sentence, self._actions = next_step(session, self._reviewer, self._untouched, learning)
+        sentence, self._actions = next_step(session, self._reviewer, self._learner, self._untouched)
         self.sentence.setText(sentence)
         self._swap(working=False)
 

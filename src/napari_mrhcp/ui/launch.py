@@ -16,6 +16,7 @@ def launch(project: Project, image: ImageRef | None = None) -> None:
     """Open napari on an image, by default the one changed last, and return when it is closed."""
     viewer = napari.Viewer(title=f"napari: {project.folder.name}")
     session = session_of(viewer)
+    session.parent().window().showMaximized()  # two docks leave little of napari's usual window
     session.open(Project(project.folder))  # its own connection, since the caller closes theirs
     if image is not None:
         session.show(project.image(image))

@@ -9,6 +9,7 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
 from napari_mrhcp.workflow.guiding import waiting
 from napari_mrhcp.workflow.sheet import Sheet
+from napari_mrhcp.workflow.training import retraining_due
 
 LEARNING = "learning"
 _DELAY_MS = 700
@@ -22,6 +23,7 @@ class Learner(QObject):
         self._session = session
         self.news = ""
         """What the last round changed, or why it failed."""
+        self._retraining = False
         self._timer = soon(self, self._learn, _DELAY_MS)
         session.applied.connect(self._schedule)
         session.project_updated.connect(self._schedule)
@@ -31,6 +33,10 @@ class Learner(QObject):
     @property
     def idle(self) -> bool:
         return not (self._timer.isActive() or self._session.jobs.running(LEARNING))
+
+    @property
+    def training(self) -> bool:
+        return self._retraining and self._session.jobs.running(LEARNING)
 
     def _schedule(self) -> None:
         if not self._timer.isActive():  # not put off again, or a quick reviewer would starve it
@@ -52,6 +58,7 @@ class Learner(QObject):
             news = project.learn(progress=progress)
             return news, project.sheet(image, progress=progress) if news and image else None
 
+        self._retraining = retraining_due(project)
         session.jobs.start(LEARNING, work, lambda both: self._learnt(*both), failed=self._failed)
 
     def _learnt(self, news: str | None, fresh: Sheet | None) -> None:

@@ -79,7 +79,7 @@ class ModelPanel(Panel):
             return
         held, chosen = self.session.cannot_learn, self.versions.currentData()
         unusable = self._lacking(self._in_use)
-        self.news.setText(self._learner.news)
+        self.news.setText("Retraining…" if self._learner.training else self._learner.news)
         self.retrain.block(held)
         self._take.block(held)
         self.recalibrate.block(unusable or held)

@@ -13,6 +13,7 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, inputs
+from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
@@ -39,7 +40,9 @@ def open_tool(session: Session, name: str) -> None:
         getattr(toolbox, name)(session)
 
 
-def next_step(session: Session, reviewer: Reviewer, untouched: list[Image], learning: bool) -> Step:
+def next_step(
+    session: Session, reviewer: Reviewer, learner: Learner, untouched: list[Image]
+) -> Step:
     """`untouched` are the project's images in which no objects were looked for."""
     project, sheet = session.project, session.sheet
     if project is None:
@@ -69,14 +72,15 @@ def next_step(session: Session, reviewer: Reviewer, untouched: list[Image], lear
     if sheet.rules.calibrated and not sheet.calibrated:
         return Step("These objects are not classified yet.", [Action("Classify", session.update)])
     if reviewer.left:
-        return _review_step(session, reviewer, sheet, onward)
+        actions = [] if reviewer.asking else [Action("Review next", reviewer.advance), *onward]
+        return Step(_standing(sheet, reviewer.left, learner.training), actions)
     again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
     done = "This image is done" + (f", but for {reviewer.skipped:,} skipped." if again else ".")
     if reviewer.ahead or reviewer.searching:
         return Step(done, [Action("Review next image", reviewer.advance), *again, *onward])
     if fresh:
         return Step(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
-    rest = "The model is catching up." if learning else "No other image needs review."
+    rest = "No other image needs review." if learner.idle else "The model is catching up."
     export = Action("Export counts…", partial(open_tool, session, "export"))
     return Step(f"{done} {rest}", [*again, export])
 
@@ -118,19 +122,14 @@ def detect_all(session: Session) -> None:
     session.run("Detecting", lambda p: project.detect(progress=p), partial(_report, session))
 
 
-def _review_step(session: Session, reviewer: Reviewer, sheet: Sheet, onward: list[Action]) -> Step:
-    left, accepted = reviewer.left, np.count_nonzero((sheet.status == Status.AUTO) & ~sheet.audit)
+def _standing(sheet: Sheet, left: int, training: bool) -> str:
     if sheet.stopped:
-        sentence = (
-            f"Nothing is auto-accepted here: {sheet.stopped.rstrip('.')}. {left:,} to review."
-        )
-    elif sheet.calibrated is None:
-        sentence = f"{left:,} to label. Suggestions appear after a few answers."
-    else:
-        sentence = f"{accepted:,} of {len(sheet):,} auto-accepted, {left:,} to review."
-    if reviewer.asking:
-        return Step(sentence, [])
-    return Step(sentence, [Action("Review next", reviewer.advance), *onward])
+        return f"Nothing is auto-accepted here: {sheet.stopped.rstrip('.')}. {left:,} to review."
+    if sheet.calibrated is None:
+        soon = "A model is being trained." if training else "Suggestions follow a few answers."
+        return f"{left:,} to label. {soon}"
+    accepted = np.count_nonzero((sheet.status == Status.AUTO) & ~sheet.blind)
+    return f"{accepted:,} of {len(sheet):,} auto-accepted, {left:,} to review."
 
 
 def _turn_to(session: Session, image: Image) -> None:
