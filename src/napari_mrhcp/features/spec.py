@@ -21,7 +21,7 @@ EMBEDDING_WIDTH = 4 * (64 + 128 + 256)
 _VERSION = 3
 """Raise it whenever a measured value changes, so that caches are not reused."""
 _POINTS_LOOKED_AT = 12
-_IMAGES_LOOKED_AT = 12
+_IMAGES_LOOKED_AT = 48
 _SIZE_TOLERANCE = 1.4
 
 
@@ -97,14 +97,18 @@ def _lengths(spec: FeatureSpec, samples: Sequence[Sample]) -> tuple[float, ...]:
     """The usual diameter, a crop that holds most objects with some surround, and a setting."""
     from napari_mrhcp.features.guess import diameter_at
 
-    diameters, sides = [], []
-    for index, (plane, outlines) in enumerate(samples):
+    diameters, sides, pointed = [], [], []
+    for plane, outlines in samples:
         zoom = spec.zoom(plane.pixel_size_um)
         sides.append(zoom * max(plane.shape))
         diameters += [zoom * max(o.mask.shape) for o in outlines if o.kind != "point"]
-        points = [outline for outline in outlines if outline.kind == "point"]
-        if points and (not diameters or index % -(-len(samples) // _IMAGES_LOOKED_AT) == 0):
-            diameters += [zoom * diameter_at(plane, points[:_POINTS_LOOKED_AT])] * len(points)
-    usual, large = np.percentile(diameters, [50, 90])
+        if points := [outline for outline in outlines if outline.kind == "point"]:
+            pointed.append((zoom, plane, points[:_POINTS_LOOKED_AT]))
+    if diameters:
+        usual, large = np.percentile(diameters, [50, 90])
+    else:  # each image's estimate is rough, so their spread is not the objects'
+        some = pointed[:: -(-len(pointed) // _IMAGES_LOOKED_AT)]
+        usual = np.median([zoom * diameter_at(plane, points) for zoom, plane, points in some])
+        large = 1.4 * usual
     crop, whole = max(2 * large, usual + 48), statistics.median(sides)
     return usual, min(crop, whole), min(2.5 * crop, whole)
