@@ -40,3 +40,14 @@ def test_failed_audits_stop_auto_acceptance_until_they_are_put_right(taught):
     likeliest = np.take(sheet.columns, sheet.probabilities[sheet.rows(audits)].argmax(axis=1))
     taught.decide(dict(zip(audits, likeliest, strict=True)))
     assert not taught.sheet(image).stopped
+
+
+def test_a_model_from_one_image_waits_for_audits_on_the_next(blank):
+    blobs.add(blank, 0, "all", side=20)
+    blank.train(embeddings=False)
+    assert "so far only" in blank.promise().sentence
+    image, truth = blobs.add(blank, 1, side=30)
+    assert "too few images" in blank.sheet(image).stopped
+    blank.decide({q.instance: truth[q.instance] for q in blank.queue() if q.audit})
+    blank.train()
+    assert (blank.sheet(image).status == Status.AUTO).sum() > 100

@@ -207,8 +207,21 @@ def test_a_bad_goal_or_a_cancel_changes_nothing(taught):
             raise Cancelled
 
     before = calibrated(taught), taught.settings, taught.models()
-    with pytest.raises(MrhcpError, match="0.05"):
+    with pytest.raises(MrhcpError, match="write 0"):
         taught.calibrate(max_error=5)
     with pytest.raises(Cancelled):
         taught.train(progress=cancel)
     assert (calibrated(taught), taught.settings, taught.models()) == before
+
+
+def test_a_few_fully_labelled_images_do_not_outweigh_many_audited_ones(taught):
+    blobs.add(taught, 99, "all", side=32)
+    taught.calibrate()
+    assert calibrated(taught).record.main.examples == 512 + 1024
+    for seed in range(100, 127):
+        _, truth = blobs.add(taught, seed, side=6)
+        audits = (question.instance for question in taught.queue() if question.audit)
+        taught.decide({number: truth[number] for number in audits}, recalibrate=False)
+    taught.calibrate()
+    audits = (evidence(taught).audit > 0).sum()
+    assert 200 < calibrated(taught).record.main.examples - 512 - audits < 350

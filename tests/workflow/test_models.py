@@ -51,9 +51,9 @@ def test_a_colleague_gets_the_same_labels(taught, tmp_path, taxonomy):
 
 def test_a_file_that_is_no_model_leaves_the_project_as_it_was(taught, tmp_path):
     taught.export_model(tmp_path / "whole.zip")
-    with zipfile.ZipFile(tmp_path / "whole.zip") as whole:
-        with zipfile.ZipFile(tmp_path / "part.zip", "w") as part:
-            part.writestr("mrhcp-model.json", whole.read("mrhcp-model.json"))
+    manifest = zipfile.Path(tmp_path / "whole.zip", "mrhcp-model.json")
+    with zipfile.ZipFile(tmp_path / "part.zip", "w") as part:
+        part.writestr(manifest.name, manifest.read_bytes())
     (tmp_path / "text.zip").write_text("hello")
     for name in ("part.zip", "text.zip", "absent.zip"):
         with pytest.raises(MrhcpError, match=name):

@@ -27,6 +27,8 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 _GROWTH = 0.01
 """Recalibration follows decisions once they add this share to the evidence."""
+_PLENTY = 100
+"""The objects of one image are alike, so more of its labels than this add little."""
 
 
 def calibrate(
@@ -121,7 +123,9 @@ def propose(
     support = np.bincount(evidence.truth[real & (evidence.truth >= 0)], minlength=len(known.labels))
     thresholds = _or_inherited(
         Thresholds(
-            by_detector={n: fit(usable & (evidence.detector == n), goal) for n in sources},
+            by_detector={
+                n: fit(_evened(evidence, usable & (evidence.detector == n)), goal) for n in sources
+            },
             within=fit(real, goal, allowed[real]),
             support=support.tolist(),
         ),
@@ -148,6 +152,20 @@ def propose(
         last_entry=0,
         last_decision=0,
     )
+
+
+def _evened(evidence: Evidence, rows: NDArray) -> NDArray:
+    """Thin the fully labelled images as audited ones come to outnumber them.
+
+    Sampled at ten times the rate, a few of them would set the thresholds for all the rest.
+    """
+    images, sizes = np.unique(evidence.image[rows], return_counts=True)
+    owner = images.searchsorted(evidence.image[rows])
+    whole = np.bincount(owner, evidence.audit[rows] > 0) < sizes / 2
+    rate = np.where(whole, np.maximum(whole.sum() / max(len(whole), 1), _PLENTY / sizes), 1)
+    kept = rows.copy()
+    kept[rows] = np.random.default_rng(0).random(len(owner)) < rate[owner]
+    return kept
 
 
 def _known_groups(evidence: Evidence, model: ModelRecord) -> NDArray:

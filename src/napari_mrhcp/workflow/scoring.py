@@ -20,6 +20,7 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 _BATCH_OUTLINES = 2_000
 _BATCH_PIXELS = 30_000_000
+_UNTRIED = "the model has learnt from too few images to vouch for a new one"
 
 
 class Scored(NamedTuple):
@@ -119,9 +120,11 @@ def scored(
         for population, scores, likeness in zip(
             batch, results, classifier.familiarity(seen), strict=True
         ):
+            vouched = model.record.vouches_for
+            new = vouched is not None and population.image.unit not in vouched
             slots[population].fill(vars(scores))
             slots[population].arrays |= {
-                "unfamiliar": np.array(likeness.reason),
+                "unfamiliar": np.array(likeness.reason or (_UNTRIED if new else "")),
                 "signature": likeness.signature,
             }
         _save(project, kind, [slots[population] for population in batch])

@@ -85,6 +85,7 @@ def train(
         scoring=model.scoring,
         alphas=model.alphas,
         by_regions=model.by_regions,
+        vouches_for=tuple({f.unit for f in fields if f.familiar}) if model.by_regions else None,
         thorough=thorough,
         examples=sum(int(e.trains.sum()) for e in examples if not e.population.probes),
         last_decision=last_decision,
@@ -148,7 +149,7 @@ def _spec(
 def _stopped(project: Workspace, examples: Sequence[Labelled]) -> list[bool]:
     """Which images are stopped for being unfamiliar to the model in use."""
     current = calibrated(project)
-    if current is None or not current.record.main.share:
+    if current is None or current.model.record.by_regions or not current.record.main.share:
         return [False] * len(examples)
     doubtful = [each.population for each in examples if not each.wholesale]
     results = zip(doubtful, scoring.scored(project, current.model, doubtful), strict=True)

@@ -41,6 +41,8 @@ class ModelRecord(BaseModel):
     scoring: Scoring
     alphas: tuple[float, float] | None
     by_regions: bool
+    vouches_for: tuple[str, ...] | None = None
+    """With too few subjects or images to hold one out: the only ones that it knows its error on."""
     thorough: bool
     examples: int
     last_decision: int
