@@ -33,9 +33,14 @@ def scene():
 
 @pytest.fixture
 def calls(monkeypatch):
-    """The number of arguments of each call to the child: 4 when a view has to be encoded."""
+    """The names of the functions that were called in the child."""
     seen, run = [], worker.run
-    monkeypatch.setattr(worker, "run", lambda f, *a, **k: seen.append(len(a)) or run(f, *a, **k))
+
+    def spy(function, *args, **options):
+        seen.append(function.partition(":")[2])
+        return run(function, *args, **options)
+
+    monkeypatch.setattr(worker, "run", spy)
     return seen
 
 
@@ -54,7 +59,7 @@ def test_a_later_click_costs_one_prompt(scene, calls):
     largest = max(truth, key=lambda outline: outline.area)
     found = sam.outline(plane, [Outline.of_point(*map(round, largest.centre))], Size.around(35, 5))
     assert len(match(found, [largest], 0.8)[0]) == 1
-    assert calls == [3]
+    assert calls == ["knows", "answer"]
 
 
 def test_boxes_become_outlines(scene):

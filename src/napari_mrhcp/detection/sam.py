@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from typing import Any
 from uuid import UUID, uuid4
 from weakref import WeakKeyDictionary
@@ -31,6 +30,7 @@ from napari_mrhcp.detection.tiling import read_scaled
 _NETWORK = "napari_mrhcp.detection.sam_network"
 _WORKING_DIAMETER = 44
 _LOGIT_STEP = 4
+_FEW_ACROSS = 2
 MIN_QUALITY = 0.75
 MIN_STABILITY = 0.88
 _MAX_SHARED = 0.4
@@ -65,14 +65,22 @@ def find(
 def outline(
     plane: Plane, marks: Sequence[Outline], size: Size, progress: Progress = silent
 ) -> list[Outline | None]:
-    """The object at each point or in each box; None where there is none of that size."""
-    # Keeping the last zoom, unless it is far off, keeps the views that are already encoded.
+    """The object at each point or in each box; None where there is none of that size.
+
+    Where a few views cover the image, all are encoded at once, so that no later click waits.
+    """
+    # The last zoom, unless it is far off, since its views are already encoded.
     if not 1 / 3 < _zooms.get(plane, 0) * size.typical / _WORKING_DIAMETER < 3:
-        _zooms[plane] = zoom_for(plane, size)
+        best, frugal = zoom_for(plane, size), _zoom_across(plane, _FEW_ACROSS)
+        _zooms[plane] = frugal if frugal < best <= 2 * frugal else best
+    lattice = views(plane, _zooms[plane])
+    if len(lattice) <= _FEW_ACROSS**2:
+        for view in lattice:
+            _encode(plane, view, within(progress, 0, 0))
     centres = [mark.centre for mark in marks]
     jobs = [
         (row, view)
-        for view in views(plane, _zooms[plane])
+        for view in lattice
         for row, centre in enumerate(centres)
         if contains(view.core, *centre)
     ]
@@ -86,14 +94,18 @@ def outline(
 
 def zoom_for(plane: Plane, size: Size) -> float:
     """About the zoom that suits the size, and such that whole views cover the image."""
-    longest, stride = max(plane.specimen), SIDE - OVERLAP
-    count = max(round((longest * _WORKING_DIAMETER / size.typical - OVERLAP) / stride), 1)
-    return (count * stride + OVERLAP - 1) / longest
+    scaled = max(plane.specimen) * _WORKING_DIAMETER / size.typical
+    return _zoom_across(plane, max(round((scaled - OVERLAP) / (SIDE - OVERLAP)), 1))
 
 
 def stability(logits: NDArray[np.float32]) -> float:
     """How little a mask changes when its threshold does: 1 for a sharp edge."""
     return int(np.count_nonzero(logits > 1)) / int(np.count_nonzero(logits > -1))
+
+
+def _zoom_across(plane: Plane, count: int) -> float:
+    """The zoom at which this many views span the longer side."""
+    return (count * (SIDE - OVERLAP) + OVERLAP - 1) / max(plane.specimen)
 
 
 def _find_in_view(
@@ -117,14 +129,16 @@ def _find_in_view(
             return
 
 
-def _ask(plane: Plane, view: View, prompt: NDArray, reach: float, progress: Progress) -> Any:
-    """The network's answer. The view is encoded first if the child does not have it."""
+def _call(function: str, plane: Plane, view: View, *args: Any, progress: Progress) -> Any:
     key = _keys.setdefault(plane, uuid4()), view
-    run = partial(worker.run, progress=progress, message="SAM is reading the image")
-    if answer := run(f"{_NETWORK}:answer", key, prompt, reach):
-        return answer
-    pixels = read_scaled(plane, view.box, view.zoom)[:SIDE, :SIDE]
-    return run(f"{_NETWORK}:answer", key, prompt, reach, pixels)
+    message = "SAM is reading the image"
+    return worker.run(f"{_NETWORK}:{function}", key, *args, progress=progress, message=message)
+
+
+def _encode(plane: Plane, view: View, progress: Progress) -> None:
+    if not _call("knows", plane, view, progress=progress):
+        pixels = read_scaled(plane, view.box, view.zoom)[:SIDE, :SIDE]
+        _call("encode", plane, view, pixels, progress=progress)
 
 
 def _answers(
@@ -134,7 +148,10 @@ def _answers(
     top, left, bottom, right = mark.box
     corners = [(top, left)] if mark.kind == "point" else [(top, left), (bottom - 1, right - 1)]
     reach = max(size.largest * view.zoom, OVERLAP / 2)
-    masks, qualities, row, column = _ask(plane, view, view.to_view(corners), reach, progress)
+    prompt = view.to_view(corners)
+    while not (answer := _call("answer", plane, view, prompt, reach, progress=progress)):
+        _encode(plane, view, progress)
+    masks, qualities, row, column = answer
     seen = view.image_box(row, column, len(masks[0]) * _LOGIT_STEP)
     pitch = _LOGIT_STEP / view.zoom
     for best in np.argsort(-qualities):

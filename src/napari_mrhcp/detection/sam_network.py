@@ -53,22 +53,29 @@ def features(pixels: NDArray[np.uint8]) -> list[torch.Tensor]:
     return model().get_image_embeddings(batch.to(device()))
 
 
+def knows(key: Hashable) -> bool:
+    return key in _encoded
+
+
+def encode(key: Hashable, pixels: NDArray[np.uint8]) -> None:
+    _encoded[key] = features(pixels)
+    if len(_encoded) > _VIEWS_KEPT:
+        del _encoded[next(iter(_encoded))]
+
+
 @torch.inference_mode()
 def answer(
-    key: Hashable, prompt: NDArray, reach: float, pixels: NDArray[np.uint8] | None = None
+    key: Hashable, prompt: NDArray, reach: float
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], int, int] | None:
-    """Three masks for a point or a box's two corners; None if a new view lacks `pixels`.
+    """Three masks for a point or a box's two corners; None if the view is not encoded.
 
     Returns their logits at every fourth pixel, their predicted IoU, and the first row and column
     that the logits cover. The decoder sees only the features within `reach` of the prompt. With
     their positions in the whole view it gives much the same masks, at a tenth of the cost.
     """
-    maps = _encoded.pop(key, None) if pixels is None else features(pixels)
-    if maps is None:
+    if key not in _encoded:
         return None
-    _encoded[key] = maps
-    if len(_encoded) > _VIEWS_KEPT:
-        del _encoded[next(iter(_encoded))]
+    maps = _encoded[key] = _encoded.pop(key)
     torch.set_num_threads(1)  # work this small gains nothing from more, and stalls on a busy core
     side = min(math.ceil((2 * reach + np.ptp(prompt, axis=0).max()) / _TOKEN), _TOKENS)
     corner = prompt.mean(axis=0) / _TOKEN - side / 2
