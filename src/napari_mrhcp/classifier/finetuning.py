@@ -24,7 +24,6 @@ _RATE = 2e-3
 _MOST_STEPS = 1500
 _FEWEST_STEPS = 20
 _JITTER = 0.15
-_TURN = np.pi
 
 
 class Classifier(nn.Module):
@@ -106,7 +105,7 @@ def _varied(colours: torch.Tensor, masks: torch.Tensor) -> tuple[torch.Tensor, t
     def noise(*shape: int) -> torch.Tensor:
         return 2 * torch.rand(len(colours), *shape, device=colours.device) - 1
 
-    angle, mirror = _TURN * noise(), noise(2, 1).sign()
+    angle, mirror = np.pi * noise(), noise(2, 1).sign()
     turn = torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], dim=1).view(-1, 2, 2)
     both = torch.cat([colours, masks], dim=1)
     grid = functional.affine_grid(

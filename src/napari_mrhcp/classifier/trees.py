@@ -4,6 +4,7 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+from loky import cpu_count
 from numpy.typing import NDArray
 
 from napari_mrhcp.classifier.lesson import Lesson, Tick
@@ -18,6 +19,7 @@ _COMMON: dict[str, Any] = {
 }
 
 
+_WORTH_THREADS = 300_000
 _PUBLISHED = {
     "num_iterations": 1000,
     "num_leaves": 64,
@@ -52,3 +54,9 @@ def fit_trees(lesson: Lesson, table: NDArray, tick: Tick, published: bool) -> li
     balanced = len(targets) / np.count_nonzero(counts) / counts[targets]
     data = lightgbm.Dataset(table, targets, weight=balanced if published else None, params=settings)
     return lightgbm.train(settings, data, callbacks=[lambda _: tick()])
+
+
+def tree_logits(trees: lightgbm.Booster, table: NDArray) -> NDArray:
+    """Large jobs use every core: here the threads share the rows out and meet only once."""
+    threads = cpu_count() if len(table) * trees.num_trees() > _WORTH_THREADS else 1
+    return np.asarray(trees.predict(table, raw_score=True, num_threads=threads))
