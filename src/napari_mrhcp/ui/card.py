@@ -169,9 +169,9 @@ class Card(QWidget):
             return "Not labelled yet", "Press its class's key, or click the class."
         if size != 1:
             return "Needs review", f"{size} classes fit." if size else "It is like no class."
-        return "Needs review", (
-            "Auto-acceptance is stopped here." if sheet.stopped else "Not sure enough to accept."
-        )
+        if not sheet.accepted.any():
+            return "Needs review", "Nothing is auto-accepted in this image."
+        return "Needs review", "Not sure enough to accept."
 
     def _offer(self, taxonomy: Taxonomy) -> None:
         if taxonomy == self._taxonomy:

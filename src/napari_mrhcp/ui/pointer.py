@@ -13,7 +13,8 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import tip
 
 _DRAG_PIXELS = 4
-_SMALLEST, _USUAL, _LARGEST = 0.075, 0.14, 0.6
+_CLOSEST = 6
+_SMALLEST, _USUAL, _LARGEST = 0.075, 0.14, 0.35
 """An instance's size as a share of the canvas. The zoom is kept while it is within the limits."""
 
 
@@ -74,6 +75,7 @@ class Pointer(QObject):
         whole = (stretch @ session.footprints.size / viewer.canvas.size).max()
         camera = viewer.scene.camera
         if not _SMALLEST <= share * camera.zoom <= _LARGEST:
-            camera.zoom = max(_USUAL / share, 0.9 / whole)  # never much less than the whole image
+            # No closer than pixels stay meaningful, and no farther than the whole image.
+            camera.zoom = max(min(_USUAL / share, _CLOSEST / stretch.max()), 0.9 / whole)
         point = (*viewer.dims.point[:-2], *centre)
         camera.center = tuple(point[axis] for axis in viewer.dims.displayed)

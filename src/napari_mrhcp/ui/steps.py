@@ -129,6 +129,8 @@ def _standing(sheet: Sheet, left: int, training: bool) -> str:
         soon = "A model is being trained." if training else "Suggestions follow a few answers."
         return f"{left:,} to label. {soon}"
     accepted = np.count_nonzero((sheet.status == Status.AUTO) & ~sheet.blind)
+    if not sheet.accepted.any():
+        return f"{left:,} to review, with suggestions only."
     return f"{accepted:,} of {len(sheet):,} auto-accepted, {left:,} to review."
 
 

@@ -109,8 +109,8 @@ class Coloring:
         if sheet.blind[row]:
             return Look(Kind.ASIDE, "skipped audit", (_WHITE, _BLACK))
         if status in (Status.REJECTED, Status.UNCLEAR):
-            gaps = ("", "") if status == Status.REJECTED else ("",)
-            return Look(Kind.ASIDE, self._names[label], (self._colors[label], *gaps))
+            rest = ("", "") if status == Status.REJECTED else (_BLACK, "")
+            return Look(Kind.ASIDE, self._names[label], (self._colors[label], *rest))
         if status in (Status.AUTO, Status.CONFIRMED):
             return self._of([label], Kind.AUTO if status == Status.AUTO else Kind.CONFIRMED)
         if not sheet.inside[row]:
