@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from napari_mrhcp import Cancelled, MrhcpError, Project
-from napari_mrhcp.core.instance import Outline, Status
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Detection, Outline, Status
+from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.workflow.evidence import gather
 from napari_mrhcp.workflow.promise import Preview
@@ -225,3 +227,22 @@ def test_a_few_fully_labelled_images_do_not_outweigh_many_audited_ones(taught):
     taught.calibrate()
     audits = (evidence(taught).audit > 0).sum()
     assert 200 < calibrated(taught).record.main.examples - 512 - audits < 350
+
+
+def test_a_detectors_confidence_tells_false_detections_that_look_like_objects(blank):
+    def detect(seed):
+        pixels, outlines, names = blobs.draw(seed, side=12)
+        image = blank.add_image(Plane(pixels), name=str(seed))
+        false = np.random.default_rng(seed + 50).random(len(names)) < 0.3
+        found = [Detection(o, 0.2 if f else 0.8) for o, f in zip(outlines, false, strict=True)]
+        with blank.entry("Detect", undoable=False) as entry:
+            ids = instances.add(entry, image, found, instances.Origin.DETECTOR, detector=1)
+        labels = np.where(false, "not an object", names).tolist()
+        return image, dict(zip(ids, map(blank.taxonomy.label, labels), strict=True))
+
+    for seed in range(5):
+        blank.decide(detect(seed)[1])
+    blank.train(embeddings=False)
+    auto, wrong = auto_and_wrong(blank, [detect(seed) for seed in range(5, 8)])
+    assert auto > 250
+    assert wrong / auto < 0.08

@@ -27,6 +27,8 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 _GROWTH = 0.01
 """Recalibration follows decisions once they add this share to the evidence."""
+_ROOM_FOR_ERRORS = 50
+"""With labels enough to allow this many errors, it is the model that falls short."""
 _PLENTY = 100
 """The objects of one image are alike, so more of its labels than this add little."""
 
@@ -62,6 +64,19 @@ def recalibration_due(project: Workspace) -> bool:
         or (news > 0 and not record.main.share)
         or decisions.contradicted_since(db, record.last_decision)
         or record.detector != (records.in_use(db, "detector") or OUTLINED)
+    )
+
+
+def shortfall(calibration: Calibration) -> str:
+    """What it would take for a calibration that accepts nothing to accept something."""
+    if calibration.examples * calibration.goal.level < _ROOM_FOR_ERRORS:
+        return (
+            f"that waits for evidence, about {calibration.needed:,} more audits or labels in "
+            "fully decided images"
+        )
+    return (
+        "even the surest suggestions are wrong too often. Label more images and retrain, "
+        "or allow more to be wrong"
     )
 
 
@@ -187,6 +202,6 @@ def _describe(record: CalibrationRecord, before: CalibrationRecord | None) -> st
     main = max(record.main, record.of_detector(OUTLINED), key=lambda c: bool(c.examples))
     text = f"Model {record.model} is calibrated on {main.examples:,} fairly sampled labels."
     if not main.share:
-        return f"{text} Nothing is auto-accepted yet: that takes about {main.needed:,} more."
+        return f"{text} Nothing is auto-accepted: {shortfall(main)}."
     was = f" (before: {before.main.share:.0%})" if before and before.main.examples else ""
     return f"{text} It auto-accepts {main.share:.0%} of them{was}, {main.error:.1%} wrongly."

@@ -87,7 +87,9 @@ def export_model(project: Workspace, target: str | Path, number: int | None = No
     """Write a model with its classes and thresholds as one zip file. It holds no image."""
     model = usable_model(project, number)
     latest = records.latest_calibration(project.db, model.number)
-    record = model.record
+    # What it knows of this project's detectors would be taken for the colleague's.
+    objectness = {n: each for n, each in model.record.objectness.items() if n == OUTLINED}
+    record = model.record.model_copy(update={"objectness": objectness})
     if body := records.get(project.db, "calibration", latest):
         thresholds = CalibrationRecord.model_validate_json(body).thresholds
         outlined = {OUTLINED: thresholds.by_detector[OUTLINED]}

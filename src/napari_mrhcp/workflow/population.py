@@ -54,6 +54,16 @@ class Population:
         return np.concatenate([self.roster["outline"], self.roster["first_outline"][self.mended]])
 
     @property
+    def owners(self) -> Roster:
+        """The instance of each row."""
+        return np.concatenate([self.roster, self.roster[self.mended]])
+
+    def confidences(self, project: Workspace) -> NDArray[np.float64]:
+        """For each row. What no detector found has one half, which says nothing."""
+        owners = self.owners
+        return np.where(owners["detector"], instances.confidences(project.db, owners["id"]), 0.5)
+
+    @property
     def as_found(self) -> NDArray[np.intp]:
         """For each instance, the row that calibrates."""
         rows = np.arange(len(self.roster))
@@ -67,7 +77,7 @@ class Population:
         """What the classifier sees, with no labels."""
         from napari_mrhcp.classifier.field import Field
 
-        owners = np.concatenate([self.roster, self.roster[self.mended]])
+        owners = self.owners
         return Field(
             key=self.image.key,
             unit=self.image.unit,

@@ -10,7 +10,7 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
 from napari_mrhcp.workflow import classifying, scoring
-from napari_mrhcp.workflow.calibrating import goal_of, propose
+from napari_mrhcp.workflow.calibrating import goal_of, propose, shortfall
 from napari_mrhcp.workflow.evidence import Evidence, gather
 from napari_mrhcp.workflow.population import Population
 from napari_mrhcp.workflow.sheet import Sheet
@@ -121,10 +121,7 @@ def _sentence(current: Calibrated, taxonomy: Taxonomy) -> str:
         names = ", ".join(taxonomy.name(labels[column]) for column in main.blocked_by)
         return f"Nothing is auto-accepted: too few labels of the protected {names}."
     if not main.share:
-        return (
-            "Suggestions only: auto-acceptance waits for evidence, about "
-            f"{main.needed:,} more audits or labels in fully decided images."
-        )
+        return f"Suggestions only. Nothing is auto-accepted: {shortfall(main)}."
     scope = ", in the images labelled so far only" if current.model.record.by_regions else ""
     return f"{_claim(main)}{scope}."
 

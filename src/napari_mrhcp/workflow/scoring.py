@@ -122,6 +122,7 @@ def scored(
         ):
             vouched = model.record.vouches_for
             new = vouched is not None and population.image.unit not in vouched
+            _reweigh(project, model, population, slots[population].missing, scores.probabilities)
             slots[population].fill(vars(scores))
             slots[population].arrays |= {
                 "unfamiliar": np.array(likeness.reason or (_UNTRIED if new else "")),
@@ -138,6 +139,20 @@ def scored(
         else None
         for population, slot in slots.items()
     ]
+
+
+def _reweigh(
+    project: Workspace,
+    model: Version,
+    population: Population,
+    rows: NDArray,
+    probabilities: NDArray,
+) -> None:
+    """Apply each detector's objectness, in place."""
+    for detector, objectness in model.record.objectness.items():
+        if (own := population.owners["detector"][rows] == detector).any():
+            confidence = population.confidences(project)[rows[own]]
+            probabilities[own] = objectness(probabilities[own], confidence)
 
 
 def forget_all_but(project: Workspace, models: Sequence[Version]) -> None:

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from napari_mrhcp.classifier.objectness import Objectness
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT
 from napari_mrhcp.evaluation.sampling import capped
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
@@ -75,6 +77,10 @@ def train(
     from napari_mrhcp.classifier.fitting import fit
 
     model = fit(fields, group_of, spec, thorough=thorough, progress=within(progress, 0.5, 0.9))
+    objectness = {}
+    if rejected and spec.recipe == "default":
+        scores = model.score(fields, within(progress, 0.9, 0.9))
+        objectness = _objectness(project, examples, scores)
     with project.new_version("model") as folder:
         model.save(folder)
     record = ModelRecord(
@@ -86,6 +92,7 @@ def train(
         alphas=model.alphas,
         by_regions=model.by_regions,
         vouches_for=tuple({f.unit for f in fields if f.familiar}) if model.by_regions else None,
+        objectness=objectness,
         thorough=thorough,
         examples=sum(int(e.trains.sum()) for e in examples if not e.population.probes),
         last_decision=last_decision,
@@ -129,6 +136,25 @@ def _capped(examples: list[Labelled], cap: int | None) -> list[Labelled]:
     kept = capped(labels, (claimed != NO_LABEL) & (claimed != labels), cap)
     parts = np.split(kept, np.cumsum([len(each.label) for each in examples]))
     return [replace(e, trains=e.trains & part) for e, part in zip(examples, parts, strict=False)]
+
+
+def _objectness(
+    project: Workspace, examples: Sequence[Labelled], scores: Sequence[Scores]
+) -> dict[int, Objectness]:
+    parts = []
+    for each, own in zip(examples, scores, strict=True):
+        rows = each.population.as_found[each.trains]
+        confidence, detector = (
+            each.population.confidences(project),
+            each.population.owners["detector"],
+        )
+        false = each.label[each.trains] == NOT_OBJECT
+        parts.append((own.probabilities[rows], confidence[rows], false, detector[rows]))
+    *columns, detectors = map(np.concatenate, zip(*parts, strict=True))
+    return {
+        detector: Objectness.fit(*(column[detectors == detector] for column in columns))
+        for detector in np.unique(detectors).tolist()
+    }
 
 
 def _spec(

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from napari_mrhcp.classifier.objectness import Objectness
 from napari_mrhcp.conformal.calibration import Calibration
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.scores import Scoring
@@ -43,6 +44,8 @@ class ModelRecord(BaseModel):
     by_regions: bool
     vouches_for: tuple[str, ...] | None = None
     """With too few subjects or images to hold one out: the only ones that it knows its error on."""
+    objectness: dict[int, Objectness] = {}
+    """By detector, where "not an object" was learnt."""
     thorough: bool
     examples: int
     last_decision: int
