@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.acceptance import BUDGETS, Judged, splits
+from benchmarks.acceptance import Judged, splits
 from benchmarks.common import parser
 from benchmarks.labelled import SETS, Labelled, load
 from napari_mrhcp.classifier.fitting import fit
 from napari_mrhcp.classifier.model import Model
-from napari_mrhcp.conformal.calibration import Goal, calibrate
+from napari_mrhcp.conformal.calibration import Goal
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.evaluation import comparison, counts, shaping, tables
 from napari_mrhcp.evaluation.metrics import measure
@@ -55,20 +55,6 @@ def excess_size(sample: Sample, achieved: list[float]) -> np.ndarray:
     return np.interp(achieved, [m.coverage for m in curve], [m.mean_size - 1 for m in curve])
 
 
-def few_images(sample: Sample, images: int, budget: float) -> str:
-    """The error on all the other images, pooled over draws of a few to calibrate on."""
-    rng, wrong, taken, seen = np.random.default_rng(0), 0, 0, 0
-    for _ in range(DRAWS):
-        chosen = np.isin(sample.units, rng.choice(sample.units.max() + 1, images, replace=False))
-        known, new = sample[chosen], sample[~chosen]
-        goal = Goal(max_error=budget)
-        fitted = calibrate(known.scores, known.truth, known.units, sample.scoring, goal)
-        sets, accepted = fitted.apply(new.scores)
-        wrong += (sets.argmax(axis=1) != new.truth)[accepted].sum()
-        taken, seen = taken + accepted.sum(), seen + len(new)
-    return f"{taken / seen:.0%} accepted, {wrong / max(taken, 1):.1%} wrong"
-
-
 def count_intervals(sample: Sample, flagged_are_decided: bool) -> str:
     """Over redraws of the audits, for the classes with at least 100 instances."""
     accepted, predicted = (
@@ -105,9 +91,6 @@ def main() -> None:
         print(f"== {name}", *tables.comparison(found), sep="\n\n")
         for decided in True, False:
             print(f"Counts, flagged decided {decided}: {count_intervals(sample, decided)}")
-        images = 150 if name == "leukocytes" else 5  # its images are single cells
-        for budget in BUDGETS:
-            print(f"{images} images, limit {budget:.0%}: {few_images(sample, images, budget)}")
         if name in ("rbc", "nuclei"):
             levels = [0.9, 0.95]
             both = (excess_size(each, levels) for each in (sample, reference(data, options.cache)))

@@ -91,6 +91,13 @@ def test_too_little_evidence_gives_only_suggestions(rng, examples):
     assert sets[np.arange(len(truth)), truth].mean() > 0.75
 
 
+def test_a_few_images_of_one_class_each_say_too_little_of_the_other_classes(rng):
+    truth = np.repeat([0, 0, 1, 2, 2], 80)
+    scores = scores_of(0.94 * np.eye(6)[truth] + 0.01, rng)
+    assert calibrate(scores, truth, np.arange(400) // 80, SCORING, Goal()).share == 0
+    assert calibrate(scores, truth, np.arange(400) % 5, SCORING, Goal()).share > 0.7
+
+
 def test_a_useless_model_accepts_nothing(rng):
     accepted = 0
     for _ in range(20):

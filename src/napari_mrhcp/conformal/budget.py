@@ -13,6 +13,8 @@ _FOR_SUGGESTIONS = 0.1
 _NEARLY = 0.998
 _CORRELATION = 0.04
 _RESERVE = 0.6
+_SCARCE = 10
+_MOST_UNMET = 0.1
 
 
 def choose(
@@ -54,6 +56,22 @@ def _trusted(wrong: NDArray, units: NDArray, budget: float) -> float:
     bunching = np.clip(2 * design_effect(np.bincount(units, wrong), total) / assumed, 1, 2)
     room = budget * len(wrong) / (assumed * bunching)
     return room / (room + _RESERVE)
+
+
+def too_narrow(truth: NDArray, units: NDArray, possible: NDArray) -> bool:
+    """Whether new images may well be full of classes that the labels have hardly met.
+
+    A model takes those for classes it knows, confidently, and no labelled error warns of it. Their
+    share is estimated by adding half a draw to each `possible` class. Where classes come image by
+    image, many labels make only one draw.
+    """
+    units, truth = units[truth >= 0], truth[truth >= 0]
+    counts, total = np.bincount(truth, minlength=len(possible)), np.bincount(units)
+    effects = [design_effect(np.bincount(units, truth == c), total) for c in np.flatnonzero(counts)]
+    weights = (counts * (len(truth) - counts))[counts > 0]
+    draws = len(truth) / max(weights @ effects / max(weights.sum(), 1), 1)
+    scarce = np.count_nonzero(possible & (counts < _SCARCE))
+    return bool(scarce / 2 > _MOST_UNMET * (draws + possible.sum() / 2))
 
 
 def labels_needed(confidence: NDArray, budget: float) -> int:

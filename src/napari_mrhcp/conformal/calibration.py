@@ -201,7 +201,9 @@ def _meet_budget(
         singletons = (_alone(sets, blocked) & sets.take(likeliest) for sets in path)
         return budget.choose(singletons, wrong, units, goal.level, reach)
 
-    alpha, furthest = choose(protection, len(rows))
+    possible = np.ones(len(rows.p), bool) if rows.allowed is None else rows.allowed.any(axis=1)
+    narrow = budget.too_narrow(truth, units, possible)
+    alpha, furthest = choose(protection, 0 if narrow else len(rows))
     needed, reach = floors.as_needed(rows, truth, units, furthest)
     least = np.minimum(protection, needed)
     if reach < furthest or (least < protection).any():

@@ -14,8 +14,9 @@ NEIGHBOURS = 20
 ADEQUATE = 100
 """Training examples for a sample adequacy of 1."""
 SEPARABILITY_CUTS = 0.15, 0.3
+"""From `benchmarks/reliability.py`. Cosines differ in scale between feature spaces."""
 F1_CUTS = 0.6, 0.8
-"""About the F1 that goes with each cut, by `benchmarks/reliability.py`."""
+"""The held-out F1 that the two upper tiers also take."""
 FEWEST_TO_RATE = 5
 _LARGE_BIAS = 3
 _MOST_QUERIES = 300
