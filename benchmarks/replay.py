@@ -31,6 +31,7 @@ class Run(NamedTuple):
     auto: int
     wrong: int
     still_open: int
+    objects: int
 
 
 def prepare(folder: Path, source: Path, seed: int) -> tuple[list[str], dict[int, str]]:
@@ -86,7 +87,8 @@ def replay(project: Project, reviewer: str, order: list[str], names: dict[int, s
     final = list(project.sheets(order))
     auto = sum(int((sheet.status == Status.AUTO).sum()) for sheet in final)
     still_open = sum(int(sheet.open.sum()) for sheet in final)
-    return Run(asked, left, auto, sum(mistakes(sheet, truth) for sheet in final), still_open)
+    wrong = sum(mistakes(sheet, truth) for sheet in final)
+    return Run(asked, left, auto, wrong, still_open, sum(map(len, final)))
 
 
 def plot(results: dict[str, dict[str, Run]], target: Path) -> None:
@@ -105,36 +107,49 @@ def plot(results: dict[str, dict[str, Run]], target: Path) -> None:
     figure.savefig(target, dpi=80)
 
 
+def replays(source: Path, titles: list[str], max_error: float, seed: int) -> dict[str, Run]:
+    """Each recipe and reviewer, on one order of the images."""
+    runs = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        order, truth = prepare(start := Path(scratch) / "start", source, seed)
+        for title in titles:
+            recipe, reviewer = title.split("/")
+            if not (trained := Path(scratch) / recipe).exists():
+                with Project(shutil.copytree(start, trained)) as project:
+                    project.train(recipe)
+                    project.calibrate(max_error=max_error)
+                    project.classify()  # so that the reviewers share the features
+            with Project(shutil.copytree(trained, f"{trained}-{reviewer}")) as project:
+                runs[title] = replay(project, reviewer, order, truth)
+            print(f"{source.name} {title}, order {seed}: {describe([runs[title]])}", flush=True)
+    return runs
+
+
+def describe(runs: list[Run]) -> str:
+    asked, auto, wrong, still_open, objects = np.sum([(r.asked[-1], *r[2:]) for r in runs], axis=0)
+    return (
+        f"{asked / objects:.1%} asked; at the end {auto / objects:.1%} auto-accepted "
+        f"({wrong / max(auto, 1):.1%} of them wrong) and {still_open / objects:.1%} open"
+    )
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", default=["rbc", "nuclei"])
     arguments.add_argument("--runs", nargs="+", default=RUNS, metavar="RECIPE/REVIEWER")
     arguments.add_argument("--max-error", type=float, default=0.05)
-    arguments.add_argument("--seed", type=int, default=0)
-    arguments.add_argument("--plot", type=Path)
+    arguments.add_argument("--orders", type=int, nargs="+", default=[0], help="seeds, pooled")
+    arguments.add_argument("--plot", type=Path, help="a picture of the first order")
     options = arguments.parse_args()
-    results: dict[str, dict[str, Run]] = {name: {} for name in options.sets}
+    first = {}
     for name in options.sets:
-        with tempfile.TemporaryDirectory() as scratch:
-            order, truth = prepare(Path(scratch) / "start", options.data / name, options.seed)
-            for title in options.runs:
-                recipe, reviewer = title.split("/")
-                if not (trained := Path(scratch) / recipe).exists():
-                    with Project(shutil.copytree(Path(scratch) / "start", trained)) as project:
-                        project.train(recipe)
-                        project.calibrate(max_error=options.max_error)
-                        project.classify()  # so that the reviewers share the features
-                with Project(shutil.copytree(trained, f"{trained}-{reviewer}")) as project:
-                    results[name][title] = run = replay(project, reviewer, order, truth)
-                    total = sum(tally.instances for tally in project.tallies(order))
-                print(
-                    f"{name} {title}: {run.asked[-1]:,} decisions for {total:,} objects. At the "
-                    f"end {run.auto:,} are auto-accepted, {run.wrong / max(run.auto, 1):.1%} "
-                    f"wrongly, and {run.still_open:,} are open.",
-                    flush=True,
-                )
+        source = options.data / name
+        found = [replays(source, options.runs, options.max_error, seed) for seed in options.orders]
+        first[name] = found[0]
+        for title in options.runs:
+            print(f"{name} {title}, pooled: {describe([runs[title] for runs in found])}")
     if options.plot:
-        plot(results, options.plot)
+        plot(first, options.plot)
 
 
 if __name__ == "__main__":

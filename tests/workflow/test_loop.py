@@ -98,6 +98,7 @@ def test_the_audited_error_uses_the_first_prediction_and_counts_skips(taught):
     answers = {sheet.ids[row]: sheet.accepted[row] or "Pale" for row in rows}
     first, second, *_ = accepted = [sheet.ids[row] for row in rows if sheet.accepted[row]]
     taught.decide(answers | {first: "skip"}, shown=sheet)
+    assert taught.sheet(image).status[sheet.rows([first])] == Status.FLAGGED
     taught.calibrate(max_error=0.001)
     taught.decide({second: "not an object"}, how="picked")
     promise = taught.promise()

@@ -114,7 +114,9 @@ class Sheet:
             getattr(self, name)[rows] = getattr(standing, name)
         self._predict(rows, np.where(standing.partial, standing.label, roster["within"]))
         predicted = standing.inside & (self.scores is not None)
-        auto = predicted & ~standing.settled & (self.accepted[rows] != NO_LABEL)
+        # What a person found too hard to answer is not decided for them.
+        undecided = ~standing.settled & ~standing.skipped
+        auto = predicted & undecided & (self.accepted[rows] != NO_LABEL)
         self.label[rows] = np.where(auto, self.accepted[rows], standing.label)
         statuses: dict[Status, Any] = {
             Status.REJECTED: standing.label == NOT_OBJECT,
