@@ -59,7 +59,7 @@ def speed(folder: Path, count: int) -> None:
     from napari_mrhcp.ui.launch import session_of
 
     project = blobs.trained(folder)
-    for seed in range(100, 100 + -(-count // 1024)):
+    for seed in range(100, 100 + -(-count // 910)):  # of 1,024, since audits are not shown
         blobs.add(project, seed, side=32)
     project.classify()
     project.freeze()
@@ -68,15 +68,22 @@ def speed(folder: Path, count: int) -> None:
     wait(session.parent())
 
     def timed(what: str, action: Callable[[], object]) -> None:
-        start = time.perf_counter()
+        """Until the tiles in view are others, and each has its picture."""
+        before, start = in_view(), time.perf_counter()
         action()
+        while (rows := in_view()) == before or None in map(gallery.pictures.get, rows):
+            QApplication.processEvents()
+            time.sleep(0.002)
+        print(f"{what}: {time.perf_counter() - start:.2f} s.")
         wait(session.parent())
-        print(f"{what}: {time.perf_counter() - start:.2f} s, until every picture is there.")
 
-    timed("Opening", lambda: toolbox.gallery(session))
+    def in_view() -> list[int]:
+        return grid.rows[grid.in_view()].tolist()
+
     gallery = toolbox.gallery(session)
     grid, bar = gallery.grid, gallery.grid.verticalScrollBar()
-    timed("Another view", lambda: gallery.views.setCurrentRow(4))
+    timed("Opening for the first time", gallery.show)
+    gallery.views.setCurrentRow(4)  # everything
     print(f"{len(grid.rows):,} tiles from {len(project.images())} images.")
     for pictures in ("new", "cached"):
         bar.setValue(0)
@@ -84,7 +91,7 @@ def speed(folder: Path, count: int) -> None:
         wait(session.parent())
     timed("A jump to the middle", lambda: bar.setValue(bar.maximum() // 2))
     grid.select(grid.rows[grid.in_view().start :][:1000])
-    timed("Labelling 1,000", lambda: QTest.keyClick(grid, "1"))
+    timed("Labelling 1,000", lambda: QTest.keyClick(grid, "x"))
     grid.select(grid.rows[:1])
     control = Qt.KeyboardModifier.ControlModifier
     timed("More like this", lambda: QTest.keyClick(grid, "f", control))

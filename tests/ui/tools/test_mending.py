@@ -129,8 +129,12 @@ def test_a_layer_that_is_new_to_the_project_can_be_drawn_on(take, user, session,
     take("Brush")
     user.drag((20, 20), (20, 40))
     settle()
+    user.drag((60, 20), (60, 30))  # the overlay's new layer has not ended the tool
+    settle()
     assert session.image.shape == (80, 90)
-    np.testing.assert_allclose(session.sheet.roster[["y", "x"]].tolist(), [(20, 30)], atol=1)
+    np.testing.assert_allclose(
+        session.sheet.roster[["y", "x"]].tolist(), [(20, 30), (60, 25)], atol=1
+    )
 
 
 def test_the_scale_bar_gives_the_pixel_size(askew, take, user, session, settle):

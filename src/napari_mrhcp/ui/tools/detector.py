@@ -19,7 +19,7 @@ from napari_mrhcp.workflow.detector_training import DEFAULT_MINUTES, SCRATCH, Tr
 _TRAINING = "Training the detector"
 _FROM_FILE = "file"
 _STARTS = {"The best at hand": None, "Nothing (from scratch)": SCRATCH, "A file…": _FROM_FILE}
-_LOSS = QColor("#e69f00")
+_LOSS = QColor("#cc7a00")
 
 
 class Detector(QWidget):

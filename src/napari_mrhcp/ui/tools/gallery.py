@@ -44,7 +44,7 @@ class Gallery(Window):
         super().__init__(session, "Gallery", 1240, 680)
         self.browser = browser = Browser.of(session, self)
         self.grid = grid = Grid(self._draw_tile)
-        self._pictures = Pictures(browser, TILE, self)
+        self.pictures = Pictures(browser, TILE, self)
         self._found: tuple[str, np.ndarray, bool] | None = None
         """A view of its own: its title, its instances, and whether their order counts."""
         self._selected = np.empty(0, np.int64)
@@ -72,7 +72,7 @@ class Gallery(Window):
 
         self.views.currentRowChanged.connect(self._open_view)
         self._index.clicked.connect(lambda index: grid.scroll_to(index.row()))
-        self._pictures.arrived.connect(grid.viewport().update)
+        self.pictures.arrived.connect(grid.viewport().update)
         grid.scrolled.connect(self._fetch)
         grid.selection_changed.connect(self._take_selection)
         grid.activated.connect(self._go_to)
@@ -264,12 +264,12 @@ class Gallery(Window):
 
     def _fetch(self) -> None:
         pixels = round(self.grid.tile * self.devicePixelRatioF())
-        self._pictures.restyle(pixels, self._outlined.isChecked())
+        self.pictures.restyle(pixels, self._outlined.isChecked())
         spans = self.grid.in_view(), self.grid.in_view(1, 2)
-        self._pictures.want(*(self.grid.rows[span.start : span.stop] for span in spans))
+        self.pictures.want(*(self.grid.rows[span.start : span.stop] for span in spans))
 
     def _draw_tile(self, painter: QPainter, rect: QRect, row: int) -> None:
-        catalogue, picture = self._catalogue, self._pictures.get(row)
+        catalogue, picture = self._catalogue, self.pictures.get(row)
         if picture is None or picture.isNull():
             painter.fillRect(rect, QColor(128, 128, 128, 60))
         else:

@@ -169,6 +169,10 @@ class Importer(Window):
         return work
 
     def _preview(self) -> None:
+        self.names.setRowCount(0)
+        self._read()
+
+    def _read(self) -> None:
         if not self._paths and self.layer.value is None:
             return
         self._objection = "Reading…"
@@ -192,6 +196,10 @@ class Importer(Window):
         self.report.setPlainText(_in_our_words("\n\n".join(lines)))
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
         self.message.setText(self._objection)
+        if not self.names.rowCount():  # else a person may be in the middle of mapping them
+            self._list_names(found)
+
+    def _list_names(self, found: Imported) -> None:
         taxonomy = self.project.taxonomy
         targets = {entry.name: entry.name for entry in taxonomy.classes}
         targets |= {
@@ -221,7 +229,7 @@ class Importer(Window):
         self._mapping[name] = target
         if target == _AS_WRITTEN:
             del self._mapping[name]
-        self._preview()
+        self._read()
 
     def _refresh(self) -> None:
         self.go.block(self._objection or self.session.busy)

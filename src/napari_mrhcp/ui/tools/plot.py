@@ -13,7 +13,7 @@ from napari_mrhcp.ui.tools.forms import Window, swatch
 from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.scatter import Scatter
-from napari_mrhcp.ui.widgets import Button, column, row, show_window, text
+from napari_mrhcp.ui.widgets import Button, column, row, show_window, text, tip
 from napari_mrhcp.workflow.browsing import Rows
 
 _UNLABELLED = "#8a8f98"
@@ -35,7 +35,7 @@ class Plot(Window):
         self.legend.setSelectionMode(QListWidget.SelectionMode.NoSelection)
         self._open = Button("Show in the gallery", self._open_gallery)
         self._update = Button("Show the latest", browser.reload, "The project has changed.")
-        side, key = QWidget(), text("● decided or auto-accepted\n○ only suggested", "hint")
+        side, key = QWidget(), text("● labelled\n○ only suggested", "hint")
         side.setLayout(column(self.legend, key, self._open, self._update))
         side.setFixedWidth(180)
         self.fill(row(self.scatter, side), self.message)
@@ -65,8 +65,8 @@ class Plot(Window):
         self._labels = [section.labels[0] for section in sections]
         self.legend.clear()
         for section, label in zip(sections, self._labels, strict=True):
-            words = f"{section.title} ({len(section.rows):,})"
-            item = QListWidgetItem(swatch(self._color(label)), words)
+            item = QListWidgetItem(swatch(self._color(label)), section.title)
+            item.setToolTip(tip(f"{section.title}: {len(section.rows):,}"))
             shown = label not in self._hidden
             item.setCheckState(Qt.CheckState.Checked if shown else Qt.CheckState.Unchecked)
             self.legend.addItem(item)
