@@ -17,7 +17,7 @@ def mrhcp(capsys):
     def run(*arguments, status=0):
         assert main([str(argument) for argument in arguments]) == status
         out, err = capsys.readouterr()
-        assert len(err.splitlines()) == status
+        assert len(err.splitlines()) == bool(status)
         return err if status else out
 
     return run
@@ -62,6 +62,7 @@ def test_queue_decide_undo_and_export(mrhcp, taught, tmp_path):
 
 def test_an_export_fed_back_turns_no_automatic_label_into_a_persons(mrhcp, taught, tmp_path):
     blobs.add(taught, 100)
+    blobs.add(taught, 101, "groups")
     mrhcp("export", taught.folder, tmp_path / "out.csv")
     table = rows((tmp_path / "out.csv").read_text("utf-8"))
     next(row for row in table if row["status"] == "auto")["label"] = "not an object"
@@ -89,6 +90,7 @@ def test_a_bad_table_gets_one_line_and_records_nothing(mrhcp, blank, tmp_path, t
 
 def test_commands_out_of_order_say_what_to_do(mrhcp, tmp_path):
     assert "mrhcp init" in mrhcp("status", tmp_path, status=1)
+    assert "5%" in mrhcp("calibrate", tmp_path, "--max-error", "5%", status=2)
     assert "7 classes" in mrhcp("init", tmp_path, "--taxonomy", "neutrophil-tem")
     assert "already" in mrhcp("init", tmp_path, status=1)
     assert "Too few labels" in mrhcp("train", tmp_path, status=1)

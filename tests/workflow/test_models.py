@@ -46,6 +46,10 @@ def test_a_colleague_gets_the_same_labels(taught, tmp_path, taxonomy):
     with Project.create(tmp_path / "theirs", taxonomy) as theirs:
         theirs.import_model(tmp_path / "model.zip")
         assert [name.lower() for name in names(theirs, blobs.add(theirs, 100)[0])] == expected
+        theirs.calibrate(max_error=0.2)
+        assert theirs.promise().accepting
+        theirs.calibrate(max_error=0.01)
+        assert not theirs.promise().accepting
     assert expected.count("") < 25
 
 

@@ -55,10 +55,10 @@ def main(arguments: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect it in a code page
     try:
-        app(arguments, prog_name="mrhcp")
+        return app(arguments, prog_name="mrhcp", standalone_mode=False) or 0
     except MrhcpError as error:
         print(f"mrhcp: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
-    except SystemExit as exit:
-        return int(exit.code or 0)
-    return 0
+    except typer.TyperException as error:  # a mistake in the command line, or none given
+        print(f"mrhcp: {error.format_message()}", file=sys.stderr)
+        return 2

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.core.words import counted
 
 model = typer.Typer(help="List, choose, freeze and share model versions.", no_args_is_help=True)
 
@@ -70,11 +71,13 @@ def classify(
         found = project.status(progress=progress)
     counts = found["status"]
     print(
-        f"{done.images:,} images: {counts['auto']:,} auto-accepted, {counts['flagged']:,} flagged."
+        f"{counted(done.images, 'image')}: {counts['auto']:,} auto-accepted, {counts['flagged']:,} flagged."
     )
     if stopped := [image for image in found["images"] if image["stopped"] and image["to_review"]]:
         first = stopped[0]
-        print(f"Stopped in {len(stopped)} images, such as {first['image']}: {first['stopped']}.")
+        print(
+            f"Stopped in {counted(len(stopped), 'image')}, such as {first['image']}: {first['stopped']}."
+        )
 
 
 @model.command("list")

@@ -9,6 +9,7 @@ import typer
 from napari_mrhcp.cli.common import ProjectFolder, opened
 from napari_mrhcp.cli.window import why_no_window
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.words import counted
 
 if TYPE_CHECKING:
     from napari_mrhcp.core.taxonomy import Taxonomy
@@ -64,7 +65,7 @@ def image(
         raise MrhcpError("Nothing to set. See 'mrhcp image --help'.")
     with opened(folder) as project:
         change = project.update_images(project.images(names), **values)
-        print(f"{change.summary} of {len(change.images)} images.")
+        print(f"{change.summary} of {counted(len(change.images), 'image')}.")
 
 
 def relink(
@@ -77,7 +78,9 @@ def relink(
     """Find images that have moved."""
     with opened(folder) as project:
         if missing := project.relink(images, accept_changed=accept_changed):
-            raise MrhcpError(f"{images}: {len(missing)} images are not here, such as {missing[0]}.")
+            raise MrhcpError(
+                f"{images}: did not find {counted(len(missing), 'image')}, such as {missing[0]}."
+            )
         print("Every image is found.")
 
 

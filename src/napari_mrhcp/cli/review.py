@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from napari_mrhcp.cli.common import AsJson, ProjectFolder, opened, progress_bar
+from napari_mrhcp.core.words import counted
 
 
 def queue(
@@ -34,7 +35,7 @@ def decide(
 ) -> None:
     """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'."""
     with opened(folder) as project:
-        print(f"Recorded {project.decide_from(table):,} decisions.")
+        print(f"Recorded {counted(project.decide_from(table), 'decision')}.")
 
 
 def undo(folder: ProjectFolder) -> None:
@@ -78,7 +79,7 @@ def _lines(found: dict[str, Any]) -> list[str]:
         lines.append(f"{image['image']}: {counts(image)}")
         if image["stopped"]:
             lines.append(f"    Auto-acceptance is stopped: {image['stopped']}.")
-    lines.append(f"All {len(found['images']):,} images: {counts(found)}")
+    lines.append(f"All {counted(len(found['images']), 'image')}: {counts(found)}")
     lines.append(f"To review: {found['to_review']:,}, of which {found['pending_audits']:,} audits.")
     promise = found["promise"]
     lines.append(promise["sentence"])

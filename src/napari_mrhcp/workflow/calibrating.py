@@ -9,6 +9,7 @@ from napari_mrhcp.conformal.calibration import Calibration, Goal
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, history, records
 from napari_mrhcp.store.records import Settings
 from napari_mrhcp.workflow import guard
@@ -193,14 +194,23 @@ def _or_inherited(own: Thresholds, inherited: Thresholds | None) -> Thresholds:
     if inherited is None:
         return own
     ours, theirs = own.by_detector[OUTLINED], inherited.by_detector[OUTLINED]
-    if ours.share or ours.examples >= theirs.examples or ours.goal != theirs.goal:
+    if ours.share or ours.examples >= theirs.examples or not _serves(theirs.goal, ours.goal):
         return own
     return inherited.model_copy(update={"by_detector": own.by_detector | {OUTLINED: theirs}})
 
 
+def _serves(kept: Goal, asked: Goal) -> bool:
+    """Thresholds that keep one limit on errors keep any looser one."""
+    if kept.max_error and asked.max_error and kept.max_error <= asked.max_error:
+        kept = kept.model_copy(update={"max_error": asked.max_error})
+    return kept == asked
+
+
 def _describe(record: CalibrationRecord, before: CalibrationRecord | None) -> str:
     main = max(record.main, record.of_detector(OUTLINED), key=lambda c: bool(c.examples))
-    text = f"Model {record.model} is calibrated on {main.examples:,} fairly sampled labels."
+    text = (
+        f"Model {record.model} is calibrated on {counted(main.examples, 'fairly sampled label')}."
+    )
     if not main.share:
         return f"{text} Nothing is auto-accepted: {shortfall(main)}."
     was = f" (before: {before.main.share:.0%})" if before and before.main.examples else ""

@@ -117,9 +117,9 @@ def import_model(project: Workspace, source: str | Path, *, progress: Progress =
         zipfile.ZipFile(source) as archive,
     ):
         if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
-            raise MrhcpError(f"{source}: a model may unpack to at most {MAX_MODEL_BYTES >> 30} GB.")
+            raise MrhcpError(f"a model may unpack to at most {MAX_MODEL_BYTES >> 30} GB.")
         manifest = _Manifest.model_validate_json(archive.read(_MANIFEST))
-        taxonomy = _adopted(project, manifest.taxonomy, source)
+        taxonomy = _adopted(project, manifest.taxonomy)
         archive.extractall(folder, set(archive.namelist()) - {_MANIFEST})
         Model.load(folder)
     record = _translated(manifest, taxonomy).model_copy(
@@ -134,7 +134,7 @@ def import_model(project: Workspace, source: str | Path, *, progress: Progress =
     return adopt(project, version, progress, settings if unset else {})
 
 
-def _adopted(project: Workspace, theirs: Taxonomy, source: str | Path) -> Taxonomy:
+def _adopted(project: Workspace, theirs: Taxonomy) -> Taxonomy:
     """The project's taxonomy if it has the model's classes, or theirs in place of an unused one."""
 
     def shape(taxonomy: Taxonomy) -> set[frozenset[int | None]]:
@@ -146,9 +146,7 @@ def _adopted(project: Workspace, theirs: Taxonomy, source: str | Path) -> Taxono
         return ours
     if decisions.last(project.db):
         names = ", ".join(entry.name for entry in theirs.classes)
-        raise MrhcpError(
-            f"{source}: its classes or groups are not this project's. It has: {names}."
-        )
+        raise MrhcpError(f"its classes or groups are not this project's. It has: {names}.")
     fresh = Taxonomy(next_id=ours.next_id)
     for entry in theirs.classes:
         fresh = fresh.add(entry.name, theirs.name(entry.group))

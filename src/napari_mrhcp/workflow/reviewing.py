@@ -116,10 +116,19 @@ def decide_from(project: Workspace, table: str | Path) -> int:
             if answers.setdefault(number, label) != label:
                 raise row.error(f"instance {number} is given two different labels")
     try:
-        before = present(project, answers)[["id", "label"]].tolist()
+        before = present(project, answers)[["id", "label", "skipped"]].tolist()
     except MrhcpError as error:
         raise MrhcpError(f"{table}: {error}") from None
-    new = {number: answers[number] for number, label in before if answers[number] != label}
+
+    def meaning(label: int) -> object:
+        return taxonomy.allowed(label) or label
+
+    new = {
+        number: answers[number]
+        for number, label, skipped in before
+        if meaning(answers[number]) != meaning(label)
+        and not (skipped and answers[number] == SKIPPED)
+    }
     if new:
         decide(project, new)
     return len(new)

@@ -10,6 +10,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation.sampling import capped
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store import decisions, records
@@ -54,8 +55,8 @@ def train(
     given = np.concatenate([[], *(each.label[each.trains] for each in examples)])
     if len(given) < FEWEST_LABELS or len(set(given)) < 2:
         raise TooFewLabels(
-            f"Too few labels to train: there are {len(given)} in {len(set(given))} classes, and it "
-            f"takes at least {FEWEST_LABELS} in two. Import or decide some more."
+            f"Too few labels to train: {len(given)}, in {counted(len(set(given)), 'class')}. "
+            f"It takes {FEWEST_LABELS} in two classes, and those that stop at a group do not count."
         )
     rejected = (NOT_OBJECT,) if NOT_OBJECT in given else ()
     labels = (*taxonomy.class_ids, *rejected)
