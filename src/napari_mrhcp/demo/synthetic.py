@@ -23,7 +23,7 @@ _ATTEMPTS = 40
 class _Look(NamedTuple):
     """A class's averages. Each object strays from them, so that similar classes overlap."""
 
-    count: int
+    per_cell: int
     diameter: float
     grey: float
     elongation: float
@@ -51,7 +51,7 @@ def micrograph(seed: int) -> tuple[NDArray[np.uint8], list[Outline], list[str]]:
     weights = np.cumsum(crowding * (room > 6), dtype=np.float64)
     outlines, names = [], []
     for name, look in _LOOKS.items():
-        for _ in range(rng.poisson(look.count)):
+        for _ in range(rng.poisson(look.per_cell)):
             spots = np.searchsorted(weights, rng.uniform(0, weights[-1], _ATTEMPTS))
             if outline := _add_object(image, room, spots, look, rng):
                 outlines.append(outline)
@@ -88,10 +88,10 @@ def _tissue(rng: Generator) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     ruffles = 5 * _noise(rng, 45) + 1.2 * _noise(rng, 14)
     cells = disc(0, 0, rng.uniform(405, 440)) + ruffles
     nuclei = np.full_like(cells, -SIZE)
-    lobes, turn = rng.integers(2, 5), rng.uniform(0, 2 * np.pi)
+    lobes, turn = int(rng.integers(2, 5)), rng.uniform(0, 2 * np.pi)
     for lobe in range(lobes):
         angle = turn + 2 * np.pi * lobe / lobes + rng.normal(0, 0.15)
-        distance, radius = rng.uniform(190, 230), rng.uniform(165, 195) / float(lobes) ** 0.4
+        distance, radius = rng.uniform(190, 230), rng.uniform(165, 195) / lobes**0.4
         for bend in (-0.13, 0.13):
             nuclei = np.maximum(nuclei, disc(angle + bend, distance, radius))
     nuclei = np.minimum(nuclei, cells - 18)
