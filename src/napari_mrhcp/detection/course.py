@@ -19,7 +19,7 @@ from napari_mrhcp.detection.lessons import Patch
 from napari_mrhcp.detection.matching import grouped, neighbours
 from napari_mrhcp.detection.tiling import clipped, read_scaled, tiles
 
-_TYPICAL_SIDE = 24
+_TYPICAL_SIDE = 28
 """The median object covers as many of the network's pixels as a square of this side."""
 _MAX_EXTENT, _MAX_ENLARGEMENT = 256, 4
 _MIN_SIDE = 192
