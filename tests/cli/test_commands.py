@@ -90,7 +90,7 @@ def test_a_bad_table_gets_one_line_and_records_nothing(mrhcp, blank, tmp_path, t
 
 def test_commands_out_of_order_say_what_to_do(mrhcp, tmp_path):
     assert "mrhcp init" in mrhcp("status", tmp_path, status=1)
-    assert "5%" in mrhcp("calibrate", tmp_path, "--max-error", "5%", status=2)
+    assert "--max-error" in mrhcp("calibrate", tmp_path, "--max-error", "5%", status=2)
     assert "7 classes" in mrhcp("init", tmp_path, "--taxonomy", "neutrophil-tem")
     assert "already" in mrhcp("init", tmp_path, status=1)
     assert "Too few labels" in mrhcp("train", tmp_path, status=1)

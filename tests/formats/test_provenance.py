@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from napari_mrhcp import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.formats.annotations import NOT_A_PERSONS
 from napari_mrhcp.store import instances
@@ -122,3 +123,26 @@ def test_the_table_says_where_each_label_came_from(project, tmp_path):
         assert set(filter(None, row["label_set"].split("|"))) <= odds.keys()
         assert row["status"] != "auto" or row["label"] == row["label_set"]
         assert row["status"] != "flagged" or not row["label"]
+
+
+@pytest.mark.parametrize("format", ["csv", "coco", "cvat"])
+def test_a_persons_group_comes_back_though_the_model_refined_it(taught, fresh, tmp_path, format):
+    image, _ = blobs.add(taught, 50, "groups", side=12)
+    written = taught.export(tmp_path / "out", format, images=[image]).path
+    other = fresh()
+    other.set_taxonomy(blobs.TAXONOMY)
+    other.import_(written, images=taught.path(image))
+    assert Counter(labels(other)).keys() == {"Dark", "Pale"}
+
+
+def test_an_export_spares_another_tools_file_but_replaces_its_own(blank, tmp_path):
+    image, _ = blobs.add(blank, 0)
+    theirs = tmp_path / "points.csv"
+    theirs.write_text(f"image,x,y,label\n{image.name},1,1,Pale\n")
+    blank.import_(theirs)
+    with pytest.raises(MrhcpError, match="made from this file"):
+        blank.export(theirs)
+    assert theirs.read_text().endswith("Pale\n")
+    ours = blank.export(tmp_path / "ours.csv").path
+    blank.import_(ours)
+    assert blank.export(ours).instances == 65

@@ -193,7 +193,7 @@ def test_tables_come_back(project, fresh, tmp_path):
 
 def test_an_export_spares_what_matters(project, tmp_path):
     for target in (project.db.path, project.pictures / "y.png"):
-        with pytest.raises(MrhcpError, match="needs this file"):
+        with pytest.raises(MrhcpError, match="made from this file"):
             project.export(target, "csv")
     with pytest.raises(MrhcpError, match="name it in full"):
         project.export(write(tmp_path / "set" / "annotations.json", "{}").parent, "coco")

@@ -69,15 +69,11 @@ def classify(
         done = project.classify(scheduler=scheduler, progress=progress)
         fail_if_any(done.failures)
         found = project.status(progress=progress)
-    counts = found["status"]
-    print(
-        f"{counted(done.images, 'image')}: {counts['auto']:,} auto-accepted, {counts['flagged']:,} flagged."
-    )
+    auto, flagged = found["status"]["auto"], found["status"]["flagged"]
+    print(f"{counted(done.images, 'image')}: {auto:,} auto-accepted, {flagged:,} flagged.")
     if stopped := [image for image in found["images"] if image["stopped"] and image["to_review"]]:
-        first = stopped[0]
-        print(
-            f"Stopped in {counted(len(stopped), 'image')}, such as {first['image']}: {first['stopped']}."
-        )
+        example = "{image}: {stopped}".format(**stopped[0])
+        print(f"Stopped in {counted(len(stopped), 'image')}, such as {example}.")
 
 
 @model.command("list")

@@ -14,7 +14,9 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, MARKS, NOT_OBJECT, VERDICTS,
 
 AUTO, NEEDS_REVIEW, UNCLASSIFIED = f" {MARKS[0]}", MARKS[1], MARKS[2]
 STATUSES = ("unclassified", "auto", "flagged", "audit", "confirmed", "unclear", "rejected")
-ATTRIBUTES = ("instance", "status", "label_set", "group", "fair", "exported_as", "outline")
+ATTRIBUTES = (
+    "instance", "status", "label_set", "group", "within", "fair", "exported_as", "outline",
+)  # fmt: skip
 """`fair` says that the label may calibrate. The last two reveal edits made since the export."""
 Attributes = Mapping[str, str]
 PREDICTED: Attributes = {"status": "auto"}
@@ -79,7 +81,7 @@ def _claim(label: str, attributes: Attributes) -> Claim:
     if status == "confirmed" and fold(label).endswith(AUTO):
         return Claim(label[: -len(AUTO)], True)
     if fold(label).endswith(AUTO) or (label and status == "auto" and unchanged):
-        return Claim("", predicted=True)
+        return Claim(attributes.get("within", ""), predicted=True)
     if not label or is_mark(label):
-        return Claim("")
+        return Claim(attributes.get("within", ""))
     return Claim(label, not unchanged or (status in _UNDECIDED and "instance" in attributes))

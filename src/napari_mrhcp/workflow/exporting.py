@@ -1,5 +1,6 @@
 """Writing a project's instances for other tools."""
 
+import json
 import pkgutil
 from collections import Counter
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.tables import write_table
+from napari_mrhcp.store import records
 from napari_mrhcp.workflow.listing import Listing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -77,8 +79,10 @@ def export(
         raise MrhcpError(
             f"{target}: such a file holds one image. Name a folder, with --format {format}."
         )
-    if target.resolve() in {project.db.path, *map(project.path, project.images())}:
-        raise MrhcpError(f"{target}: the project needs this file. Choose another name.")
+    sources = (Path(json.loads(record.body)) for record in records.every(project.db, "source"))
+    inputs = project.db.path, *map(project.path, project.images()), *sources
+    if target.exists() and target.resolve() in inputs:
+        raise MrhcpError(f"{target}: the project is made from this file. Choose another name.")
 
     listing = Listing(project, chosen, progress)
     book = Book(listing.pages(for_review), dict(listing.classes))

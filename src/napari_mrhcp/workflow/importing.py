@@ -1,6 +1,7 @@
 """Bringing images and annotations into a project, whole or not at all."""
 
 import gc
+import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -173,12 +174,22 @@ class _Plan:
             if stale or project.taxonomy != self._before:
                 raise MrhcpError("The project changed during the import. Import again.")
             records.set_taxonomy(entry, taxonomy)
+            for source in self._foreign_sources():
+                records.add(project.db, "source", json.dumps(str(source.resolve())))
             done.images = [scene.store(entry) for scene in track(scenes, "Saving", progress)]
             answers = [
                 decision_on(seen[now["image"]], now, reviewed[now["id"]], "queue", taxonomy)
                 for now in present(project, reviewed)
             ]
             decisions.add(entry, answers)
+
+    def _foreign_sources(self) -> set[Path]:
+        """The annotation files that are not our own exports."""
+        return {
+            canvas.source
+            for canvas in self._intake.canvases
+            if canvas.annotations and "instance" not in canvas.annotations[0].attributes
+        }
 
     def _name(self, used: list[str]) -> Naming:
         options, before = self._options, self._before

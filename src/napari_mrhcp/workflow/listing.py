@@ -49,6 +49,8 @@ class Row(NamedTuple):
     plane: int
     fair: bool
     group: str
+    within: str
+    """The group that a person gave, where they gave no class."""
     kind: str
     image_path: str
     subject: str | None
@@ -126,9 +128,9 @@ class Listing:
         image, roster, rows = sheet.image, sheet.roster, []
         fair = Standing(roster, image, self._taxonomy, self._rules.audit_rate).fair & sheet.settled
         source_ids = instances.source_ids(self._project.db, sheet.ids)
-        facts = roster[["id", "x", "y", "area", "reason", "kind"]].tolist()
+        facts = roster[["id", "x", "y", "area", "reason", "kind", "label"]].tolist()
         model = sheet.calibrated.model.number if sheet.calibrated else None
-        for index, (number, x, y, area, reason, kind) in enumerate(facts):
+        for index, (number, x, y, area, reason, kind, given) in enumerate(facts):
             status, label = _STATUSES[sheet.status[index]], int(sheet.label[index])
             row = Row(
                 instance=number,
@@ -147,6 +149,7 @@ class Listing:
                 plane=image.plane,
                 fair=bool(fair[index]),
                 group=self._groups[label],
+                within="" if sheet.settled[index] else self._labels[given],
                 kind=instances.KINDS[kind],
                 image_path=self._names[image.id][0],
                 subject=image.subject,
