@@ -144,6 +144,12 @@ def test_splitting_a_class_accepts_none_of_its_parts_without_evidence(taught):
     assert after["to_review"] == before["Pale"]
     taught.undo()
     assert taught.status()["classes"] == before
+    taught.redo()
+    image, truth = blobs.add(taught, 100)
+    sheet = taught.sheet(image)
+    rows = sheet.rows(number for number in truth if truth[number] == pale)
+    assert not (sheet.status[rows] == Status.AUTO).any()
+    assert {taught.taxonomy.name(sheet.label_set(row)[0]) for row in rows} <= {"Round", "Oval"}
 
 
 def test_from_no_labels_suggestions_come_first_and_auto_acceptance_later(blank):

@@ -61,7 +61,8 @@ class Population:
     def confidences(self, project: Workspace) -> NDArray[np.float64]:
         """For each row. What no detector found has one half, which says nothing."""
         owners = self.owners
-        return np.where(owners["detector"], instances.confidences(project.db, owners["id"]), 0.5)
+        found = np.array(instances.confidences(project.db, owners["id"]))
+        return np.where(owners["detector"], found, 0.5)
 
     @property
     def as_found(self) -> NDArray[np.intp]:

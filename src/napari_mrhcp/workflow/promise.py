@@ -87,7 +87,8 @@ class Preview:
         self._model = usable_model(project)
         self._evidence = gather(project, self._model, progress)
         unseen = sorted(project.images(), key=lambda image: image.digest)
-        total, populations, size = len(unseen), [], 0
+        populations: list[Population] = []
+        total, size = len(unseen), 0
         while unseen and len(populations) < _PREVIEW_IMAGES and size < _PREVIEW_INSTANCES:
             population = Population.of(project, unseen.pop())
             if not Sheet(population, None, self._rules).settled.all():

@@ -53,8 +53,8 @@ def queue(
             blind = bool(sheet.audit[row])
             label_set = () if blind else tuple(names[label] for label in sheet.label_set(row))
             question = Question(number, sheet.image.name, source, x, y, blind, label_set)
-            place = (0, rank) if sheet.pending[row] else (1 + int(sheet.skipped[row]), 0.0)
-            placed.append((*place, question))
+            stage = 0 if sheet.pending[row] else 1 + int(sheet.skipped[row])
+            placed.append((stage, 0 if stage else rank, question))
         if sheet.calibrated is None:
             unscored.append(sheet)
     first = {number: place for place, number in enumerate(varied_sample(project, unscored))}

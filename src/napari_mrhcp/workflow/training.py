@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_mrhcp.classifier.objectness import Objectness
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.scores import Scores
-from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT
+from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation.sampling import capped
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
@@ -27,6 +28,7 @@ FEWEST_LABELS = 4
 _GROWTH = 0.2
 """Retraining is due once the decisions since the last one add this share to the labels."""
 _IMAGES_FOR_SPEC = 24
+_STAND_INS, _REPLACED_BY_A_LABEL = 40, 4
 
 
 class TooFewLabels(MrhcpError):
@@ -58,6 +60,8 @@ def train(
             f"Too few labels to train: {len(given)}, in {counted(len(set(given)), 'class')}. "
             f"It takes {FEWEST_LABELS} in two classes, and those that stop at a group do not count."
         )
+    count = sum(int(each.trains.sum()) for each in examples if not each.population.probes)
+    examples = [each for each in _with_stand_ins(examples, taxonomy) if each.trains.any()]
     rejected = (NOT_OBJECT,) if NOT_OBJECT in given else ()
     labels = (*taxonomy.class_ids, *rejected)
     groups = (*(group.id for group in taxonomy.groups), *rejected)
@@ -71,9 +75,10 @@ def train(
     for each, values, stopped in zip(examples, features, _stopped(project, examples), strict=True):
         field = each.population.field(project, values, groups)
         field.targets[: len(each.label)] = np.where(each.trains, columns_of(each.label, labels), -1)
-        field.calibrates[: len(each.label)] = each.trains & each.fair
+        field.calibrates[: len(each.label)] = each.trains & each.fair & ~each.skipped
         # A few audits do not make a stopped image familiar; a whole image's labels do.
-        fields.append(replace(field, familiar=each.fair.any() and (each.wholesale or not stopped)))
+        familiar = bool(each.fair.any()) and (each.wholesale or not stopped)
+        fields.append(replace(field, familiar=familiar))
 
     from napari_mrhcp.classifier.fitting import fit
 
@@ -95,7 +100,7 @@ def train(
         vouches_for=tuple({f.unit for f in fields if f.familiar}) if model.by_regions else None,
         objectness=objectness,
         thorough=thorough,
-        examples=sum(int(e.trains.sum()) for e in examples if not e.population.probes),
+        examples=count,
         last_decision=last_decision,
     )
     if not record.fits(project.taxonomy):
@@ -126,7 +131,7 @@ def training_labels(project: Workspace, progress: Progress = silent) -> list[Lab
     decided = decisions.images_with_any(project.db)
     images = [image for image in project.images() if image.id in decided]
     found = (labelled(project, image) for image in track(images, "Reading labels", progress))
-    return [each for pair in found for each in pair if each.trains.any()]
+    return [each for pair in found for each in pair if each.label.any()]
 
 
 def _capped(examples: list[Labelled], cap: int | None) -> list[Labelled]:
@@ -135,8 +140,30 @@ def _capped(examples: list[Labelled], cap: int | None) -> list[Labelled]:
     labels = np.concatenate([np.where(each.trains, each.label, NO_LABEL) for each in examples])
     claimed = np.concatenate([each.population.roster["accepted"] for each in examples])
     kept = capped(labels, (claimed != NO_LABEL) & (claimed != labels), cap)
-    parts = np.split(kept, np.cumsum([len(each.label) for each in examples]))
-    return [replace(e, trains=e.trains & part) for e, part in zip(examples, parts, strict=False)]
+    return _relabelled(examples, np.concatenate([e.label for e in examples]), kept & (labels != 0))
+
+
+def _with_stand_ins(examples: list[Labelled], taxonomy: Taxonomy) -> list[Labelled]:
+    """Deal some group-only labels out at random among their classes, while those have few labels.
+
+    Else a class that was just split would be unknown, and its objects called something else.
+    """
+    labels = np.concatenate([each.label for each in examples])
+    trains = np.concatenate([each.trains for each in examples])
+    rng = np.random.default_rng(0)
+    for coarse in np.unique(labels[~trains]).tolist():
+        if len(classes := taxonomy.allowed(coarse)) > 1:
+            known = np.isin(labels[trains], classes).sum()
+            wanted = max(_STAND_INS - _REPLACED_BY_A_LABEL * known, 0)
+            rows = rng.permutation(np.flatnonzero(labels == coarse))[:wanted]
+            labels[rows], trains[rows] = np.resize(classes, len(rows)), True
+    return _relabelled(examples, labels, trains)
+
+
+def _relabelled(examples: list[Labelled], labels: NDArray, trains: NDArray) -> list[Labelled]:
+    stops = np.cumsum([len(each.label) for each in examples])[:-1]
+    parts = zip(examples, np.split(labels, stops), np.split(trains, stops), strict=True)
+    return [replace(each, label=label, trains=mask) for each, label, mask in parts]
 
 
 def _objectness(

@@ -14,7 +14,8 @@ _CANDIDATES = 400
 
 def varied_sample(project: Workspace, sheets: Sequence[Sheet]) -> list[int]:
     """Open instances that are no audits. Each stands for a cluster of the reference descriptors."""
-    ids, described = [], []
+    ids: list[int] = []
+    described = []
     for sheet in sorted(sheets, key=lambda sheet: sheet.image.digest):
         roster = sheet.roster[sheet.open & ~sheet.audit & ~sheet.skipped]
         roster = roster[np.argsort(roster["rank"])[: _CANDIDATES - len(ids)]]
