@@ -51,3 +51,9 @@ def test_a_model_from_one_image_waits_for_audits_on_the_next(blank):
     blank.decide({q.instance: truth[q.instance] for q in blank.queue() if q.audit})
     blank.train()
     assert (blank.sheet(image).status == Status.AUTO).sum() > 100
+
+
+def test_detections_of_an_earlier_detector_say_why_they_wait(taught):
+    image, _ = blobs.add(taught, 100)
+    taught.db.write("UPDATE instances SET detector = 7 WHERE image = ?", image.id)
+    assert "earlier detector" in taught.sheet(image).stopped

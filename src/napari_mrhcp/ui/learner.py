@@ -44,6 +44,7 @@ class Learner(QObject):
 
     def _give_way(self) -> None:
         if self._session.busy:
+            self.news = ""  # that work may outdate it
             self._session.jobs.drop(LEARNING)
 
     def _learn(self) -> None:

@@ -14,7 +14,7 @@ from napari_mrhcp.ui.widgets import Button, Panel, column, row, show_window, tex
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.versions import calibrated, model_version
 
-_FILES = "Models (*.zip)"
+_FILES = "Models (*.zip);;All files (*)"
 
 
 class ModelPanel(Panel):

@@ -5,9 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.workflow.evidence import Evidence
+from napari_mrhcp.workflow.population import Population
 from napari_mrhcp.workflow.scoring import Scored
-from napari_mrhcp.workflow.versions import CalibrationRecord, Guard, Trial
+from napari_mrhcp.workflow.versions import OUTLINED, CalibrationRecord, Guard, Trial
 
 _LATEST_AUDITS = 100
 # The budget is an average, and honest images scatter about it. A stop needs so many failures
@@ -41,11 +43,15 @@ def assess(
     return Guard(trials=trials, failing=failing, halted=halted if fails else "")
 
 
-def why_stopped(calibration: CalibrationRecord, image: int, scored: Scored) -> str:
+def why_stopped(calibration: CalibrationRecord, population: Population, scored: Scored) -> str:
     """Why nothing is auto-accepted in an image, or ""."""
     guard = calibration.guard
-    if reason := guard.halted or guard.failing.get(image):
+    if reason := guard.halted or guard.failing.get(population.image.id):
         return reason
+    finders = set(population.roster["detector"][population.roster["label"] == NO_LABEL].tolist())
+    outdated = finders - {OUTLINED, calibration.detector}
+    if outdated and not any(calibration.of_detector(finder).share for finder in finders):
+        return "an earlier detector found its objects, so detect them again"
     if not scored.unfamiliar:
         return ""
     alike = [t for t in guard.trials if math.dist(t.signature, scored.signature) <= 1]

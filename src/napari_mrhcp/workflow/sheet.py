@@ -46,7 +46,7 @@ class Sheet:
         self.stopped = ""
         """Why nothing is auto-accepted in this image, if so."""
         if self.calibrated and scored:
-            self.stopped = why_stopped(self.calibrated.record, self.image.id, scored)
+            self.stopped = why_stopped(self.calibrated.record, population, scored)
 
         count = len(present)
         self.status = np.zeros(count, np.int8)

@@ -210,6 +210,6 @@ def _stopped(project: Workspace, examples: Sequence[Labelled]) -> list[bool]:
     stopped = {
         population
         for population, scored in results
-        if scored and scored.unfamiliar and why_stopped(current.record, population.image.id, scored)
+        if scored and scored.unfamiliar and why_stopped(current.record, population, scored)
     }
     return [each.population in stopped for each in examples]

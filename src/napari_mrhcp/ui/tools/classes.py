@@ -60,6 +60,7 @@ class Classes(Window):
         self.risk.setKeyboardTracking(False)
         self.risk.valueChanged.connect(self._set_risk)
         self.confusable = QListWidget()
+        self.confusable.setStyleSheet("::indicator:unchecked { border: 1px solid gray }")
         self.confusable.itemChanged.connect(self._pair)
         self.heir = Dropdown({})
         self._merger = Button("Merge", self._merge, "Its labels become that class's.")
