@@ -8,6 +8,7 @@ import tempfile
 import threading
 import time
 from dataclasses import replace
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
 
@@ -52,54 +53,59 @@ def f1(found, truth):
     return 2 * len(match(found, truth)[0]) / (len(found) + len(truth))
 
 
-def sahi_outline(prediction, scale):
-    polygons = [(np.reshape(p, (-1, 2)) + 0.5) / scale - 0.5 for p in prediction.mask.segmentation]
-    corner = np.vstack(polygons).min(axis=0).astype(int)
-    canvas = Image.new("1", tuple(np.vstack(polygons).max(axis=0).astype(int) - corner + 2))
-    for polygon in polygons:
-        ImageDraw.Draw(canvas).polygon((polygon - corner).round().ravel().tolist(), fill=1)
-    return Outline.of_mask(np.asarray(canvas), corner[1], corner[0])
+class Sahi:
+    """SAHI over ultralytics, with the detector's weights, scale and tiles, and every core."""
 
+    def __init__(self, detector, checkpoint):
+        import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
+        from sahi import AutoDetectionModel
 
-def against_sahi(detector, checkpoint, images):
-    """SAHI gets the same tiles, every core, and its image already scaled."""
-    import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
-    from sahi import AutoDetectionModel
-    from sahi.predict import get_sliced_prediction
-
-    from napari_mrhcp.features.device import device
-
-    card = detector.card
-    peer = AutoDetectionModel.from_pretrained(
-        "ultralytics", str(checkpoint), confidence_threshold=card.confidence, device="cpu"
-    )
-
-    def compare(pixels, truth):
-        plane = Plane(pixels)
-        scaled = read_scaled(plane, plane.specimen, card.scale)
-        plan = tiles(plane.specimen, card.scale, card.tile, card.overlap)
-        rows, columns = read_scaled(plane, plan[0].box, card.scale).shape[:2]
-        peer.image_size = -(-max(rows, columns) // 32) * 32
-
-        def sliced():
-            device()
-            return get_sliced_prediction(
-                scaled, peer, rows, columns, card.overlap / rows, card.overlap / columns,
-                perform_standard_pred=False, postprocess_class_agnostic=True, verbose=0,
-            ).object_prediction_list  # fmt: skip
-
-        theirs = [sahi_outline(prediction, card.scale) for prediction in sliced()]
-        ours = [detection.outline for detection in detector.detect(plane)]
-        our_time, their_time = best_time(lambda: detector.detect(plane), 5), best_time(sliced, 5)
-        print(
-            f"{plane.shape}, {len(truth)} objects, {len(plan)} tiles: "
-            f"{our_time:.3f} s, F1 {f1(ours, truth):.3f}; "
-            f"SAHI {their_time:.3f} s, F1 {f1(theirs, truth):.3f}; "
-            f"{their_time / our_time:.1f} times as fast"
+        self.card = card = detector.card
+        self.model = AutoDetectionModel.from_pretrained(
+            "ultralytics", str(checkpoint), confidence_threshold=card.confidence, device="cpu"
         )
+        # So that a repeated run is not charged for scaling.
+        self.scaled = lru_cache(1)(lambda plane: read_scaled(plane, plane.specimen, card.scale))
 
-    for pixels, truth in images:
-        compare(pixels, truth)
+    def predict(self, plane):
+        from sahi.predict import get_sliced_prediction
+
+        from napari_mrhcp.features.device import device
+
+        device()
+        card = self.card
+        box = tiles(plane.specimen, card.scale, card.tile, card.overlap)[0].box
+        rows, columns = (round(side * card.scale) for side in box[2:])
+        self.model.image_size = -(-max(rows, columns) // 32) * 32
+        return get_sliced_prediction(
+            self.scaled(plane), self.model, rows, columns, card.overlap / rows,
+            card.overlap / columns, perform_standard_pred=False, postprocess_class_agnostic=True,
+            verbose=0,
+        ).object_prediction_list  # fmt: skip
+
+    def outlines(self, predictions):
+        return [self._outline(prediction.mask.segmentation) for prediction in predictions]
+
+    def _outline(self, segmentation):
+        polygons = [(np.reshape(p, (-1, 2)) + 0.5) / self.card.scale - 0.5 for p in segmentation]
+        corner = np.vstack(polygons).min(axis=0).astype(int)
+        canvas = Image.new("1", tuple(np.vstack(polygons).max(axis=0).astype(int) - corner + 2))
+        for polygon in polygons:
+            ImageDraw.Draw(canvas).polygon((polygon - corner).round().ravel().tolist(), fill=1)
+        return Outline.of_mask(np.asarray(canvas), corner[1], corner[0])
+
+
+def compare(detector, sahi, pixels, truth):
+    plane = Plane(pixels)
+    theirs = sahi.outlines(sahi.predict(plane))
+    ours = [detection.outline for detection in detector.detect(plane)]
+    our_time = best_time(lambda: detector.detect(plane), 5)
+    their_time = best_time(lambda: sahi.predict(plane), 5)
+    print(
+        f"{plane.shape}, {len(truth)} objects: {our_time:.3f} s, F1 {f1(ours, truth):.3f}; "
+        f"SAHI {their_time:.3f} s, F1 {f1(theirs, truth):.3f}; "
+        f"{their_time / our_time:.1f} times as fast"
+    )
 
 
 class Repeated:
@@ -150,7 +156,9 @@ def main() -> None:
         if arguments.side:
             growth(project, large[0], arguments.side)
         project.export_detector(checkpoint := Path(folder) / "detector.pt")
-        against_sahi(detector, checkpoint, [fields[0], large])
+        sahi = Sahi(detector, checkpoint)
+        for pixels, truth in fields[0], large:
+            compare(detector, sahi, pixels, truth)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
 
+import numpy as np
 import torch
 from ultralytics import YOLO
 from ultralytics.nn import tasks
@@ -33,6 +34,14 @@ def decode_at_full_precision(weights, pixels, confidence):
         return [output.numpy() for output in exported(torch.from_numpy(batch))]
 
     return find_objects(forward, confidence, pixels, (0, 0, *pixels.shape[:2]))
+
+
+def decode_a_speckled_ring():
+    prototypes = np.ones((16, 16, 1), np.float32)
+    prototypes[2, 2] = prototypes[6:10, 6:10] = -1
+    one = np.ones((1, 1), np.float32)
+    outputs = one, np.full((4, 1), 4.0), np.array([[32], [32], [8]]), one, prototypes
+    return find_objects(lambda _: outputs, 0.5, np.zeros((64, 64, 3), np.uint8), (0, 0, 64, 64))
 
 
 def write(kind, layout, target, like=None, classes=4):

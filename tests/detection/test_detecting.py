@@ -113,7 +113,9 @@ def test_a_batch_resumes_and_goes_past_a_bad_image(equipped, fields, tmp_path, c
     assert equipped.detect(again=True).added == 0
     assert list(present(equipped, equipped.image("0.tif"))) == first
     equipped.update_images(["3.tif"], bar_rows=100)
-    [changed] = equipped.detect().images
+    detected = equipped.detect()
+    [changed] = detected.images
+    assert f"are gone: {detected.removed}." in str(detected)
     assert max(outline.box[2] for outline in present(equipped, changed).values()) <= 252
 
 

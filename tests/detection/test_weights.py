@@ -60,6 +60,12 @@ def test_box_only_weights_give_boxes_and_probes(equipped, fields, add, weights, 
     assert np.isnan(instances.logits(equipped.db, probes["id"])).all()
 
 
+def test_specks_in_a_mask_are_filled_and_a_real_hole_stays():
+    [ring] = peer("decode_a_speckled_ring")
+    assert ring.outline.mask[8:12, 8:12].all()
+    assert not ring.outline.mask[26:38, 26:38].any()
+
+
 def test_a_base_with_the_published_80_classes_carries_over(tmp_path):
     peer("write", "SegmentationModel", "yolo11n-seg.yaml", tmp_path / "base.pt", None, 80)
     assert peer("kept_share", tmp_path / "base.pt", tmp_path / "tuned.safetensors") > 0.95

@@ -13,6 +13,8 @@ Forward = Callable[[NDArray[np.uint8]], Sequence[NDArray[np.float32]]]
 """From (1, rows, columns, 3) to the outputs of `network.Exported`."""
 
 NMS_IOU = 0.5
+_SPECK_CELLS = 2
+"""A hole of no more prototype cells than this is noise: the network cannot draw so finely."""
 
 
 def find_objects(
@@ -42,14 +44,13 @@ def find_objects(
         cells = prototypes.shape[0] / padded.shape[0] / zoom
         down = _interpolation(bottom - top, prototypes.shape[0], cells[1])
         across = _interpolation(right - left, prototypes.shape[1], cells[0])
-        outlines = [
-            Outline.of_mask(_mask(prototypes, own, down[r0:r1], across[c0:c1]), top + r0, left + c0)
-            if r0 < r1 and c0 < c1
-            else None
-            for own, (c0, r0, c1, r1) in zip(
-                coefficients.T[kept], np.ceil(corners).astype(int).tolist(), strict=True
-            )
-        ]
+        speck = _SPECK_CELLS / cells[:2].prod()
+        outlines = []
+        for own, (c0, r0, c1, r1) in zip(
+            coefficients.T[kept], np.ceil(corners).astype(int).tolist(), strict=True
+        ):
+            mask = _mask(prototypes, own, down[r0:r1], across[c0:c1])
+            outlines.append(Outline.of_mask(_filled(mask, speck), top + r0, left + c0))
     else:
         outlines = [
             Outline.of_box(top + r0, left + c0, top + r1, left + c1)
@@ -71,5 +72,17 @@ def _interpolation(pixels: int, cells: int, cells_per_pixel: float) -> NDArray[n
 
 
 def _mask(prototypes: NDArray, coefficients: NDArray, down: NDArray, across: NDArray) -> NDArray:
+    if not (len(down) and len(across)):
+        return np.zeros((1, 1), bool)
     rows, columns = (slice(max(w[0].argmax() - 1, 0), w[-1].argmax() + 2) for w in (down, across))
     return down[:, rows] @ (prototypes[rows, columns] @ coefficients) @ across[:, columns].T > 0
+
+
+def _filled(mask: NDArray[np.bool_], largest: float) -> NDArray[np.bool_]:
+    outside = cv2.copyMakeBorder((~mask).view(np.uint8), 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=1)
+    count, parts = cv2.connectedComponents(outside, connectivity=4)
+    if count <= 2:
+        return mask
+    small = np.bincount(parts.ravel()) <= largest
+    small[parts[0, 0]] = False
+    return mask | small[parts[1:-1, 1:-1]]

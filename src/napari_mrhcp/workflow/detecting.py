@@ -13,7 +13,7 @@ from napari_mrhcp.core.instance import Detection, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image, mark_detected
-from napari_mrhcp.store.instances import Origin
+from napari_mrhcp.store.instances import Origin, roster
 from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.classifying import classify
 from napari_mrhcp.workflow.detectors import runnable, usable_detector
@@ -28,6 +28,8 @@ class Detected(NamedTuple):
     """Those that were detected now."""
     added: int
     """The number of new instances."""
+    removed: int
+    """The number of untouched instances, found by a machine before, that were not found now."""
     done_before: int
     complete: int
     """The number of images left alone since every object in them is outlined."""
@@ -36,6 +38,8 @@ class Detected(NamedTuple):
 
     def __str__(self) -> str:
         text = f"Detected {self.added:,} new instances in {len(self.images):,} images."
+        if self.removed:
+            text += f" Undecided ones that were not found again, and are gone: {self.removed:,}."
         if self.done_before:
             text += f" Done before with this detector: {self.done_before:,}."
         if self.complete:
@@ -71,13 +75,15 @@ def detect(
     to_do = [i for i in wanted if not (i.id in unchanged and i.detected_by == version.number)]
 
     share = 0.5 if calibrated(project) else 1
-    done, added = [], 0
+    done, added, removed = [], 0, 0
     results = map_images(project, work, to_do, failures, scheduler, within(progress, 0, share))
     for image, found in results:
         if project.image(image).complete:  # marked so meanwhile, in another window
             continue
         with project.entry(f"Detect in {image.name}", undoable=False) as entry:
+            before = roster(project.db, image.id)["id"]
             added += len(store_found(entry, image, found, Origin.DETECTOR, version.number))
+            removed += len(np.setdiff1d(before, roster(project.db, image.id)["id"]))
             mark_detected(entry, image.id, version.number)
         project.cache.put("detected", [(image.id, stamps[image.id], {})])
         done.append(project.image(image))
@@ -86,7 +92,8 @@ def detect(
         sound = [image for image in wanted if image.id not in failed]
         classifying = within(progress, share, 1)
         failures += classify(project, sound, scheduler=scheduler, progress=classifying).failures
-    return Detected(done, added, len(wanted) - len(to_do), len(chosen) - len(wanted), failures)
+    skipped = len(wanted) - len(to_do), len(chosen) - len(wanted)
+    return Detected(done, added, removed, *skipped, failures)
 
 
 def add_segmentation(

@@ -48,7 +48,10 @@ class TrainedDetector(NamedTuple):
         ]
         if self.previous:
             lines.append(f"The one before: {self.previous}.")
-        return "\n".join([*lines, "It is now in use." if self.in_use else "The one before stays."])
+        refusal = (
+            "The one before stays." if self.previous else "It finds nothing yet: train longer."
+        )
+        return "\n".join([*lines, "It is now in use." if self.in_use else refusal])
 
 
 def train_detector(
@@ -101,7 +104,7 @@ def train_detector(
         raise
     except MrhcpError:  # its file is lost, or it is for a quite different pixel size
         previous = None
-    better = force or previous is None or quality.merit > previous.merit
+    better = force or (quality.recall > 0 and (not previous or quality.merit > previous.merit))
     if better:
         use_detector(project, new.weights, progress=within(progress, 0.9, 0.93))
         _learn_its_mistakes(project, within(progress, 0.93, 1))
