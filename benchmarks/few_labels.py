@@ -1,6 +1,6 @@
 """The error limit on rbc when few images are labelled, and the refining of group-only labels.
 
-Each split trains and calibrates on a few images and is judged on 40 others. For refining, those
+Each split trains and calibrates on a few images and is judged on the rest. For refining, those
 have their groups, and only groups with several classes count.
 """
 
@@ -15,8 +15,6 @@ from napari_mrhcp.classifier.fitting import fit
 from napari_mrhcp.conformal.calibration import Goal, calibrate
 from napari_mrhcp.core.scores import Scoring
 from napari_mrhcp.features.spec import choose_spec
-
-NEW_IMAGES = 40
 
 
 def tally(known: Judged, new: Judged, scoring: Scoring, refining: bool) -> list[int]:
@@ -44,7 +42,7 @@ def main() -> None:
         totals = np.zeros((2, 4), int)
         for split in range(options.splits):
             shuffled = [fields[i] for i in np.random.default_rng(split).permutation(len(fields))]
-            parts = shuffled[:images], shuffled[-NEW_IMAGES:]
+            parts = shuffled[:images], shuffled[images:]
             model = fit(parts[0], data.group_of, spec)
             known, new = (Judged.of(model, part) for part in parts)
             totals += [tally(known, new, model.scoring, refining) for refining in (False, True)]

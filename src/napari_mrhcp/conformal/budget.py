@@ -9,16 +9,22 @@ from napari_mrhcp.conformal.intervals import assumed_effect, design_effect
 
 PATH = np.concatenate([[0.001, 0.002], np.arange(1, 31) / 200])
 """The α that are tried. Larger ones win only by making sets empty, which then say nothing."""
+RESERVE, RESERVE_WITHIN = 0.6, 0.3
+"""In independent errors. A known group leaves an odd image fewer ways to go wrong."""
 _FOR_SUGGESTIONS = 0.1
 _NEARLY = 0.998
 _CORRELATION = 0.04
-_RESERVE = 0.6
 _SCARCE = 10
 _MOST_UNMET = 0.1
 
 
 def choose(
-    singletons: Iterable[NDArray], wrong: NDArray, units: NDArray, budget: float, reach: int
+    singletons: Iterable[NDArray],
+    wrong: NDArray,
+    units: NDArray,
+    budget: float,
+    reserve: float,
+    reach: int,
 ) -> tuple[float, int]:
     """α, and how many instances to go down: at most `reach`, and 0 if none may be accepted.
 
@@ -38,12 +44,12 @@ def choose(
 
     _, taken = best(len(wrong))
     if len(taken):
-        trusted = len(taken) * _trusted(wrong[taken], units[taken], budget)
+        trusted = len(taken) * _trusted(wrong[taken], units[taken], budget, reserve)
         step, taken = best(np.minimum(trusted, [rows.searchsorted(reach) for rows in candidates]))
     return (PATH[step], int(taken[-1]) + 1) if len(taken) else (_FOR_SUGGESTIONS, 0)
 
 
-def _trusted(wrong: NDArray, units: NDArray, budget: float) -> float:
+def _trusted(wrong: NDArray, units: NDArray, budget: float, reserve: float) -> float:
     """The part of the best choice to keep.
 
     The best choice reaches furthest where the labelled images happened to be easy, and so overruns
@@ -55,7 +61,7 @@ def _trusted(wrong: NDArray, units: NDArray, budget: float) -> float:
     # is in the sample already counts against the budget.
     bunching = np.clip(2 * design_effect(np.bincount(units, wrong), total) / assumed, 1, 2)
     room = budget * len(wrong) / (assumed * bunching)
-    return room / (room + _RESERVE)
+    return room / (room + reserve)
 
 
 def too_narrow(truth: NDArray, units: NDArray, possible: NDArray) -> bool:

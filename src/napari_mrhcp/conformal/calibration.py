@@ -194,14 +194,15 @@ def _meet_budget(
     tables = rule.fit(_with_runners_up(rows, truth), budget.PATH)
     wrong, blocked = rows.likeliest != truth, np.flatnonzero(protection == -np.inf)
     likeliest = rows.likeliest * len(rows) + np.arange(len(rows))
+    reserve = budget.RESERVE if rows.allowed is None else budget.RESERVE_WITHIN
 
     def choose(least: NDArray, reach: int) -> tuple[float, int]:
         floored = floors.reached(rows, least)
         path = (_confine(rule.sets(table) | floored, rows) for table in tables)
         singletons = (_alone(sets, blocked) & sets.take(likeliest) for sets in path)
-        return budget.choose(singletons, wrong, units, goal.level, reach)
+        return budget.choose(singletons, wrong, units, goal.level, reserve, reach)
 
-    possible = np.ones(len(rows.p), bool) if rows.allowed is None else rows.allowed.any(axis=1)
+    possible = np.ones(len(rows.p), bool) if rows.allowed is None else rows.allowed.sum(axis=1) > 0
     narrow = budget.too_narrow(truth, units, possible)
     alpha, furthest = choose(protection, 0 if narrow else len(rows))
     needed, reach = floors.as_needed(rows, truth, units, furthest)
