@@ -80,7 +80,9 @@ def _lines(found: dict[str, Any]) -> list[str]:
         if image["stopped"]:
             lines.append(f"    Auto-acceptance is stopped: {image['stopped']}.")
     lines.append(f"All {counted(len(found['images']), 'image')}: {counts(found)}")
-    lines.append(f"To review: {found['to_review']:,}, of which {found['pending_audits']:,} audits.")
+    lines.append(
+        f"To review: {found['to_review']:,}, of which audits: {found['pending_audits']:,}."
+    )
     promise = found["promise"]
     lines.append(promise["sentence"])
     if found["model"]:

@@ -168,7 +168,7 @@ class Card(QWidget):
         if status == Status.UNCLASSIFIED:
             return "Not labelled yet", "Press its class's key, or click the class."
         if size != 1:
-            return "Needs review", f"{size} classes fit." if size else "It is like no class."
+            return "Needs review", f"{size} answers fit." if size else "It is like no class."
         if not sheet.accepted.any():
             return "Needs review", "Nothing is auto-accepted in this image."
         return "Needs review", "Not sure enough to accept."

@@ -14,6 +14,7 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.learner import Learner
+from napari_mrhcp.ui.model_panel import show_evidence
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
@@ -81,8 +82,9 @@ def next_step(
     if fresh:
         return Step(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
     rest = "No other image needs review." if learner.idle else "The model is catching up."
-    export = Action("Export counts…", partial(open_tool, session, "export"))
-    return Step(f"{done} {rest}", [*again, export])
+    export = Action("Export…", partial(open_tool, session, "export"))
+    counts = Action("Show the counts…", partial(show_evidence, session))
+    return Step(f"{done} {rest}", [*again, counts, export][:2])
 
 
 def beginnings(session: Session) -> list[Action]:
@@ -143,8 +145,7 @@ def _report(session: Session, detected: Detected) -> None:
         more = f" And {len(detected.failures) - 1} more failed." if detected.failures[1:] else ""
         session.fail(detected.failures[0] + more)
     else:
-        alone = len(detected.images) == 1
-        session.say(f"New objects found: {detected.added:,}." if alone else str(detected))
+        session.say(str(detected))
 
 
 def _detect_with_weights(session: Session) -> None:

@@ -8,7 +8,7 @@ from napari_mrhcp.conformal.adjustment import adjustment_for
 from napari_mrhcp.conformal.calibration import Calibration, Goal
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, history, records
 from napari_mrhcp.store.records import Settings
@@ -105,7 +105,10 @@ def adopt(
         records.update_settings(db, **settings)
         records.use(db, "model", model.number)
         records.use(db, "calibration", records.add(db, "calibration", record.model_dump_json()))
-    return _describe(record, before and before.record)
+    said = _describe(record, before and before.record)
+    if (kept := record.of_detector(OUTLINED).goal.level) < goal.level:
+        return f"{said} It keeps the {kept:.0%} limit that it came with until audits allow more."
+    return said
 
 
 def goal_of(settings: Settings, model: ModelRecord, taxonomy: Taxonomy) -> Goal:
@@ -136,7 +139,8 @@ def propose(
     sources = {OUTLINED, *np.unique(evidence.detector).tolist()}
     real = usable & (evidence.probe == 0)
     allowed = allowed_columns(_known_groups(evidence, known), taxonomy, known.labels)
-    support = np.bincount(evidence.truth[real & (evidence.truth >= 0)], minlength=len(known.labels))
+    distinct = (real | usable & (evidence.label == NOT_OBJECT)) & (evidence.truth >= 0)
+    support = np.bincount(evidence.truth[distinct], minlength=len(known.labels))
     thresholds = _or_inherited(
         Thresholds(
             by_detector={

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.tables import write_table
 from napari_mrhcp.store import records
@@ -52,8 +53,8 @@ class Exported(NamedTuple):
     left_out: Counter[str]
 
     def lines(self) -> list[str]:
-        objects = f" with {self.instances:,} instances" if self.instances else ""
-        done = f"Exported {self.images:,} images{objects} to {self.path}."
+        objects = f" with {counted(self.instances, 'instance')}" if self.instances else ""
+        done = f"Exported {counted(self.images, 'image')}{objects} to {self.path}."
         return [done, *(f"Left out {n:,}: {reason}." for reason, n in self.left_out.items())]
 
 

@@ -12,6 +12,7 @@ from typing import Any, Literal
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.taxonomy import NO_LABEL, fold
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.formats.annotations import Annotation, Canvas
 from napari_mrhcp.formats.marks import is_class
 from napari_mrhcp.formats.names import read_names
@@ -78,10 +79,11 @@ class Imported:
             return f"{name} {self.names[name]:,}{becomes}"
 
         lines = [
-            f"Read as {', '.join(self.formats)}: {len(self.images):,} images "
+            f"Read as {', '.join(self.formats)}: {counted(len(self.images), 'image')} "
             f"({self.new_images:,} new), {self.new_instances:,} new instances, "
             f"{self.labelled:,} new labels.",
-            self.known_instances and f"Already in the project: {self.known_instances:,} instances.",
+            self.known_instances
+            and f"Already in the project: {counted(self.known_instances, 'instance')}.",
             self.reshaped and f"Outlines replaced: {self.reshaped:,}.",
             self.names and f"Labels: {', '.join(map(shown, self.names))}.",
             self.new_classes and f"New classes: {', '.join(self.new_classes)}.",

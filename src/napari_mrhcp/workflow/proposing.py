@@ -12,6 +12,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
@@ -217,5 +218,5 @@ def _make_undoable(project: Workspace, added: list[int]) -> None:
         if len(untouched):
             with project.entry("Gather the proposals", undoable=False) as entry:
                 instances.set_state(entry, untouched, State.GONE)
-            with project.entry(f"Find {len(untouched):,} objects") as entry:
+            with project.entry(f"Find {counted(len(untouched), 'object')}") as entry:
                 instances.set_state(entry, untouched, State.PRESENT)

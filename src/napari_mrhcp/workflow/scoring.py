@@ -20,7 +20,7 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 _BATCH_OUTLINES = 2_000
 _BATCH_PIXELS = 30_000_000
-_UNTRIED = "the model has learnt from too few images to vouch for a new one"
+_UNTRIED = "the model has learnt from too few images to vouch for this one"
 
 
 class Scored(NamedTuple):

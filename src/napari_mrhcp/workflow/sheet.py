@@ -18,6 +18,9 @@ from napari_mrhcp.workflow.scoring import Scored
 from napari_mrhcp.workflow.standing import Standing
 from napari_mrhcp.workflow.versions import Calibrated
 
+_FEWEST_EXAMPLES = 3
+"""Nothing is accepted as a class that calibration has met less often than this."""
+
 
 class Rules(NamedTuple):
     """Everything beside an image's own data that its sheet depends on."""
@@ -146,5 +149,8 @@ class Sheet:
             accepted[~free] &= allowed @ record.thresholds.support >= 1 / within.goal.level
             odds = (self.probabilities[confined] + 1e-30) * allowed
             self.probabilities[confined] = odds / odds.sum(axis=1, keepdims=True)
-        label = np.take(self.columns, self.sets[rows].argmax(axis=1))
+        column = self.sets[rows].argmax(axis=1)
+        if record.main.goal.max_error:
+            accepted &= np.take(record.thresholds.support, column) >= _FEWEST_EXAMPLES
+        label = np.take(self.columns, column)
         self.accepted[rows] = np.where(accepted & (not self.stopped), label, NO_LABEL)

@@ -97,7 +97,9 @@ def train(
         scoring=model.scoring,
         alphas=model.alphas,
         by_regions=model.by_regions,
-        vouches_for=tuple({f.unit for f in fields if f.familiar}) if model.by_regions else None,
+        vouches_for=tuple({f.unit for f in fields if f.familiar} or {f.unit for f in fields})
+        if model.by_regions
+        else None,
         objectness=objectness,
         thorough=thorough,
         examples=count,

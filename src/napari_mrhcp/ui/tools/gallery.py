@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QSlider, QWi
 
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.choices import Choice
 from napari_mrhcp.ui.keys import key_name, label_keys
 from napari_mrhcp.ui.session import Session
@@ -191,7 +192,9 @@ class Gallery(Window):
             if len(section.labels) == 1:
                 item.setIcon(swatch(self.browser.colors[section.labels[0]]))
         blind = int(catalogue.blind.sum())
-        self._audits.setText(f"Not shown: {blind:,} audits. Answer those one by one, in review.")
+        self._audits.setText(
+            f"Not shown: {counted(blind, 'audit')}. Answer those one by one, in review."
+        )
         self._audits.setVisible(bool(blind))
 
     def _show_state(self) -> None:

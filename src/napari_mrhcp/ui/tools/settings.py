@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from qtpy.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QSpinBox, QWidget
 
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import ClickTool, ShapeTool
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption, form
@@ -126,7 +127,7 @@ class ImageSettings(Window):
         session.run(
             "Setting the images",
             lambda progress: self.project.update_images(alike, **{name: getattr(image, name)}),
-            lambda change: session.say(f"Set {len(alike):,} images."),
+            lambda change: session.say(f"Set {counted(len(alike), 'image')}."),
         )
 
     def _refresh(self) -> None:
