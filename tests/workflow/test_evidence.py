@@ -166,3 +166,14 @@ def test_figures_are_saved(taught, tmp_path):
     assert (tmp_path / "overlay.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(MrhcpError, match="must end in"):
         taught.save_montage(tmp_path / "montage.doc")
+
+
+def test_audits_of_other_instances_move_no_count_out_of_a_persons_group(taught):
+    _, known = blobs.add(taught, 100, "groups", side=12)
+    free, _ = blobs.add(taught, 101, side=12)
+    audits = [question.instance for question in taught.queue([free]) if question.audit]
+    dark = sum(label != blobs.TAXONOMY.label("Pale") for label in known.values())
+    confirmed = taught.status()["status"]["confirmed"] - taught.status()["classes"]["Pale"]
+    taught.decide(dict.fromkeys(audits, "Pale"), recalibrate=False)
+    small, large, _ = taught.counts().strata[0].classes
+    assert small.count + large.count >= dark + confirmed

@@ -1,7 +1,7 @@
 """Counts of each class, corrected by what the audits found.
 
 Counting predicted labels is biased. Instances that nobody has seen are grouped by their predicted
-class and by whether they were accepted, and each group is shared out as its audits were: a
+class and by their kind, and each group is shared out as its audits were: a
 difference estimator, post-stratified so that no count is negative and the total is kept.
 """
 
@@ -24,8 +24,8 @@ class Census:
 
     predicted: NDArray
     """The model's outcome, or `UNKNOWN`."""
-    accepted: NDArray[np.bool_]
-    """Whether it was, or would have been, auto-accepted."""
+    kind: NDArray
+    """Audits speak only for instances of their own kind, such as the auto-accepted."""
     answer: NDArray
     """A person's outcome, or `UNKNOWN`."""
     audit: NDArray[np.bool_]
@@ -98,8 +98,8 @@ def estimate(census: Census, outcomes: int) -> Estimate:
     predicted = np.bincount(unseen, minlength=outcomes)
     count = (decided + predicted).astype(float)
     squares = np.zeros((2, outcomes))
-    for accepted in True, False:
-        stratum = census[(census.accepted == accepted) & (census.predicted != UNKNOWN)]
+    for kind in np.unique(census.kind):
+        stratum = census[(census.kind == kind) & (census.predicted != UNKNOWN)]
         if (stratum.answer == UNKNOWN).any():
             shift, spread = _correct(stratum, outcomes)
             count += shift

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import isnan
 
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation.comparison import Comparison, Method
 from napari_mrhcp.evaluation.counts import Counts, Stratum
 from napari_mrhcp.evaluation.document import Table
@@ -159,18 +160,23 @@ def _listed(title: str, parts: Sequence[Measures], note: str = "") -> Table:
 def _denominator(s: Stratum) -> str:
     left_out = {
         "that a person could not tell": s.unclear,
-        "not objects": s.rejected,
+        "rejected as not an object": s.rejected,
         "with no label yet": s.unclassified,
         "on the border": s.on_border,
     }
+    about = "about " * bool(s.unseen)
     others = [f"{count:,} {why}" for why, count in left_out.items() if count]
     text = (
-        f"Shares are of {s.objects:,.0f} objects in {s.images:,} image{'s' * (s.images > 1)}. "
-        f"Left out: {', '.join([*others, 'any object that was never outlined'])}."
+        f"Shares are of {s.objects:,.0f} objects in {counted(s.images, 'image')}. "
+        f"Left out: {about * bool(others)}{', '.join([*others, 'any object that was never outlined'])}."
     )
     if not s.unseen:
         return text
-    basis = f"corrected with {s.audits:,} audits" if s.audits else "uncorrected: answer the audits"
+    basis = (
+        f"corrected with {counted(s.audits, 'audit')}"
+        if s.audits
+        else "uncorrected: answer the audits"
+    )
     return (
         f"{text} {s.unseen:,} that nobody has seen count as predicted, {basis}. "
         "'Labelled' is the decided and the auto-accepted, as they stand."

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from qtpy.QtCore import QEvent, QTimer, Signal
 from qtpy.QtWidgets import (
@@ -214,8 +215,9 @@ class EvidenceWindow(QWidget):
 
     def _save(self, name: str, kinds: str, write: Callable[..., None]) -> None:
         def work(progress: Progress) -> str:
-            write(path, progress=progress)
-            return f"Saved {path}."
+            target = path if Path(path).suffix else path + Path(name).suffix
+            write(target, progress=progress)
+            return f"Saved {target}."
 
         if path := QFileDialog.getSaveFileName(self, "Save", name, kinds)[0]:
             self._act(work, self.status.setText)

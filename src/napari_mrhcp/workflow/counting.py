@@ -106,9 +106,10 @@ def _count(sheet: Sheet, border: bool) -> _Counted:
         audit &= sheet.scores.held_out
         likeliest = np.take(sheet.columns, sheet.probabilities.argmax(axis=1))
         predicted = np.where(accepted, sheet.accepted, likeliest)
+    grouped = (roster["within"] != NO_LABEL) | (~sheet.settled & (roster["label"] != NO_LABEL))
     census = Census(
         predicted=columns_of(predicted, outcomes),
-        accepted=accepted,
+        kind=accepted + 2 * grouped,
         answer=np.where(sheet.settled, columns_of(sheet.label, outcomes), UNKNOWN),
         audit=audit,
         image=roster["image"],

@@ -10,6 +10,7 @@ from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, Goal
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation import comparison, shaping
 from napari_mrhcp.evaluation.comparison import Comparison, Detections
 from napari_mrhcp.evaluation.reliability import Examples, Reliability, rate
@@ -69,7 +70,7 @@ def held_out(project: Workspace, progress: Progress = silent) -> HeldOut:
     if labels < FEWEST_LABELS or images < 2:
         raise MrhcpError(
             f"{project.folder}: too few fairly sampled labels to judge the model: {labels} in "
-            f"{images} images, and it takes {FEWEST_LABELS} in two. Answer more audits."
+            f"{counted(images, 'image')}, and it takes {FEWEST_LABELS} in two. Review more images."
         )
     return found
 

@@ -145,15 +145,14 @@ def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promis
         "that were each scored by a model that had not learnt from them.",
         f"Objects with a confident single label, {main.share:.0%} of that sample, were accepted "
         "automatically, and the others were queued for a person.",
-        promised.sentence,
-        *[promise.CONDITIONS] * promised.accepting,
+        *[promised.sentence, promise.CONDITIONS] * promised.accepting,
         f"A random {project.settings.audit_rate:.0%} of the objects were drawn for audit, to be "
         "decided with no prediction shown.",
         promised.measured,
         promised.worst,
-        "Counts were corrected with the audits by a post-stratified difference estimator. Their "
-        "95% intervals cover labelling errors in these images, not objects that were missed or "
-        "variation between samples.",
+        "Counts of objects that no person decided were corrected with the audits, by a "
+        "post-stratified difference estimator. Their 95% intervals cover labelling errors in these "
+        "images, not objects that were missed or variation between samples.",
     ]
     return " ".join(filter(None, sentences))
 
