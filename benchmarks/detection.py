@@ -24,7 +24,7 @@ from napari_mrhcp.core.progress import silent
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.tiling import read_scaled, tiles
-from napari_mrhcp.workflow.detectors import runnable
+from napari_mrhcp.workflow.finding.detectors import runnable
 
 LARGE_SIDE = 1920
 

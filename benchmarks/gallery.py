@@ -18,7 +18,7 @@ from qtpy.QtWidgets import QAbstractScrollArea, QApplication, QListView
 from benchmarks.common import parser
 from benchmarks.widget import wait
 from napari_mrhcp import Project
-from napari_mrhcp.workflow.browsing import Catalogue, browse
+from napari_mrhcp.workflow.review.browsing import Catalogue, browse
 from tests import blobs
 
 FRAMES, PIXELS_A_FRAME = 300, 34

@@ -25,9 +25,9 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import silent
 from napari_mrhcp.demo.project import make_demo
 from napari_mrhcp.demo.synthetic import micrograph
-from napari_mrhcp.workflow.coloring import BAND, Coloring
-from napari_mrhcp.workflow.detectors import runnable, usable_detector
-from napari_mrhcp.workflow.footprints import Footprints
+from napari_mrhcp.workflow.finding.detectors import runnable, usable_detector
+from napari_mrhcp.workflow.review.coloring import BAND, Coloring
+from napari_mrhcp.workflow.review.footprints import Footprints
 
 LABELLED = 5
 TIMED = 5

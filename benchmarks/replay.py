@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.common import parser
 from napari_mrhcp import Project
 from napari_mrhcp.core.instance import Status
-from napari_mrhcp.workflow.sheet import Sheet
+from napari_mrhcp.workflow.learning.sheet import Sheet
 
 START = 5
 RUNS = ["default/careful", "default/skips", "default/stops", "reference/careful"]

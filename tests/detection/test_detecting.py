@@ -15,7 +15,7 @@ from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.instances import State
-from napari_mrhcp.workflow.versions import calibrated
+from napari_mrhcp.workflow.learning.versions import calibrated
 
 
 def present(project, image):

@@ -6,10 +6,10 @@ from napari_mrhcp.core.progress import silent
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.detection.lessons import UNKNOWN
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.detector_examples import gather
-from napari_mrhcp.workflow.detector_training import stopped_training
-from napari_mrhcp.workflow.detectors import detector
-from napari_mrhcp.workflow.versions import calibrated
+from napari_mrhcp.workflow.finding.detector_examples import gather
+from napari_mrhcp.workflow.finding.detector_training import stopped_training
+from napari_mrhcp.workflow.finding.detectors import detector
+from napari_mrhcp.workflow.learning.versions import calibrated
 from tests import blobs
 
 

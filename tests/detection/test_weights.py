@@ -16,7 +16,7 @@ from napari_mrhcp.core.progress import silent
 from napari_mrhcp.detection import pretrained
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.detectors import detectors, runnable
+from napari_mrhcp.workflow.finding.detectors import detectors, runnable
 
 
 def peer(function, *arguments):

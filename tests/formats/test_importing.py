@@ -13,7 +13,7 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats.annotations import NO_IMAGE
 from napari_mrhcp.store.decisions import Reason
-from napari_mrhcp.workflow.importing import Layer
+from napari_mrhcp.workflow.exchange.importing import Layer
 from tests.formats.files import coco, contents, labels, picture, snapshot, write
 
 GROUPS = {"Red": "Warm", "Orange": "Warm", "Blue": "Cold"}

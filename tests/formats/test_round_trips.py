@@ -14,8 +14,8 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.workflow.exporting import FORMATS
-from napari_mrhcp.workflow.importing import Layer
+from napari_mrhcp.workflow.exchange.exporting import FORMATS
+from napari_mrhcp.workflow.exchange.importing import Layer
 from tests.formats.files import contents, labels, objects, picture, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")

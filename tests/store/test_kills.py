@@ -10,7 +10,7 @@ import numpy as np
 import tifffile
 
 from napari_mrhcp import Project
-from napari_mrhcp.workflow.versions import load_model, model_version
+from napari_mrhcp.workflow.learning.versions import load_model, model_version
 from tests import blobs
 
 KILLS = int(os.environ.get("MRHCP_KILLS", 12))

@@ -18,8 +18,8 @@ from napari_mrhcp.demo.project import WEIGHTS
 from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, micrograph
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.starting import NewProject
-from napari_mrhcp.workflow import training
-from napari_mrhcp.workflow.variety import varied_sample
+from napari_mrhcp.workflow.learning import training
+from napari_mrhcp.workflow.review.variety import varied_sample
 from tests import blobs
 
 

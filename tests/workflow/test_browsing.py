@@ -3,9 +3,9 @@ import pytest
 from sklearn.decomposition import PCA
 
 from napari_mrhcp.core.instance import Status
-from napari_mrhcp.workflow import likeness
-from napari_mrhcp.workflow.browsing import browse
-from napari_mrhcp.workflow.thumbnails import thumbnails
+from napari_mrhcp.workflow.review import likeness
+from napari_mrhcp.workflow.review.browsing import browse
+from napari_mrhcp.workflow.review.thumbnails import thumbnails
 from tests import blobs
 
 VIEWS = "open", "auto", "decided", "mistakes", "all"

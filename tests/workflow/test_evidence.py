@@ -14,7 +14,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Detection, Outline
 from napari_mrhcp.core.taxonomy import CANNOT_TELL
 from napari_mrhcp.store import instances, records
-from napari_mrhcp.workflow.versions import calibrated
+from napari_mrhcp.workflow.learning.versions import calibrated
 from tests import blobs
 
 SMALL, LARGE, PALE = blobs.TAXONOMY.class_ids

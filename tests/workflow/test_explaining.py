@@ -2,7 +2,7 @@ import numpy as np
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.workflow.explaining import Classes
+from napari_mrhcp.workflow.review.explaining import Classes
 from tests import blobs
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.workflow.footprints import Footprints, footprint
+from napari_mrhcp.workflow.review.footprints import Footprints, footprint
 
 
 @pytest.mark.parametrize("size", [(300, 200), (300, 9000)])

@@ -10,10 +10,10 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline, Status
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
-from napari_mrhcp.workflow.evidence import gather
-from napari_mrhcp.workflow.promise import Preview
-from napari_mrhcp.workflow.training import training_labels
-from napari_mrhcp.workflow.versions import calibrated, usable_model
+from napari_mrhcp.workflow.learning.evidence import gather
+from napari_mrhcp.workflow.learning.promise import Preview
+from napari_mrhcp.workflow.learning.training import training_labels
+from napari_mrhcp.workflow.learning.versions import calibrated, usable_model
 from tests import blobs
 
 

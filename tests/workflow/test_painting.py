@@ -1,7 +1,7 @@
 import numpy as np
 
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.workflow import painting
+from napari_mrhcp.workflow.review import painting
 from tests import blobs
 
 

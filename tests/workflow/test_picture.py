@@ -4,7 +4,7 @@ import pytest
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import label_colors, rgb
-from napari_mrhcp.workflow.picture import picture
+from napari_mrhcp.workflow.results.picture import picture
 
 
 @pytest.mark.parametrize("scale", [1, 7, 21])

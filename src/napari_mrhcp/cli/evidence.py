@@ -23,7 +23,7 @@ def counts(
 ) -> None:
     """Give counts, shares, densities and sizes, corrected with the audits."""
     from napari_mrhcp.evaluation import tables
-    from napari_mrhcp.workflow.counting import save_counts
+    from napari_mrhcp.workflow.results.counting import save_counts
 
     with opened(folder) as project, progress_bar() as progress:
         found = project.counts(by, border=border, progress=progress)

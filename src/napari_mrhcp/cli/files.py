@@ -52,7 +52,7 @@ def import_(
     ] = False,
 ) -> None:
     """Import images, annotations or a sample sheet. The format is known from the source."""
-    from napari_mrhcp.workflow import importing
+    from napari_mrhcp.workflow.exchange import importing
 
     if stray := [pair for pair in maps or [] if "=" not in pair[1:]]:
         raise MrhcpError(f"--map takes NAME=CLASS, not {stray[0]!r}.")
@@ -92,7 +92,7 @@ def export(
     ] = None,
 ) -> None:
     """Write the instances as a table, or as another tool's annotations."""
-    from napari_mrhcp.workflow import exporting
+    from napari_mrhcp.workflow.exchange import exporting
 
     with opened(folder) as project, progress_bar() as progress:
         done = exporting.export(project, target, format, images=images or None, progress=progress)

@@ -31,7 +31,7 @@ def find(
     ] = None,
 ) -> None:
     """Propose outlines, with no training. Those already there stay, and so do complete images."""
-    from napari_mrhcp.workflow.classifying import problem_with
+    from napari_mrhcp.workflow.learning.classifying import problem_with
 
     failures = []
     with opened(folder) as project, progress_bar() as progress:

@@ -18,7 +18,7 @@ def queue(
 ) -> None:
     """Print what to review next, as CSV. Fill in its label column for 'decide'."""
     from napari_mrhcp.formats.tables import write_table
-    from napari_mrhcp.workflow.reviewing import Question
+    from napari_mrhcp.workflow.review.reviewing import Question
 
     with opened(folder) as project, progress_bar() as progress:
         questions = project.queue(images, progress=progress)[:limit]

@@ -11,8 +11,8 @@ from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
-from napari_mrhcp.workflow.figures import save_overlay
 from napari_mrhcp.workflow.project import Project
+from napari_mrhcp.workflow.results.figures import save_overlay
 from napari_mrhcp.workflow.workspace import STORE_NAME
 
 WEIGHTS = Path(__file__).with_name("detector.safetensors")

@@ -15,8 +15,8 @@ from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, soon, text
-from napari_mrhcp.workflow.coloring import FLAG
-from napari_mrhcp.workflow.sheet import Sheet
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.review.coloring import FLAG
 
 _CROP = 140
 _MOST_CANDIDATES = 5

@@ -23,8 +23,8 @@ from napari_mrhcp.evaluation import document
 from napari_mrhcp.evaluation.shaping import RULES
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.widgets import Button, column, row, text
-from napari_mrhcp.workflow import counting, reporting
 from napari_mrhcp.workflow.project import Project
+from napari_mrhcp.workflow.results import counting, reporting
 
 _SHOWING, _ACTING = "evidence shown", "evidence action"
 _FIGURES = "Figures (*.png *.pdf *.svg)"

@@ -10,8 +10,8 @@ from qtpy.QtGui import QImage
 from napari_mrhcp.core.progress import Progress, track
 from napari_mrhcp.ui.crops import crop, span_of
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.explaining import Classes
 from napari_mrhcp.workflow.project import Project
+from napari_mrhcp.workflow.review.explaining import Classes
 
 SIZE = 40
 COUNT = 3

@@ -11,7 +11,7 @@ from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import LOADING, Session
 from napari_mrhcp.ui.steps import Action, next_step
 from napari_mrhcp.ui.widgets import Button, column, literal, row, text
-from napari_mrhcp.workflow.guiding import untouched
+from napari_mrhcp.workflow.review.guiding import untouched
 
 _TICK_MS = 150
 _STEPS = 1000

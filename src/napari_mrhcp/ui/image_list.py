@@ -16,9 +16,9 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import detect_all, open_tool
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
+from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.status import Tally
-from napari_mrhcp.workflow.versions import calibrated
+from napari_mrhcp.workflow.review.status import Tally
 
 _AT_ONCE = 20
 _IMAGE, _SHARE = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1

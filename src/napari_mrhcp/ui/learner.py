@@ -7,9 +7,9 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.guiding import waiting
-from napari_mrhcp.workflow.sheet import Sheet
-from napari_mrhcp.workflow.training import retraining_due
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.training import retraining_due
+from napari_mrhcp.workflow.review.guiding import waiting
 
 LEARNING = "learning"
 _DELAY_MS = 700

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem,
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.overlay import Overlay
 from napari_mrhcp.ui.widgets import Button, column, row, soon, tip
-from napari_mrhcp.workflow.coloring import MODES, Kind, Look, swatch
+from napari_mrhcp.workflow.review.coloring import MODES, Kind, Look, swatch
 
 _ICON = QSize(30, 16)
 _COMMONEST = 5

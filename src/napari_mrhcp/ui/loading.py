@@ -7,9 +7,9 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, layer_data
-from napari_mrhcp.workflow.footprints import Footprints
+from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
 from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.sheet import Rules, Sheet
+from napari_mrhcp.workflow.review.footprints import Footprints
 
 
 class Loaded(NamedTuple):

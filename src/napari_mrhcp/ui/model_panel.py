@@ -11,8 +11,8 @@ from napari_mrhcp.conformal.methods import METHODS
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, show_window, text, tip
+from napari_mrhcp.workflow.learning.versions import calibrated, model_version
 from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.versions import calibrated, model_version
 
 _FILES = "Models (*.zip);;All files (*)"
 

@@ -18,7 +18,7 @@ from napari_mrhcp.core.instance import Box
 from napari_mrhcp.ui.layers import HELPER, MARK, Lazy, Slice, mark
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.coloring import BAND, MODES, Coloring, Kind
+from napari_mrhcp.workflow.review.coloring import BAND, MODES, Coloring, Kind
 
 _FINEST = 6
 """The finest level has this many drawn pixels across each of the image's."""

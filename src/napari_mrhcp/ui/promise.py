@@ -7,9 +7,9 @@ from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
+from napari_mrhcp.workflow.learning.promise import CONDITIONS, Preview, Promise
+from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.promise import CONDITIONS, Preview, Promise
-from napari_mrhcp.workflow.versions import calibrated
 
 LIMITS = (0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2)
 

@@ -7,9 +7,9 @@ from napari_mrhcp.core.taxonomy import SKIPPED
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.session import LOADING, Session
-from napari_mrhcp.workflow.guiding import next_to_review, waiting
-from napari_mrhcp.workflow.reviewing import How
-from napari_mrhcp.workflow.variety import varied_sample
+from napari_mrhcp.workflow.review.guiding import next_to_review, waiting
+from napari_mrhcp.workflow.review.reviewing import How
+from napari_mrhcp.workflow.review.variety import varied_sample
 
 _AHEAD, _VARIED = "looking ahead", "varied sample"
 

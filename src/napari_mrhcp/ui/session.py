@@ -25,12 +25,12 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import MARK, Slice, holding, inputs, layer_for, present
 from napari_mrhcp.ui.loading import Loaded, load
-from napari_mrhcp.workflow import reviewing
-from napari_mrhcp.workflow.footprints import Footprints
-from napari_mrhcp.workflow.guiding import last_worked_on
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.sheet import Sheet
-from napari_mrhcp.workflow.versions import calibrated
+from napari_mrhcp.workflow.review import reviewing
+from napari_mrhcp.workflow.review.footprints import Footprints
+from napari_mrhcp.workflow.review.guiding import last_worked_on
 
 WORK = "work"
 """The key of the one long job that a person asked for."""

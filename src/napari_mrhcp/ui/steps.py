@@ -18,8 +18,8 @@ from napari_mrhcp.ui.model_panel import show_evidence
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
-from napari_mrhcp.workflow.detecting import Detected
-from napari_mrhcp.workflow.sheet import Sheet
+from napari_mrhcp.workflow.finding.detecting import Detected
+from napari_mrhcp.workflow.learning.sheet import Sheet
 
 
 class Action(NamedTuple):

@@ -1,29 +1,16 @@
 """The public face of the workflow."""
 
-from napari_mrhcp.workflow import (
-    adjusting,
-    browsing,
-    calibrating,
-    classifying,
-    counting,
+from napari_mrhcp.workflow.exchange import exporting, importing
+from napari_mrhcp.workflow.finding import (
     detecting,
     detector_training,
     detectors,
-    editing,
-    evaluating,
-    exporting,
-    figures,
-    importing,
-    models,
-    painting,
     probing,
-    promise,
     proposing,
-    reporting,
-    reviewing,
-    status,
-    training,
 )
+from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
+from napari_mrhcp.workflow.results import adjusting, counting, evaluating, figures, reporting
+from napari_mrhcp.workflow.review import browsing, editing, painting, reviewing, status
 from napari_mrhcp.workflow.workspace import Workspace
 
 

@@ -13,7 +13,7 @@ from napari_mrhcp.ui.launch import PLUGIN
 from napari_mrhcp.ui.reader import get_reader
 from napari_mrhcp.ui.tools.exporter import Exporter
 from napari_mrhcp.ui.tools.importer import Importer
-from napari_mrhcp.workflow.exporting import FORMATS
+from napari_mrhcp.workflow.exchange.exporting import FORMATS
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.detection.card import Epoch
 from napari_mrhcp.ui.tools.detector import Detector
 from napari_mrhcp.ui.tools.finding import Finding
-from napari_mrhcp.workflow import detector_training
+from napari_mrhcp.workflow.finding import detector_training
 from tests import blobs
 
 

@@ -11,7 +11,7 @@ from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.browsing import Catalogue, Rows, browse
+from napari_mrhcp.workflow.review.browsing import Catalogue, Rows, browse
 
 _LOADING, _WRITING = "browsing", "bulk"
 _SETTLE_MS = 40

@@ -13,8 +13,12 @@ from napari_mrhcp.ui.session import WORK, Session
 from napari_mrhcp.ui.tools.forms import Dropdown, form
 from napari_mrhcp.ui.tools.grid import SELECTED
 from napari_mrhcp.ui.widgets import Button, column, row, soon, text
-from napari_mrhcp.workflow import detector_training, detectors
-from napari_mrhcp.workflow.detector_training import DEFAULT_MINUTES, SCRATCH, TrainedDetector
+from napari_mrhcp.workflow.finding import detector_training, detectors
+from napari_mrhcp.workflow.finding.detector_training import (
+    DEFAULT_MINUTES,
+    SCRATCH,
+    TrainedDetector,
+)
 
 _TRAINING = "Training the detector"
 _FROM_FILE = "file"

@@ -12,7 +12,7 @@ from napari_mrhcp.ui.model_panel import show_evidence
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
 from napari_mrhcp.ui.widgets import Button, row, text
-from napari_mrhcp.workflow.exporting import FORMATS
+from napari_mrhcp.workflow.exchange.exporting import FORMATS
 
 if TYPE_CHECKING:
     from napari_mrhcp.formats.layers import LayerKind

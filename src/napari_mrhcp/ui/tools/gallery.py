@@ -18,7 +18,7 @@ from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption, main_window, 
 from napari_mrhcp.ui.tools.grid import TILE, Grid
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
-from napari_mrhcp.workflow.browsing import Catalogue, Grouping, Order, Rows, View
+from napari_mrhcp.workflow.review.browsing import Catalogue, Grouping, Order, Rows, View
 
 # Title, how it is first arranged, and what it means to be empty.
 _VIEWS: dict[View, tuple[str, Grouping, Order, str]] = {

@@ -16,7 +16,7 @@ from qtpy.QtGui import (
 )
 from qtpy.QtWidgets import QAbstractScrollArea, QApplication
 
-from napari_mrhcp.workflow.browsing import Rows, Section
+from napari_mrhcp.workflow.review.browsing import Rows, Section
 
 SELECTED = QColor("#2d9cff")
 TILE = 96

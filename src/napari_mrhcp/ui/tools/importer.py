@@ -31,7 +31,7 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
 from napari_mrhcp.ui.tools.layer_sources import AnnotationLayer, layer_source
 from napari_mrhcp.ui.widgets import Button, column, row
-from napari_mrhcp.workflow.importing import Imported, Source
+from napari_mrhcp.workflow.exchange.importing import Imported, Source
 
 _PREVIEW = "import preview"
 _LABELS = {"Keep them": "all", "Keep only their groups": "groups", "Outlines only": "none"}

@@ -10,7 +10,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow import importing
+from napari_mrhcp.workflow.exchange import importing
 
 AnnotationLayer: Any = Labels | Shapes | Points
 

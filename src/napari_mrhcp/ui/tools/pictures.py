@@ -10,8 +10,8 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.tools.browser import Browser
-from napari_mrhcp.workflow.browsing import Rows
-from napari_mrhcp.workflow.thumbnails import thumbnails
+from napari_mrhcp.workflow.review.browsing import Rows
+from napari_mrhcp.workflow.review.thumbnails import thumbnails
 
 _KEPT_PIXELS = 30_000_000
 

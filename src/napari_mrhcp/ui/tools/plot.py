@@ -14,7 +14,7 @@ from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.scatter import Scatter
 from napari_mrhcp.ui.widgets import Button, column, row, show_window, text, tip
-from napari_mrhcp.workflow.browsing import Rows
+from napari_mrhcp.workflow.review.browsing import Rows
 
 _UNLABELLED = "#8a8f98"
 _MOST_IN_IMAGE = 1000

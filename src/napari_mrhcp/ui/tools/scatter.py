@@ -16,7 +16,7 @@ from qtpy.QtGui import (
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.ui.tools.grid import SELECTED
-from napari_mrhcp.workflow.browsing import Rows
+from napari_mrhcp.workflow.review.browsing import Rows
 
 _GROUND = QColor("#101114")
 """Dark in either theme, like a canvas: the palest classes would vanish on a light ground."""

@@ -1,0 +1,132 @@
+"""Writing a project's instances for other tools."""
+
+import json
+import pkgutil
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.files import atomic
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.words import counted
+from napari_mrhcp.formats.pages import Book
+from napari_mrhcp.formats.tables import write_table
+from napari_mrhcp.store import records
+from napari_mrhcp.workflow.exchange.listing import Listing
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+if TYPE_CHECKING:
+    from napari_mrhcp.formats.layers import LayerData, LayerKind
+
+
+class Format(NamedTuple):
+    title: str
+    suffix: str
+    """Of its file, or of each image's file where it is a folder of those; "" for other folders."""
+    writer: str = ""
+    for_review: bool = False
+    """People decide instances in it, so it hides the predictions of pending audits."""
+
+
+FORMATS = {
+    "csv": Format("Table of instances", ".csv"),
+    "xlsx": Format("Excel workbook", ".xlsx"),
+    "coco": Format("COCO", ".json", "coco:write"),
+    "cvat": Format("CVAT for images", ".xml", "cvat:write", True),
+    "qupath": Format("QuPath GeoJSON", ".geojson", "qupath:write_page", True),
+    "imagej": Format("ImageJ ROI sets", ".zip", "imagej:write_page", True),
+    "labelme": Format("LabelMe", "", "labelme:write", True),
+    "yolo": Format("YOLO", "", "yolo:write"),
+    "labels": Format("Label images", "", "label_images:write"),
+    "crops": Format("Folders of crops", "", "crops:write"),
+    "points": Format("Table of points", ".csv"),
+    "samples": Format("Sample sheet", ".csv"),
+}
+
+
+class Exported(NamedTuple):
+    path: Path
+    images: int
+    instances: int
+    left_out: Counter[str]
+
+    def lines(self) -> list[str]:
+        objects = f" with {counted(self.instances, 'instance')}" if self.instances else ""
+        done = f"Exported {counted(self.images, 'image')}{objects} to {self.path}."
+        return [done, *(f"Left out {n:,}: {reason}." for reason, n in self.left_out.items())]
+
+
+def export(
+    project: Workspace,
+    target: str | Path,
+    format: str | None = None,
+    *,
+    images: Iterable[ImageRef] | None = None,
+    progress: Progress = silent,
+) -> Exported:
+    """Write every image, or the chosen ones, in one of `FORMATS` or that of the target's suffix."""
+    target, chosen = Path(target), project.images(images)
+    format = _format(target, format)
+    _, suffix, writer, for_review = FORMATS[format]
+    by_page = writer.endswith("write_page")
+    if suffix and not by_page and (target.is_dir() or not target.suffix):
+        target = target / f"{'annotations' if writer else 'table'}{suffix}"
+        if target.exists():
+            raise MrhcpError(f"{target}: this file exists. To replace it, name it in full.")
+    single = by_page and target.suffix.lower() == suffix
+    if single and len(chosen) != 1:
+        raise MrhcpError(
+            f"{target}: such a file holds one image. Name a folder, with --format {format}."
+        )
+    sources = (Path(json.loads(record.body)) for record in records.every(project.db, "source"))
+    inputs = project.db.path, *map(project.path, project.images()), *sources
+    if target.exists() and target.resolve() in inputs:
+        raise MrhcpError(f"{target}: the project is made from this file. Choose another name.")
+
+    listing = Listing(project, chosen, progress)
+    book = Book(listing.pages(for_review), dict(listing.classes))
+    with atomic(target) as draft:
+        if not suffix or (by_page and not single):
+            draft.mkdir()
+        write = writer and pkgutil.resolve_name(f"napari_mrhcp.formats.{writer}")
+        if not write:
+            _write_table(draft, format, listing)
+        elif by_page:
+            for page in book.pages:
+                write(draft if single else page.file(draft, suffix), page)
+        else:
+            write(draft, book)
+    left_out = book.left_out + Counter({"rejected as not an object": listing.rejected})
+    return Exported(target, len(chosen), listing.count - left_out.total(), left_out)
+
+
+def export_layer(project: Workspace, image: ImageRef, kind: "LayerKind") -> "LayerData":
+    """One image's instances as the data of a new Labels, Shapes or Points layer."""
+    from napari_mrhcp.formats.layers import to_layer
+
+    [page] = Listing(project, [project.image(image)], silent).pages(for_review=True)
+    return to_layer(page, kind)
+
+
+def _format(target: Path, given: str | None) -> str:
+    by_suffix = (
+        name for name, f in FORMATS.items() if f.suffix and f.suffix == target.suffix.lower()
+    )
+    format = given.lower() if given else next(by_suffix, None)
+    if format not in FORMATS:
+        problem = f"unknown format {given!r}" if given else "its name does not say the format"
+        raise MrhcpError(f"{target}: {problem}. Use --format with one of: {', '.join(FORMATS)}.")
+    return format
+
+
+def _write_table(path: Path, format: str, listing: Listing) -> None:
+    if format == "xlsx":
+        from napari_mrhcp.formats.excel import write_workbook
+
+        write_workbook(path, {"instances": listing.table(), "counts": listing.counts()})
+        return
+    rows = {"csv": listing.table, "points": listing.points, "samples": listing.samples}[format]()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        write_table(file, next(rows), rows)

@@ -1,0 +1,1 @@
+"""Giving images their instances: detectors, segmentations and proposals."""

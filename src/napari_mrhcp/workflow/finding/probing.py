@@ -1,0 +1,106 @@
+"""Putting a detector in use, and calibrating on its own detections.
+
+Thresholds chosen on drawn outlines need not hold for a detector's. So it is run on the complete,
+labelled images that it did not learn from, and its detections are stored as hidden probes: each
+takes the label of the instance that it matches, or is "not an object".
+"""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from napari_mrhcp.core.instance import Detection
+from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.store import decisions, instances, records
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import Origin, Roster, State
+from napari_mrhcp.workflow.batches import map_images
+from napari_mrhcp.workflow.finding.detectors import (
+    DetectorVersion,
+    add_detector,
+    detector,
+    runnable,
+    usable_detector,
+)
+from napari_mrhcp.workflow.finding.found import find_in
+from napari_mrhcp.workflow.learning import calibrating
+from napari_mrhcp.workflow.workspace import Workspace
+
+
+def use_detector(
+    project: Workspace,
+    weights: str | Path | None = None,
+    *,
+    scale: float | None = None,
+    confidence: float | None = None,
+    progress: Progress = silent,
+) -> DetectorVersion:
+    """Take a weights file into use, or change how the detector in use is run.
+
+    The network sees images enlarged by `scale`, and a detection needs at least `confidence`.
+    """
+    source = usable_detector(project).weights if weights is None else Path(weights)
+    changes = {"scale": scale, "confidence": confidence}
+    given = {name: value for name, value in changes.items() if value is not None}
+    version = add_detector(project, source, given, within(progress, 0, 0.3))
+    if version.number != records.in_use(project.db, "detector"):
+        with project.entry(f"Use detector {version.number}", undoable=False):
+            records.use(project.db, "detector", version.number)
+    refresh_probes(project, within(progress, 0.3, 0.7))
+    if calibrating.recalibration_due(project):
+        calibrating.calibrate(project, progress=within(progress, 0.7, 1))
+    return version
+
+
+def refresh_probes(project: Workspace, progress: Progress = silent) -> None:
+    """Give the detector in use probes wherever it lacks them, or the outlines have changed."""
+    version = detector(project)
+    if version is None:
+        return
+    labelled, taught = decisions.images_with_any(project.db), set(version.record.trained_on)
+    stamps, rosters = {}, {}
+    for image in project.images():
+        fresh = image.key not in taught and image.detected_by != version.number
+        if image.complete and image.id in labelled and fresh:
+            rosters[image.id] = roster = instances.roster(project.db, image.id)
+            shapes = zlib.crc32(roster["outline"].tobytes())
+            stamps[image.id] = f"{version.number}:{image.look}:{image.region}:{shapes}"
+    stale = project.images(sorted(stamps.keys() - project.cache.get("probes", stamps).keys()))
+    if not stale:
+        return
+    work = partial(find_in, runnable(project, version, within(progress, 0, 0)))
+    # An image that cannot be read gives no probes. Training and detecting report it.
+    for image, found in map_images(project, work, stale, [], progress=progress):
+        _store(project, version, image, rosters[image.id], found)
+        project.cache.put("probes", [(image.id, stamps[image.id], {})])
+
+
+def _store(
+    project: Workspace,
+    version: DetectorVersion,
+    image: Image,
+    roster: Roster,
+    found: Sequence[Detection],
+) -> None:
+    from napari_mrhcp.detection.matching import like_for_like, match
+
+    known = instances.outlines(project.db, roster["outline"])
+    if any(outline.kind == "point" for outline in known):
+        return
+    rows, twins, _ = match(*like_for_like([detection.outline for detection in found], known))
+    twin_of = dict(zip(rows.tolist(), roster["id"][twins].tolist(), strict=True))
+    if version.record.card.trained_on is None:
+        # These weights may have learnt this image's labels, and would look too sure of them.
+        unknown = np.full(len(version.record.card.classes), np.nan, np.float32)
+        found = [replace(detection, logits=unknown) for detection in found]
+    with project.entry(f"Probe {image.name}", undoable=False) as entry:
+        earlier = instances.roster(project.db, image.id, State.PROBE)
+        instances.set_state(entry, earlier["id"], State.GONE)
+        instances.add(
+            entry, image, found, Origin.DETECTOR,
+            detector=version.number, twins=[twin_of.get(row) for row in range(len(found))],
+        )  # fmt: skip

@@ -1,0 +1,223 @@
+"""Outlines without a detector: for a whole image, for a click, and for imported marks."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from types import ModuleType
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError, require_extra
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Box, Detection, Outline
+from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.taxonomy import NOT_OBJECT
+from napari_mrhcp.core.words import counted
+from napari_mrhcp.store import instances
+from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import KINDS, Origin, State
+from napari_mrhcp.workflow.finding import found
+from napari_mrhcp.workflow.review import editing, painting, reviewing
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+if TYPE_CHECKING:
+    from napari_mrhcp.detection.proposals import Example, Size
+
+Method = Literal["quick", "sam"]
+Diameters = tuple[float, float]
+"""The smallest and the largest, in pixels."""
+
+_MASK = KINDS.index("mask")
+_POINTS_FOR_SIZE = 200
+# How many times larger or smaller than the usual one an object may be.
+_FIND_SPREAD, _MARK_SPREAD, _CLICK_SPREAD = 2.5, 3, 5
+
+
+class Outlined(NamedTuple):
+    done: int
+    left: int
+    """The marks at which nothing stood out."""
+
+
+def find_objects(
+    project: Workspace,
+    image: ImageRef,
+    *,
+    example: int | None = None,
+    diameter: Diameters | None = None,
+    method: Method = "quick",
+    region: Box | None = None,
+    on_found: Callable[[list[int]], None] | None = None,
+    progress: Progress = silent,
+) -> list[int]:
+    """Add the objects that the image does not have yet, as one undoable step. Returns their ids.
+
+    The size is `diameter`, else about that of the instance `example`, else that of the image's
+    outlines, else a guess. `on_found` gets the ids as they are stored. Cancelling keeps those.
+    """
+    from napari_mrhcp.detection.proposals import Search
+    from napari_mrhcp.detection.tiling import common
+
+    finder, owner = _finder(method), project.image(image)
+    if owner.complete:
+        raise MrhcpError(f"{owner.name}: its outlines are marked complete. Unmark it to add more.")
+    plane, like = project.plane(owner), None if example is None else _example(project, example)
+    box = common(found.bounds(owner), region or plane.specimen)
+    if box[0] == box[2] or box[1] == box[3]:
+        raise MrhcpError(f"{owner.name}: the region lies outside the image.")
+    size = _size(diameter, lambda: _usual(project, owner, box, like), _FIND_SPREAD)
+    roster = instances.roster(project.db, owner.id, State.PRESENT, State.DELETED)
+    taken = instances.outlines(project.db, np.union1d(roster["outline"], roster["first_outline"]))
+    added: list[int] = []
+
+    def store(batch: list[Detection]) -> None:
+        batch = found.centred_in_region(owner, batch)
+        doubles = set(found.doubles([each.outline for each in batch], taken))
+        if new := [each for row, each in enumerate(batch) if row not in doubles]:
+            with project.entry(f"Propose objects in {owner.name}", undoable=False) as entry:
+                ids = instances.add(entry, owner, new, Origin.SEGMENTER)
+            added.extend(ids)
+            if on_found:
+                on_found(ids)
+
+    # What was outlined on a far larger scale, such as the cell, hides nothing within it.
+    known = [outline for outline in taken if outline.area < np.pi * size.largest**2]
+    try:
+        finder.find(plane, Search(size, box, like, known), store, progress)
+    finally:
+        _make_undoable(project, added)
+    return added
+
+
+def outline_at(
+    project: Workspace,
+    image: ImageRef,
+    row: float,
+    column: float,
+    *,
+    method: Method = "quick",
+    diameter: Diameters | None = None,
+    progress: Progress = silent,
+) -> Change:
+    """Add the object at a pixel. If it was only a point or a box so far, that gets the outline."""
+    from napari_mrhcp.detection.proposals import contains
+
+    finder, owner = _finder(method), project.image(image)
+    plane = project.plane(owner)
+    if not contains(plane.specimen, row, column):
+        raise MrhcpError(f"{owner.name}: row {row:.0f}, column {column:.0f} is outside the image.")
+    size = _size(diameter, lambda: _usual(project, owner, plane.specimen), _CLICK_SPREAD)
+    mark = Outline.of_point(int(row + 0.5), int(column + 0.5))
+    [shape] = finder.outline(plane, [mark], size, progress)
+    if shape is None:
+        raise MrhcpError(f"{owner.name}: no object stands out there. Draw it with the brush.")
+    near = painting.under(project, owner, shape)
+    same = [number for number, old in near.items() if found.doubles([shape], [old])]
+    if len(same) == 1 and near[same[0]].kind != "mask":
+        return editing.mend(project, {same[0]: shape})
+    if same:
+        raise MrhcpError(f"{owner.name}: that object is already there, as instance {same[0]}.")
+    return editing.add_outlines(project, owner, [shape])
+
+
+def outline_marks(
+    project: Workspace,
+    images: Iterable[ImageRef] | None = None,
+    *,
+    method: Method = "quick",
+    diameter: Diameters | None = None,
+    progress: Progress = silent,
+) -> Outlined:
+    """Turn points and boxes into outlines, as one undoable step. They keep their ids and labels.
+
+    A mark at which nothing stands out stays as it is. Cancelling keeps the finished images.
+    """
+    from napari_mrhcp.detection.proposals import share_out
+
+    finder, chosen = _finder(method), project.images(images)
+    shapes: dict[int, Outline] = {}
+    total = 0
+    try:
+        for done, image in enumerate(chosen):
+            roster = instances.roster(project.db, image.id)
+            roster = roster[roster["kind"] != _MASK]
+            if not len(roster):
+                continue
+            plane, marks = project.plane(image), instances.outlines(project.db, roster["outline"])
+            size = _size(diameter, partial(_usual_at, plane, marks), _MARK_SPREAD)
+            step = within(progress, done / len(chosen), (done + 1) / len(chosen))
+            outlines = share_out(finder.outline(plane, marks, size, step), marks)
+            pairs = zip(roster["id"].tolist(), outlines, strict=True)
+            shapes |= {number: outline for number, outline in pairs if outline}
+            total += len(marks)
+    finally:
+        if shapes:
+            with project.entry(f"Outline {len(shapes):,} points or boxes") as entry:
+                instances.reshape(entry, shapes, as_first=True)
+    return Outlined(len(shapes), total - len(shapes))
+
+
+def _finder(method: Method) -> ModuleType:
+    from napari_mrhcp.detection import proposals_quick, sam
+
+    if method == "quick":
+        return proposals_quick
+    if method != "sam":
+        raise MrhcpError(f"Unknown method {method!r}. The methods are: quick, sam.")
+    require_extra("transformers", "sam", "Outlining with SAM")
+    return sam
+
+
+def _size(diameter: Diameters | None, usual: Callable[[], float], spread: float) -> "Size":
+    from napari_mrhcp.detection.proposals import Size
+
+    return Size(*diameter) if diameter else Size.around(usual(), spread)
+
+
+def _usual(project: Workspace, image: Image, region: Box, like: "Example | None" = None) -> float:
+    """The diameter of the example, else the median of the image's outlines, else a guess."""
+    from napari_mrhcp.detection.proposals import diameter_of
+    from napari_mrhcp.detection.proposals_seeds import guess_diameter
+
+    if like:
+        return like.diameter_in(project.plane(image))
+    roster = instances.roster(project.db, image.id)
+    areas = roster["area"][(roster["kind"] == _MASK) & (roster["label"] != NOT_OBJECT)]
+    if len(areas):
+        return diameter_of(float(np.median(areas)))
+    return guess_diameter(project.plane(image), region)
+
+
+def _usual_at(plane: Plane, marks: list[Outline]) -> float:
+    from napari_mrhcp.features.guess import diameter_at
+
+    if areas := [mark.area for mark in marks if mark.kind == "box"]:
+        return float(np.sqrt(np.median(areas)))
+    return diameter_at(plane, marks[:_POINTS_FOR_SIZE])
+
+
+def _example(project: Workspace, instance: int) -> "Example":
+    from napari_mrhcp.detection.proposals import Example
+
+    [row] = reviewing.present(project, [instance])
+    [outline] = instances.outlines(project.db, [row["outline"]])
+    if outline.kind == "point":
+        raise MrhcpError(f"Instance {instance} is only a point, so it gives no size.")
+    return Example(project.plane(row["image"]), outline)
+
+
+def _make_undoable(project: Workspace, added: list[int]) -> None:
+    """Log the batches as a single gesture, less the instances that were worked on meanwhile."""
+    with project.db.transaction():
+        roster = instances.roster_of(project.db, added)
+        untouched = roster["id"][
+            (roster["state"] == State.PRESENT)
+            & (roster["answer"] == 0)
+            & (roster["outline"] == roster["first_outline"])
+        ]
+        if len(untouched):
+            with project.entry("Gather the proposals", undoable=False) as entry:
+                instances.set_state(entry, untouched, State.GONE)
+            with project.entry(f"Find {counted(len(untouched), 'object')}") as entry:
+                instances.set_state(entry, untouched, State.PRESENT)

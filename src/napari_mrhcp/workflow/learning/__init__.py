@@ -1,0 +1,1 @@
+"""From labels to models, thresholds and label sets."""

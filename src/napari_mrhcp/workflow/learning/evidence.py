@@ -1,0 +1,150 @@
+"""The fair labels of a project, beside what a model says of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.conformal.calibration import Calibration
+from napari_mrhcp.core.progress import Progress, silent, track
+from napari_mrhcp.core.scores import Scores
+from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED, Taxonomy
+from napari_mrhcp.store import decisions, records
+from napari_mrhcp.store.cache import Arrays
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.workflow.learning import scoring
+from napari_mrhcp.workflow.learning.population import Labelled, labelled
+from napari_mrhcp.workflow.learning.versions import ModelRecord, Version
+from napari_mrhcp.workflow.workspace import Workspace
+
+_FACTS = ("instance", "image", "detector", "probe", "label", "within", "audit", "claimed", "cell")
+_GRID = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """A row for each fair label. Only rows whose scores are `held_out` say how good they are."""
+
+    scores: Scores
+    truth: NDArray[np.intp]
+    """The label's column; -1 if it was skipped, or if the model does not know it."""
+    units: NDArray[np.intp]
+    """Numbers the subject, else the image, or with too few of those a part of the image."""
+    instance: NDArray[np.int64]
+    image: NDArray[np.int64]
+    detector: NDArray[np.int64]
+    """The detector that found the instance, or 0."""
+    probe: NDArray[np.int64]
+    """1 for a hidden detection, whose labelled twin has a row of its own."""
+    label: NDArray[np.int64]
+    within: NDArray[np.int64]
+    """The group-only label that the instance had, or 0."""
+    audit: NDArray[np.int64]
+    """For an audit, a number that grows with the time of its answer. Else 0."""
+    claimed: NDArray[np.int64]
+    """The label that stood auto-accepted when a person answered, or 0."""
+    unfamiliar: dict[int, NDArray]
+    """The signature of each image that is unlike those the model knows."""
+
+    def outcome(
+        self, calibration: Calibration, rows: NDArray, allowed: NDArray | None = None
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which of these rows would be auto-accepted, and which of those wrongly."""
+        sets, accepted = calibration.apply(self.scores[rows], allowed)
+        return accepted, accepted & (sets.argmax(axis=1) != self.truth[rows])
+
+
+def gather(project: Workspace, model: Version, progress: Progress = silent) -> Evidence:
+    """Cached by image, so that after a decision only its image is looked at again."""
+    decided = decisions.images_with_any(project.db)
+    images = [image for image in project.images() if image.id in decided]
+    context = _FACTS, model.record.folder, records.in_use(project.db, "taxonomy")
+    stamps = {i.id: f"{context}:{project.settings.audit_rate}:{i.revision}" for i in images}
+    parts = project.cache.get("evidence", stamps)
+    stale = [image for image in images if image.id not in parts]
+    fresh = _gather(project, model, stale, progress)
+    project.cache.put("evidence", ((i, stamps[i], arrays) for i, arrays in fresh.items()))
+    parts |= fresh
+
+    images = [image for image in images if parts[image.id]]
+    filled = [parts[image.id] for image in images]
+    facts = np.concatenate([np.empty((0, len(_FACTS)), np.int64), *(p["facts"] for p in filled)])
+    columns = dict(zip(_FACTS, facts.T, strict=True))
+    units = np.unique([image.unit for image in images], return_inverse=True)[1]
+    units = np.repeat(units, [len(part["facts"]) for part in filled]).astype(np.intp)
+    cells = columns["image"] * _GRID**2 + columns.pop("cell")
+    return Evidence(
+        scores=Scores.join([no_scores(model.record), *map(_scores, filled)]),
+        truth=columns_of(columns["label"], model.record.labels),
+        units=np.unique(cells, return_inverse=True)[1] if model.record.by_regions else units,
+        unfamiliar={
+            image.id: part["signature"]
+            for image, part in zip(images, filled, strict=True)
+            if part["unfamiliar"]
+        },
+        **columns,
+    )
+
+
+def columns_of(labels: NDArray, known: Sequence[int]) -> NDArray[np.intp]:
+    """Each label's place among those known, or -1."""
+    matches = np.equal.outer(labels, known)
+    return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
+
+
+def allowed_columns(labels: NDArray, taxonomy: Taxonomy, known: Sequence[int]) -> NDArray[np.bool_]:
+    """(n, known): the classes that each group-only label may mean."""
+    distinct, rows = np.unique(labels, return_inverse=True)
+    table = [np.isin(known, taxonomy.allowed(label)) for label in distinct.tolist()]
+    return np.array(table, bool).reshape(-1, len(known))[rows]
+
+
+def no_scores(model: ModelRecord) -> Scores:
+    def empty(*width: int) -> NDArray[np.float32]:
+        return np.empty((0, *width), np.float32)
+
+    classes = empty(len(model.labels))
+    return Scores(classes, classes, empty(len(model.groups)), empty(), empty(), np.empty(0, bool))
+
+
+def _scores(arrays: Arrays) -> Scores:
+    return Scores(*(arrays[field.name] for field in fields(Scores)))
+
+
+def _gather(
+    project: Workspace, model: Version, images: Sequence[Image], progress: Progress
+) -> dict[int, Arrays]:
+    found = [
+        each
+        for image in track(images, "Reading labels", progress)
+        for each in labelled(project, image)
+        if each.fair.any()
+    ]
+    results = scoring.scored(project, model, [each.population for each in found], progress)
+    parts: dict[int, Arrays] = {image.id: {} for image in images}
+    for each, result in zip(found, results, strict=True):
+        assert result
+        part = parts[each.population.image.id]
+        rows = vars(result.scores[each.population.as_found[each.fair]]) | {"facts": _facts(each)}
+        part |= {k: np.concatenate([part[k], v]) if k in part else v for k, v in rows.items()}
+        part.setdefault("unfamiliar", np.array(bool(result.unfamiliar)))
+        part.setdefault("signature", result.signature)
+    return parts
+
+
+def _facts(each: Labelled) -> NDArray[np.int64]:
+    roster, image = each.population.roster, each.population.image
+    known_group = np.where(each.skipped & (each.label != NO_LABEL), each.label, roster["within"])
+    facts = {
+        "instance": roster["id"],
+        "image": roster["image"],
+        "detector": roster["detector"],
+        "probe": np.full(len(roster), each.population.probes),
+        "label": np.where(each.skipped, SKIPPED, each.label),
+        "within": NO_LABEL * known_group if each.population.probes else known_group,
+        "audit": each.audit * np.maximum(roster["answer"], 1),
+        "claimed": roster["accepted"],
+        "cell": roster["y"] * _GRID // image.height * _GRID + roster["x"] * _GRID // image.width,
+    }
+    return np.column_stack([facts[name] for name in _FACTS]).astype(np.int64)[each.fair]

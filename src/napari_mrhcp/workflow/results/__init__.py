@@ -1,0 +1,1 @@
+"""Counts, comparisons, figures and the report."""

@@ -1,0 +1,148 @@
+"""Changing the probabilities that sets are made from: a hinge-loss head or a prior correction.
+
+A project has at most one such adjustment, and is recalibrated whenever it changes.
+"""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.conformal.adjustment import Adjustment
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.evaluation import priors, shaping
+from napari_mrhcp.formats.tables import Row, read_table
+from napari_mrhcp.workflow.learning import classifying
+from napari_mrhcp.workflow.learning.calibrating import adopt, refuse_if_frozen
+from napari_mrhcp.workflow.learning.versions import Version, usable_model
+from napari_mrhcp.workflow.results.evaluating import DEFAULT_COVERAGE, HeldOut, held_out
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+MAX_MARGIN = 20
+
+
+def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = silent) -> str:
+    """Train a hinge-loss head, put it in use, and say what changed.
+
+    `rule` is one of `shaping.RULES`, or a CSV file with the columns class, other and margin.
+    """
+    refuse_if_frozen(project)
+    known = held_out(project, within(progress, 0, 0.3))
+    sample, logic = known.sample(adjusted=False), known.logic
+    probabilities = sample.scores.probabilities
+    if isinstance(rule, Path) or rule not in shaping.RULES:
+        name, margins = f"Margins from {Path(rule).name}", _read_margins(Path(rule), known)
+    elif rule in logic.rules:
+        name, margins = shaping.RULES[rule], logic.margins(rule, probabilities)
+    else:
+        missing = "confusable pair" if rule == "no-confusable" else "two risk levels"
+        raise MrhcpError(f"{project.folder}: the taxonomy has no {missing}, which {rule} needs.")
+    labels, step = known.model.record.labels, within(progress, 0.3, 0.8)
+    head = shaping.fit_head(name, labels, probabilities, margins, step)
+    before, after = (shaping.composition(sample, logic, DEFAULT_COVERAGE, h) for h in (None, head))
+    changes = [f"mean size {before.mean_size:.2f} → {after.mean_size:.2f}"] + [
+        f"{title} {getattr(before, key):.1%} → {getattr(after, key):.1%}"
+        for title, key in (("mixed risk", "mixed_risk_share"), ("confusable", "confusable_share"))
+        if not np.isnan(getattr(before, key))
+    ]
+    calibration = _adopt(project, known.model, head, progress)
+    return f"{name}. Sets at {DEFAULT_COVERAGE:.0%} coverage: {', '.join(changes)}. {calibration}"
+
+
+def correct_priors(
+    project: Workspace,
+    shares: Mapping[str, float] | str | Path | None = None,
+    images: Iterable[ImageRef] | None = None,
+    *,
+    progress: Progress = silent,
+) -> str:
+    """Reweight the classes for some images' shares, if their held-out labels show that it helps.
+
+    `shares` are by class name, or a CSV file with the columns class and share; else they are
+    estimated. The images are by default those that are not wholly decided, else all.
+    """
+    refuse_if_frozen(project)
+    known = held_out(project, within(progress, 0, 0.3))
+    sample = known.sample(adjusted=False)
+    wanted = None if shares is None else _shares(shares, known)
+    every = classifying.sheets(project, images, progress=within(progress, 0.3, 0.8))
+    scored = [(s.image.id, s.scores, s.settled.all()) for s in every if s.scores is not None]
+    if images is None:
+        scored = [each for each in scored if not each[2]] or scored
+    among = np.isin(known.evidence.image[known.labelled], [image for image, *_ in scored])
+    if among.sum() < priors.FEWEST_LABELS:
+        return (
+            f"Not applied: these images have {among.sum()} fairly sampled labels, and it takes "
+            f"{priors.FEWEST_LABELS} to show that a correction helps. Answer more audits."
+        )
+    new = np.concatenate([scores.probabilities for _, scores, _ in scored])
+    if wanted is None:
+        source = sample if among.all() else sample[~among]
+        wanted = priors.estimate_shares(new, source.scores.probabilities, source.truth)
+    weights, test = priors.weights_towards(new, wanted), sample[among]
+    trial = priors.try_weights(test.scores.probabilities, test.truth, test.units, weights)
+    result = (
+        f"on {trial.labels:,} held-out labels, accuracy goes from {trial.accuracy_before:.1%} to "
+        f"{trial.accuracy_after:.1%}, and log loss from {trial.loss_before:.3f} to "
+        f"{trial.loss_after:.3f}."
+    )
+    if not trial.helps:
+        return f"Not applied, for want of a clear gain: {result}"
+    layer = np.eye(len(weights)), np.log(weights)
+    correction = Adjustment.of("Prior correction", known.model.record.labels, [layer])
+    return f"Applied: {result} {_adopt(project, known.model, correction, progress)}"
+
+
+def remove_adjustment(project: Workspace, *, progress: Progress = silent) -> str:
+    """Go back to the model's own probabilities."""
+    refuse_if_frozen(project)
+    return _adopt(project, usable_model(project), None, progress)
+
+
+def _adopt(project: Workspace, model: Version, new: Adjustment | None, progress: Progress) -> str:
+    return adopt(
+        project, model, within(progress, 0.8, 1), {"adjustment": new and new.model_dump_json()}
+    )
+
+
+def _column(known: HeldOut, name: str, row: Row | None = None) -> int:
+    label, labels = known.taxonomy.find(name), known.model.record.labels
+    if label is None or label not in labels:
+        problem = f"{name!r} is not one of the model's classes."
+        raise row.error(problem) if row else MrhcpError(problem)
+    return labels.index(label)
+
+
+def _read_margins(path: Path, known: HeldOut) -> NDArray[np.float64]:
+    """Pairs that the file leaves out get the low margin."""
+    if not path.is_file():
+        raise MrhcpError(f"{path}: neither a file nor one of {', '.join(shaping.RULES)}.")
+    margins = np.full((len(known.model.record.labels),) * 2, shaping.LOW)
+    for row in read_table(path, ["class", "other", "margin"]):
+        if not 0 <= (margin := row.number("margin")) <= MAX_MARGIN:
+            raise row.error(f"a margin must be between 0 and {MAX_MARGIN}.")
+        margins[_column(known, row["class"], row), _column(known, row["other"], row)] = margin
+    np.fill_diagonal(margins, 0)
+    return margins
+
+
+def _shares(given: Mapping[str, float] | str | Path, known: HeldOut) -> NDArray[np.float64]:
+    """Any scale will do. "Not an object" keeps its share of the labels unless it is given one."""
+    if isinstance(given, Mapping):
+        source, named = "The shares", {_column(known, name): n for name, n in given.items()}
+    else:
+        rows = read_table(given, ["class", "share"])
+        source, named = str(given), {_column(known, r["class"], r): r.number("share") for r in rows}
+    labels = known.model.record.labels
+    if absent := [c.name for c in known.taxonomy.classes if labels.index(c.id) not in named]:
+        raise MrhcpError(f"{source}: every class needs a share, and {absent[0]} has none.")
+    shares = np.array([named.get(column, 0) for column in range(len(labels))], float)
+    if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.any()):
+        raise MrhcpError(f"{source}: no share may be negative, and one must be above 0.")
+    shares /= shares.sum()
+    if len(named) < len(labels):
+        false = (known.evidence.truth[known.labelled] == len(labels) - 1).mean()
+        shares = np.append(shares[:-1] * (1 - false), false)
+    return shares

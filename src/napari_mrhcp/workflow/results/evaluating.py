@@ -1,0 +1,151 @@
+"""Comparing the methods and rating the classes, on the project's held-out labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, Goal
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
+from napari_mrhcp.core.words import counted
+from napari_mrhcp.evaluation import comparison, shaping
+from napari_mrhcp.evaluation.comparison import Comparison, Detections
+from napari_mrhcp.evaluation.reliability import Examples, Reliability, rate
+from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.store import decisions, instances, records
+from napari_mrhcp.store.instances import State
+from napari_mrhcp.workflow.learning import classifying
+from napari_mrhcp.workflow.learning.calibrating import goal_of
+from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather
+from napari_mrhcp.workflow.learning.versions import Version, usable_model
+from napari_mrhcp.workflow.review import likeness
+from napari_mrhcp.workflow.workspace import Workspace
+
+DEFAULT_COVERAGE = 0.9
+FEWEST_LABELS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """The model in use, and the fair labels that can judge it."""
+
+    model: Version
+    taxonomy: Taxonomy
+    goal: Goal
+    evidence: Evidence
+
+    @property
+    def labelled(self) -> NDArray[np.bool_]:
+        """The held-out rows of real instances whose class is known."""
+        evidence = self.evidence
+        return evidence.scores.held_out & (evidence.truth >= 0) & (evidence.probe == 0)
+
+    @property
+    def logic(self) -> shaping.Logic:
+        labels, risks = self.model.record.labels, {c.id: c.risk for c in self.taxonomy.classes}
+        pairs = ((labels.index(a), labels.index(b)) for a, b in self.taxonomy.confusable)
+        return shaping.Logic(tuple(map(risks.get, labels)), tuple(pairs))
+
+    def sample(self, rows: NDArray | None = None, *, adjusted: bool = True) -> Sample:
+        """By default the `labelled` rows, with the probabilities that the project's sets use."""
+        rows, record = self.labelled if rows is None else rows, self.model.record
+        scores, units = self.evidence.scores[rows], self.evidence.units[rows]
+        return Sample(
+            self.goal.adjusted(scores) if adjusted else scores,
+            self.evidence.truth[rows],
+            units if len(np.unique(units)) > 1 else self.evidence.image[rows],
+            record.scoring,
+            tuple(map(self.taxonomy.name, record.labels)),
+            tuple(map(self.taxonomy.name, record.groups)),
+        )
+
+
+def held_out(project: Workspace, progress: Progress = silent) -> HeldOut:
+    model, taxonomy = usable_model(project), project.taxonomy
+    goal = goal_of(project.settings, model.record, taxonomy)
+    found = HeldOut(model, taxonomy, goal, gather(project, model, progress))
+    labels, images = found.labelled.sum(), len(np.unique(found.evidence.image[found.labelled]))
+    if labels < FEWEST_LABELS or images < 2:
+        raise MrhcpError(
+            f"{project.folder}: too few fairly sampled labels to judge the model: {labels} in "
+            f"{counted(images, 'image')}, and it takes {FEWEST_LABELS} in two. Review more images."
+        )
+    return found
+
+
+def evaluate(
+    project: Workspace,
+    *,
+    coverage: float | None = None,
+    max_error: float | None = None,
+    progress: Progress = silent,
+) -> Comparison:
+    """Compare the conformal methods. The targets are the project's, else 90% and 5%."""
+    settings = project.settings
+    target = (settings.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
+    budget = (settings.max_error or DEFAULT_MAX_ERROR) if max_error is None else max_error
+    known = held_out(project, within(progress, 0, 0.2))
+    found = comparison.compare(known.sample(), target, budget, within(progress, 0.2, 0.8))
+    found.detections = _detections(project, known, target, within(progress, 0.8, 0.9))
+    plain = known.sample(adjusted=False)
+    found.shaping = shaping.compare_heads(plain, known.logic, target, within(progress, 0.9, 1))
+    return found
+
+
+def reliability(project: Workspace, *, progress: Progress = silent) -> Reliability:
+    """Rate each class, and say what would help it."""
+    known = held_out(project, within(progress, 0, 0.3))
+    labels, decided = known.model.record.labels, sorted(decisions.images_with_any(project.db))
+    sheets = [sheet for sheet in classifying.sheets(project, decided, compute=False) if len(sheet)]
+    vectors = likeness.looks(project, sheets, within(progress, 0.3, 0.9)).vectors
+    truth = columns_of(np.concatenate([s.label * s.settled for s in sheets]), labels)
+    units = np.unique([sheet.image.unit for sheet in sheets], return_inverse=True)[1]
+    units = (units if units.any() else np.arange(len(sheets))).repeat(list(map(len, sheets)))
+    progress("Rating the classes", 0.9)
+    training = np.bincount(truth[truth >= 0], minlength=len(labels))
+    capped = np.minimum(training, project.settings.cap or len(truth))
+    return rate(known.sample(), Examples(vectors, truth, units), capped)
+
+
+def _detections(
+    project: Workspace, known: HeldOut, target: float, progress: Progress
+) -> Detections | None:
+    evidence, number = known.evidence, records.in_use(project.db, "detector")
+    answered = (evidence.truth >= 0) | (evidence.label == NOT_OBJECT)
+    rows = (evidence.detector == number) & evidence.scores.held_out & answered
+    if len(np.unique(evidence.image[rows])) < 2:
+        return None
+    probes = np.flatnonzero(rows & (evidence.probe == 1))
+    truths = {iou: np.full(len(evidence.truth), -1) for iou in comparison.IOUS}
+    objects = missed = 0
+    for image in track(np.unique(evidence.image[probes]).tolist(), "Matching detections", progress):
+        sheet = classifying.sheet(project, image, compute=False)
+        real = sheet.inside & (sheet.label != NOT_OBJECT)
+        twins = instances.roster(project.db, image, State.PROBE)["twin"]
+        objects += int(real.sum())
+        missed += int((real & ~np.isin(sheet.ids, twins)).sum())
+        own = probes[evidence.image[probes] == image]
+        labels = np.where(sheet.settled, sheet.label, NO_LABEL)[real]
+        columns = columns_of(labels, known.model.record.labels)
+        for iou, (ours, theirs) in _matches(project, evidence.instance[own], sheet.ids[real]):
+            truths[iou][own[ours]] = columns[theirs]
+    rematched = {
+        iou: replace(known.sample(truth >= 0), truth=truth[truth >= 0])
+        for iou, truth in truths.items()
+        if (truth >= 0).any()
+    }
+    matched = evidence.label[rows] != NOT_OBJECT
+    return comparison.on_detections(known.sample(rows), matched, rematched, target, objects, missed)
+
+
+def _matches(
+    project: Workspace, found: NDArray, objects: NDArray
+) -> list[tuple[float, Sequence[NDArray]]]:
+    """At each IoU, the places in both lists of ids of the pairs that match."""
+    from napari_mrhcp.detection.matching import match
+
+    shapes = classifying.outlines(project, found), classifying.outlines(project, objects)
+    return [(iou, match(*shapes, iou)[:2]) for iou in comparison.IOUS]

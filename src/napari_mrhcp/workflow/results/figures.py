@@ -1,0 +1,79 @@
+"""Figures of the project's own pictures, for a paper or the report."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.files import atomic
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.workflow.learning import classifying
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from napari_mrhcp.workflow.review.browsing import Catalogue, Rows
+
+FORMATS = ("png", "pdf", "svg")
+_ACROSS = 12
+_CROP = 96
+_PRINT_DPI = 300
+
+
+def save_overlay(
+    project: Workspace, image: ImageRef, path: str | Path, *, progress: Progress = silent
+) -> None:
+    """One image with its outlines, a legend and a scale bar."""
+    from napari_mrhcp.workflow.results.picture import picture
+
+    target = _checked(path)
+    _save(picture(project, classifying.sheet(project, image, progress=progress)), target)
+
+
+def save_montage(
+    project: Workspace, path: str | Path, *, each: int = 24, progress: Progress = silent
+) -> None:
+    """Up to `each` labelled instances of every class, drawn at random and shown at one scale."""
+    from napari_mrhcp.workflow.review.browsing import browse
+
+    target = _checked(path)
+    catalogue = browse(project, progress=within(progress, 0, 0.7))
+    _save(montage(project, catalogue, each, within(progress, 0.7, 1)), target)
+
+
+def examples(catalogue: "Catalogue", most: int) -> dict[int, "Rows"]:
+    """By class, a random few of its confirmed and auto-accepted rows."""
+    labelled = np.flatnonzero(np.isin(catalogue.status, [Status.CONFIRMED, Status.AUTO]))
+    if not len(labelled):
+        raise MrhcpError("No object has a class yet, so there is nothing to show.")
+    rows = np.random.default_rng(0).permutation(labelled)
+    found = {c: rows[catalogue.label[rows] == c][:most] for c in catalogue.taxonomy.class_ids}
+    return {label: own for label, own in found.items() if len(own)}
+
+
+def montage(project: Workspace, catalogue: "Catalogue", each: int, progress: Progress) -> "Figure":
+    from napari_mrhcp.evaluation import plots
+    from napari_mrhcp.workflow.review.thumbnails import thumbnails
+
+    chosen = examples(catalogue, each)
+    rows = np.concatenate(list(chosen.values()))
+    cut = thumbnails(project, catalogue, rows, _CROP)
+    crops = dict(next(cut) for _ in track(rows.tolist(), "Cutting out examples", progress))
+    named = {catalogue.taxonomy.name(c): [crops[row] for row in own] for c, own in chosen.items()}
+    return plots.montage(named, _ACROSS)
+
+
+def _checked(path: str | Path) -> Path:
+    if Path(path).suffix[1:].lower() not in FORMATS:
+        raise MrhcpError(f"{path}: a figure's name must end in one of {', '.join(FORMATS)}.")
+    return Path(path)
+
+
+def _save(figure: "Figure", target: Path) -> None:
+    from napari_mrhcp.evaluation import plots
+
+    with atomic(target) as draft:
+        draft.write_bytes(plots.encoded(figure, target.suffix[1:].lower(), _PRINT_DPI))

@@ -1,0 +1,167 @@
+"""The report, and its sections one by one for the widget."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+
+from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.files import atomic
+from napari_mrhcp.core.palette import label_colors
+from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.evaluation import document, tables
+from napari_mrhcp.evaluation.comparison import TITLES
+from napari_mrhcp.evaluation.document import Block, Table
+from napari_mrhcp.features.names import REFERENCE_NAMES
+from napari_mrhcp.store import history, records
+from napari_mrhcp.workflow.learning import promise, scoring
+from napari_mrhcp.workflow.learning.population import Population
+from napari_mrhcp.workflow.learning.versions import Calibrated, calibrated
+from napari_mrhcp.workflow.results import counting, evaluating, figures
+from napari_mrhcp.workflow.workspace import Workspace
+
+Section = Callable[[Workspace, Progress], list[Block]]
+_EXAMPLES = 12
+_MOST_POINTS = 400
+_MEASURED_IMAGES = 200
+
+
+def report(
+    project: Workspace, path: str | Path, *, border: bool = True, progress: Progress = silent
+) -> None:
+    """Write one HTML file with all the evidence. A section that lacks labels says so."""
+    path = Path(path)
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise MrhcpError(f"{path}: the report's name must end in .html.")
+    images = project.images()
+    levels = [by for by, name in counting.LEVELS.items() if len(set(map(name, images))) > 1]
+    step = 1 / (len(SECTIONS) + 1)
+    parts = {"Counts": counts_section(project, within(progress, 0, step), levels, border)}
+    for place, (title, section) in enumerate(SECTIONS.items(), 1):
+        try:
+            parts[title] = section(project, within(progress, place * step, (place + 1) * step))
+        except Cancelled:
+            raise
+        except MrhcpError as error:
+            parts[title] = [f"Left out: {str(error).removeprefix(f'{project.folder}: ')}"]
+    with atomic(path) as draft:
+        draft.write_text(document.page(f"Report on {project.folder.name}", parts), "utf-8")
+
+
+def counts_section(
+    project: Workspace, progress: Progress, levels: Sequence[str], border: bool
+) -> list[Block]:
+    """The whole project, and then its parts at each of the levels."""
+    from napari_mrhcp.evaluation import plots
+
+    whole, *parts = counting.counts_at(
+        project, ["project", *levels], border=border, progress=progress
+    )
+    colors = list(map(label_colors(project.taxonomy).__getitem__, project.taxonomy.class_ids))
+    blocks: list[Block] = [tables.counts(whole.strata[0])]
+    if colors:
+        blocks.append(plots.picture("Counts", plots.counts(whole.strata[0], colors)))
+    for found in parts:
+        if found.by == "condition":
+            blocks += map(tables.counts, found.strata[: tables.MOST_STRATA])
+        else:
+            blocks.append(tables.counts_side_by_side(found))
+    return blocks
+
+
+def _classes(project: Workspace, progress: Progress) -> list[Block]:
+    from napari_mrhcp.evaluation import plots
+
+    found = evaluating.reliability(project, progress=progress)
+    matrix = plots.confusion(np.array(found.confusion), [rating.name for rating in found.classes])
+    note = "Held-out labels against the likeliest class, whether or not it would be accepted."
+    return [tables.reliability(found), plots.picture("Confusion matrix", matrix, note)]
+
+
+def _looks(project: Workspace, progress: Progress) -> list[Block]:
+    from napari_mrhcp.evaluation import plots
+    from napari_mrhcp.workflow.review.browsing import browse
+
+    catalogue = browse(project, progress=within(progress, 0, 0.5))
+    name, colors = catalogue.taxonomy.name, label_colors(catalogue.taxonomy)
+    crops = figures.montage(project, catalogue, _EXAMPLES, within(progress, 0.5, 0.8))
+    shown = figures.examples(catalogue, _MOST_POINTS)
+    points = {name(label): catalogue.positions[rows] for label, rows in shown.items()}
+    feature_map = plots.feature_map(points, {name(label): colors[label] for label in shown})
+    sheets = list(catalogue.sheets.values())[:: -(-len(catalogue.sheets) // _MEASURED_IMAGES)]
+    populations = [Population(sheet.image, sheet.roster) for sheet in sheets]
+    measured = scoring.features(project, catalogue.spec, populations, within(progress, 0.8, 1))
+    descriptors = np.concatenate([values[:, : len(REFERENCE_NAMES)] for values in measured])
+    return [
+        plots.picture("Examples", crops, "Drawn at random from the decided and the auto-accepted."),
+        plots.picture("Feature map", feature_map, f"Up to {_MOST_POINTS} of each class."),
+        plots.picture(
+            "Correlations of descriptors", plots.correlations(descriptors, REFERENCE_NAMES)
+        ),
+    ]
+
+
+def _comparison(project: Workspace, progress: Progress) -> list[Block]:
+    from napari_mrhcp.evaluation import plots
+
+    found = evaluating.evaluate(project, progress=progress)
+    methods, *others = tables.comparison(found)
+    note = "Left: lower and further right is better. Right: honest probabilities lie on the line."
+    curves = plots.picture("Set size and confidence", plots.methods(found), note)
+    return [methods, curves, *tables.breakdown(found.methods), *others]
+
+
+def _for_a_paper(project: Workspace, progress: Progress) -> list[Block]:
+    current, db = calibrated(project), project.db
+    rows = [
+        ["Written on", date.today().isoformat()],
+        ["Model", str(current.model.number) if current else "none"],
+        ["Calibration", str(current.number) if current else "none"],
+        ["Detector", str(records.in_use(db, "detector") or "none")],
+        ["Taxonomy", str(records.in_use(db, "taxonomy") or "none")],
+        ["Frozen", "yes" if project.settings.frozen else "no: these figures move as it learns"],
+        ["Last history entry", str(history.last_entry(db))],
+        *([name, version(name)] for name in ("napari-mrhcp", "lightgbm", "torch", "ultralytics")),
+    ]
+    promised = promise.promise(project, progress=progress)
+    paragraph = _paragraph(project, current, promised) if current else promised.sentence
+    return [paragraph, Table("Versions", ["What", "Version"], rows, wordy=(0, 1))]
+
+
+def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promise) -> str:
+    model, main, taxonomy = current.model.record, current.record.main, project.taxonomy
+    features = "descriptors of size, shape, intensity and texture"
+    if model.spec.network:
+        features += f" and the embeddings of a pretrained network ({model.spec.network})"
+    method = TITLES.get(main.goal.method, main.goal.method)
+    adjusted = f" ({main.goal.adjustment.name.lower()})" if main.goal.adjustment else ""
+    sentences = [
+        f"Objects in {len(project.images()):,} images were sorted into {len(taxonomy.classes)} "
+        f"classes in {len(taxonomy.groups)} groups with napari-mrhcp {version('napari-mrhcp')}.",
+        f"A classifier on {features} was trained on {model.examples:,} labels.",
+        f"Its probabilities{adjusted} were turned into label sets by conformal prediction "
+        f"({method}, α = {main.alpha:.3g}), calibrated on {main.examples:,} fairly sampled labels "
+        "that were each scored by a model that had not learnt from them.",
+        f"Objects with a confident single label, {main.share:.0%} of that sample, were accepted "
+        "automatically, and the others were queued for a person.",
+        *[promised.sentence, promise.CONDITIONS] * promised.accepting,
+        f"A random {project.settings.audit_rate:.0%} of the objects were drawn for audit, to be "
+        "decided with no prediction shown.",
+        promised.measured,
+        promised.worst,
+        "Counts of objects that no person decided were corrected with the audits, by a "
+        "post-stratified difference estimator. Their 95% intervals cover labelling errors in these "
+        "images, not objects that were missed or variation between samples.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+SECTIONS: dict[str, Section] = {
+    "Trust in each class": _classes,
+    "What the classes look like": _looks,
+    "Methods compared": _comparison,
+    "For a paper": _for_a_paper,
+}
+"""Those that follow the counts."""

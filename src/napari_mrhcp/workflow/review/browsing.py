@@ -1,0 +1,239 @@
+"""The instances of many images side by side, for the gallery and the plot."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.taxonomy import NO_LABEL
+from napari_mrhcp.store import instances
+from napari_mrhcp.store.instances import ROSTER, State
+from napari_mrhcp.workflow.learning import classifying
+from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
+from napari_mrhcp.workflow.review import likeness
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+Rows = NDArray[np.intp]
+View = Literal["open", "auto", "decided", "mistakes", "all"]
+Grouping = Literal["set", "class", "disagreement", "image", "none"]
+Order = Literal["similarity", "doubt", "size", "given"]
+MISTAKE_ODDS = 10
+"""A label is a likely mistake when the model finds another this many times as likely."""
+_KNOWN = 0.2
+"""The mean probability that a class's own instances must get, for the model to dispute any."""
+NEAREST = 300
+_OPPOSITES = ("top", "bottom"), ("left", "right")
+
+
+class Section(NamedTuple):
+    title: str
+    labels: tuple[int, ...]
+    """Those that the title names."""
+    rows: Rows
+
+
+class Catalogue:
+    """A row for each instance of some sheets.
+
+    An unanswered audit is `blind`. It has no prediction here, and is in no view, since even its
+    neighbours would hint at one, and since a label given in bulk would spoil it as an audit.
+    """
+
+    def __init__(
+        self, sheets: Sequence[Sheet], rules: Rules, looks: likeness.Looks, tour: Rows
+    ) -> None:
+        self.sheets = {sheet.image.id: sheet for sheet in sheets}
+        self.taxonomy = rules.taxonomy
+        self.columns = rules.calibrated.model.record.labels if rules.calibrated else ()
+        self.spec, self.vectors = looks
+        self.roster = np.concatenate([np.empty(0, ROSTER), *(sheet.roster for sheet in sheets)])
+        self.ids = self.roster["id"].copy()
+        self.failures: list[str] = []
+        """A line for each image that is left out because it could not be read."""
+
+        count = len(self.ids)
+        self.status = np.zeros(count, np.int8)
+        self.label = np.zeros(count, np.int32)
+        self.settled = np.zeros(count, bool)
+        self.blind = np.zeros(count, bool)
+        self.inside = np.zeros(count, bool)
+        self.sets = np.zeros((count, len(self.columns)), bool)
+        self.guess = np.zeros(count, np.int32)
+        """The likeliest label, or 0."""
+        self.belief = np.zeros(count, np.float32)
+        """The probability of the guess."""
+        self.doubt = np.zeros(count, np.float32)
+        """One less the probability of the label, or else of the guess."""
+        self._by_id = np.argsort(self.ids)
+        self._place = np.argsort(tour)
+        starts = np.cumsum([0, *map(len, sheets)]).tolist()
+        self._starts = dict(zip(self.sheets, starts, strict=False))
+        for sheet in sheets:
+            self._take(sheet, np.arange(len(sheet)))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def rows(self, ids: Iterable[int]) -> Rows:
+        """The rows of those instances that may be shown."""
+        wanted = np.fromiter(ids, np.int64)
+        wanted = wanted[np.isin(wanted, self.ids)]
+        rows = self._by_id[np.searchsorted(self.ids, wanted, sorter=self._by_id)]
+        return rows[~self.blind[rows]]
+
+    def view(self, name: View) -> Rows:
+        """The rows that need review, the auto-accepted, the decided, likely mistakes, or all."""
+        auto = self.status == Status.AUTO
+        views = {
+            "open": ~self.settled & ~auto,
+            "auto": auto,
+            "decided": self.settled,
+            "all": np.True_,
+        }
+        members = self._disputed() if name == "mistakes" else views[name]
+        return np.flatnonzero(members & ~self.blind & (self.inside | self.settled))
+
+    def nearest(self, examples: Rows, count: int = NEAREST) -> Rows:
+        """The rows that look most like any of the examples, which come first."""
+        from scipy.spatial.distance import cdist
+
+        rows = self.view("all")
+        spread = examples[:: -(-len(examples) // 50)]
+        distances = cdist(self.vectors[rows], self.vectors[spread], "sqeuclidean").min(axis=1)
+        distances[np.isin(rows, examples)] = -1
+        return rows[np.argsort(distances, kind="stable")[: len(examples) + count]]
+
+    @cached_property
+    def positions(self) -> NDArray[np.float32]:
+        """(n, 2): each row on the first two principal components."""
+        return likeness.principal_plane(self.vectors)
+
+    @cached_property
+    def span(self) -> float:
+        """The side of a picture that holds nearly any of the objects, in the spec's pixels."""
+        sides = [
+            self.spec.zoom(sheet.image.pixel_size_um)
+            * np.maximum(*(sheet.roster[b] - sheet.roster[a] for a, b in _OPPOSITES))
+            for sheet in self.sheets.values()
+        ]
+        usual, large = np.percentile(np.concatenate(sides), [50, 95])
+        # In steps, so that a few more objects do not outdate every cached picture.
+        return 2 ** (np.ceil(4 * np.log2(max(1.5 * usual, 1.2 * large))) / 4)
+
+    @property
+    def likeliest(self) -> NDArray[np.int32]:
+        """A person's or the auto-accepted label, else the guess, else a group-only label."""
+        return np.where(self.settled | (self.guess == NO_LABEL), self.label, self.guess)
+
+    def sections(self, rows: Rows, grouping: Grouping, order: Order) -> list[Section]:
+        """Some rows in groups. Classes come in the taxonomy's order, and sets largest first."""
+        keys: dict[Order, NDArray] = {
+            "similarity": self._place[rows],
+            "doubt": -self.doubt[rows],
+            "size": -self.roster["area"][rows],
+            "given": np.arange(len(rows)),
+        }
+        rows = rows[np.argsort(keys[order], kind="stable")]
+        kinds = self._kinds(rows, grouping)
+        by_kind = np.lexsort(kinds.T)
+        cuts = np.flatnonzero(np.diff(kinds[by_kind], axis=0).any(axis=1)) + 1
+        parts = [part for part in np.split(rows[by_kind], cuts) if len(part)]
+        found = [Section(*self._heading(part[0], grouping), part) for part in parts]
+        if grouping == "class":
+            places = {label: place for place, label in enumerate(self.taxonomy.class_ids)}
+            found.sort(key=lambda section: places.get(section.labels[0], len(places)))
+        elif grouping != "image":
+            found.sort(key=lambda section: -len(section.rows))
+        return found
+
+    def update(self, project: Workspace, ids: Iterable[int]) -> None:
+        """Take in new decisions on these instances. After any other change, browse again."""
+        changed = instances.roster_of(project.db, ids)
+        changed = changed[(changed["state"] == State.PRESENT) & np.isin(changed["id"], self.ids)]
+        for image in np.unique(changed["image"]).tolist():
+            sheet = self.sheets[image]
+            self._take(sheet, sheet.update(changed[changed["image"] == image]))
+
+    def _disputed(self) -> NDArray[np.bool_]:
+        """The scores are out of fold, so a class that one image has to itself is never known."""
+        rows = np.flatnonzero(self.settled & np.isin(self.label, self.columns))
+        kinds, support = np.unique(self.label[rows], return_inverse=True)[1], 1 - self.doubt[rows]
+        known = np.bincount(kinds, support) >= _KNOWN * np.bincount(kinds)
+        disputed = np.zeros(len(self), bool)
+        disputed[rows] = known[kinds] & (self.belief[rows] > MISTAKE_ODDS * support)
+        return disputed
+
+    def _take(self, sheet: Sheet, own: Rows) -> None:
+        rows = own + self._starts[sheet.image.id]
+        self.settled[rows], self.inside[rows] = sheet.settled[own], sheet.inside[own]
+        self.blind[rows] = blind = sheet.blind[own]
+        self.status[rows] = np.where(blind, Status.UNCLASSIFIED, sheet.status[own])
+        self.label[rows] = np.where(blind, NO_LABEL, sheet.label[own])
+        if not sheet.columns:
+            return
+        probabilities = sheet.probabilities[own] * ~blind[:, None]
+        self.sets[rows] = sheet.sets[own] & ~blind[:, None]
+        self.belief[rows] = probabilities.max(axis=1)
+        guess = np.take(self.columns, probabilities.argmax(axis=1))
+        guess = np.where(sheet.accepted[own] == NO_LABEL, guess, sheet.accepted[own])
+        self.guess[rows] = np.where(blind, NO_LABEL, guess)
+        meant = np.where(self.settled[rows], self.label[rows], guess)
+        self.doubt[rows] = 1 - (probabilities * np.equal.outer(meant, self.columns)).sum(axis=1)
+
+    def _kinds(self, rows: Rows, grouping: Grouping) -> NDArray:
+        """(rows, keys): equal for the rows of one section."""
+        if grouping == "set":
+            guessed = ~self.settled[rows] & (self.guess[rows] != NO_LABEL)
+            sets = np.packbits(self.sets[rows] & guessed[:, None], axis=1)
+            return np.column_stack([guessed, self.label[rows] * ~guessed, sets])
+        keys = {
+            "class": [self.likeliest[rows]],
+            "disagreement": [self.likeliest[rows], self.guess[rows]],
+            "image": [self.roster["image"][rows]],
+            "none": [np.zeros(len(rows))],
+        }
+        return np.column_stack(keys[grouping])
+
+    def _heading(self, row: int, grouping: Grouping) -> tuple[str, tuple[int, ...]]:
+        name, label, guess = self.taxonomy.name, int(self.label[row]), int(self.guess[row])
+        if grouping == "none":
+            return "Objects", ()
+        if grouping == "image":
+            return self.sheets[self.roster["image"][row]].image.name, ()
+        if grouping == "disagreement" and self.settled[row] and guess not in (label, NO_LABEL):
+            return f"{name(label)}, but like {name(guess)}", (label, guess)
+        if grouping == "set" and guess and not self.settled[row]:
+            members = tuple(self.columns[column] for column in np.flatnonzero(self.sets[row]))
+            return " or ".join(map(name, members)) or "Unusual: like no class", members
+        label = label if self.settled[row] else guess or label
+        return name(label) or "No label yet", (label,)
+
+
+def browse(
+    project: Workspace, images: Iterable[ImageRef] | None = None, *, progress: Progress = silent
+) -> Catalogue:
+    """The instances of some images, or of all. An image that cannot be read is left out."""
+    rules = classifying.rules(project)
+    failures: list[str] = []
+    every = classifying.sheets(
+        project, images, under=rules, failures=[], progress=within(progress, 0, 0.5)
+    )
+    sheets = [sheet for sheet in every if len(sheet)]
+    try:
+        looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))
+    except Cancelled:
+        raise
+    except MrhcpError:
+        problems = [classifying.problem_with(project, sheet.image) for sheet in sheets]
+        failures = list(filter(None, problems))
+        sheets = [sheet for sheet, problem in zip(sheets, problems, strict=True) if not problem]
+        looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))
+    tour = likeness.tour(looks.vectors, within(progress, 0.9, 1))
+    catalogue = Catalogue(sheets, rules, looks, tour)
+    catalogue.failures = failures
+    return catalogue

@@ -1,0 +1,180 @@
+"""How each row of a sheet is drawn: colour tells the class or set, and the line the status."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.palette import label_colors, rgb
+from napari_mrhcp.core.taxonomy import NO_LABEL
+from napari_mrhcp.workflow.learning.sheet import Sheet
+
+MODES = ("set", "class", "group", "status", "set size")
+BAND = 8
+"""The depth of the thickest line, in drawn pixels."""
+_DEPTHS = {False: (2, 5), True: (3, BAND)}
+"""Of the rim and of the band, from afar and in a close-up."""
+_STRIPE = 9
+_PHASES = 12
+_WHITE, _BLACK, _ALARM = "#ffffff", "#000000", "#ff2d55"
+FLAG = "#fff200"
+_BY_SIZE = (_ALARM, "#0072b2", "#e69f00", "#cc79a7", "#882255")
+
+
+class Kind(Enum):
+    """A section of the legend, with the opacities of the rim, the band within and the inside."""
+
+    OPEN = "Needs review", 255, 255, 0
+    UNLABELLED = "Not labelled yet", 255, 0, 0
+    AUTO = "Auto-accepted", 255, 0, 0
+    CONFIRMED = "Confirmed", 255, 80, 80
+    ASIDE = "Set aside", 170, 0, 0
+
+    @property
+    def title(self) -> str:
+        return self.value[0]
+
+
+class Look(NamedTuple):
+    kind: Kind
+    name: str
+    colors: tuple[str, ...]
+    """Drawn as stripes where there are several. "" is a gap."""
+
+    def table(self) -> NDArray[np.uint32]:
+        """RGBA by depth (inside, band, rim) and by the phase of the stripes."""
+        _, rim, band, inside = self.kind.value
+        stripes = [self.colors[phase % len(self.colors)] for phase in range(_PHASES)]
+        flagged = self.kind is Kind.OPEN and self.colors != (_WHITE, _BLACK)
+        layers = (stripes, inside), (stripes, band), ([FLAG] * _PHASES if flagged else stripes, rim)
+        pixels = [[(*rgb(c or _BLACK), bool(c) * alpha) for c in row] for row, alpha in layers]
+        return np.array(pixels, np.uint8).view(np.uint32).ravel()
+
+
+class Coloring:
+    """A code for each row and a table of colours for each code. A decision changes one code."""
+
+    def __init__(self, sheet: Sheet, mode: str, hidden: set[tuple[Kind, str]]) -> None:
+        self._sheet, self._mode, self._hidden = sheet, mode, hidden
+        self._colors = label_colors(sheet.rules.taxonomy)
+        self._names = {label: sheet.rules.taxonomy.name(label) for label in self._colors}
+        self.looks: dict[Look, int] = {}
+        self.codes = np.zeros(len(sheet) + 1, np.int32)
+        """The background's 0, and then each row's."""
+        self._tables = [np.zeros(3 * _PHASES, np.uint32)]
+        self.update(np.arange(len(sheet)))
+
+    def counts(self) -> dict[Look, int]:
+        counts = np.bincount(self.codes, minlength=len(self._tables)).tolist()
+        return {look: counts[code] for look, code in self.looks.items() if counts[code]}
+
+    def shows(self, row: int) -> bool:
+        return bool(self._tables[self.codes[row + 1]].any())
+
+    def update(self, rows: NDArray[np.intp]) -> None:
+        sheet = self._sheet
+        guess = sheet.probabilities[rows].argmax(axis=1) if sheet.columns else rows * 0
+        flags = (getattr(sheet, name)[rows] for name in ("status", "audit", "pending", "inside"))
+        keys = np.vstack([*flags, sheet.label[rows], guess, np.packbits(sheet.sets[rows], 1).T])
+        keys = np.ascontiguousarray(keys.T, np.int32).view(f"V{4 * len(keys)}").ravel()
+        _, first, alike = np.unique(keys, return_index=True, return_inverse=True)
+        codes = [self._code(self._look(row)) for row in rows[first].tolist()]
+        self.codes[rows + 1] = np.array(codes, np.int32)[alike]
+
+    def paint(
+        self, owners: NDArray[np.int32], top: int, left: int, close_up: bool = False
+    ) -> NDArray[np.uint8]:
+        """RGBA for a raster of rows plus one that starts at (top, left), less a margin of BAND."""
+        return _paint(owners, self.codes, np.concatenate(self._tables), top + left, close_up)
+
+    def describe(self, row: int) -> str:
+        """One line on a row, whatever the mode."""
+        look = self._by_set(row)
+        return f"{look.kind.title}: {look.name}"
+
+    def _code(self, look: Look) -> int:
+        if look not in self.looks:
+            self.looks[look] = len(self._tables)
+            self._tables.append(look.table() * ((look.kind, look.name) not in self._hidden))
+        return self.looks[look]
+
+    def _by_set(self, row: int) -> Look:
+        sheet, label = self._sheet, int(self._sheet.label[row])
+        status = Status(sheet.status[row])
+        if sheet.pending[row]:
+            return Look(Kind.OPEN, "audit", (_WHITE, _BLACK))
+        if sheet.blind[row]:
+            return Look(Kind.ASIDE, "skipped audit", (_WHITE, _BLACK))
+        if status in (Status.REJECTED, Status.UNCLEAR):
+            rest = ("", "") if status == Status.REJECTED else (_BLACK, "")
+            return Look(Kind.ASIDE, self._names[label], (self._colors[label], *rest))
+        if status in (Status.AUTO, Status.CONFIRMED):
+            return self._of([label], Kind.AUTO if status == Status.AUTO else Kind.CONFIRMED)
+        if not sheet.inside[row]:
+            return Look(Kind.ASIDE, "outside the region", (self._colors[NO_LABEL], "", "", ""))
+        if status == Status.UNCLASSIFIED:
+            name = f"some kind of {self._names[label]}" if label else "no class"
+            return Look(Kind.UNLABELLED, name, (self._colors[label], _BLACK) if label else (FLAG,))
+        members = [sheet.columns[column] for column in np.flatnonzero(sheet.sets[row])]
+        if not members:
+            return Look(Kind.OPEN, "unusual: like no class", (_ALARM, _BLACK))
+        look = self._of(members, Kind.OPEN)
+        return look._replace(name=f"probably {look.name}") if len(members) == 1 else look
+
+    def _look(self, row: int) -> Look:
+        sheet, look = self._sheet, self._by_set(row)
+        flagged = look.kind is Kind.OPEN and not sheet.blind[row]
+        if self._mode == "set" or not (flagged or look.kind in (Kind.AUTO, Kind.CONFIRMED)):
+            return look
+        if self._mode == "status":
+            color = {Kind.OPEN: "#d55e00", Kind.AUTO: "#0072b2", Kind.CONFIRMED: "#009e73"}
+            return Look(look.kind, "any class", (color[look.kind],))
+        if self._mode == "set size":
+            size = min(int(sheet.sets[row].sum()) if flagged else 1, len(_BY_SIZE) - 1)
+            name = ("no class", "1 class", "2 classes", "3 classes", "4 or more classes")[size]
+            return Look(look.kind, name, (_BY_SIZE[size],))
+        label = sheet.columns[sheet.probabilities[row].argmax()] if flagged else sheet.label[row]
+        if self._mode == "group" and label > NO_LABEL:
+            label = sheet.rules.taxonomy.get(int(label)).group
+        return self._of([int(label)], look.kind)
+
+    def _of(self, labels: Iterable[int], kind: Kind) -> Look:
+        names, colors = zip(*((self._names[n], self._colors[n]) for n in labels), strict=True)
+        return Look(kind, " or ".join(names), colors)
+
+
+def _paint(
+    owners: NDArray, codes: NDArray, table: NDArray, offset: int = 0, close_up: bool = False
+) -> NDArray[np.uint8]:
+    """`table` holds each code's `Look.table` in turn, and `offset` shifts the stripes."""
+    height, width = (side - 2 * BAND for side in owners.shape)
+
+    def shifted(down: int, across: int) -> NDArray:
+        return owners[BAND + down :, BAND + across :][:height, :width]
+
+    own = shifted(0, 0)
+
+    def near_edge(depth: int) -> NDArray[np.uint8]:
+        slant = round(0.7 * depth)
+        steps = [(depth, 0), (0, depth), (slant, slant), (slant, -slant)]
+        found = np.zeros(own.shape, bool)
+        for down, across in steps:
+            found |= own != shifted(down, across)
+            found |= own != shifted(-down, -across)
+        return found.view(np.uint8)
+
+    diagonals = (np.arange(height + width) + offset) // _STRIPE % _PHASES
+    phase = np.lib.stride_tricks.sliding_window_view(diagonals.astype(np.uint8), width)[:height]
+    rim, band = map(near_edge, _DEPTHS[close_up])
+    place = np.maximum(2 * rim, band) * np.uint8(_PHASES) + phase
+    pixels = table.take((codes * 3 * _PHASES).take(own) + place)
+    return pixels.view(np.uint8).reshape(height, width, 4)
+
+
+def swatch(look: Look, height: int, width: int) -> NDArray[np.uint8]:
+    """A box drawn as such an instance would be."""
+    box = np.pad(np.ones((height, width), np.int32), BAND)
+    return _paint(box, np.arange(2), np.concatenate([0 * look.table(), look.table()]))

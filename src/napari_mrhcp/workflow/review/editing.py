@@ -1,0 +1,192 @@
+"""Changes to outlines, images and the taxonomy. Each is one undoable step."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.store import decisions, images, instances, records
+from napari_mrhcp.store.decisions import Decision, Reason
+from napari_mrhcp.store.history import Change, Entry
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import Origin, State
+from napari_mrhcp.workflow.learning.classifying import outlines
+from napari_mrhcp.workflow.review.reviewing import present
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace, digest
+
+_IMAGE_SETTINGS = (
+    "pixel_size_um",
+    "channels",
+    "bar_rows",
+    "subject",
+    "condition",
+    "complete",
+    "region",
+)
+
+
+def add_outlines(project: Workspace, image: ImageRef, shapes: Sequence[Outline]) -> Change:
+    """Add instances that a person drew. Their ids are in the change."""
+    owner = project.image(image)
+    with project.entry("Add an instance" if len(shapes) == 1 else "Add instances") as entry:
+        instances.add(entry, owner, [_clipped(shape, owner) for shape in shapes], Origin.DRAWN)
+    return entry.change
+
+
+def mend(project: Workspace, shapes: Mapping[int, Outline | None]) -> Change:
+    """Give instances new outlines; None deletes one. They keep their ids and labels."""
+    owners = dict(present(project, shapes)[["id", "image"]].tolist())
+    kept = {n: _clipped(shape, project.image(owners[n])) for n, shape in shapes.items() if shape}
+    with project.entry("Mend an outline" if kept else "Delete") as entry:
+        instances.reshape(entry, kept)
+        instances.set_state(entry, shapes.keys() - kept.keys(), State.DELETED)
+    return entry.change
+
+
+def delete(project: Workspace, ids: Iterable[int]) -> Change:
+    """Remove instances. Detecting again does not bring them back."""
+    return mend(project, dict.fromkeys(ids))
+
+
+def merge(project: Workspace, ids: Iterable[int]) -> Change:
+    """Join instances. The result is the largest that has a label, or else the largest."""
+    roster = present(project, ids)
+    if len(roster) < 2 or len(set(roster["image"])) > 1:
+        raise MrhcpError("Merging takes two or more instances of one image.")
+    heir = int(roster["id"][np.lexsort([roster["area"], roster["label"] > NO_LABEL])[-1]])
+    top, left = int(roster["top"].min()), int(roster["left"].min())
+    box = top, left, int(roster["bottom"].max()), int(roster["right"].max())
+    union = np.any([shape.window(*box) for shape in outlines(project, roster["id"])], axis=0)
+    with project.entry(f"Merge {len(roster)} instances") as entry:
+        instances.reshape(entry, {heir: Outline(top, left, union)})
+        instances.set_state(entry, set(roster["id"].tolist()) - {heir}, State.DELETED)
+    return entry.change
+
+
+def split(project: Workspace, instance: int, seeds: Sequence[tuple[float, float]]) -> Change:
+    """Divide an instance among two or more (row, column) points, along its narrowest parts.
+
+    The largest part keeps the id. The others get its label, if it has one.
+    """
+    from scipy.ndimage import distance_transform_edt
+    from skimage.segmentation import watershed
+
+    [row] = present(project, [instance])
+    [whole] = outlines(project, [instance])
+    pixels = np.argwhere(whole.mask)
+    markers = np.zeros(whole.mask.shape, np.int32)
+    for number, seed in enumerate(seeds, 1):
+        offsets = pixels + np.subtract((whole.top, whole.left), seed)
+        markers[tuple(pixels[np.square(offsets).sum(axis=1).argmin()])] = number
+    if np.count_nonzero(markers) < 2:
+        raise MrhcpError("Splitting takes a point in each of two or more parts of the instance.")
+    depth = distance_transform_edt(np.pad(whole.mask, 1))[1:-1, 1:-1]
+    regions = watershed(-depth, markers, mask=whole.mask)
+    # An island with no point of its own goes to the nearest part.
+    regions = regions[tuple(distance_transform_edt(regions == 0, None, False, True))] * whole.mask
+    found = (Outline.of_mask(regions == n, whole.top, whole.left) for n in range(1, len(seeds) + 1))
+    largest, *others = sorted(filter(None, found), key=lambda part: -part.area)
+    with project.entry(f"Split instance {instance}") as entry:
+        instances.reshape(entry, {instance: largest})
+        added = instances.add(entry, project.image(row["image"]), others, Origin.DRAWN)
+        if row["label"] > NO_LABEL:
+            decisions.add(entry, [Decision(n, row["label"], Reason.PICKED) for n in added])
+    return entry.change
+
+
+def update_images(project: Workspace, which: Iterable[ImageRef], **values: Any) -> Change:
+    """Set `pixel_size_um`, `channels`, `bar_rows`, `subject`, `condition`, `complete` or `region`.
+
+    Channels count from 0. A region is a polygon's (row, column) corners. None clears a value.
+    """
+    if unknown := values.keys() - _IMAGE_SETTINGS:
+        raise MrhcpError(f"An image has no {min(unknown)!r}. It has: {', '.join(_IMAGE_SETTINGS)}.")
+    if values.get("region") is not None:
+        values["region"] = np.asarray(values["region"], float).tolist()
+    chosen = project.images(which)
+    for image in chosen:
+        _check_settings(project, image, values)
+    with project.entry(f"Set {', '.join(values)}") as entry:
+        for image in chosen:
+            _update(entry, image, values)
+    return entry.change
+
+
+def set_taxonomy(project: Workspace, edited: Taxonomy, summary: str = "Edit classes") -> Change:
+    """Store an edit of `project.taxonomy`, such as `project.taxonomy.rename(...)`."""
+    with project.entry(summary) as entry:
+        current = project.taxonomy
+        in_use = [*current.class_ids, *(group.id for group in current.groups), *current.retired]
+        if lost := [label for label in in_use if not edited.allowed(label)]:
+            raise MrhcpError(
+                f"This taxonomy drops {current.name(lost[0])!r}, and its labels with it. "
+                "Start from the project's own, and merge the class into another."
+            )
+        records.set_taxonomy(entry, edited)
+    return entry.change
+
+
+def relink(project: Workspace, folder: str | Path, *, accept_changed: bool = False) -> list[str]:
+    """Find moved images under a folder by their content, and return the names still missing.
+
+    With `accept_changed`, a file of the same name and size in pixels will do.
+    """
+    from napari_mrhcp.formats.images import is_image, open_image
+
+    def sound(image: Image) -> bool:
+        return project.path(image).exists() and digest(project.path(image)) == image.digest
+
+    lost = [image for image in project.images() if not sound(image)]
+    files = [path for path in sorted(Path(folder).resolve().rglob("*")) if lost and is_image(path)]
+    contents = {path: digest(path) for path in files}
+    missing = []
+    for image in lost:
+        named = [path for path in files if path.name == image.name]
+        fitting = [path for path in (*named, *files) if contents[path] == image.digest]
+        if not fitting and accept_changed and len(named) == 1:
+            fitting = [p for p in named if open_image(p, image.plane).shape == image.shape]
+        if fitting:
+            with project.entry(f"Relink {image.name}", undoable=False) as entry:
+                entry.change.images.add(project.relocate(image, fitting[0]).id)
+        else:
+            missing.append(image.name)
+    return missing
+
+
+def _update(entry: Entry, image: Image, values: dict[str, Any]) -> None:
+    # Outlines that were complete in one region are not known to be so in another.
+    if "region" in values and image.region not in (None, values["region"]):
+        values = {"complete": False} | values
+    images.update(entry, image.id, **values)
+
+
+def _check_settings(project: Workspace, image: Image, values: dict[str, Any]) -> None:
+    size, channels, region = map(values.get, ("pixel_size_um", "channels", "region"))
+    problem = ""
+    if size is not None and not 0 < size < math.inf:
+        problem = f"a pixel size must be above 0, not {size}"
+    elif not 0 <= values.get("bar_rows", 0) < image.height:
+        problem = f"the data bar must be 0 to {image.height - 1} rows high"
+    elif region is not None and (len(region) < 3 or np.shape(region)[1:] != (2,)):
+        problem = "a region needs three or more (row, column) corners"
+    elif channels is not None:
+        depth = project.plane(image._replace(channels=None)).depth
+        if not channels or not set(channels) <= set(range(depth)):
+            problem = f"its channels are 0 to {depth - 1}, not {list(channels)}"
+    if problem:
+        raise MrhcpError(f"{image.name}: {problem}.")
+
+
+def _clipped(shape: Outline, image: Image) -> Outline:
+    top, left, bottom, right = shape.box
+    box = max(top, 0), max(left, 0), min(bottom, image.height), min(right, image.width)
+    if box[0] < box[2] and box[1] < box[3]:
+        inside = Outline.of_mask(shape.window(*box), *box[:2])
+        if inside:
+            return Outline(inside.top, inside.left, inside.mask, shape.kind)
+    raise MrhcpError(f"{image.name}: the outline lies outside the image.")

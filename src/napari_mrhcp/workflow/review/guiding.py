@@ -1,0 +1,52 @@
+"""Which image to turn to next."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.store import images
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import State
+from napari_mrhcp.workflow.learning.classifying import sheets
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.review.status import tallies
+from napari_mrhcp.workflow.workspace import Workspace
+
+_HAS_INSTANCES = (
+    f"EXISTS (SELECT 1 FROM instances WHERE image = images.id AND state = {State.PRESENT})"
+)
+_IMAGES_AT_ONCE = 8
+
+
+def waiting(sheet: Sheet) -> NDArray[np.bool_]:
+    """The rows that the queue will still ask about."""
+    return sheet.open & ~sheet.skipped
+
+
+def untouched(project: Workspace) -> list[Image]:
+    """The images in which nobody has looked for objects yet."""
+    return images.select(
+        project.db, f"detected_by IS NULL AND NOT complete AND NOT {_HAS_INSTANCES}"
+    )
+
+
+def last_worked_on(project: Workspace) -> Image | None:
+    """Of the images that have instances, the one changed last; else the first image."""
+    chosen = images.select(project.db, _HAS_INSTANCES) or project.images()[:1]
+    return max(chosen, key=lambda image: image.revision, default=None)
+
+
+def next_to_review(project: Workspace, after: Image, progress: Progress = silent) -> Image | None:
+    """The next other image that can be read and has a question, going round the project."""
+    others = images.select(project.db, f"id != ? AND {_HAS_INSTANCES}", after.id)
+    others.sort(key=lambda image: image.id < after.id)
+    for start in range(0, len(others), _IMAGES_AT_ONCE):
+        progress("Looking for more to review", start / len(others))
+        some = others[start : start + _IMAGES_AT_ONCE]
+        for tally in tallies(project, some, compute=False):
+            if tally.to_review:
+                failures: list[str] = []
+                [sheet] = sheets(project, [tally.image], failures=failures, progress=progress)
+                if waiting(sheet).any() and not failures:
+                    return tally.image
+    return None

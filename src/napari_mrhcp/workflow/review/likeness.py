@@ -1,0 +1,109 @@
+"""What instances look like, as vectors in which those that look alike lie close."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.features.names import LENGTH_POWERS, REFERENCE_NAMES
+from napari_mrhcp.features.spec import FeatureSpec, choose_spec
+from napari_mrhcp.workflow.learning import scoring
+from napari_mrhcp.workflow.learning.population import Population
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.versions import Version, load_model, model_version
+from napari_mrhcp.workflow.workspace import Workspace
+
+Vectors = NDArray[np.float32]
+_IMAGES_FOR_SPEC = 4
+_BLOCK = 400
+"""The most rows that are clustered at once, which takes their number squared."""
+
+
+class Looks(NamedTuple):
+    spec: FeatureSpec
+    vectors: Vectors
+
+
+def looks(project: Workspace, sheets: Sequence[Sheet], progress: Progress = silent) -> Looks:
+    """A vector for each row of the sheets: the model's, or else from the reference descriptors."""
+    if not sheets:
+        return Looks(FeatureSpec.model_validate({}), np.empty((0, 2), np.float32))
+    model = model_version(project)  # one that the taxonomy has outgrown still sees as well
+    spec = model.record.spec if model else _plain_spec(project, sheets)
+    source = model.record.folder if model else spec.key
+    stamps = {
+        s.image.id: f"{source}:{s.image.look}:{zlib.crc32(s.roster['outline'].tobytes())}"
+        for s in sheets
+    }
+    known = project.cache.get("looks", stamps)
+    stale = [sheet for sheet in sheets if sheet.image.id not in known]
+    fresh = {i: {"vectors": v} for i, v in _measure(project, spec, model, stale, progress)}
+    project.cache.put("looks", ((i, stamps[i], arrays) for i, arrays in fresh.items()))
+    known |= fresh
+    vectors = np.nan_to_num(np.concatenate([known[sheet.image.id]["vectors"] for sheet in sheets]))
+    if model is None:
+        from napari_mrhcp.classifier.projection import Projection
+
+        vectors = Projection.fit(vectors, len(REFERENCE_NAMES))(vectors)
+    return Looks(spec, vectors)
+
+
+def tour(vectors: Vectors, progress: Progress = silent) -> NDArray[np.intp]:
+    """The rows in an order in which neighbours look alike.
+
+    They are halved along their main direction until few are left, and those are clustered.
+    """
+    from scipy.cluster.hierarchy import leaves_list, ward
+
+    done = [np.empty(0, np.intp)]
+    waiting = [np.arange(len(vectors))]
+    while waiting:
+        rows = waiting.pop()
+        if len(rows) <= _BLOCK:
+            progress("Sorting by similarity", sum(map(len, done)) / max(len(vectors), 1))
+            done.append(rows[leaves_list(ward(vectors[rows]))] if len(rows) > 2 else rows)
+            continue
+        along = principal_plane(vectors[rows])[:, 0]
+        cut = np.clip(np.count_nonzero(along < 0), len(rows) // 8, len(rows) * 7 // 8)
+        waiting += np.split(rows[np.argsort(along)], [cut])[::-1]
+    return np.concatenate(done)
+
+
+def principal_plane(vectors: Vectors) -> Vectors:
+    """(n, 2): the rows along their first two principal components."""
+    centred = vectors - vectors.sum(axis=0) / max(len(vectors), 1)
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, :-3:-1]
+    # An axis has no sign of its own. This one keeps a plot from flipping when rows are added.
+    return centred @ (axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]]))
+
+
+def _plain_spec(project: Workspace, sheets: Sequence[Sheet]) -> FeatureSpec:
+    looked_at = sheets[:: -(-len(sheets) // _IMAGES_FOR_SPEC)]
+    samples = [Population(sheet.image, sheet.roster).sample(project) for sheet in looked_at]
+    return choose_spec("reference", samples)
+
+
+def _measure(
+    project: Workspace,
+    spec: FeatureSpec,
+    model: Version | None,
+    sheets: Sequence[Sheet],
+    progress: Progress,
+) -> Iterator[tuple[int, Vectors]]:
+    from napari_mrhcp.classifier.context import handmade
+
+    done = 0
+    for batch in scoring.batches(Population(sheet.image, sheet.roster) for sheet in sheets):
+        step = within(progress, done / len(sheets), (done := done + len(batch)) / len(sheets))
+        measured = scoring.features(project, spec, batch, step)
+        for population, features in zip(batch, measured, strict=True):
+            field = population.field(project, features, ())
+            if model:
+                vectors = load_model(project, model).embed(field)
+            else:
+                vectors = handmade(spec, field)[:, : len(REFERENCE_NAMES)]
+                vectors[:, : len(LENGTH_POWERS)] = np.log1p(vectors[:, : len(LENGTH_POWERS)])
+            yield population.image.id, vectors[: len(population.roster)]

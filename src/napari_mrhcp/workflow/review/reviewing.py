@@ -1,0 +1,189 @@
+"""What to look at next, and recording the answers."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, SKIPPED, Taxonomy
+from napari_mrhcp.store import decisions, history, instances
+from napari_mrhcp.store.decisions import Decision, Reason
+from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.instances import Roster, State
+from napari_mrhcp.workflow.learning.calibrating import calibrate, recalibration_due
+from napari_mrhcp.workflow.learning.classifying import sheets
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.review.variety import varied_sample
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+How = Literal["queue", "picked", "bulk"]
+
+
+class Question(NamedTuple):
+    instance: int
+    image: str
+    source_id: str | None
+    x: float
+    y: float
+    audit: bool
+    label_set: tuple[str, ...]
+    """Likeliest first. Empty for an audit, which is answered blind."""
+
+
+def queue(
+    project: Workspace, images: Iterable[ImageRef] | None = None, *, progress: Progress = silent
+) -> list[Question]:
+    """Audits in their random order, then the flagged image by image, then what was skipped.
+
+    Until there is a model, a varied sample comes first, so that every kind of object is seen soon.
+    """
+    taxonomy = project.taxonomy
+    names = {label: taxonomy.name(label) for label in (*taxonomy.class_ids, NOT_OBJECT)}
+    placed: list[tuple[int, float, Question]] = []
+    unscored = []
+    for sheet in sheets(project, images, progress=progress):
+        rows = sheet.queue()
+        sources = instances.source_ids(project.db, sheet.ids[rows])
+        columns = sheet.roster[rows][["id", "x", "y", "rank"]].tolist()
+        for row, source, (number, x, y, rank) in zip(rows.tolist(), sources, columns, strict=True):
+            blind = bool(sheet.audit[row])
+            label_set = () if blind else tuple(names[label] for label in sheet.label_set(row))
+            question = Question(number, sheet.image.name, source, x, y, blind, label_set)
+            stage = 0 if sheet.pending[row] else 1 + int(sheet.skipped[row])
+            placed.append((stage, 0 if stage else rank, question))
+        if sheet.calibrated is None:
+            unscored.append(sheet)
+    first = {number: place for place, number in enumerate(varied_sample(project, unscored))}
+    placed.sort(key=lambda each: (first.get(each[2].instance, len(first)), *each[:2]))
+    return [question for *_, question in placed]
+
+
+def decide(
+    project: Workspace,
+    labels: Mapping[int, str | int],
+    *,
+    how: How = "queue",
+    shown: Sheet | Iterable[Sheet] = (),
+    recalibrate: bool = True,
+) -> Change:
+    """Record a person's labels as one undoable step. They are on disk when this returns.
+
+    A label is a class, a group, "not an object", "cannot tell" or "skip", by name or id. `how`
+    says whether the instances came from the queue, were picked, or were labelled in bulk.
+    `shown` is the sheet or sheets that the person saw: their predictions are stored too.
+    """
+    taxonomy = project.taxonomy
+    known = {given: taxonomy.label(given) for given in set(labels.values())}
+    answers = {int(number): known[given] for number, given in labels.items()}
+    roster = present(project, answers)
+    owners = np.unique(roster["image"]).tolist()
+    seen = {sheet.image.id: sheet for sheet in ([shown] if isinstance(shown, Sheet) else shown)}
+    others = [image for image in owners if image not in seen]
+    seen |= {sheet.image.id: sheet for sheet in sheets(project, others, compute=False)}
+    with project.entry(_summary(answers, taxonomy)) as entry:
+        # Read again under the lock: another program may have decided or detected meanwhile.
+        made = [
+            decision_on(seen[now["image"]], now, answers[now["id"]], how, taxonomy)
+            for now in present(project, answers)
+        ]
+        decisions.add(entry, made)
+    if recalibrate and recalibration_due(project):
+        calibrate(project)
+    return entry.change
+
+
+def decide_from(project: Workspace, table: str | Path) -> int:
+    """Record the `label` of each `instance` in a table, and return how many were new."""
+    from napari_mrhcp.formats.tables import read_table
+
+    taxonomy = project.taxonomy
+    answers: dict[int, int] = {}
+    for row in read_table(Path(table), ["instance", "label"], ["status", "label_set"]):
+        # In an exported table, an auto-accepted label that nobody changed is not a person's.
+        untouched = row["status"].casefold() == "auto" and taxonomy.find(
+            row["label"]
+        ) == taxonomy.find(row["label_set"])
+        if row["label"] and not untouched:
+            number = row.integer("instance")
+            try:
+                label = taxonomy.label(row["label"])
+            except MrhcpError as error:
+                raise row.error(str(error).rstrip(".")) from None
+            if answers.setdefault(number, label) != label:
+                raise row.error(f"instance {number} is given two different labels")
+    try:
+        before = present(project, answers)[["id", "label", "skipped"]].tolist()
+    except MrhcpError as error:
+        raise MrhcpError(f"{table}: {error}") from None
+
+    def meaning(label: int) -> object:
+        return taxonomy.allowed(label) or label
+
+    new = {
+        number: answers[number]
+        for number, label, skipped in before
+        if meaning(answers[number]) != meaning(label)
+        and not (skipped and answers[number] == SKIPPED)
+    }
+    if new:
+        decide(project, new)
+    return len(new)
+
+
+def undo(project: Workspace) -> Change | None:
+    """Take back the last gesture, also after a restart. None if there is nothing to undo."""
+    return history.revert(project.db, "undo")
+
+
+def redo(project: Workspace) -> Change | None:
+    return history.revert(project.db, "redo")
+
+
+def log(project: Workspace, limit: int = 50) -> list[history.Logged]:
+    """The latest entries of the history, newest first."""
+    return history.log(project.db, limit)
+
+
+def present(project: Workspace, ids: Iterable[int]) -> Roster:
+    """The roster of these instances, all of which must be there."""
+    wanted = set(ids)
+    roster = instances.roster_of(project.db, wanted)
+    if absent := wanted - set(roster["id"][roster["state"] == State.PRESENT].tolist()):
+        raise MrhcpError(f"The project has no instance {min(absent)}.")
+    return roster
+
+
+def decision_on(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxonomy) -> Decision:
+    [row] = sheet.rows([now["id"]])
+    if how == "bulk":
+        reason = Reason.BULK
+    elif how == "queue" and sheet.audit[row]:
+        reason = Reason.AUDIT
+    elif how == "queue" and sheet.status[row] in (Status.FLAGGED, Status.UNCLASSIFIED):
+        reason = Reason.FLAGGED
+    else:
+        reason = Reason.PICKED
+    earlier = int(now["label"])
+    partial = len(taxonomy.allowed(earlier)) > 1
+    return Decision(
+        instance=int(now["id"]),
+        label=label,
+        reason=reason,
+        within=earlier if partial else NO_LABEL,
+        corrects=int(now["answer"]) if earlier != NO_LABEL and not partial else None,
+        calibration=sheet.calibrated.number if sheet.calibrated else None,
+        predicted=sheet.label_set(row) if sheet.calibrated else None,
+        accepted=int(sheet.accepted[row]),
+    )
+
+
+def _summary(answers: Mapping[int, int], taxonomy: Taxonomy) -> str:
+    given = set(answers.values())
+    whom = f"instance {next(iter(answers))}" if len(answers) == 1 else f"{len(answers):,} instances"
+    if given == {SKIPPED}:
+        return f"Skip {whom}"
+    return f"Label {whom}" + (f" as {taxonomy.name(given.pop())}" if len(given) == 1 else "")

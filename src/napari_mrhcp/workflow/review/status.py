@@ -1,0 +1,104 @@
+"""How far the work has come: counts by image, status and class."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.store import records
+from napari_mrhcp.store.cache import Arrays
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.workflow.learning.classifying import rules, sheets
+from napari_mrhcp.workflow.learning.promise import promise
+from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+
+
+class Tally(NamedTuple):
+    image: Image
+    counts: dict[tuple[int, int], int]
+    """By `Status` and label."""
+    to_review: int
+    pending_audits: int
+    stopped: str
+
+    @property
+    def instances(self) -> int:
+        return sum(self.counts.values())
+
+
+def tallies(
+    project: Workspace,
+    images: Iterable[ImageRef] | None = None,
+    *,
+    compute: bool = True,
+    failures: list[str] | None = None,
+    progress: Progress = silent,
+) -> list[Tally]:
+    """Each image's counts, cached until it or the calibration changes. See `sheets`."""
+    chosen, under = project.images(images), rules(project)
+    calibration = under.calibrated and under.calibrated.number
+    context = f"{calibration}:{records.in_use(project.db, 'taxonomy')}:{under.audit_rate}"
+    known = project.cache.get("tally", {i.id: f"{context}:{i.revision}" for i in chosen})
+    stale = [image for image in chosen if image.id not in known]
+    fresh = []
+    for sheet in sheets(
+        project, stale, compute=compute, under=under, failures=failures, progress=progress
+    ):
+        known[sheet.image.id] = arrays = _count(sheet)
+        if sheet.calibrated == under.calibrated or not len(sheet):
+            fresh.append((sheet.image.id, f"{context}:{sheet.image.revision}", arrays))
+    project.cache.put("tally", fresh)
+    return [_tally(image, known[image.id]) for image in chosen]
+
+
+def status(project: Workspace, *, progress: Progress = silent) -> dict[str, Any]:
+    """The project's state and its counts, as plain values that JSON can hold."""
+    failures: list[str] = []
+    found = tallies(project, failures=failures, progress=progress)
+    taxonomy, promised = project.taxonomy, promise(project, progress=progress)
+    names = {label: taxonomy.name(label) for label in taxonomy.class_ids}
+    statuses = [status.name.lower() for status in Status]
+
+    def summary(counts: dict[tuple[int, int], int]) -> dict[str, Any]:
+        by_status, by_class = dict.fromkeys(statuses, 0), dict.fromkeys(names.values(), 0)
+        for (state, label), count in counts.items():
+            by_status[statuses[state]] += count
+            if label in names:
+                by_class[names[label]] += count
+        return {"instances": sum(counts.values()), "status": by_status, "classes": by_class}
+
+    total: Counter[tuple[int, int]] = Counter()
+    for tally in found:
+        total.update(tally.counts)
+    return summary(total) | {
+        "to_review": sum(tally.to_review for tally in found),
+        "pending_audits": sum(tally.pending_audits for tally in found),
+        "model": records.in_use(project.db, "model"),
+        "detector": records.in_use(project.db, "detector"),
+        "frozen": project.settings.frozen,
+        "promise": vars(promised) | {"measured": promised.measured, "worst": promised.worst},
+        "failures": failures,
+        "images": [
+            {"image": t.image.name, "id": t.image.id}
+            | summary(t.counts)
+            | {"to_review": t.to_review, "stopped": t.stopped}
+            for t in found
+        ],
+    }
+
+
+def _count(sheet: Sheet) -> Arrays:
+    pairs = Counter(zip(sheet.status.tolist(), sheet.label.tolist(), strict=True))
+    rows = [(*pair, count) for pair, count in pairs.items()]
+    waiting = (sheet.open.sum(), sheet.pending.sum(), 0)
+    return {"rows": np.array([waiting, *rows], np.int64), "stopped": np.array(sheet.stopped)}
+
+
+def _tally(image: Image, arrays: Arrays) -> Tally:
+    (to_review, pending, _), *rows = arrays["rows"].tolist()
+    counts = {(state, label): count for state, label, count in rows}
+    return Tally(image, counts, to_review, pending, str(arrays["stopped"]))
