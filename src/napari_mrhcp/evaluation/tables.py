@@ -164,11 +164,11 @@ def _denominator(s: Stratum) -> str:
         "with no label yet": s.unclassified,
         "on the border": s.on_border,
     }
-    about = "about " * bool(s.unseen)
+    about = "about " * bool(s.unseen and (s.unclear or s.rejected))
     others = [f"{count:,} {why}" for why, count in left_out.items() if count]
     text = (
         f"Shares are of {s.objects:,.0f} objects in {counted(s.images, 'image')}. "
-        f"Left out: {about * bool(others)}{', '.join([*others, 'any object that was never outlined'])}."
+        f"Left out: {about}{', '.join([*others, 'any object that was never outlined'])}."
     )
     if not s.unseen:
         return text
