@@ -87,8 +87,10 @@ class Database:
 
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy, and fail if it is not sound."""
-        with self.using(), closing(sqlite3.connect(path)) as copy:
-            self._connection.backup(copy)
+        # On a connection of its own, so that other threads can read meanwhile.
+        source = sqlite3.connect(self.path, timeout=_WAIT_SECONDS)
+        with self._explaining(), closing(source), closing(sqlite3.connect(path)) as copy:
+            source.backup(copy)
             if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise MrhcpError(f"{self.path}: {_DAMAGED}.")
 
@@ -105,14 +107,18 @@ class Database:
 
     @contextmanager
     def using(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-            except sqlite3.DatabaseError as error:
-                cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
-                if cause is None:
-                    raise
-                raise MrhcpError(f"{self.path}: {cause}.") from error
+        with self._lock, self._explaining():
+            yield
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            if cause is None:
+                raise
+            raise MrhcpError(f"{self.path}: {cause}.") from error
 
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != APPLICATION_ID:

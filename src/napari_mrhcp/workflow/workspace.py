@@ -99,6 +99,8 @@ class Workspace:
         """The image as it is stored now."""
         if isinstance(ref, str | Path):
             found = images.select(self.db, "name = ?", Path(ref).name)
+            if not found and str(ref).isdecimal():
+                return self.image(int(str(ref)))
             if len(found) > 1 or len(Path(ref).parts) > 1:
                 found = [i for i in found if self.path(i) == Path(ref).resolve()] or found
         else:

@@ -92,7 +92,12 @@ def decide(
         ]
         decisions.add(entry, made)
     if recalibrate and recalibration_due(project):
-        calibrate(project)
+        try:
+            calibrate(project)
+        except MrhcpError as error:
+            raise MrhcpError(
+                f"The decisions are saved, but recalibrating failed: {error}"
+            ) from error
     return entry.change
 
 
