@@ -30,7 +30,7 @@ from napari_mrhcp.workflow.review.coloring import BAND, Coloring
 from napari_mrhcp.workflow.review.footprints import Footprints
 
 LABELLED = 5
-TIMED = 5
+TIMED = 11
 
 
 def peer_chain(sahi: Sahi, fields: Sequence[tuple]) -> Callable[[Path], object]:

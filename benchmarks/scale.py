@@ -1,6 +1,7 @@
 """Everyday work in a small project and in one with 1,000 images and a million instances.
 
 The images are synthetic discs. In both projects five are labelled, and the rest are classified.
+It needs a display.
 """
 
 import itertools
@@ -10,6 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks import widget
 from benchmarks.common import best_time, parser
 from napari_mrhcp import Project
 from tests import blobs
@@ -48,8 +50,8 @@ def timings(folder: Path) -> dict[str, float]:
         table.write_text(f"instance,label\n{next(flagged)},Small\n")
         mrhcp("decide", table)
 
-    def decide_then_status() -> None:
-        decide_from_file()
+    def calibrate_then_status() -> None:
+        mrhcp("calibrate")
         mrhcp("status")
 
     table = folder / "answers.csv"
@@ -65,8 +67,30 @@ def timings(folder: Path) -> dict[str, float]:
     return found | {
         "decide, command": best_time(decide_from_file),
         "status, command": best_time(lambda: mrhcp("status")),
-        "decide and status, commands": best_time(decide_then_status),
+        "calibrate and status, commands": best_time(calibrate_then_status, 1),
     }
+
+
+def in_the_widget(folder: Path) -> dict[str, float]:
+    import napari
+
+    viewer = napari.Viewer()
+    _, dock = viewer.window.add_plugin_dock_widget("napari-mrhcp", "Label objects")
+    project = Project(folder)
+    project.freeze()  # learning is background work, and would be timed with the keys
+    dock.session.open(project)
+    widget.wait(dock)
+    others = (image for image in project.images()[LABELLED:] if image.id != dock.session.image.id)
+
+    def show() -> None:
+        dock.session.show(next(others))
+        widget.wait(dock)
+
+    found = {"open an image, widget": best_time(show)}
+    found["decide, widget"], _ = widget.deciding(viewer, dock)
+    project.freeze(False)
+    viewer.close()
+    return found
 
 
 def main() -> None:
@@ -78,7 +102,7 @@ def main() -> None:
         folders = {n: (options.keep or Path(scratch)) / str(n) for n in (10, options.images)}
         for images, folder in folders.items():
             build(folder, images)
-        small, large = map(timings, folders.values())
+        small, large = (timings(each) | in_the_widget(each) for each in folders.values())
     for name, seconds in small.items():
         times = f"{1e3 * seconds:.0f} ms small, {1e3 * large[name]:.0f} ms large"
         print(f"{name}: {times}, {large[name] / seconds:.1f} times")

@@ -199,7 +199,7 @@ def test_the_preview_tells_what_a_limit_would_flag(taught):
     assert foreseen[0] > foreseen[1]
     for limit, flagged in zip((0.01, 0.1), foreseen, strict=True):
         taught.calibrate(max_error=limit)
-        assert taught.status()["status"]["flagged"] == flagged
+        assert sum(not question.audit for question in taught.queue()) == flagged
 
 
 def test_a_moved_project_without_its_cache_gives_the_same_counts(taught, tmp_path):

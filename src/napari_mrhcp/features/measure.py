@@ -1,6 +1,7 @@
 """Each outline's features. None depends on another outline, so each can be cached by itself."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,14 +89,21 @@ class Objects:
     def views(self) -> tuple[Pixels, Pixels, Pixels]:
         """What the network sees: the object from close by, in its crop, and in its setting."""
         crop, setting = self.spec.crop, self._own(self.spec.setting)
-        wide = sampling.crops(self.plane.rgb, self.centres, self.poses.angles, setting, 64)
-        return self.masked(_CLOSE_SHARE * crop, 64), self.masked(crop, 96), wide
+        with ThreadPoolExecutor(1) as pool:  # the compiled cropping lets go of the GIL
+            middle = pool.submit(self.masked, crop, 96)
+            close, wide = self.masked(_CLOSE_SHARE * crop, 64), self._coloured(setting, 64)
+            return close, middle.result(), wide
 
     def masked(self, side: float, size: int) -> Pixels:
         """(n, size, size, 4): red, green, blue and the mask, with the long axis level."""
-        grid = self.centres, self.poses.angles, self._own(side), size
-        mask = sampling.mask_crops(self.masks, *grid)
-        return np.concatenate([sampling.crops(self.plane.rgb, *grid), mask[..., None]], axis=3)
+        side = self._own(side)
+        mask = sampling.mask_crops(self.masks, self.centres, self.poses.angles, side, size)
+        return np.concatenate([self._coloured(side, size), mask[..., None]], axis=3)
+
+    def _coloured(self, side: float, size: int) -> Pixels:
+        read = self.plane.read8 if self.plane.depth == 1 else self.plane.rgb  # grey is cut once
+        crops = sampling.crops(read, self.centres, self.poses.angles, side, size)
+        return np.broadcast_to(crops, (*crops.shape[:3], 3))
 
     def _own(self, length: float) -> float:
         """One of the spec's lengths in this image's pixels. A wild pixel size cannot blow it up."""

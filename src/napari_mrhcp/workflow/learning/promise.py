@@ -6,7 +6,6 @@ import numpy as np
 
 from napari_mrhcp.conformal.calibration import Calibration
 from napari_mrhcp.conformal.intervals import rate_interval
-from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
 from napari_mrhcp.workflow.learning import classifying, scoring
@@ -113,7 +112,8 @@ class Preview:
         goal = goal_of(asked, self._model.record, self._rules.taxonomy)
         record = propose(self._project, self._model, self._evidence, goal, current.record.guard)
         rules = self._rules._replace(calibrated=current._replace(record=record))
-        flagged = sum((Sheet(*pair, rules).status == Status.FLAGGED).sum() for pair in self._scored)
+        sheets = (Sheet(*pair, rules) for pair in self._scored)
+        flagged = sum((sheet.open & ~sheet.pending).sum() for sheet in sheets)
         return round(flagged * self._scale)
 
 
