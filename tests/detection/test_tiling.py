@@ -24,12 +24,11 @@ def scene(seed, shape=(300, 420)):
 def seeing(labels):
     """A finder that makes no mistakes, but sees only its tile."""
 
-    def find(pixels, box, progress):
-        top, left, bottom, right = box
+    def within(top, left, bottom, right):
         parts = outlines_of_labels(labels[top:bottom, left:right]).values()
         return [Detection(Outline(o.top + top, o.left + left, o.mask)) for o in parts]
 
-    return find
+    return lambda cuts, progress: [within(*box) for _, box in cuts]
 
 
 @pytest.mark.parametrize("scale", [0.7, 1, 1.6])
@@ -69,10 +68,12 @@ def test_a_lazy_image_is_read_by_tiles_and_its_data_bar_never():
 
     seen = []
     detect_tiled(
-        Plane(Lazy(), bar_rows=100), Card(classes=("cell",)), lambda *tile: seen.append(tile) or []
+        Plane(Lazy(), bar_rows=100),
+        Card(classes=("cell",)),
+        lambda cuts, progress: seen.extend(cuts) or [[]] * len(cuts),
     )
-    assert {pixels.dtype.name for pixels, _, _ in seen} == {"uint8"}
-    assert np.max([box for _, box, _ in seen], axis=0)[2:].tolist() == [2900, 2000]
+    assert {pixels.dtype.name for pixels, _ in seen} == {"uint8"}
+    assert np.max([box for _, box in seen], axis=0)[2:].tolist() == [2900, 2000]
 
 
 def test_images_are_scaled_to_the_detectors_pixel_size():

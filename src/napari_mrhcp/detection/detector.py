@@ -1,17 +1,15 @@
 """A detector as the calling process sees it: the network itself stays in the child."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
-from numpy.typing import NDArray
 
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.detection.card import Card
-from napari_mrhcp.detection.tiling import detect_tiled
+from napari_mrhcp.detection.tiling import Cut, detect_tiled
 
 
 @dataclass(frozen=True)
@@ -25,9 +23,9 @@ class Detector:
     ) -> list[Detection]:
         return detect_tiled(plane, self.card, self._find, region, progress)
 
-    def _find(self, pixels: NDArray[np.uint8], box: Box, progress: Progress) -> list[Detection]:
+    def _find(self, cuts: Sequence[Cut], progress: Progress) -> list[list[Detection]]:
         return worker.run(
-            f"{__package__}.runtime:find", self.exported, self.card.confidence, pixels, box,
+            f"{__package__}.runtime:find", self.exported, self.card.confidence, cuts,
             progress=progress, message="Detecting objects",
         )  # fmt: skip
 

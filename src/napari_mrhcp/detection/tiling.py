@@ -15,11 +15,14 @@ from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.detection.card import STRIDE, Card
 from napari_mrhcp.detection.matching import neighbours
 
-Finder = Callable[[NDArray[np.uint8], Box, Progress], list[Detection]]
+Cut = tuple[NDArray[np.uint8], Box]
+"""Scaled pixels, and the box of the image that they show."""
+Finder = Callable[[Sequence[Cut], Progress], list[list[Detection]]]
 """Given a tile's pixels at the network's scale and its box in the image, the objects in it."""
 
 _MAX_READ = 8192
 """The longest side, in the image's pixels, that is read at once."""
+_TILES_AT_ONCE = 12
 _SAME_OBJECT_IOU = 0.5
 
 
@@ -37,11 +40,13 @@ def detect_tiled(
     scale = card.scale_for(plane.pixel_size_um)
     region = region or plane.specimen
     plan, found = tiles(region, scale, card.tile, card.overlap), []
-    for done, tile in enumerate(plan):
-        step = within(progress, done / len(plan), (done + 1) / len(plan))
+    stops = np.linspace(0, len(plan), ceil(len(plan) / _TILES_AT_ONCE) + 1, dtype=int).tolist()
+    for start, stop in pairwise(stops):
+        step = within(progress, start / len(plan), stop / len(plan))
         step("Detecting objects", 0)
-        pixels = read_scaled(plane, tile.box, scale)
-        found += [(tile, detection) for detection in find(pixels, tile.box, step)]
+        cuts = [(read_scaled(plane, tile.box, scale), tile.box) for tile in plan[start:stop]]
+        for tile, detections in zip(plan[start:stop], find(cuts, step), strict=True):
+            found += [(tile, detection) for detection in detections]
     return merge(found, region)
 
 
