@@ -52,11 +52,11 @@ def detect_tiled(
 
 def read_scaled(plane: Plane, box: Box, scale: float) -> NDArray[np.uint8]:
     """What the network sees of a box, in training and in detection alike."""
-    pixels = plane.rgb(box)
+    grey = plane.depth == 1  # scaled once, and then repeated
+    pixels = plane.read8(box)[..., 0] if grey else plane.rgb(box)
     rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    if (rows, columns) == pixels.shape[:2]:
-        return pixels
-    return np.asarray(Image.fromarray(pixels).resize((columns, rows), Image.Resampling.BILINEAR))
+    scaled = Image.fromarray(pixels).resize((columns, rows), Image.Resampling.BILINEAR)
+    return np.asarray(scaled.convert("RGB"))
 
 
 def tiles(region: Box, scale: float, side: int, overlap: int) -> list[Tile]:

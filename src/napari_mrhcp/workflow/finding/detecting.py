@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Detection, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image, mark_detected
 from napari_mrhcp.store.instances import Origin, roster
@@ -37,7 +38,8 @@ class Detected(NamedTuple):
     """A line for each image that could not be done."""
 
     def __str__(self) -> str:
-        text = f"Detected {self.added:,} new instances in {len(self.images):,} images."
+        added = counted(self.added, "new instance")
+        text = f"Detected {added} in {counted(len(self.images), 'image')}."
         if self.removed:
             text += f" Undecided ones that were not found again, and are gone: {self.removed:,}."
         if self.done_before:
