@@ -128,13 +128,13 @@ def test_the_slider_previews_a_limit_and_apply_gives_just_that(user, dock, sessi
     panel = dock.promise
     assert "at most 5% of the auto-accepted" in panel.sentence.text()
     assert not panel.apply.isEnabled()
-    before = (session.sheet.status == Status.FLAGGED).sum()
+    before = ((session.sheet.status == Status.FLAGGED) & ~session.sheet.audit).sum()
     for _ in range(3):
         QTest.keyClick(panel.slider, Qt.Key.Key_Left)
     foretold = panel.outcome.text()
     user.press("Apply")
     settle()
-    after = (session.sheet.status == Status.FLAGGED).sum()
+    after = ((session.sheet.status == Status.FLAGGED) & ~session.sheet.audit).sum()
     assert after > before
     assert foretold.startswith(f"At most 2% wrong: {after} ")
     assert "at most 2% of the auto-accepted" in panel.sentence.text()
