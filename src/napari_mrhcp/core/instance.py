@@ -26,6 +26,9 @@ class Status(IntEnum):
     REJECTED = 5
 
 
+STATUS_NAMES = tuple(status.name.lower() for status in Status)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Outline:
     """A mask in its own tight box. A box fills its mask, and a point's mask is one pixel."""

@@ -122,11 +122,6 @@ def revert(db: Database, side: Side) -> Change | None:
         return opened.change
 
 
-def next_gesture(db: Database, side: Side) -> str | None:
-    top = _top(db, side)
-    return top and top[1]
-
-
 def last_entry(db: Database) -> int:
     return db.value("SELECT max(id) FROM history") or 0
 

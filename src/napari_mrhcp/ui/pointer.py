@@ -1,6 +1,6 @@
 """The canvas: which layer is worked on, what a click or a hover does, and where the camera goes."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,21 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import tip
 
 _DRAG_PIXELS = 4
+"""A mouse that moves no more screen pixels than this has clicked, not dragged."""
 _CLOSEST = 6
 _SMALLEST, _USUAL, _LARGEST = 0.075, 0.14, 0.35
 """An instance's size as a share of the canvas. The zoom is kept while it is within the limits."""
+
+
+def is_click(event: Any) -> Generator[None, None, bool]:
+    """For `yield from` in a drag callback: follow the mouse, and tell whether it stayed put."""
+    start = np.array(event.pos)
+    yield
+    while event.type == "mouse_move":
+        if np.abs(event.pos - start).max() > _DRAG_PIXELS:
+            return False
+        yield
+    return True
 
 
 class Pointer(QObject):
@@ -43,13 +55,8 @@ class Pointer(QObject):
 
     def _click(self, viewer: Any, event: Any) -> Iterator[None]:
         instance = self._under(event) if event.button == 1 else None
-        start, adding = np.array(event.pos), "Shift" in event.modifiers
-        yield
-        while event.type == "mouse_move":
-            if np.abs(event.pos - start).max() > _DRAG_PIXELS:
-                return
-            yield
-        if instance:
+        adding = "Shift" in event.modifiers
+        if (yield from is_click(event)) and instance:
             before = self._session.selection if adding else ()
             others = [each for each in before if each != instance]
             self._session.select(others if instance in before else [*others, instance])

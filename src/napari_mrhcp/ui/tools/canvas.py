@@ -13,13 +13,12 @@ from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.ui.layers import HELPER
+from napari_mrhcp.ui.pointer import is_click
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import main_window
 from napari_mrhcp.ui.widgets import Button, row
 
 INK = "#ffe100"
-_SLACK = 4
-"""A mouse that moves no more screen pixels than this has clicked, not dragged."""
 
 
 class Tool(QWidget):
@@ -125,12 +124,8 @@ class ClickTool(Tool):
         cleanup.callback(callbacks.remove, self._press)
 
     def _press(self, viewer: Any, event: Any) -> Iterator[None]:
-        position, pressed_at, left = event.position, np.array(event.pos), event.button == 1
-        yield
-        while event.type == "mouse_move":
-            left = left and np.abs(event.pos - pressed_at).max() <= _SLACK
-            yield
-        if left:
+        position, left = event.position, event.button == 1
+        if (yield from is_click(event)) and left:
             with self.session.reporting():
                 self._clicked(position)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.instance import Packed, Status
+from napari_mrhcp.core.instance import STATUS_NAMES, Packed
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, VERDICTS, Taxonomy
@@ -24,7 +24,6 @@ from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.workspace import Workspace
 
-_STATUSES = [status.name.lower() for status in Status]
 _ORIGINS = {0: "", **{reason.value: reason.name.lower() for reason in Reason}}
 _Table = Iterator[Sequence[Any]]
 """A header, and then rows."""
@@ -91,12 +90,12 @@ class Listing:
 
     def counts(self) -> _Table:
         """A row for each image and label, once `table` has been read."""
-        yield "image", "plane", "subject", "condition", "group", "label", "total", *_STATUSES
+        yield "image", "plane", "subject", "condition", "group", "label", "total", *STATUS_NAMES
         for image in self._images:
             tally = self._tallies[image.id]
             about = self._names[image.id][0], image.plane, image.subject, image.condition
             for label in dict.fromkeys([*self.classes, *(label for label, _ in tally)]):
-                counts = [tally[label, status] for status in _STATUSES]
+                counts = [tally[label, status] for status in STATUS_NAMES]
                 yield *about, self.classes.get(label), label, sum(counts), *counts
 
     def samples(self) -> _Table:
@@ -131,7 +130,7 @@ class Listing:
         facts = roster[["id", "x", "y", "area", "reason", "kind", "label"]].tolist()
         model = sheet.calibrated.model.number if sheet.calibrated else None
         for index, (number, x, y, area, reason, kind, given) in enumerate(facts):
-            status, label = _STATUSES[sheet.status[index]], int(sheet.label[index])
+            status, label = STATUS_NAMES[sheet.status[index]], int(sheet.label[index])
             row = Row(
                 instance=number,
                 image=image.name,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.instance import STATUS_NAMES
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import records
 from napari_mrhcp.store.cache import Arrays
@@ -61,12 +61,11 @@ def status(project: Workspace, *, progress: Progress = silent) -> dict[str, Any]
     found = tallies(project, failures=failures, progress=progress)
     taxonomy, promised = project.taxonomy, promise(project, progress=progress)
     names = {label: taxonomy.name(label) for label in taxonomy.class_ids}
-    statuses = [status.name.lower() for status in Status]
 
     def summary(counts: dict[tuple[int, int], int]) -> dict[str, Any]:
-        by_status, by_class = dict.fromkeys(statuses, 0), dict.fromkeys(names.values(), 0)
+        by_status, by_class = dict.fromkeys(STATUS_NAMES, 0), dict.fromkeys(names.values(), 0)
         for (state, label), count in counts.items():
-            by_status[statuses[state]] += count
+            by_status[STATUS_NAMES[state]] += count
             if label in names:
                 by_class[names[label]] += count
         return {"instances": sum(counts.values()), "status": by_status, "classes": by_class}
