@@ -69,12 +69,19 @@ def test_a_damaged_store_is_restored_in_one_step(tmp_path, damage):
         assert project.status() == before
 
 
-def test_a_damaged_cache_costs_only_time(taught):
-    blobs.add(taught, 100)
-    before = taught.status()
-    taught.cache.close()
-    (taught.folder / "cache" / "arrays.sqlite").write_bytes(b"x" * 9999)
-    assert taught.status() == before
+def test_a_key_on_a_stale_view_does_not_replace_another_programs_label(blank):
+    image, _ = blobs.add(blank, 0)
+    shown = blank.sheet(image)
+    with Project(blank.folder) as other:
+        other.decide({1: "Pale"})
+    with pytest.raises(MrhcpError, match="labelled Pale meanwhile"):
+        blank.decide({1: "Small", 2: "Small"}, shown=shown)
+    with pytest.raises(MrhcpError, match="another program: Label instance 1"):
+        blank.undo(others=False)
+    assert blank.status()["classes"] == {"Small": 0, "Large": 0, "Pale": 1}
+    blank.decide({1: "Small"}, shown=blank.sheet(image))
+    assert blank.undo(others=False)
+    assert blank.status()["classes"] == {"Small": 0, "Large": 0, "Pale": 1}
 
 
 def test_a_newer_store_is_refused(blank):

@@ -12,7 +12,7 @@ from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.workflow.learning.evidence import gather
 from napari_mrhcp.workflow.learning.promise import Preview
-from napari_mrhcp.workflow.learning.training import training_labels
+from napari_mrhcp.workflow.learning.syllabus import training_labels
 from napari_mrhcp.workflow.learning.versions import calibrated, usable_model
 from tests import blobs
 

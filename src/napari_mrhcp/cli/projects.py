@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, opened
+from napari_mrhcp.cli.common import ProjectFolder, opened, progress_bar
 from napari_mrhcp.cli.window import why_no_window
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.words import counted
@@ -28,7 +28,8 @@ def init(
     from napari_mrhcp.workflow.project import Project
 
     with Project.create(folder, taxonomy) as project:
-        print(f"Made the project {project.folder}, with {len(project.taxonomy.classes)} classes.")
+        known = counted(len(project.taxonomy.classes), "class")
+        print(f"Made the project {project.folder}, with {known}.")
 
 
 def open_(folder: ProjectFolder) -> None:
@@ -76,12 +77,13 @@ def relink(
     ] = False,
 ) -> None:
     """Find images that have moved."""
-    with opened(folder) as project:
-        if missing := project.relink(images, accept_changed=accept_changed):
-            raise MrhcpError(
-                f"{images}: did not find {counted(len(missing), 'image')}, such as {missing[0]}."
-            )
-        print("Every image is found.")
+    with opened(folder) as project, progress_bar() as progress:
+        missing = project.relink(images, accept_changed=accept_changed, progress=progress)
+    if missing:
+        raise MrhcpError(
+            f"{images}: did not find {counted(len(missing), 'image')}, such as {missing[0]}."
+        )
+    print("Every image is found.")
 
 
 def restore(folder: ProjectFolder) -> None:

@@ -18,10 +18,10 @@ def queue(
 ) -> None:
     """Print what to review next, as CSV. Fill in its label column for 'decide'."""
     from napari_mrhcp.formats.tables import write_table
-    from napari_mrhcp.workflow.review.reviewing import Question
+    from napari_mrhcp.workflow.review.queueing import Question
 
     with opened(folder) as project, progress_bar() as progress:
-        questions = project.queue(images, progress=progress)[:limit]
+        questions = project.queue(images, limit=limit, progress=progress)
     rows = (
         (*q[:3], round(q.x, 1), round(q.y, 1), q.audit, "|".join(q.label_set), "")
         for q in questions

@@ -1,5 +1,6 @@
 """The errors that users see."""
 
+from enum import StrEnum
 from importlib.util import find_spec
 
 
@@ -12,6 +13,20 @@ class Cancelled(MrhcpError):
 
     def __init__(self, message: str = "Cancelled.") -> None:
         super().__init__(message)
+
+
+class Remedy(StrEnum):
+    """Advice that ends a message. The widget shows a button in its place."""
+
+    INIT = "Make one with 'mrhcp init'."
+    RELINK = "If it has moved, run 'mrhcp relink PROJECT FOLDER'."
+    ACCEPT = (
+        "Put the original back, or run 'mrhcp relink PROJECT FOLDER --accept-changed' "
+        "if the outlines still fit."
+    )
+    RESTORE = "Run 'mrhcp restore' on the project to go back to its last backup."
+    COPY = "Copy the project to a folder that you may write to."
+    UNDO_OTHERS = "To take it back all the same, run 'mrhcp undo' or 'mrhcp redo'."
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

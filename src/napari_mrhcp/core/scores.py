@@ -29,7 +29,9 @@ class Scores:
         return len(self.draw)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+        numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"  # take is far quicker
+        columns = vars(self).values()
+        return type(self)(*(each.take(rows, 0) if numbered else each[rows] for each in columns))
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:

@@ -1,7 +1,9 @@
-"""Class-balanced training sets."""
+"""Class-balanced samples of labels, and of images."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+_FEWEST_IMAGES = 5
 
 
 def capped(labels: NDArray, corrected: NDArray, cap: int | None) -> NDArray[np.bool_]:
@@ -16,3 +18,21 @@ def capped(labels: NDArray, corrected: NDArray, cap: int | None) -> NDArray[np.b
     kept = np.empty(len(labels), bool)
     kept[order] = place < cap
     return kept
+
+
+def representative(counts: NDArray, costs: NDArray, budget: float) -> NDArray[np.bool_]:
+    """Which images to take, from their (images, classes) counts, until a budget is spent.
+
+    Each class draws in turn, with odds by how many of it an image holds, so rare ones are in too.
+    """
+    waits = np.random.default_rng(0).exponential(size=counts.shape) / np.maximum(counts, 1e-9)
+    turns = np.where(counts > 0, waits.argsort(axis=0).argsort(axis=0), len(counts))
+    return affordable(np.argsort(turns.min(axis=1, initial=len(counts))), costs, budget)
+
+
+def affordable(order: NDArray, costs: NDArray, budget: float) -> NDArray[np.bool_]:
+    """Which images to take in this order until a budget is spent. The first few always are."""
+    spent = np.cumsum(costs[order]) - costs[order]
+    taken = np.zeros(len(costs), bool)
+    taken[order[(spent < budget) | (np.arange(len(order)) < _FEWEST_IMAGES)]] = True
+    return taken

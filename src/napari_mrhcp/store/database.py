@@ -8,24 +8,28 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x4D524843  # "MRHC"
 _WAIT_SECONDS = 60
 
-_DAMAGED = "the store is damaged. Run 'mrhcp restore' on the project to go back to its last backup"
-_READ_ONLY = "the store cannot be written. Copy the project to a folder that you may write to"
-_CAUSES = {
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
+DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
+_DAMAGED = f"the store is damaged. {Remedy.RESTORE}"
+_READ_ONLY = f"the store cannot be written. {Remedy.COPY}"
+_CAUSES = dict.fromkeys(DAMAGE, _DAMAGED) | {
     sqlite3.SQLITE_READONLY: _READ_ONLY,
     sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
-    sqlite3.SQLITE_FULL: "the disk is full. Earlier work is safe: free some space and try again",
-    sqlite3.SQLITE_IOERR: "the disk failed or is full. Earlier work is safe: check it, try again",
-    sqlite3.SQLITE_BUSY: "another program is writing to the store. Try again when it has finished",
+    sqlite3.SQLITE_FULL: "the disk is full. Earlier work is safe: free some space and try again.",
+    sqlite3.SQLITE_IOERR: "the disk failed or is full. Earlier work is safe: check it, try again.",
+    sqlite3.SQLITE_BUSY: "another program is writing to the store. Try again when it has finished.",
 }
+
+
+def cause_of(error: Exception) -> int:
+    """SQLite's primary result code, or 0."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 class Database:
@@ -34,6 +38,8 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.closed = False
+        self.own_entries: set[int] = set()
+        """The history entries that were written through this connection."""
         self._lock = threading.RLock()
         with self.using():
             self._connection = sqlite3.connect(
@@ -41,12 +47,13 @@ class Database:
             )
         try:
             self._check_format()
+            # The default rollback journal stays: WAL needs shared memory, which network drives
+            # lack. EXTRA also syncs the journal's removal, which is the moment of the commit.
+            self.read("PRAGMA synchronous = EXTRA")
+            self.entries_at_opening: int = self.value("SELECT max(id) FROM history") or 0
         except MrhcpError:
             self.close()
             raise
-        # SQLite's default rollback journal stays: WAL needs shared memory, which network drives
-        # lack. EXTRA also syncs the journal's removal, which is the moment of the commit.
-        self.read("PRAGMA synchronous = EXTRA")
 
     @staticmethod
     def create(path: Path) -> None:
@@ -66,6 +73,17 @@ class Database:
     def changed(self) -> bool:
         """Whether anything was written through this connection."""
         return self._connection.total_changes > 0
+
+    @property
+    def others_version(self) -> int:
+        """Changes whenever another connection has written."""
+        return self.value("PRAGMA data_version")
+
+    @property
+    def in_transaction(self) -> bool:
+        """Whether the calling thread has one open."""
+        with self._lock:
+            return self._connection.in_transaction
 
     def read(self, sql: str, *parameters: Any) -> list[Any]:
         with self.using():
@@ -92,7 +110,7 @@ class Database:
         with self._explaining(), closing(source), closing(sqlite3.connect(path)) as copy:
             source.backup(copy)
             if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise MrhcpError(f"{self.path}: {_DAMAGED}.")
+                raise MrhcpError(f"{self.path}: {_DAMAGED}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -115,14 +133,14 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            cause = _CAUSES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF)
+            cause = _CAUSES.get(cause_of(error))
             if cause is None:
                 raise
-            raise MrhcpError(f"{self.path}: {cause}.") from error
+            raise MrhcpError(f"{self.path}: {cause}") from error
 
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise MrhcpError(f"{self.path}: {_DAMAGED}.")
+            raise MrhcpError(f"{self.path}: {_DAMAGED}")
         if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
             raise MrhcpError(
                 f"{self.path}: saved by a newer napari-mrhcp (format {version}; this one reads "

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
+from napari_mrhcp.store.images import Image, select
 
 
 class Reason(IntEnum):
@@ -62,10 +63,10 @@ def contradicted_since(db: Database, decision: int) -> bool:
     return bool(db.value(sql, decision))
 
 
-def images_with_any(db: Database) -> set[int]:
+def images_with_any(db: Database) -> list[Image]:
     """The images in which somebody has labelled or skipped an instance."""
-    sql = (
-        "SELECT id FROM images WHERE EXISTS (SELECT 1 FROM instances "
-        "WHERE image = images.id AND (decision IS NOT NULL OR skip IS NOT NULL))"
+    return select(
+        db,
+        "EXISTS (SELECT 1 FROM instances "
+        "WHERE image = images.id AND (decision IS NOT NULL OR skip IS NOT NULL))",
     )
-    return {row[0] for row in db.read(sql)}

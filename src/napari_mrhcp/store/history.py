@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
+from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.store.database import Database
 
 Side = Literal["undo", "redo"]
@@ -82,16 +83,17 @@ class Entry:
     def _finish(self, side: Side, gesture: str) -> None:
         touched = [(self.id, image) for image in self.change.images]
         self.db.write_many("UPDATE images SET revision = ? WHERE id = ?", touched)
+        self.db.own_entries.add(self.id)
         if self.undoable:
             self.db.write("INSERT INTO stacks VALUES (?, ?, ?)", self.id, side, gesture)
-            return
-        # Undoing an older gesture must not take back what this entry built on it.
-        self.db.write(
-            "DELETE FROM stacks WHERE EXISTS (SELECT 1 FROM changes old JOIN changes new "
-            "ON new.entry = ? AND new.field = old.field AND new.target = old.target "
-            "WHERE old.entry = stacks.entry)",
-            self.id,
-        )
+        elif self.db.value("SELECT 1 FROM changes WHERE entry = ? LIMIT 1", self.id):
+            # Undoing an older gesture must not take back what this entry built on it.
+            self.db.write(
+                "DELETE FROM stacks WHERE EXISTS (SELECT 1 FROM changes old CROSS JOIN changes new "
+                "ON new.entry = ? AND new.field = old.field AND new.target = old.target "
+                "WHERE old.entry = stacks.entry)",
+                self.id,
+            )
 
 
 @contextmanager
@@ -104,13 +106,20 @@ def entry(db: Database, summary: str, *, undoable: bool = True) -> Iterator[Entr
         opened._finish("undo", summary)
 
 
-def revert(db: Database, side: Side) -> Change | None:
-    """Undo or redo one gesture, if there is one."""
+def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
+    """Undo or redo one gesture, if there is one.
+
+    Without `others`, one that another program made since the store was opened is refused.
+    """
     with db.transaction():
         top = _top(db, side)
         if top is None:
             return None
         reverted, gesture = top
+        if not (others or reverted <= db.entries_at_opening or reverted in db.own_entries):
+            raise MrhcpError(
+                f"The last step was made by another program: {gesture}. {Remedy.UNDO_OTHERS}"
+            )
         db.write("DELETE FROM stacks WHERE entry = ?", reverted)
         opened = Entry(db, f"{side.capitalize()}: {gesture}", True, reverted)
         rows = db.read(
@@ -124,6 +133,11 @@ def revert(db: Database, side: Side) -> Change | None:
 
 def last_entry(db: Database) -> int:
     return db.value("SELECT max(id) FROM history") or 0
+
+
+def mark(db: Database, entry: int) -> str | None:
+    """Tells an entry from one with the same id in another history."""
+    return db.value("SELECT time || author || summary FROM history WHERE id = ?", entry)
 
 
 def log(db: Database, limit: int) -> list[Logged]:

@@ -1,6 +1,7 @@
 """The project's images."""
 
 import json
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from napari_mrhcp.store.database import Database
@@ -51,16 +52,19 @@ class Image(NamedTuple):
         return f"{self.key}:{self.pixel_size_um}:{self.channels}:{self.bar_rows}"
 
 
+_DECODERS: list[tuple[int, Callable[[Any], Any]]] = [
+    (Image._fields.index("complete"), bool),
+    *((Image._fields.index(name), json.loads) for name in _JSON_COLUMNS),
+]
+
+
 def select(db: Database, where: str = "1", *parameters: Any) -> list[Image]:
     sql = f"SELECT {', '.join(Image._fields)} FROM images WHERE {where} ORDER BY id"
-    found = (Image(*row) for row in db.read(sql, *parameters))
-    return [
-        image._replace(
-            complete=bool(image.complete),
-            **{name: json.loads(text) for name in _JSON_COLUMNS if (text := getattr(image, name))},
-        )
-        for image in found
-    ]
+    return list(map(_decode, db.read(sql, *parameters)))
+
+
+def revision(db: Database, image: int) -> int:
+    return db.value("SELECT revision FROM images WHERE id = ?", image)
 
 
 def add(entry: Entry, image: Image) -> Image:
@@ -92,6 +96,14 @@ def relocate(db: Database, image: Image) -> None:
 def mark_detected(entry: Entry, image: int, detector: int) -> None:
     entry.db.write("UPDATE images SET detected_by = ? WHERE id = ?", detector, image)
     entry.change.images.add(image)
+
+
+def _decode(row: tuple[Any, ...]) -> Image:
+    values = list(row)
+    for place, decode in _DECODERS:
+        if values[place] is not None:
+            values[place] = decode(values[place])
+    return Image._make(values)
 
 
 def _encode(values: dict[str, Any]) -> dict[str, Any]:

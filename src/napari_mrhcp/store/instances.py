@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.instance import Detection, Kind, Outline, Packed
+from napari_mrhcp.core.instance import Box, Detection, Kind, Outline, Packed
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
@@ -78,6 +78,15 @@ def roster(db: Database, image: int, *states: State) -> Roster:
     """An image's instances in the given states; the present ones if none is given."""
     sql = f"{_SELECT} WHERE i.image = ? AND i.state {_AMONG} ORDER BY i.id"
     return np.array(db.read(sql, image, _json(states or [State.PRESENT])), ROSTER)
+
+
+def roster_near(db: Database, image: int, box: Box) -> Roster:
+    """An image's present instances whose boxes meet a box."""
+    sql = (
+        f"{_SELECT} WHERE i.image = ? AND i.state = {State.PRESENT} "
+        'AND o.bottom > ? AND o."right" > ? AND o.top < ? AND o."left" < ? ORDER BY i.id'
+    )
+    return np.array(db.read(sql, image, *map(int, box)), ROSTER)
 
 
 def roster_of(db: Database, ids: Iterable[int]) -> Roster:
@@ -209,4 +218,4 @@ def _column(db: Database, name: str, ids: Iterable[int]) -> list[Any]:
 
 
 def _json(numbers: Iterable[int]) -> str:
-    return json.dumps([int(number) for number in numbers])
+    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else [*map(int, numbers)])

@@ -1,5 +1,6 @@
 """The public face of the workflow."""
 
+from napari_mrhcp.workflow import relinking
 from napari_mrhcp.workflow.exchange import exporting, importing
 from napari_mrhcp.workflow.finding import (
     detecting,
@@ -10,7 +11,7 @@ from napari_mrhcp.workflow.finding import (
 )
 from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
 from napari_mrhcp.workflow.results import adjusting, counting, evaluating, figures, reporting
-from napari_mrhcp.workflow.review import browsing, editing, painting, reviewing, status
+from napari_mrhcp.workflow.review import browsing, editing, painting, queueing, reviewing, status
 from napari_mrhcp.workflow.workspace import Workspace
 
 
@@ -45,7 +46,7 @@ class Project(Workspace):
     refresh = classifying.refresh
     outlines = classifying.outlines
 
-    queue = reviewing.queue
+    queue = queueing.queue
     browse = browsing.browse
     decide = reviewing.decide
     decide_from = reviewing.decide_from
@@ -62,7 +63,7 @@ class Project(Workspace):
     split = editing.split
     update_images = editing.update_images
     set_taxonomy = editing.set_taxonomy
-    relink = editing.relink
+    relink = relinking.relink
 
     use_model = models.use_model
     freeze = models.freeze

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
@@ -12,18 +13,22 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
-from napari_mrhcp.core.errors import MrhcpError
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.store import backups, history, images, records
-from napari_mrhcp.store.cache import Cache
+from napari_mrhcp.store import backups, history, images, instances, records
+from napari_mrhcp.store.cache import Arrays, Cache
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import ROSTER, Roster, State
 
 STORE_NAME = "project.mrhcp"
 ImageRef = Image | int | str | Path
 """An image of the project: itself, its id, its file name or its path."""
+_ROSTER_LAYOUT = zlib.crc32(str(ROSTER).encode())
 _DIGEST_END = 16 << 20
 
 
@@ -32,9 +37,9 @@ class Workspace:
         """Open the project in a folder."""
         self.folder = _project_folder(folder)
         if not (self.folder / STORE_NAME).is_file():
-            raise MrhcpError(f"{folder}: not a project. Make one with 'mrhcp init'.")
+            raise MrhcpError(f"{folder}: not a project. {Remedy.INIT}")
         self.db = Database(self.folder / STORE_NAME)
-        self.cache = Cache(self.folder / "cache" / "arrays.sqlite")
+        self.cache = Cache(self.folder / "cache" / "arrays.sqlite", self.db)
         self._planes = lru_cache(maxsize=4)(self._open_plane)
 
     @classmethod
@@ -49,7 +54,7 @@ class Workspace:
             raise MrhcpError(f"{folder}: there is already a project here.")
         Database.create(store)
         project = cls(folder)
-        project.cache.prune("", [])  # an earlier project may have left one
+        project.cache.prune("")  # an earlier project may have left one
         with project.entry("Create the project", undoable=False) as entry:
             records.set_taxonomy(entry, taxonomy or Taxonomy())
         return project
@@ -57,10 +62,7 @@ class Workspace:
     @classmethod
     def restore(cls, folder: str | Path) -> tuple[Path, Path]:
         """Go back to the newest backup. Returns it, and where the replaced store was put."""
-        folder = _project_folder(folder)
-        paths = backups.restore(folder / STORE_NAME)
-        (folder / "cache" / "arrays.sqlite").unlink(missing_ok=True)  # ids will be used again
-        return paths
+        return backups.restore(_project_folder(folder) / STORE_NAME)
 
     def close(self) -> None:
         if not self.db.closed and self.db.changed:
@@ -111,6 +113,20 @@ class Workspace:
             raise MrhcpError(f"{ref}: {len(found)} images have this name. Give its path or its id.")
         return found[0]
 
+    def roster(self, image: Image, *states: State) -> Roster:
+        """Like `store.instances.roster`, but cached until the image changes, so much quicker."""
+        if self.db.in_transaction:  # the image's revision moves only when that ends
+            return instances.roster(self.db, image.id, *states)
+
+        def read(_: object) -> dict[int, Arrays]:
+            kept = instances.roster(self.db, image.id, State.PRESENT, State.DELETED, State.PROBE)
+            return {image.id: {"bytes": kept.view(np.uint8)}}
+
+        stamp = f"{_ROSTER_LAYOUT}:{images.revision(self.db, image.id)}"
+        rows = self.cache.through("roster", {image.id: stamp}, read)[image.id]["bytes"].view(ROSTER)
+        wanted = [rows["state"] == state for state in states or [State.PRESENT]]
+        return rows.compress(np.any(wanted, axis=0))
+
     def path(self, image: Image) -> Path:
         """Where the image's file is, whether the project moved with it or without."""
         beside = (self.folder / image.path).resolve()
@@ -131,12 +147,15 @@ class Workspace:
         if not path.exists():
             raise MrhcpError(f"{path}: no such file.")
         content = digest(path)
-        for known in images.select(self.db, "name = ? AND plane = ?", path.name, plane):
+        likely = "name = ? AND plane = ? AND (digest = ? OR path = ? OR last_seen = ?)"
+        clues = path.name, plane, content, self._relative(path), str(path)
+        for known in images.select(self.db, likely, *clues):
             if self.path(known) == path:
                 _check_unaltered(path, content, known.digest)
                 return known
             if known.digest == content and not self.path(known).exists():
-                return self.relocate(known, path)
+                images.relocate(self.db, moved := self.located(known, path))
+                return moved
         pixels = probe_image(path, plane)
         return Image(
             path.name, self._relative(path), str(path), plane, content, *pixels.shape,
@@ -154,10 +173,9 @@ class Workspace:
         with self.entry(f"Add {image.name}", undoable=False) as entry:
             return images.add(entry, image)
 
-    def relocate(self, image: Image, path: Path) -> Image:
-        moved = image._replace(path=self._relative(path), last_seen=str(path), digest=digest(path))
-        images.relocate(self.db, moved)
-        return moved
+    def located(self, image: Image, path: Path) -> Image:
+        """The image with this file as its own, for `store.images.relocate`."""
+        return image._replace(path=self._relative(path), last_seen=str(path), digest=digest(path))
 
     def version_folder(self, kind: Literal["model", "detector"], name: str) -> Path:
         return self.folder / f"{kind}s" / Path(name).name
@@ -185,17 +203,16 @@ class Workspace:
         from napari_mrhcp.formats.images import open_image
 
         if not path.exists():
-            raise MrhcpError(
-                f"{path}: the image is missing. If it has moved, run 'mrhcp relink PROJECT FOLDER'."
-            )
+            raise MrhcpError(f"{path}: the image is missing. {Remedy.RELINK}")
         _check_unaltered(path, digest(path), content)
         pixels = open_image(path, plane)
         return replace(pixels, pixel_size_um=pixel_size_um, channels=channels, bar_rows=bar_rows)
 
     def _save(self, plane: Plane, name: str) -> Path:
+        from napari_mrhcp.formats.filenames import portable
         from napari_mrhcp.formats.images import save_image
 
-        stem = re.sub(r"[^\w\- ]", "_", name).strip()[:80] or "image"
+        stem = portable(re.sub(r"[^\w\- ]", "_", name).strip()[:80] or "image")
         with atomic(self.folder / "images" / uuid.uuid4().hex[:12]) as draft:
             draft.mkdir()
             save_image(draft / f"{stem}.tif", plane)
@@ -225,10 +242,7 @@ def digest(path: Path) -> str:
 
 def _check_unaltered(path: Path, found: str, expected: str) -> None:
     if found != expected:
-        raise MrhcpError(
-            f"{path}: the image has changed since it was imported. Put the original back, or run "
-            "'mrhcp relink PROJECT FOLDER --accept-changed' if the outlines still fit."
-        )
+        raise MrhcpError(f"{path}: the image has changed since it was imported. {Remedy.ACCEPT}")
 
 
 def _project_folder(folder: str | Path) -> Path:

@@ -30,6 +30,7 @@ _GROWTH = 0.01
 """Recalibration follows decisions once they add this share to the evidence."""
 _ROOM_FOR_ERRORS = 50
 """With labels enough to allow this many errors, it is the model that falls short."""
+_FEWEST_FOR_A_CLASS = 10
 _PLENTY = 100
 """The objects of one image are alike, so more of its labels than this add little."""
 
@@ -52,20 +53,34 @@ def calibrate(
     return adopt(project, usable_model(project), progress, changes)
 
 
-def recalibration_due(project: Workspace) -> bool:
-    current = calibrated(project)
+def keep_up(project: Workspace, progress: Progress = silent) -> str | None:
+    """Recalibrate if the evidence has grown, and say what changed.
+
+    Else a decision against an auto-accepted label brings only the guard up to date. Thresholds
+    that stay leave every image's cached counts good.
+    """
+    current, db = calibrated(project), project.db
     if current is None or project.settings.frozen:
-        return False
-    record, db = current.record, project.db
-    news = max(
-        history.last_entry(db) - record.last_entry, decisions.last(db) - record.last_decision
-    )
-    return (
+        return None
+    record, last_decision = current.record, decisions.last(db)
+    news = max(history.last_entry(db) - record.last_entry, last_decision - record.last_decision)
+    if (
         news > _GROWTH * record.main.examples
         or (news > 0 and not record.main.share)
-        or decisions.contradicted_since(db, record.last_decision)
         or record.detector != (records.in_use(db, "detector") or OUTLINED)
+    ):
+        return calibrate(project, progress=progress)
+    if not decisions.contradicted_since(db, max(record.last_decision, record.last_checked)):
+        return None
+    evidence = gather(project, current.model, progress)
+    judged = _judged(
+        project, current.model, evidence, record.thresholds, record.main.goal, record.guard
     )
+    checked = record.model_copy(update={"guard": judged, "last_checked": last_decision})
+    with db.transaction():
+        if records.in_use(db, "calibration") == current.number:  # else another program was quicker
+            _use(project, checked)
+    return None if judged == record.guard else "The audits have been weighed again."
 
 
 def shortfall(calibration: Calibration) -> str:
@@ -103,8 +118,7 @@ def adopt(
     record = record.model_copy(update={"last_entry": last_entry, "last_decision": last_decision})
     with db.transaction():
         records.update_settings(db, **settings)
-        records.use(db, "model", model.number)
-        records.use(db, "calibration", records.add(db, "calibration", record.model_dump_json()))
+        _use(project, record)
     said = _describe(record, before and before.record)
     if (kept := record.of_detector(OUTLINED).goal.level) < goal.level:
         return f"{said} It keeps the {kept:.0%} limit that it came with until audits allow more."
@@ -152,26 +166,59 @@ def propose(
         known.inherited,
     )
 
-    accepted, wrong = np.zeros((2, len(usable)), bool)
-    refined = evidence.within != NO_LABEL
-    for number, calibration in thresholds.by_detector.items():
-        rows = (evidence.detector == number) & ~refined
-        accepted[rows], wrong[rows] = evidence.outcome(calibration, rows)
-    accepted[refined], wrong[refined] = evidence.outcome(
-        thresholds.within, refined, allowed[refined]
-    )
-    # A coverage goal sets no limit on the errors, so audits are held to what calibration saw.
-    budget = goal.max_error or max(goal.level, thresholds.by_detector[OUTLINED].error)
-    held_out = evidence.scores.held_out
+    detector = records.in_use(project.db, "detector") or OUTLINED
+    suggesting = fit(np.zeros_like(usable), Goal(max_error=goal.level))
     return CalibrationRecord(
         model=model.number,
         thresholds=thresholds,
-        suggesting=fit(np.zeros_like(usable), Goal(max_error=goal.level)),
-        guard=guard.assess(evidence, accepted & held_out, wrong & held_out, budget, before),
-        detector=records.in_use(project.db, "detector") or OUTLINED,
+        suggesting=suggesting,
+        guard=_judged(project, model, evidence, thresholds, goal, before),
+        detector=detector,
         last_entry=0,
         last_decision=0,
+        worst=_worst(evidence, thresholds.by_detector.get(detector, suggesting), detector, known),
     )
+
+
+def _use(project: Workspace, record: CalibrationRecord) -> None:
+    db = project.db
+    records.use(db, "model", record.model)
+    records.use(db, "calibration", records.add(db, "calibration", record.model_dump_json()))
+
+
+def _judged(
+    project: Workspace,
+    model: Version,
+    evidence: Evidence,
+    thresholds: Thresholds,
+    goal: Goal,
+    before: Guard,
+) -> Guard:
+    """The guard, from how the fair labels fare under some thresholds."""
+    accepted, wrong = np.zeros((2, len(evidence.truth)), bool)
+    watched = evidence.scores.held_out & (
+        (evidence.audit > 0) | np.isin(evidence.image, [*evidence.unfamiliar])
+    )
+    refined = watched & (evidence.within != NO_LABEL)
+    for number, calibration in thresholds.by_detector.items():
+        rows = watched & ~refined & (evidence.detector == number)
+        accepted[rows], wrong[rows] = evidence.outcome(calibration, rows)
+    allowed = allowed_columns(evidence.within[refined], project.taxonomy, model.record.labels)
+    accepted[refined], wrong[refined] = evidence.outcome(thresholds.within, refined, allowed)
+    # A coverage goal sets no limit on the errors, so audits are held to what calibration saw.
+    budget = goal.max_error or max(goal.level, thresholds.by_detector[OUTLINED].error)
+    return guard.assess(evidence, accepted, wrong, budget, before)
+
+
+def _worst(
+    evidence: Evidence, main: Calibration, detector: int, model: ModelRecord
+) -> tuple[int, float] | None:
+    rows = (evidence.detector == detector) & evidence.scores.held_out & (evidence.truth >= 0)
+    _, wrong = evidence.outcome(main, rows)
+    totals = np.bincount(evidence.truth[rows], minlength=len(model.labels))
+    shares = np.bincount(evidence.truth[rows], wrong, len(totals)) / np.maximum(totals, 1)
+    shares[totals < _FEWEST_FOR_A_CLASS] = 0
+    return (model.labels[shares.argmax()], float(shares.max())) if shares.any() else None
 
 
 def _evened(evidence: Evidence, rows: NDArray) -> NDArray:

@@ -96,7 +96,7 @@ def classify(
     """
     model, images = usable_model(project), project.images(images)
     if scheduler:
-        scoring.measure_on_cluster(project, model.record.spec, images, scheduler, progress)
+        scoring.measure_on_cluster(project, model, images, scheduler, progress)
     failures: list[str] = []
     count = sum(1 for _ in sheets(project, images, failures=failures, progress=progress))
     return Classified(count - len(failures), failures)

@@ -14,11 +14,11 @@ from napari_mrhcp.store import decisions, records
 from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.learning import scoring
-from napari_mrhcp.workflow.learning.population import Labelled, labelled
+from napari_mrhcp.workflow.learning.population import Labelled, Population, labelled
 from napari_mrhcp.workflow.learning.versions import ModelRecord, Version
 from napari_mrhcp.workflow.workspace import Workspace
 
-_FACTS = ("instance", "image", "detector", "probe", "label", "within", "audit", "claimed", "cell")
+_FACTS = ("instance", "image", "detector", "probe", "label", "within", "audit", "cell")
 _GRID = 4
 
 
@@ -42,8 +42,6 @@ class Evidence:
     """The group-only label that the instance had, or 0."""
     audit: NDArray[np.int64]
     """For an audit, a number that grows with the time of its answer. Else 0."""
-    claimed: NDArray[np.int64]
-    """The label that stood auto-accepted when a person answered, or 0."""
     unfamiliar: dict[int, NDArray]
     """The signature of each image that is unlike those the model knows."""
 
@@ -57,22 +55,16 @@ class Evidence:
 
 def gather(project: Workspace, model: Version, progress: Progress = silent) -> Evidence:
     """Cached by image, so that after a decision only its image is looked at again."""
-    decided = decisions.images_with_any(project.db)
-    images = [image for image in project.images() if image.id in decided]
-    context = _FACTS, model.record.folder, records.in_use(project.db, "taxonomy")
-    stamps = {i.id: f"{context}:{project.settings.audit_rate}:{i.revision}" for i in images}
-    parts = project.cache.get("evidence", stamps)
-    stale = [image for image in images if image.id not in parts]
-    fresh = _gather(project, model, stale, progress)
-    project.cache.put("evidence", ((i, stamps[i], arrays) for i, arrays in fresh.items()))
-    parts |= fresh
-
+    images = decisions.images_with_any(project.db)
+    stamps = _stamps(project, images, _FACTS, model.record.folder)
+    parts = project.cache.through(
+        "evidence", stamps, lambda stale: _gather(project, model, project.images(stale), progress)
+    )
     images = [image for image in images if parts[image.id]]
     filled = [parts[image.id] for image in images]
     facts = np.concatenate([np.empty((0, len(_FACTS)), np.int64), *(p["facts"] for p in filled)])
     columns = dict(zip(_FACTS, facts.T, strict=True))
-    units = np.unique([image.unit for image in images], return_inverse=True)[1]
-    units = np.repeat(units, [len(part["facts"]) for part in filled]).astype(np.intp)
+    units = np.repeat(unit_numbers(images), [len(part["facts"]) for part in filled])
     cells = columns["image"] * _GRID**2 + columns.pop("cell")
     return Evidence(
         scores=Scores.join([no_scores(model.record), *map(_scores, filled)]),
@@ -85,6 +77,29 @@ def gather(project: Workspace, model: Version, progress: Progress = silent) -> E
         },
         **columns,
     )
+
+
+def audited(
+    project: Workspace, by_regions: bool, progress: Progress = silent
+) -> tuple[NDArray, NDArray]:
+    """Of the audits that stood auto-accepted when answered: the wrong ones and all, by unit."""
+
+    def count(stale: list[int]) -> dict[int, Arrays]:
+        chosen = track(project.images(stale), "Reading audits", progress)
+        return {image.id: _audited(labelled(project, image)[0]) for image in chosen}
+
+    images = decisions.images_with_any(project.db)
+    parts = project.cache.through("audited", _stamps(project, images), count)
+    by_cell = np.reshape([parts[image.id]["by_cell"] for image in images], (-1, 2, _GRID**2))
+    wrong, total = by_cell[:, 0], by_cell[:, 1]
+    if by_regions:
+        return wrong.ravel(), total.ravel()
+    units = unit_numbers(images)
+    return np.bincount(units, wrong.sum(axis=1)), np.bincount(units, total.sum(axis=1))
+
+
+def unit_numbers(images: Sequence[Image]) -> NDArray[np.intp]:
+    return np.unique([image.unit for image in images], return_inverse=True)[1]
 
 
 def columns_of(labels: NDArray, known: Sequence[int]) -> NDArray[np.intp]:
@@ -106,6 +121,25 @@ def no_scores(model: ModelRecord) -> Scores:
 
     classes = empty(len(model.labels))
     return Scores(classes, classes, empty(len(model.groups)), empty(), empty(), np.empty(0, bool))
+
+
+def _stamps(project: Workspace, images: Sequence[Image], *more: object) -> dict[int, str]:
+    context = f"{more}:{records.in_use(project.db, 'taxonomy')}:{project.settings.audit_rate}"
+    return {image.id: f"{context}:{image.revision}" for image in images}
+
+
+def _audited(each: Labelled) -> Arrays:
+    claimed = each.population.roster["accepted"]
+    checked = each.audit & (claimed != NO_LABEL)
+    wrong = checked & (each.skipped | (claimed != each.label))
+    cells = _cells(each.population)
+    return {"by_cell": np.stack([np.bincount(cells, m, _GRID**2) for m in (wrong, checked)])}
+
+
+def _cells(population: Population) -> NDArray[np.intp]:
+    """The part of the image that each instance lies in."""
+    roster, (height, width) = population.roster, population.image.shape
+    return (roster["y"] * _GRID // height * _GRID + roster["x"] * _GRID // width).astype(np.intp)
 
 
 def _scores(arrays: Arrays) -> Scores:
@@ -134,7 +168,7 @@ def _gather(
 
 
 def _facts(each: Labelled) -> NDArray[np.int64]:
-    roster, image = each.population.roster, each.population.image
+    roster = each.population.roster
     known_group = np.where(each.skipped & (each.label != NO_LABEL), each.label, roster["within"])
     facts = {
         "instance": roster["id"],
@@ -144,7 +178,6 @@ def _facts(each: Labelled) -> NDArray[np.int64]:
         "label": np.where(each.skipped, SKIPPED, each.label),
         "within": NO_LABEL * known_group if each.population.probes else known_group,
         "audit": each.audit * np.maximum(roster["answer"], 1),
-        "claimed": roster["accepted"],
-        "cell": roster["y"] * _GRID // image.height * _GRID + roster["x"] * _GRID // image.width,
+        "cell": _cells(each.population),
     }
     return np.column_stack([facts[name] for name in _FACTS]).astype(np.int64)[each.fair]

@@ -12,12 +12,7 @@ from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
 from napari_mrhcp.store import decisions, records
-from napari_mrhcp.workflow.learning.calibrating import (
-    adopt,
-    calibrate,
-    recalibration_due,
-    refuse_if_frozen,
-)
+from napari_mrhcp.workflow.learning.calibrating import adopt, keep_up, refuse_if_frozen
 from napari_mrhcp.workflow.learning.training import TooFewLabels, retraining_due, train
 from napari_mrhcp.workflow.learning.versions import (
     OUTLINED,
@@ -85,7 +80,7 @@ def learn(project: Workspace, *, progress: Progress = silent) -> str | None:
     if retraining_due(project):
         with suppress(TooFewLabels):
             return train(project, progress=progress)
-    return calibrate(project, progress=progress) if recalibration_due(project) else None
+    return keep_up(project, progress)
 
 
 def export_model(project: Workspace, target: str | Path, number: int | None = None) -> None:

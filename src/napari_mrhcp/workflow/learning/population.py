@@ -34,7 +34,7 @@ class Population:
 
     @classmethod
     def of(cls, project: Workspace, image: Image) -> Self:
-        return cls(image, instances.roster(project.db, image.id, State.PRESENT, State.DELETED))
+        return cls(image, project.roster(image, State.PRESENT, State.DELETED))
 
     def __len__(self) -> int:
         return len(self.outline_ids)
@@ -46,14 +46,15 @@ class Population:
 
     @cached_property
     def mended(self) -> NDArray[np.intp]:
-        by_machine = np.isin(self.roster["origin"], [Origin.DETECTOR, Origin.SEGMENTER])
+        origin = self.roster["origin"]
+        by_machine = (origin == Origin.DETECTOR) | (origin == Origin.SEGMENTER)
         return np.flatnonzero(by_machine & (self.roster["outline"] != self.roster["first_outline"]))
 
     @cached_property
     def outline_ids(self) -> NDArray[np.int64]:
         return np.concatenate([self.roster["outline"], self.roster["first_outline"][self.mended]])
 
-    @property
+    @cached_property
     def owners(self) -> Roster:
         """The instance of each row."""
         return np.concatenate([self.roster, self.roster[self.mended]])
@@ -124,7 +125,7 @@ def labelled(project: Workspace, image: Image) -> list[Labelled]:
             population, standing.label, standing.trains, fair, ~standing.settled, audit, wholesale
         )
     ]
-    probes = instances.roster(project.db, image.id, State.PROBE)
+    probes = project.roster(image, State.PROBE)
     if len(probes):
         twin = np.searchsorted(roster["id"], probes["twin"]).clip(max=len(roster) - 1)
         false = probes["twin"] == 0

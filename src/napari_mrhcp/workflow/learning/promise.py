@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from napari_mrhcp.conformal.calibration import Calibration
 from napari_mrhcp.conformal.intervals import rate_interval
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.workflow.learning import classifying, scoring
 from napari_mrhcp.workflow.learning.calibrating import goal_of, propose, shortfall
-from napari_mrhcp.workflow.learning.evidence import Evidence, gather
+from napari_mrhcp.workflow.learning.evidence import audited, gather
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.learning.versions import (
@@ -25,7 +23,6 @@ CONDITIONS = (
     "This is a long-run average over images like those that were labelled, not a limit for each "
     "image or class. Cross-fitting and the choice of thresholds make it approximate."
 )
-_FEWEST_FOR_A_CLASS = 10
 _PREVIEW_IMAGES = 120
 _PREVIEW_INSTANCES = 20_000
 
@@ -68,18 +65,15 @@ def promise(project: Workspace, *, progress: Progress = silent) -> Promise:
         if model := model_version(project):
             return Promise(f"Model {model.number} no longer fits the classes. Retrain it.")
         return Promise("There is no model yet, so nothing is auto-accepted.")
-    evidence = gather(project, current.model, progress)
-    checked = (evidence.audit > 0) & (evidence.claimed != NO_LABEL)
-    wrong = checked & (evidence.claimed != evidence.label)
-    counts = np.bincount(evidence.units, wrong), np.bincount(evidence.units, checked)
-    main = current.record.main
+    wrong, checked = audited(project, current.model.record.by_regions, progress)
+    record = current.record
     return Promise(
         _sentence(current, taxonomy),
-        bool(main.share) and not current.record.guard.halted,
+        bool(record.main.share) and not record.guard.halted,
         int(checked.sum()),
         int(wrong.sum()),
-        rate_interval(*counts) if checked.any() else (0.0, 1.0),
-        *_worst(evidence, current, taxonomy),
+        rate_interval(wrong, checked) if checked.any() else (0.0, 1.0),
+        *((taxonomy.name(record.worst[0]), record.worst[1]) if record.worst else ("", 0.0)),
     )
 
 
@@ -139,16 +133,4 @@ def _claim(main: Calibration) -> str:
     return (
         f"On average, {1 - main.alpha:.0%} of the label sets hold the right class, with no limit "
         "on wrong auto-accepted labels"
-    )
-
-
-def _worst(evidence: Evidence, current: Calibrated, taxonomy: Taxonomy) -> tuple[str, float]:
-    record, labels = current.record, current.model.record.labels
-    rows = (evidence.detector == record.detector) & evidence.scores.held_out & (evidence.truth >= 0)
-    _, wrong = evidence.outcome(record.main, rows)
-    totals = np.bincount(evidence.truth[rows], minlength=len(labels))
-    shares = np.bincount(evidence.truth[rows], wrong, len(labels)) / np.maximum(totals, 1)
-    shares[totals < _FEWEST_FOR_A_CLASS] = 0
-    return (
-        (taxonomy.name(labels[shares.argmax()]), float(shares.max())) if shares.any() else ("", 0)
     )

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.features.spec import FeatureSpec
-from napari_mrhcp.store.cache import Arrays
+from napari_mrhcp.store.cache import Arrays, Slot, joined
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.learning.population import Population
@@ -56,42 +56,62 @@ def features(
     for batch in batches(populations):
         step = within(progress, *np.divide([len(found), len(found) + len(batch)], len(populations)))
         step("Measuring objects", 0)
-        slots = _slots(project, f"features:{spec.key}", batch)
-        if stale := [slot for slot in slots if len(slot.missing)]:
-            from napari_mrhcp.features.measure import measure
-
-            samples = [slot.population.sample(project, slot.missing) for slot in stale]
-            for slot, values in zip(stale, measure(spec, samples, step), strict=True):
-                slot.fill({"values": values})
-            _save(project, f"features:{spec.key}", stale)
-        found += [slot.rows("values") for slot in slots]
+        slots = _slots(project, _features_kind(spec), batch)
+        stale = [slot for slot in slots if len(slot.missing)]
+        measured = _measure_missing(spec, project, stale, step)
+        project.cache.extend(_features_kind(spec), map(_Slot.entry, stale, measured))
+        for slot, new in zip(stale, measured, strict=True):
+            slot.fill(new)
+        found += [
+            np.hstack([slot.rows("handmade"), slot.rows("embedding")], dtype=np.float32)
+            for slot in slots
+        ]
     return found
 
 
 def measure_on_cluster(
     project: Workspace,
-    spec: FeatureSpec,
+    model: Version,
     images: Sequence[Image],
     scheduler: str,
     progress: Progress = silent,
 ) -> None:
-    """Fill the cache of features. Images that fail are left for `features` to report."""
-    kind = f"features:{spec.key}"
-    stale = [
-        i for i in images if len(_slots(project, kind, [Population.of(project, i)])[0].missing)
-    ]
-    for image, arrays in map_images(
-        project, partial(_measure, spec), stale, [], scheduler, progress
-    ):
-        project.cache.put(kind, [(image.id, image.look, arrays)])
+    """Cache the features that scoring will need. Images that fail are left for it to report."""
+    spec, stale = model.record.spec, []
+    for image in images:
+        populations = [Population.of(project, image)]
+        kinds = _scores_kind(model), _features_kind(spec)
+        if all(len(_slots(project, kind, populations)[0].missing) for kind in kinds):
+            stale.append(image)
+    work = partial(_measure_image, spec)
+    for image, new in map_images(project, work, stale, [], scheduler, progress):
+        project.cache.extend(_features_kind(spec), [(image.id, image.look, new)])
 
 
-def _measure(spec: FeatureSpec, project: Workspace, image: Image, progress: Progress) -> Arrays:
+def _measure_image(
+    spec: FeatureSpec, project: Workspace, image: Image, progress: Progress
+) -> Arrays:
+    slots = _slots(project, _features_kind(spec), [Population.of(project, image)])
+    return _measure_missing(spec, project, slots, progress)[0]
+
+
+def _measure_missing(
+    spec: FeatureSpec, project: Workspace, slots: Sequence["_Slot"], progress: Progress
+) -> list[Arrays]:
+    if not slots:
+        return []
     from napari_mrhcp.features.measure import measure
 
-    population = Population.of(project, image)
-    [values] = measure(spec, [population.sample(project)], progress)
-    return {"outline": population.outline_ids, "values": values}
+    samples = [slot.population.sample(project, slot.missing) for slot in slots]
+    return [
+        {
+            "outline": slot.population.outline_ids[slot.missing],
+            "handmade": values[:, : len(spec.names)],
+            # Most of the cache, and no network is exact to more digits than these.
+            "embedding": values[:, len(spec.names) :].astype(np.float16),
+        }
+        for slot, values in zip(slots, measure(spec, samples, progress), strict=True)
+    ]
 
 
 def scored(
@@ -103,7 +123,7 @@ def scored(
     compute: bool = True,
 ) -> list[Scored | None]:
     """None for a population that is empty or, without `compute`, not wholly cached."""
-    kind = f"scores:{model.record.folder}"
+    kind = _scores_kind(model)
     slots = {slot.population: slot for slot in _slots(project, kind, populations)}
     stale = [population for population, slot in slots.items() if compute and len(slot.missing)]
     done = 0
@@ -122,13 +142,14 @@ def scored(
         ):
             vouched = model.record.vouches_for
             new = vouched is not None and population.image.unit not in vouched
-            _reweigh(project, model, population, slots[population].missing, scores.probabilities)
-            slots[population].fill(vars(scores))
-            slots[population].arrays |= {
+            slot = slots[population]
+            _reweigh(project, model, population, slot.missing, scores.probabilities)
+            slot.fill(vars(scores) | {"outline": population.outline_ids[slot.missing]})
+            slot.arrays |= {
                 "unfamiliar": np.array(likeness.reason or (_UNTRIED if new else "")),
                 "signature": likeness.signature,
             }
-        _save(project, kind, [slots[population] for population in batch])
+        project.cache.put(kind, (slots[p].entry(slots[p].arrays) for p in batch))
     return [
         Scored(
             Scores(*(slot.rows(field.name) for field in fields(Scores))),
@@ -156,8 +177,16 @@ def _reweigh(
 
 
 def forget_all_but(project: Workspace, models: Sequence[Version]) -> None:
-    project.cache.prune("scores:", [f"scores:{model.record.folder}" for model in models])
-    project.cache.prune("features:", [f"features:{model.record.spec.key}" for model in models])
+    project.cache.prune("scores:", map(_scores_kind, models))
+    project.cache.prune("features:", [_features_kind(model.record.spec) for model in models])
+
+
+def _scores_kind(model: Version) -> str:
+    return f"scores:{model.record.folder}"
+
+
+def _features_kind(spec: FeatureSpec) -> str:
+    return f"features:{spec.key}"
 
 
 class _Slot:
@@ -166,26 +195,28 @@ class _Slot:
     def __init__(self, population: Population, arrays: Arrays | None) -> None:
         self.population = population
         self.arrays = arrays or {"outline": np.empty(0, np.int64)}
-        self.missing = np.flatnonzero(~np.isin(population.outline_ids, self.arrays["outline"]))
+        self.missing = np.empty(0, np.intp)
+        if not self._in_order():
+            self.missing = np.flatnonzero(~np.isin(population.outline_ids, self.arrays["outline"]))
+
+    def entry(self, arrays: Arrays) -> Slot:
+        return self.population.slot, self.population.image.look, arrays
 
     def fill(self, new: Arrays) -> None:
-        new = new | {"outline": self.population.outline_ids[self.missing]}
-        if len(self.arrays["outline"]):
-            new = {name: np.concatenate([self.arrays[name], rows]) for name, rows in new.items()}
-        self.arrays, self.missing = new, self.missing[:0]
+        old = [self.arrays] if len(self.arrays["outline"]) else []
+        self.arrays, self.missing = joined(new, *old), self.missing[:0]
 
     def rows(self, name: str) -> NDArray:
-        known, wanted = self.arrays["outline"], self.population.outline_ids
-        if np.array_equal(known, wanted):
+        if self._in_order():
             return self.arrays.get(name, np.empty((0, 0), np.float32))
+        known, wanted = self.arrays["outline"], self.population.outline_ids
         order = np.argsort(known)
         return self.arrays[name][order[np.searchsorted(known, wanted, sorter=order)]]
+
+    def _in_order(self) -> bool:
+        return self.arrays["outline"].tobytes() == self.population.outline_ids.tobytes()
 
 
 def _slots(project: Workspace, kind: str, populations: Sequence[Population]) -> list[_Slot]:
     cached = project.cache.get(kind, {p.slot: p.image.look for p in populations})
     return [_Slot(population, cached.get(population.slot)) for population in populations]
-
-
-def _save(project: Workspace, kind: str, slots: Sequence[_Slot]) -> None:
-    project.cache.put(kind, ((s.population.slot, s.population.image.look, s.arrays) for s in slots))

@@ -30,6 +30,14 @@ class Rules(NamedTuple):
     calibrated: Calibrated | None
 
 
+def alike(keys: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For (n, k) small integers: the first of each distinct row, and which of those each row is."""
+    padded = np.zeros((len(keys), keys.shape[1] + 1), np.int32)
+    padded[:, 1:] = keys
+    _, first, which = np.unique(padded.view(f"V{4 * padded.shape[1]}").ravel(), True, True)
+    return first, which
+
+
 class Sheet:
     """A row for each present instance, in order of id.
 
@@ -39,7 +47,7 @@ class Sheet:
     def __init__(self, population: Population, scored: Scored | None, rules: Rules) -> None:
         present = np.flatnonzero(population.roster["state"] == State.PRESENT)
         self.image: Image = population.image
-        self.roster: Roster = population.roster[present]
+        self.roster: Roster = population.roster.take(present)
         self.ids: NDArray[np.int64] = self.roster["id"].copy()
         self.rules = rules
         self.calibrated = rules.calibrated if scored else None
@@ -84,7 +92,15 @@ class Sheet:
     def label_set(self, row: int) -> list[int]:
         """The labels in a row's set, likeliest first."""
         members = np.flatnonzero(self.sets[row])
-        return [self.columns[c] for c in members[np.argsort(-self.probabilities[row, members])]]
+        order = np.argsort(-self.probabilities[row, members], kind="stable")
+        return [self.columns[c] for c in members[order]]
+
+    def label_sets(self, rows: NDArray[np.intp]) -> tuple[list[list[int]], NDArray[np.intp]]:
+        """The distinct `label_set`s of many rows, and which of them each row has."""
+        order = np.argsort(-self.probabilities[rows], axis=1, kind="stable")
+        members = np.where(np.take_along_axis(self.sets[rows], order, 1), order + 1, 0)
+        first, which = alike(members)
+        return [self.label_set(row) for row in rows[first].tolist()], which
 
     @property
     def blind(self) -> NDArray[np.bool_]:
@@ -99,8 +115,8 @@ class Sheet:
     def queue(self) -> NDArray[np.intp]:
         """The open rows: audits by rank, then the flagged set by set, then the skipped."""
         rows = np.flatnonzero(self.open)
-        alike = np.packbits(self.sets[rows] & ~self.pending[rows, None], axis=1).T
-        keys = self.roster["rank"][rows], *alike, ~self.pending[rows], self.skipped[rows]
+        sets = np.packbits(self.sets[rows] & ~self.pending[rows, None], axis=1).T
+        keys = self.roster["rank"][rows], *sets, ~self.pending[rows], self.skipped[rows]
         return rows[np.lexsort(keys)]
 
     def update(self, changed: Roster) -> NDArray[np.intp]:
@@ -111,7 +127,7 @@ class Sheet:
         return rows
 
     def _derive(self, rows: NDArray[np.intp]) -> None:
-        roster = self.roster[rows]
+        roster = self.roster.take(rows)
         standing = Standing(roster, self.image, self.rules.taxonomy, self.rules.audit_rate)
         for name in ("audit", "pending", "skipped", "settled", "inside"):
             getattr(self, name)[rows] = getattr(standing, name)

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_mrhcp.classifier.objectness import Objectness
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.scores import Scores
-from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
+from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.evaluation.sampling import capped
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store import decisions, records
 from napari_mrhcp.workflow.finding.probing import refresh_probes
@@ -20,19 +19,37 @@ from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.calibrating import adopt, refuse_if_frozen
 from napari_mrhcp.workflow.learning.evidence import columns_of
 from napari_mrhcp.workflow.learning.guard import why_stopped
-from napari_mrhcp.workflow.learning.population import Labelled, labelled
+from napari_mrhcp.workflow.learning.population import Labelled
+from napari_mrhcp.workflow.learning.syllabus import training_labels, with_stand_ins
 from napari_mrhcp.workflow.learning.versions import ModelRecord, Version, calibrated, model_version
 from napari_mrhcp.workflow.workspace import Workspace
+
+if TYPE_CHECKING:
+    from napari_mrhcp.classifier.field import Field
 
 FEWEST_LABELS = 4
 _GROWTH = 0.2
 """Retraining is due once the decisions since the last one add this share to the labels."""
 _IMAGES_FOR_SPEC = 24
-_STAND_INS, _REPLACED_BY_A_LABEL = 40, 4
 
 
 class TooFewLabels(MrhcpError):
     pass
+
+
+class _Columns(NamedTuple):
+    """Of a model's scores. "Not an object" is both a class and a group, where it is learnt."""
+
+    labels: tuple[int, ...]
+    groups: tuple[int, ...]
+    group_of: tuple[int, ...]
+
+    @classmethod
+    def of(cls, taxonomy: Taxonomy, *, rejected: bool) -> Self:
+        more = (NOT_OBJECT,) * rejected
+        groups = (*(group.id for group in taxonomy.groups), *more)
+        owners = (*(entry.group for entry in taxonomy.classes), *more)
+        return cls((*taxonomy.class_ids, *more), groups, tuple(map(groups.index, owners)))
 
 
 def train(
@@ -53,53 +70,33 @@ def train(
     refresh_probes(project, within(progress, 0, 0))
     last_decision, taxonomy = decisions.last(project.db), project.taxonomy
     cap = project.settings.cap if cap is None else cap
-    examples = _capped(training_labels(project, within(progress, 0, 0.02)), cap)
-    given = np.concatenate([[], *(each.label[each.trains] for each in examples)])
-    if len(given) < FEWEST_LABELS or len(set(given)) < 2:
-        raise TooFewLabels(
-            f"Too few labels to train: {len(given)}, in {counted(len(set(given)), 'class')}. "
-            f"It takes {FEWEST_LABELS} in two classes, and those that stop at a group do not count."
-        )
+    examples = training_labels(project, cap, within(progress, 0, 0.02))
+    columns = _Columns.of(taxonomy, rejected=NOT_OBJECT in _enough(examples))
     count = sum(int(each.trains.sum()) for each in examples if not each.population.probes)
-    examples = [each for each in _with_stand_ins(examples, taxonomy) if each.trains.any()]
-    rejected = (NOT_OBJECT,) if NOT_OBJECT in given else ()
-    labels = (*taxonomy.class_ids, *rejected)
-    groups = (*(group.id for group in taxonomy.groups), *rejected)
-    group_of = tuple(map(groups.index, (*(entry.group for entry in taxonomy.classes), *rejected)))
-
+    examples = [each for each in with_stand_ins(examples, taxonomy) if each.trains.any()]
     previous = model_version(project)
     spec = _spec(project, examples, recipe, embeddings, previous and previous.record.spec)
-    populations = [each.population for each in examples]
-    features = scoring.features(project, spec, populations, within(progress, 0.02, 0.5))
-    fields = []
-    for each, values, stopped in zip(examples, features, _stopped(project, examples), strict=True):
-        field = each.population.field(project, values, groups)
-        field.targets[: len(each.label)] = np.where(each.trains, columns_of(each.label, labels), -1)
-        field.calibrates[: len(each.label)] = each.trains & each.fair & ~each.skipped
-        # A few audits do not make a stopped image familiar; a whole image's labels do.
-        familiar = bool(each.fair.any()) and (each.wholesale or not stopped)
-        fields.append(replace(field, familiar=familiar))
+    fields = _fields(project, examples, spec, columns, within(progress, 0.02, 0.5))
 
     from napari_mrhcp.classifier.fitting import fit
 
-    model = fit(fields, group_of, spec, thorough=thorough, progress=within(progress, 0.5, 0.9))
+    step = within(progress, 0.5, 0.9)
+    model = fit(fields, columns.group_of, spec, thorough=thorough, progress=step)
     objectness = {}
-    if rejected and spec.recipe == "default":
-        scores = model.score(fields, within(progress, 0.9, 0.9))
-        objectness = _objectness(project, examples, scores)
+    if NOT_OBJECT in columns.labels and spec.recipe == "default":
+        objectness = _objectness(project, examples, model.score(fields, within(step, 1, 1)))
     with project.new_version("model") as folder:
         model.save(folder)
+    units = {field.unit for field in fields if field.familiar} or {field.unit for field in fields}
     record = ModelRecord(
         folder=folder.name,
-        labels=labels,
-        groups=groups,
+        labels=columns.labels,
+        groups=columns.groups,
         spec=spec,
         scoring=model.scoring,
         alphas=model.alphas,
         by_regions=model.by_regions,
-        vouches_for=tuple({f.unit for f in fields if f.familiar} or {f.unit for f in fields})
-        if model.by_regions
-        else None,
+        vouches_for=tuple(units) if model.by_regions else None,
         objectness=objectness,
         thorough=thorough,
         examples=count,
@@ -129,43 +126,35 @@ def retraining_due(project: Workspace) -> bool:
     return calibrated(project) is None or (grown and not newest.record.thorough)
 
 
-def training_labels(project: Workspace, progress: Progress = silent) -> list[Labelled]:
-    decided = decisions.images_with_any(project.db)
-    images = [image for image in project.images() if image.id in decided]
-    found = (labelled(project, image) for image in track(images, "Reading labels", progress))
-    return [each for pair in found for each in pair if each.label.any()]
+def _enough(examples: Sequence[Labelled]) -> set[int]:
+    """The distinct labels that train, which must be enough to train on."""
+    given = np.concatenate([[], *(each.label[each.trains] for each in examples)])
+    distinct = set(np.unique(given).astype(int).tolist())
+    if len(given) < FEWEST_LABELS or len(distinct) < 2:
+        raise TooFewLabels(
+            f"Too few labels to train: {len(given)}, in {counted(len(distinct), 'class')}. "
+            f"It takes {FEWEST_LABELS} in two classes, and those that stop at a group do not count."
+        )
+    return distinct
 
 
-def _capped(examples: list[Labelled], cap: int | None) -> list[Labelled]:
-    if not (cap and examples):
-        return examples
-    labels = np.concatenate([np.where(each.trains, each.label, NO_LABEL) for each in examples])
-    claimed = np.concatenate([each.population.roster["accepted"] for each in examples])
-    kept = capped(labels, (claimed != NO_LABEL) & (claimed != labels), cap)
-    return _relabelled(examples, np.concatenate([e.label for e in examples]), kept & (labels != 0))
-
-
-def _with_stand_ins(examples: list[Labelled], taxonomy: Taxonomy) -> list[Labelled]:
-    """Deal some group-only labels out at random among their classes, while those have few labels.
-
-    Else a class that was just split would be unknown, and its objects called something else.
-    """
-    labels = np.concatenate([each.label for each in examples])
-    trains = np.concatenate([each.trains for each in examples])
-    rng = np.random.default_rng(0)
-    for coarse in np.unique(labels[~trains]).tolist():
-        if len(classes := taxonomy.allowed(coarse)) > 1:
-            known = np.isin(labels[trains], classes).sum()
-            wanted = max(_STAND_INS - _REPLACED_BY_A_LABEL * known, 0)
-            rows = rng.permutation(np.flatnonzero(labels == coarse))[:wanted]
-            labels[rows], trains[rows] = np.resize(classes, len(rows)), True
-    return _relabelled(examples, labels, trains)
-
-
-def _relabelled(examples: list[Labelled], labels: NDArray, trains: NDArray) -> list[Labelled]:
-    stops = np.cumsum([len(each.label) for each in examples])[:-1]
-    parts = zip(examples, np.split(labels, stops), np.split(trains, stops), strict=True)
-    return [replace(each, label=label, trains=mask) for each, label, mask in parts]
+def _fields(
+    project: Workspace,
+    examples: Sequence[Labelled],
+    spec: FeatureSpec,
+    columns: _Columns,
+    progress: Progress,
+) -> list["Field"]:
+    features = scoring.features(project, spec, [each.population for each in examples], progress)
+    fields = []
+    for each, values, stopped in zip(examples, features, _stopped(project, examples), strict=True):
+        field, own = each.population.field(project, values, columns.groups), slice(len(each.label))
+        field.targets[own] = np.where(each.trains, columns_of(each.label, columns.labels), -1)
+        field.calibrates[own] = each.trains & each.fair & ~each.skipped
+        # A few audits do not make a stopped image familiar; a whole image's labels do.
+        familiar = bool(each.fair.any()) and (each.wholesale or not stopped)
+        fields.append(replace(field, familiar=familiar))
+    return fields
 
 
 def _objectness(
@@ -174,10 +163,8 @@ def _objectness(
     parts = []
     for each, own in zip(examples, scores, strict=True):
         rows = each.population.as_found[each.trains]
-        confidence, detector = (
-            each.population.confidences(project),
-            each.population.owners["detector"],
-        )
+        confidence = each.population.confidences(project)
+        detector = each.population.owners["detector"]
         false = each.label[each.trains] == NOT_OBJECT
         parts.append((own.probabilities[rows], confidence[rows], false, detector[rows]))
     *columns, detectors = map(np.concatenate, zip(*parts, strict=True))

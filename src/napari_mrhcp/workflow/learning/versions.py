@@ -1,5 +1,6 @@
 """What the store records of models and calibrations."""
 
+import hashlib
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -84,6 +85,17 @@ class CalibrationRecord(BaseModel):
     detector: int
     last_entry: int
     last_decision: int
+    """This and the last say what the thresholds have seen."""
+    last_checked: int = 0
+    """The last decision that the guard has seen, if that is a later one."""
+    worst: tuple[int, float] | None = None
+    """The class whose fair labels are most often accepted under another name, and that share."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for calibrations that give every instance the same set and status."""
+        deciding = self.model_dump_json(include={"model", "thresholds", "guard", "detector"})
+        return hashlib.sha256(deciding.encode()).hexdigest()
 
     def of_detector(self, detector: int) -> Calibration:
         return self.thresholds.by_detector.get(detector, self.suggesting)

@@ -19,7 +19,7 @@ from napari_mrhcp.store import decisions, instances, records
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.calibrating import goal_of
-from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather
+from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather, unit_numbers
 from napari_mrhcp.workflow.learning.versions import Version, usable_model
 from napari_mrhcp.workflow.review import likeness
 from napari_mrhcp.workflow.workspace import Workspace
@@ -98,11 +98,11 @@ def evaluate(
 def reliability(project: Workspace, *, progress: Progress = silent) -> Reliability:
     """Rate each class, and say what would help it."""
     known = held_out(project, within(progress, 0, 0.3))
-    labels, decided = known.model.record.labels, sorted(decisions.images_with_any(project.db))
+    labels, decided = known.model.record.labels, decisions.images_with_any(project.db)
     sheets = [sheet for sheet in classifying.sheets(project, decided, compute=False) if len(sheet)]
     vectors = likeness.looks(project, sheets, within(progress, 0.3, 0.9)).vectors
     truth = columns_of(np.concatenate([s.label * s.settled for s in sheets]), labels)
-    units = np.unique([sheet.image.unit for sheet in sheets], return_inverse=True)[1]
+    units = unit_numbers([sheet.image for sheet in sheets])
     units = (units if units.any() else np.arange(len(sheets))).repeat(list(map(len, sheets)))
     progress("Rating the classes", 0.9)
     training = np.bincount(truth[truth >= 0], minlength=len(labels))

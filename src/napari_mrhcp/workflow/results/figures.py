@@ -10,6 +10,7 @@ from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.workflow.learning import classifying
+from napari_mrhcp.workflow.review.status import sample_of_images, tallies
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ FORMATS = ("png", "pdf", "svg")
 _ACROSS = 12
 _CROP = 96
 _PRINT_DPI = 300
+_MOST_INSTANCES = 30_000
 
 
 def save_overlay(
@@ -37,11 +39,18 @@ def save_montage(
     project: Workspace, path: str | Path, *, each: int = 24, progress: Progress = silent
 ) -> None:
     """Up to `each` labelled instances of every class, drawn at random and shown at one scale."""
+    target = _checked(path)
+    catalogue = browse_a_sample(project, within(progress, 0, 0.7))
+    _save(montage(project, catalogue, each, within(progress, 0.7, 1)), target)
+
+
+def browse_a_sample(project: Workspace, progress: Progress) -> "Catalogue":
+    """All the images of a small project, or enough of a large one to show every class."""
     from napari_mrhcp.workflow.review.browsing import browse
 
-    target = _checked(path)
-    catalogue = browse(project, progress=within(progress, 0, 0.7))
-    _save(montage(project, catalogue, each, within(progress, 0.7, 1)), target)
+    found = tallies(project, failures=[], progress=within(progress, 0, 0.5))
+    chosen = sample_of_images(found, project.taxonomy.class_ids, _MOST_INSTANCES)
+    return browse(project, chosen, progress=within(progress, 0.5, 1))
 
 
 def examples(catalogue: "Catalogue", most: int) -> dict[int, "Rows"]:

@@ -82,9 +82,8 @@ def _classes(project: Workspace, progress: Progress) -> list[Block]:
 
 def _looks(project: Workspace, progress: Progress) -> list[Block]:
     from napari_mrhcp.evaluation import plots
-    from napari_mrhcp.workflow.review.browsing import browse
 
-    catalogue = browse(project, progress=within(progress, 0, 0.5))
+    catalogue = figures.browse_a_sample(project, within(progress, 0, 0.5))
     name, colors = catalogue.taxonomy.name, label_colors(catalogue.taxonomy)
     crops = figures.montage(project, catalogue, _EXAMPLES, within(progress, 0.5, 0.8))
     shown = figures.examples(catalogue, _MOST_POINTS)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.palette import label_colors, rgb
 from napari_mrhcp.core.taxonomy import NO_LABEL
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.sheet import Sheet, alike
 
 MODES = ("set", "class", "group", "status", "set size")
 BAND = 8
@@ -79,10 +79,9 @@ class Coloring:
         guess = sheet.probabilities[rows].argmax(axis=1) if sheet.columns else rows * 0
         flags = (getattr(sheet, name)[rows] for name in ("status", "audit", "pending", "inside"))
         keys = np.vstack([*flags, sheet.label[rows], guess, np.packbits(sheet.sets[rows], 1).T])
-        keys = np.ascontiguousarray(keys.T, np.int32).view(f"V{4 * len(keys)}").ravel()
-        _, first, alike = np.unique(keys, return_index=True, return_inverse=True)
+        first, which = alike(keys.T)
         codes = [self._code(self._look(row)) for row in rows[first].tolist()]
-        self.codes[rows + 1] = np.array(codes, np.int32)[alike]
+        self.codes[rows + 1] = np.array(codes, np.int32)[which]
 
     def paint(
         self, owners: NDArray[np.int32], top: int, left: int, close_up: bool = False

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.workflow.learning.classifying import outlines
 from napari_mrhcp.workflow.review.reviewing import present
-from napari_mrhcp.workflow.workspace import ImageRef, Workspace, digest
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 _IMAGE_SETTINGS = (
     "pixel_size_um",
@@ -129,33 +128,6 @@ def set_taxonomy(project: Workspace, edited: Taxonomy, summary: str = "Edit clas
             )
         records.set_taxonomy(entry, edited)
     return entry.change
-
-
-def relink(project: Workspace, folder: str | Path, *, accept_changed: bool = False) -> list[str]:
-    """Find moved images under a folder by their content, and return the names still missing.
-
-    With `accept_changed`, a file of the same name and size in pixels will do.
-    """
-    from napari_mrhcp.formats.images import is_image, open_image
-
-    def sound(image: Image) -> bool:
-        return project.path(image).exists() and digest(project.path(image)) == image.digest
-
-    lost = [image for image in project.images() if not sound(image)]
-    files = [path for path in sorted(Path(folder).resolve().rglob("*")) if lost and is_image(path)]
-    contents = {path: digest(path) for path in files}
-    missing = []
-    for image in lost:
-        named = [path for path in files if path.name == image.name]
-        fitting = [path for path in (*named, *files) if contents[path] == image.digest]
-        if not fitting and accept_changed and len(named) == 1:
-            fitting = [p for p in named if open_image(p, image.plane).shape == image.shape]
-        if fitting:
-            with project.entry(f"Relink {image.name}", undoable=False) as entry:
-                entry.change.images.add(project.relocate(image, fitting[0]).id)
-        else:
-            missing.append(image.name)
-    return missing
 
 
 def _update(entry: Entry, image: Image, values: dict[str, Any]) -> None:

@@ -47,7 +47,7 @@ class Classes:
         self._traits: dict[int, NDArray] = {}
         taxonomy, rows = project.taxonomy, defaultdict(list)
         for image in track(_richest(project), "Looking at confirmed examples", progress):
-            roster = instances.roster(project.db, image.id)
+            roster = project.roster(image)
             with suppress(MrhcpError):  # examples are a help, not worth a message
                 plane = project.plane(image)
                 for label in np.unique(roster["label"]).tolist():

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.features.names import LENGTH_POWERS, REFERENCE_NAMES
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
+from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.sheet import Sheet
@@ -38,11 +39,13 @@ def looks(project: Workspace, sheets: Sequence[Sheet], progress: Progress = sile
         s.image.id: f"{source}:{s.image.look}:{zlib.crc32(s.roster['outline'].tobytes())}"
         for s in sheets
     }
-    known = project.cache.get("looks", stamps)
-    stale = [sheet for sheet in sheets if sheet.image.id not in known]
-    fresh = {i: {"vectors": v} for i, v in _measure(project, spec, model, stale, progress)}
-    project.cache.put("looks", ((i, stamps[i], arrays) for i, arrays in fresh.items()))
-    known |= fresh
+    by_image = {sheet.image.id: sheet for sheet in sheets}
+
+    def measure(stale: list[int]) -> dict[int, Arrays]:
+        found = _measure(project, spec, model, [by_image[image] for image in stale], progress)
+        return {image: {"vectors": vectors} for image, vectors in found}
+
+    known = project.cache.through("looks", stamps, measure)
     vectors = np.nan_to_num(np.concatenate([known[sheet.image.id]["vectors"] for sheet in sheets]))
     if model is None:
         from napari_mrhcp.classifier.projection import Projection

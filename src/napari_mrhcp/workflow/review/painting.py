@@ -43,9 +43,6 @@ def erase(project: Workspace, image: ImageRef, stroke: Outline) -> Change | None
 
 def under(project: Workspace, image: ImageRef, stroke: Outline) -> dict[int, Outline]:
     """The instances that share a pixel with a stroke."""
-    top, left, bottom, right = stroke.box
-    near = instances.roster(project.db, project.image(image).id)
-    near = near[(near["top"] < bottom) & (near["bottom"] > top)]
-    near = near[(near["left"] < right) & (near["right"] > left)]
+    near = instances.roster_near(project.db, project.image(image).id, stroke.box)
     found = zip(near["id"].tolist(), instances.outlines(project.db, near["outline"]), strict=True)
     return {number: outline for number, outline in found if outline.overlap(stroke)}

@@ -1,65 +1,24 @@
-"""What to look at next, and recording the answers."""
+"""Recording a person's answers, and taking them back."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
-from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, SKIPPED, Taxonomy
+from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED, Taxonomy
 from napari_mrhcp.store import decisions, history, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.instances import Roster, State
-from napari_mrhcp.workflow.learning.calibrating import calibrate, recalibration_due
+from napari_mrhcp.workflow.learning.calibrating import keep_up
 from napari_mrhcp.workflow.learning.classifying import sheets
 from napari_mrhcp.workflow.learning.sheet import Sheet
-from napari_mrhcp.workflow.review.variety import varied_sample
-from napari_mrhcp.workflow.workspace import ImageRef, Workspace
+from napari_mrhcp.workflow.workspace import Workspace
 
 How = Literal["queue", "picked", "bulk"]
-
-
-class Question(NamedTuple):
-    instance: int
-    image: str
-    source_id: str | None
-    x: float
-    y: float
-    audit: bool
-    label_set: tuple[str, ...]
-    """Likeliest first. Empty for an audit, which is answered blind."""
-
-
-def queue(
-    project: Workspace, images: Iterable[ImageRef] | None = None, *, progress: Progress = silent
-) -> list[Question]:
-    """Audits in their random order, then the flagged image by image, then what was skipped.
-
-    Until there is a model, a varied sample comes first, so that every kind of object is seen soon.
-    """
-    taxonomy = project.taxonomy
-    names = {label: taxonomy.name(label) for label in (*taxonomy.class_ids, NOT_OBJECT)}
-    placed: list[tuple[int, float, Question]] = []
-    unscored = []
-    for sheet in sheets(project, images, progress=progress):
-        rows = sheet.queue()
-        sources = instances.source_ids(project.db, sheet.ids[rows])
-        columns = sheet.roster[rows][["id", "x", "y", "rank"]].tolist()
-        for row, source, (number, x, y, rank) in zip(rows.tolist(), sources, columns, strict=True):
-            blind = bool(sheet.audit[row])
-            label_set = () if blind else tuple(names[label] for label in sheet.label_set(row))
-            question = Question(number, sheet.image.name, source, x, y, blind, label_set)
-            stage = 0 if sheet.pending[row] else 1 + int(sheet.skipped[row])
-            placed.append((stage, 0 if stage else rank, question))
-        if sheet.calibrated is None:
-            unscored.append(sheet)
-    first = {number: place for place, number in enumerate(varied_sample(project, unscored))}
-    placed.sort(key=lambda each: (first.get(each[2].instance, len(first)), *each[:2]))
-    return [question for *_, question in placed]
 
 
 def decide(
@@ -82,18 +41,21 @@ def decide(
     roster = present(project, answers)
     owners = np.unique(roster["image"]).tolist()
     seen = {sheet.image.id: sheet for sheet in ([shown] if isinstance(shown, Sheet) else shown)}
-    others = [image for image in owners if image not in seen]
-    seen |= {sheet.image.id: sheet for sheet in sheets(project, others, compute=False)}
+    unseen = sheets(project, [image for image in owners if image not in seen], compute=False)
+    by_image = seen | {sheet.image.id: sheet for sheet in unseen}
     with project.entry(_summary(answers, taxonomy)) as entry:
         # Read again under the lock: another program may have decided or detected meanwhile.
+        roster = present(project, answers)
+        for sheet in seen.values():
+            _refuse_if_stale(sheet, roster[roster["image"] == sheet.image.id], taxonomy)
         made = [
-            decision_on(seen[now["image"]], now, answers[now["id"]], how, taxonomy)
-            for now in present(project, answers)
+            decision_on(by_image[now["image"]], now, answers[now["id"]], how, taxonomy)
+            for now in roster
         ]
         decisions.add(entry, made)
-    if recalibrate and recalibration_due(project):
+    if recalibrate:
         try:
-            calibrate(project)
+            keep_up(project)
         except MrhcpError as error:
             raise MrhcpError(
                 f"The decisions are saved, but recalibrating failed: {error}"
@@ -139,13 +101,16 @@ def decide_from(project: Workspace, table: str | Path) -> int:
     return len(new)
 
 
-def undo(project: Workspace) -> Change | None:
-    """Take back the last gesture, also after a restart. None if there is nothing to undo."""
-    return history.revert(project.db, "undo")
+def undo(project: Workspace, *, others: bool = True) -> Change | None:
+    """Take back the last gesture, also after a restart. None if there is nothing to undo.
+
+    Without `others`, one that another program made while this project was open is refused.
+    """
+    return history.revert(project.db, "undo", others=others)
 
 
-def redo(project: Workspace) -> Change | None:
-    return history.revert(project.db, "redo")
+def redo(project: Workspace, *, others: bool = True) -> Change | None:
+    return history.revert(project.db, "redo", others=others)
 
 
 def log(project: Workspace, limit: int = 50) -> list[history.Logged]:
@@ -184,6 +149,17 @@ def decision_on(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxo
         predicted=sheet.label_set(row) if sheet.calibrated else None,
         accepted=int(sheet.accepted[row]),
     )
+
+
+def _refuse_if_stale(shown: Sheet, now: Roster, taxonomy: Taxonomy) -> None:
+    """A person must not replace a label that they have not seen."""
+    unseen = now[now["label"] != shown.roster["label"][shown.rows(now["id"])]]
+    for number, label in unseen[["id", "label"]].tolist():
+        if label != NO_LABEL:
+            raise MrhcpError(
+                f"Instance {number} was labelled {taxonomy.name(label)} meanwhile, so nothing was "
+                "saved. Answer again to replace that."
+            )
 
 
 def _summary(answers: Mapping[int, int], taxonomy: Taxonomy) -> str:

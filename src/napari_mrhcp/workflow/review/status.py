@@ -1,13 +1,15 @@
 """How far the work has come: counts by image, status and class."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from napari_mrhcp.core.instance import STATUS_NAMES
 from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.evaluation.sampling import representative
 from napari_mrhcp.store import records
 from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.store.images import Image
@@ -40,7 +42,7 @@ def tallies(
 ) -> list[Tally]:
     """Each image's counts, cached until it or the calibration changes. See `sheets`."""
     chosen, under = project.images(images), rules(project)
-    calibration = under.calibrated and under.calibrated.number
+    calibration = under.calibrated and under.calibrated.record.fingerprint
     context = f"{calibration}:{records.in_use(project.db, 'taxonomy')}:{under.audit_rate}"
     known = project.cache.get("tally", {i.id: f"{context}:{i.revision}" for i in chosen})
     stale = [image for image in chosen if image.id not in known]
@@ -53,6 +55,16 @@ def tallies(
             fresh.append((sheet.image.id, f"{context}:{sheet.image.revision}", arrays))
     project.cache.put("tally", fresh)
     return [_tally(image, known[image.id]) for image in chosen]
+
+
+def sample_of_images(found: Sequence[Tally], labels: Sequence[int], most: int) -> list[Image]:
+    """Images with about `most` instances in all, among them some with each label."""
+    counts = np.zeros((len(found), len(labels)))
+    for row, tally in zip(counts, found, strict=True):
+        for (_, label), count in tally.counts.items():
+            row += count * np.equal(labels, label)
+    taken = representative(counts, np.array([tally.instances for tally in found]), most)
+    return [tally.image for tally in compress(found, taken)]
 
 
 def status(project: Workspace, *, progress: Progress = silent) -> dict[str, Any]:
@@ -91,13 +103,14 @@ def status(project: Workspace, *, progress: Progress = silent) -> dict[str, Any]
 
 
 def _count(sheet: Sheet) -> Arrays:
-    pairs = Counter(zip(sheet.status.tolist(), sheet.label.tolist(), strict=True))
-    rows = [(*pair, count) for pair, count in pairs.items()]
+    statuses = len(STATUS_NAMES)
+    pairs, counts = np.unique(sheet.label * statuses + sheet.status, return_counts=True)
+    rows = np.column_stack([pairs % statuses, pairs // statuses, counts])
     waiting = (sheet.open.sum(), sheet.pending.sum(), 0)
-    return {"rows": np.array([waiting, *rows], np.int64), "stopped": np.array(sheet.stopped)}
+    return {"rows": np.vstack([waiting, rows]), "stopped": np.array(sheet.stopped)}
 
 
 def _tally(image: Image, arrays: Arrays) -> Tally:
     (to_review, pending, _), *rows = arrays["rows"].tolist()
     counts = {(state, label): count for state, label, count in rows}
-    return Tally(image, counts, to_review, pending, str(arrays["stopped"]))
+    return Tally(image, counts, to_review, pending, arrays["stopped"].item())

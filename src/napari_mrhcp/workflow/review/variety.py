@@ -8,7 +8,7 @@ from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.workspace import Workspace
 
-_SAMPLE = 20
+SAMPLE = 20
 _CANDIDATES = 400
 
 
@@ -17,6 +17,8 @@ def varied_sample(project: Workspace, sheets: Sequence[Sheet]) -> list[int]:
     ids: list[int] = []
     described = []
     for sheet in sorted(sheets, key=lambda sheet: sheet.image.digest):
+        if len(ids) == _CANDIDATES:
+            break
         roster = sheet.roster[sheet.open & ~sheet.audit & ~sheet.skipped]
         roster = roster[np.argsort(roster["rank"])[: _CANDIDATES - len(ids)]]
         if len(roster):
@@ -25,13 +27,13 @@ def varied_sample(project: Workspace, sheets: Sequence[Sheet]) -> list[int]:
             outlines = instances.outlines(project.db, roster["outline"])
             described.append(describe(project.plane(sheet.image), outlines))
             ids += roster["id"].tolist()
-    if len(ids) <= _SAMPLE:
+    if len(ids) <= SAMPLE:
         return ids
     from scipy.cluster.hierarchy import fcluster, ward
     from scipy.stats import rankdata
 
     points = rankdata(np.nan_to_num(np.concatenate(described)), axis=0)
-    clusters = fcluster(ward(points), _SAMPLE, "maxclust")
+    clusters = fcluster(ward(points), SAMPLE, "maxclust")
     members = [np.flatnonzero(clusters == cluster) for cluster in np.unique(clusters)]
     members.sort(key=len, reverse=True)
     return [ids[m[np.square(points[m] - points[m].mean(0)).sum(1).argmin()]] for m in members]

@@ -1,0 +1,61 @@
+"""The cache never changes an answer."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from napari_mrhcp import Project
+from napari_mrhcp.store import cache, decisions
+from napari_mrhcp.store.decisions import Decision, Reason
+from tests import blobs
+
+
+def test_rows_are_added_under_one_stamp_and_replaced_under_another(blank, monkeypatch):
+    monkeypatch.setattr(cache, "_ROWS_IN_A_PART", 3)
+    for rows in np.arange(7), np.arange(7, 9):
+        blank.cache.extend("kind", [(1, "old", {"n": rows, "square": rows**2})])
+    found = blank.cache.get("kind", {1: "old"})[1]
+    assert sorted(found["n"]) == [*range(9)]
+    assert (found["square"] == found["n"] ** 2).all()
+    blank.cache.extend("kind", [(1, "new", {"n": np.arange(2)})])
+    assert not blank.cache.get("kind", {1: "old"})
+    assert len(blank.cache.get("kind", {1: "new"})[1]["n"]) == 2
+
+
+def test_a_store_put_back_by_hand_does_not_get_the_lost_works_answers(tmp_path):
+    folder = tmp_path / "project"
+    with Project.create(folder, blobs.TAXONOMY) as project:
+        blobs.add(project, 0)
+    shutil.copy(project.db.path, tmp_path / "copy")
+    for name in "Small", "Pale":
+        shutil.copy(tmp_path / "copy", project.db.path)
+        with Project(folder) as project:
+            project.decide({1: name})
+            assert project.status()["classes"][name] == 1
+            assert project.taxonomy.name(project.sheet(1).label[0]) == name
+
+
+def test_a_step_that_is_rolled_back_leaves_nothing_cached(blank):
+    image, truth = blobs.add(blank, 0)
+
+    def fail_halfway():
+        with blank.entry("Label") as entry:
+            decisions.add(entry, [Decision(1, truth[1], Reason.PICKED)])
+            assert blank.sheet(image).settled.sum() == 1
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fail_halfway()
+    assert not blank.sheet(image).settled.any()
+
+
+def test_a_damaged_cache_costs_only_time_and_is_made_anew(taught):
+    blobs.add(taught, 100)
+    before = taught.status()
+    taught.cache.close()
+    (taught.folder / "cache" / "arrays.sqlite").write_bytes(b"x" * 9999)
+    assert taught.status() == before
+    for compute in True, False:
+        with Project(taught.folder) as again:
+            assert again.sheet("blobs-100.tif", compute=compute).scores is not None
