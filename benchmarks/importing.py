@@ -20,14 +20,14 @@ from pycocotools.coco import COCO
 
 from benchmarks import common
 from napari_mrhcp import Project
-from napari_mrhcp.formats import geometry, rle
+from napari_mrhcp.formats import rle, tracing
 
 OUTLINED = "coco", "cvat", "qupath", "imagej", "labelme", "yolo", "labels"
 
 
 def as_polygons(annotation):
     runs = annotation["segmentation"]
-    parts = geometry.traced(rle.decode(runs["counts"], *runs["size"]))
+    parts = tracing.traced(rle.decode(runs["counts"], *runs["size"]))
     return annotation | {"segmentation": [part[0][:-1].ravel().tolist() for part in parts]}
 
 

@@ -9,7 +9,7 @@ from shapely import affinity
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.formats import geometry, rle
+from napari_mrhcp.formats import geometry, rle, tracing
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 quick = settings(max_examples=80, deadline=None, derandomize=True, database=None)
@@ -34,6 +34,7 @@ def test_run_lengths_agree_with_pycocotools(mask):
     if outline := Outline.of_mask(mask):
         runs = {"counts": rle.encode(outline, *mask.shape), "size": mask.shape}
         assert coco_mask.frPyObjects(runs, *mask.shape)["counts"] == theirs
+        assert rle.encode_as_text(outline, *mask.shape) == theirs.decode()
         assert rle.pack(outline) == outline.pack()
         assert rle.decode(runs["counts"], *mask.shape).box == outline.box
 
@@ -48,10 +49,10 @@ def test_runs_that_do_not_add_up_are_refused(counts):
 @given(masks.filter(np.any))
 def test_traced_rings_are_valid_and_hold_the_same_pixels(mask):
     outline = Outline.of_mask(mask)
-    area = shapely.MultiPolygon([(part[0], part[1:]) for part in geometry.traced(outline)])
+    area = shapely.MultiPolygon([(part[0], part[1:]) for part in tracing.traced(outline)])
     assert area.is_valid
     assert np.array_equal(centres_in(area, mask.shape), mask)
-    seamed = geometry.polygon(geometry.bridged(outline), mask.shape)
+    seamed = geometry.polygon(tracing.bridged(outline), mask.shape)
     assert np.array_equal(whole(seamed, mask.shape), mask)
 
 

@@ -359,3 +359,39 @@ def test_real_sets_import_with_one_command(
     done = project.import_(shared_data / source)
     assert (done.new_images, done.labelled, done.left_out) == (images, objects, Counter())
     assert (len(project.taxonomy.classes), len(project.taxonomy.groups)) == (classes, groups)
+
+
+def test_single_roi_files_are_one_set_and_each_folder_has_its_own_image(fresh, tmp_path):
+    for seed, folder in enumerate("ab"):
+        picture(tmp_path / "in" / folder / "image.png", seed=seed)
+        roi = roifile.ImagejRoi.frompoints([[0, seed], [9, seed], [9, 9]])
+        roi.tofile(tmp_path / "in" / folder / "image.roi")
+    project = fresh()
+    project.import_(tmp_path / "in", images=tmp_path / "in")
+    found = [(project.path(i).parent.name, outline.top) for i, outline, _, _ in contents(project)]
+    assert found == [("a", 0), ("b", 1)]
+    for n in range(3):
+        roi = roifile.ImagejRoi.frompoints([[10 + 5 * n, 0], [14 + 5 * n, 0], [14 + 5 * n, 9]])
+        roi.tofile(picture(tmp_path / "single" / "c.png").with_name(f"{n}.roi"))
+    for new in (3, 0):
+        done = project.import_(tmp_path / "single", images=tmp_path / "single")
+        assert done.new_instances == new
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('<!DOCTYPE a [<!ENTITY e "x">]><annotations>&e;</annotations>', "Entities"),
+        ("<annotations>" + "<a>" * 30, "nested"),
+        ("<annotations><image>" + "<a/>" * 11, "elements"),
+        ("<annotations>" + "<a/>" * 31, "elements"),
+        ("<annotations>" + "<a/>" * 20, "cannot be read"),
+    ],
+    ids=["entity", "deep", "one image", "in all", "cut short"],
+)
+def test_xml_past_its_limits_is_refused(fresh, tmp_path, monkeypatch, text, cause):
+    if cause != "nested":
+        monkeypatch.setattr("napari_mrhcp.formats.reading.MAX_XML_ELEMENTS_HELD", 10)
+    monkeypatch.setattr("napari_mrhcp.formats.reading.MAX_XML_ELEMENTS", 30)
+    with pytest.raises(MrhcpError, match=rf"a\.xml.*{cause}"):
+        fresh().import_(write(tmp_path / "a.xml", text))

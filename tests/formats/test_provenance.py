@@ -125,6 +125,19 @@ def test_the_table_says_where_each_label_came_from(project, tmp_path):
         assert row["status"] != "flagged" or not row["label"]
 
 
+def test_a_models_cached_measurements_are_those_of_the_pixels(project, fresh, tmp_path):
+    project.update_images([project.field], pixel_size_um=0.3)
+    other, tables = fresh(), []
+    other.import_(
+        project.export(tmp_path / "a.json", images=[project.field]).path,
+        images=project.path(project.field),
+    )
+    for each in (project, other):
+        path = each.export(tmp_path / "t.csv", images=[project.field.name]).path
+        tables.append([line.split(",")[-18:] for line in path.read_text().splitlines()])
+    assert tables[0] == tables[1] and all(map(all, tables[0]))
+
+
 @pytest.mark.parametrize("format", ["csv", "coco", "cvat"])
 def test_a_persons_group_comes_back_though_the_model_refined_it(taught, fresh, tmp_path, format):
     image, _ = blobs.add(taught, 50, "groups", side=12)

@@ -1,6 +1,9 @@
 import csv
 import json
+import os
+import re
 from collections import Counter
+from pathlib import PureWindowsPath
 
 import numpy as np
 import openpyxl
@@ -14,6 +17,7 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import Taxonomy
+from napari_mrhcp.formats import excel
 from napari_mrhcp.workflow.exchange.exporting import FORMATS
 from napari_mrhcp.workflow.exchange.importing import Layer
 from tests.formats.files import contents, labels, objects, picture, write
@@ -112,6 +116,37 @@ def test_crops_keep_names_inside_the_folder(project, fresh, tmp_path):
     assert Counter(labels(other)) == Counter(labels(project))
 
 
+@pytest.mark.parametrize("format", [*OUTLINED, "crops"])
+def test_names_suit_windows_and_macos_and_still_pair(fresh, tmp_path, format):
+    folder = tmp_path / "in"
+    names = ["a.png", "A.png", "b/x.png", "B/x.png", "nul.png", "12:30?.png", "5%41.png", "y.png"]
+    if os.name == "nt" or picture(folder / "a.png").with_name("A.png").exists():
+        pytest.skip("this system cannot hold such images")
+    project, other = fresh(Taxonomy.of({"Aux": ["con.", "COM1", "Ion", "5%41"]})), fresh()
+    for seed, name in enumerate([*names, "y.bmp", "y.png.tif"]):
+        image = project.add_image(picture(folder / name, SHAPE, seed))
+        [number] = project.add_outlines(image, [Outline.of_mask(np.eye(3), seed, 0)]).instances
+        project.decide({number: project.taxonomy.class_ids[seed % 4]})
+    written = project.export(tmp_path / "out", format).path
+    paths = [path.relative_to(tmp_path) for path in (tmp_path / "out").rglob("*")]
+    files = [str(path).casefold() for path in paths if (tmp_path / path).is_file()]
+    assert len(set(files)) == len(files)
+    for name in (path.name for path in paths):
+        assert not (PureWindowsPath(name).is_reserved() or re.search(r'[:*?"<>|]|[. ]$', name))
+    other.import_(written, images=None if format == "crops" else folder)
+    assert Counter(labels(other)) == Counter(labels(project))
+    assert format == "crops" or objects(other) == objects(project)
+
+
+def test_a_table_too_long_for_excel_goes_on_in_further_sheets(project, tmp_path, monkeypatch):
+    monkeypatch.setattr(excel, "MAX_ROWS", 37)
+    book = openpyxl.load_workbook(project.export(tmp_path / "t.xlsx").path)
+    first, second = (list(book[name].values) for name in ("instances", "instances 2"))
+    assert book.sheetnames[2] == "counts" and first[0] == second[0]
+    assert [row[0] for row in first[1:] + second[1:]] == list(range(1, 73))
+    assert [path.name for path in tmp_path.glob("t.*")] == ["t.xlsx"]
+
+
 def test_other_libraries_accept_what_is_written(project, tmp_path):
     chosen = [project.image("y.png")]
     masks = [o.window(0, 0, *SHAPE) for image, o, _, _ in contents(project) if image in chosen]
@@ -135,7 +170,7 @@ def test_other_libraries_accept_what_is_written(project, tmp_path):
 
 
 def read_with_ultralytics(folder):
-    import napari_mrhcp.detection.offline  # noqa: F401
+    import napari_mrhcp.core.offline  # noqa: F401
 
     # isort: split
     from ultralytics.data import YOLODataset
@@ -195,6 +230,9 @@ def test_an_export_spares_what_matters(project, tmp_path):
     for target in (project.db.path, project.pictures / "y.png"):
         with pytest.raises(MrhcpError, match="made from this file"):
             project.export(target, "csv")
+    (tmp_path / "Y.CSV").hardlink_to(project.pictures / "y.png")
+    with pytest.raises(MrhcpError, match="made from this file"):
+        project.export(tmp_path / "Y.CSV")
     with pytest.raises(MrhcpError, match="name it in full"):
         project.export(write(tmp_path / "set" / "annotations.json", "{}").parent, "coco")
     with pytest.raises(MrhcpError, match="not empty"):

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import MAX_MASK_PIXELS, Outline, Packed
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.formats.finder import Finder, image_named_by, parts_of, shared_end
+from napari_mrhcp.formats.filenames import image_named_by, parts_of, shared_end
+from napari_mrhcp.formats.finder import Finder
 from napari_mrhcp.formats.images import count_planes
 from napari_mrhcp.formats.marks import Attributes, claim, is_class
 from napari_mrhcp.formats.reading import each_file
@@ -74,6 +75,14 @@ class Canvas:
         packed = self.intake.pack(outline) if outline.kind == "mask" else outline.pack()
         self.annotations.append(Annotation(packed, name, edited, str(source_id), attributes))
 
+    def add_each(
+        self, parts: list[Outline | None], label: object, source_id: object, attributes: Attributes
+    ) -> None:
+        """A shape that may be several objects, such as many points. Those are ID.1, ID.2..."""
+        for number, outline in enumerate(parts, 1):
+            name = f"{source_id}.{number}" if len(parts) > 1 else source_id
+            self.add(outline, label, name, attributes)
+
 
 @dataclass(eq=False)
 class Intake:
@@ -95,7 +104,7 @@ class Intake:
     picked: set[Path] = field(default_factory=set)
     """The files that say that their labels are no fair sample."""
     left_out: Counter[str] = field(default_factory=Counter)
-    _folders: dict[tuple[Path, Path], list[str]] = field(default_factory=dict)
+    _folders: dict[tuple[Path, Path], Sequence[str]] = field(default_factory=dict)
     _objects: int = 0
     _pixels: int = 0
 

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
-from pycocotools import mask as coco_mask
-
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import track
@@ -13,7 +11,7 @@ from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, rle
 from napari_mrhcp.formats.annotations import Intake, Shape, file_by_file
 from napari_mrhcp.formats.marks import PREDICTED, attributes_in, is_mark, is_predicted
-from napari_mrhcp.formats.pages import Book, Page, Record, write_json
+from napari_mrhcp.formats.pages import Book, Record, as_json
 from napari_mrhcp.formats.reading import read_json
 
 
@@ -53,6 +51,27 @@ def read(path: Path, intake: Intake) -> None:
     intake.leave_out("on an image that the file does not list", sum(map(len, by_image.values())))
 
 
+def write(target: Path, book: Book) -> None:
+    """The annotations come first, since only after them are the images and categories known."""
+    images, comma = [], b""
+    with target.open("wb") as file:
+        file.write(b'{"info":{"description":"Written by napari-mrhcp"},"licenses":[]')
+        file.write(b',"annotations":[')
+        for number, page in enumerate(book.pages, 1):
+            height, width = page.shape
+            image = {"id": number, "file_name": page.name, "width": width, "height": height}
+            images.append(image | ({"plane": page.plane} if page.plane else {}))
+            for record in page.records:
+                entry = _annotation(record, page.shape, number, book.number(record) + 1)
+                file.write(comma + as_json(entry))
+                comma = b","
+        categories = [
+            {"id": number, "name": name, "supercategory": group}
+            for number, (name, group) in enumerate(book.classes.items(), 1)
+        ]
+        file.write(b'],"images":%b,"categories":%b}' % (as_json(images), as_json(categories)))
+
+
 def _class_names(categories: list[dict[str, Any]]) -> dict[Any, str]:
     """Each category's name by its id. One name in two supercategories takes those as prefixes."""
     _check_unique(categories, "categories")
@@ -62,25 +81,6 @@ def _class_names(categories: list[dict[str, Any]]) -> dict[Any, str]:
         c["id"]: f"{_group(c)}: {c['name']}" if homes[fold(_name(c))] > 1 else _name(c)
         for c in categories
     }
-
-
-def write(target: Path, book: Book) -> None:
-    images, annotations = [], []
-    for number, page in enumerate(book.pages, 1):
-        height, width = page.shape
-        image = {"id": number, "file_name": page.name, "width": width, "height": height}
-        images.append(image | ({"plane": page.plane} if page.plane else {}))
-        annotations += [
-            {"id": record.id, "image_id": number, "category_id": book.number(record) + 1}
-            | _shape(record, page)
-            for record in page.records
-        ]
-    categories = [
-        {"id": number, "name": name, "supercategory": group}
-        for number, (name, group) in enumerate(book.classes.items(), 1)
-    ]
-    head = {"info": {"description": "Written by napari-mrhcp"}, "licenses": [], "images": images}
-    write_json(target, head | {"categories": categories, "annotations": annotations})
 
 
 def _check_unique(entries: list[dict[str, Any]], what: str) -> None:
@@ -129,10 +129,13 @@ def _outline(entry: dict[str, Any], shape: Shape) -> Outline | None:
     return geometry.box(x, y, x + width, y + height, shape)
 
 
-def _shape(record: Record, page: Page) -> dict[str, Any]:
+def _annotation(record: Record, shape: Shape, image: int, category: int) -> dict[str, Any]:
     outline = record.outline
     top, left, bottom, right = outline.box
     fields: dict[str, Any] = {
+        "id": record.id,
+        "image_id": image,
+        "category_id": category,
         "bbox": [left, top, right - left, bottom - top],
         "area": outline.area,
         "iscrowd": 0,
@@ -142,8 +145,6 @@ def _shape(record: Record, page: Page) -> dict[str, Any]:
     if outline.kind == "point":
         fields |= {"keypoints": [left + 0.5, top + 0.5, 2], "num_keypoints": 1}
     elif outline.kind == "mask":
-        runs: Any = {"size": list(page.shape), "counts": rle.encode(outline, *page.shape)}
-        if page.shape[0] * page.shape[1] <= rle.MAX_COCO_PIXELS:
-            runs["counts"] = coco_mask.frPyObjects(runs, *page.shape)["counts"].decode()
-        fields["segmentation"] = runs
+        encode = rle.encode if shape[0] * shape[1] > rle.MAX_COCO_PIXELS else rle.encode_as_text
+        fields["segmentation"] = {"size": shape, "counts": encode(outline, *shape)}
     return fields

@@ -1,6 +1,5 @@
 """Folders of single objects, as `group/class/file` or `class/file`. Each is a box on its image."""
 
-import re
 from collections import defaultdict
 from pathlib import Path
 from urllib.parse import unquote
@@ -11,7 +10,7 @@ from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import marks, tiff
 from napari_mrhcp.formats.annotations import Intake
-from napari_mrhcp.formats.finder import IMAGE_FOLDERS, LABEL_FOLDERS
+from napari_mrhcp.formats.filenames import IMAGE_FOLDERS, LABEL_FOLDERS, portable
 from napari_mrhcp.formats.images import open_image
 from napari_mrhcp.formats.pages import Book
 
@@ -22,8 +21,6 @@ _MARGIN = 0.25
 _AROUND_POINT = 32
 _PICKED = " (picked)"
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
-# What some system refuses in a folder's name, or hides, or takes for a device.
-_UNSAFE = re.compile(r'[%/\\:*?"<>|]|^\.|[. ]$|^[a-z](?=(on|rn|ux|ul|om\d|pt\d)(\.|$))', re.I)
 
 
 def look_like_crops(root: Path, paths: list[Path], intake: Intake) -> bool:
@@ -78,4 +75,4 @@ def _folders(root: Path, path: Path) -> tuple[str, ...]:
 
 
 def _folder_name(name: str) -> str:
-    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
+    return portable(name.replace("%", "%25"))

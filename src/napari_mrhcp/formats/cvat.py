@@ -1,78 +1,87 @@
 """CVAT for images 1.1."""
 
 import math
+import shutil
+from functools import lru_cache
 from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
+from tempfile import TemporaryFile
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.sax.saxutils import escape, quoteattr
 
 import numpy as np
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.core.progress import track
-from napari_mrhcp.core.taxonomy import VERDICTS
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, VERDICTS
 from napari_mrhcp.formats import geometry, marks, rle
 from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape, file_by_file
 from napari_mrhcp.formats.pages import Book, Record
 from napari_mrhcp.formats.reading import read_xml
+from napari_mrhcp.formats.tables import joined
 
 _SHAPES = {"ellipse", "polygon", "mask", "box", "points"}
 _UNUSED = {"polyline": NO_AREA, "skeleton": "skeletons", "tag": "tags, which are of whole images"}
 _DEFAULTS = {"status": "unclassified", "fair": "false"}
+_ANSWERS = marks.NEEDS_REVIEW, VERDICTS[NOT_OBJECT], VERDICTS[CANNOT_TELL]
 
 
 @file_by_file("CVAT")
 def read(path: Path, intake: Intake) -> None:
-    root = read_xml(path)
-    if root.tag != "annotations":
-        raise MrhcpError("it is XML, but not CVAT for images.")
-    images = root.findall("image")
-    if not images and root.find("track") is not None:
+    seen = set()
+    for element in read_xml(path, "annotations"):
+        seen.add(element.tag)
+        if element.tag == "meta":
+            _read_labels(element, path, intake)
+        elif element.tag == "image":
+            intake.progress(f"Reading {path.name}", None)
+            _read_image(element, path, intake)
+    if "track" in seen and "image" not in seen:
         raise MrhcpError("it holds video tracks. Export it from CVAT as 'CVAT for images 1.1'.")
+
+
+def write(target: Path, book: Book) -> None:
+    """The images wait in a scratch file, since the labels that they use are listed before them."""
+    colors, count = {}, 0
+    with TemporaryFile(dir=target.parent) as images, target.open("wb") as file:
+        for count, page in enumerate(book.pages, 1):
+            plane = f' plane="{page.plane}"' if page.plane else ""
+            size = f'width="{page.shape[1]}" height="{page.shape[0]}"{plane}'
+            images.write(f'<image id="{count - 1}" name={quoteattr(page.name)} {size}>\n'.encode())
+            for record in page.records:
+                book.number(record)
+                colors[record.label] = record.color
+                images.write(_element(record).encode())
+            images.write(b"</image>\n")
+        meta = _meta(target.stem, count, book.classes | dict.fromkeys(_ANSWERS, ""), colors)
+        file.write(b'<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
+        file.write(f"<version>1.1</version>\n{meta}\n".encode())
+        images.seek(0)
+        shutil.copyfileobj(images, file)
+        file.write(b"</annotations>\n")
+
+
+def _read_labels(meta: Element, path: Path, intake: Intake) -> None:
     labels = {
         label.findtext("name", ""): _group(label)
-        for label in root.iterfind("meta/*/labels/label")
+        for label in meta.iterfind("*/labels/label")
         if label.findtext("type") not in ("skeleton", "tag") and not label.findtext("parent")
     }
     intake.declare(labels)
     if marks.NEEDS_REVIEW in labels:
         intake.picked.add(path)
-    for image in track(images, f"Reading {path.name}", intake.progress):
-        canvas = intake.canvas(
-            path,
-            f"{image.get('subset', '')}/{image.attrib['name']}".lstrip("/"),
-            len(image),
-            plane=int(image.get("plane", 0)),
-            shape=(int(image.get("height", 0)), int(image.get("width", 0))),
-        )
-        if canvas:
-            for number, element in enumerate(image, 1):
-                _add(canvas, element, number)
 
 
-def write(target: Path, book: Book) -> None:
-    root = Element("annotations")
-    SubElement(root, "version").text = "1.1"
-    task = SubElement(SubElement(root, "meta"), "task")
-    colors = {}
-    for number, page in enumerate(book.pages):
-        height, width = map(str, page.shape)
-        image = SubElement(
-            root, "image", id=str(number), name=page.name, width=width, height=height
-        )
-        if page.plane:
-            image.set("plane", str(page.plane))
-        for record in page.records:
-            book.number(record)
-            colors[record.label] = record.color
-            image.append(_element(record))
-    size = str(len(root) - 2)
-    _fill(task, name=target.stem, size=size, mode="annotation")
-    labels = SubElement(task, "labels")
-    answers = dict.fromkeys([marks.NEEDS_REVIEW, *list(VERDICTS.values())[:2]], "")
-    for name, group in (book.classes | answers).items():
-        _declare(labels, name, group, colors.get(name, "#808080"))
-    indent(root)
-    ElementTree(root).write(target, encoding="utf-8", xml_declaration=True)
+def _read_image(image: Element, path: Path, intake: Intake) -> None:
+    canvas = intake.canvas(
+        path,
+        f"{image.get('subset', '')}/{image.attrib['name']}".lstrip("/"),
+        len(image),
+        plane=int(image.get("plane", 0)),
+        shape=(int(image.get("height", 0)), int(image.get("width", 0))),
+    )
+    if canvas:
+        for number, element in enumerate(image, 1):
+            _add(canvas, element, number)
 
 
 def _group(label: Element) -> str | None:
@@ -86,13 +95,10 @@ def _add(canvas: Canvas, element: Element, number: int) -> None:
     if element.tag not in _SHAPES:
         canvas.intake.leave_out(_UNUSED.get(element.tag, "shapes of an unknown kind"))
         return
-    given = {child.get("name"): child.text or "" for child in element.iterfind("attribute")}
+    given = {child.get("name"): child.text or "" for child in element.findall("attribute")}
     attributes = marks.attributes_in(given)
     source_id = element.get("id") or attributes.get("instance") or number
-    outlines = _outlines(element, canvas.shape)
-    for part, outline in enumerate(outlines, 1):
-        name = f"{source_id}.{part}" if len(outlines) > 1 else source_id
-        canvas.add(outline, element.get("label"), name, attributes)
+    canvas.add_each(_outlines(element, canvas.shape), element.get("label"), source_id, attributes)
 
 
 def _outlines(element: Element, shape: Shape) -> list[Outline | None]:
@@ -113,7 +119,7 @@ def _outlines(element: Element, shape: Shape) -> list[Outline | None]:
         return [geometry.polygon((corners - centre) @ [[cos, sin], [-sin, cos]] + centre, shape)]
     if element.tag == "mask":
         top, left, height, width = map(int, numbers("top", "left", "height", "width"))
-        runs = [int(run) for run in element.attrib["rle"].split(",")]
+        runs = list(map(int, element.attrib["rle"].split(",")))
         turned = rle.decode(runs, width, height)  # CVAT's runs go along rows
         if turned is None:
             return [None]
@@ -124,25 +130,41 @@ def _outlines(element: Element, shape: Shape) -> list[Outline | None]:
     return [geometry.point(x, y, shape) for x, y in xy.reshape(-1, 2)]
 
 
-def _element(record: Record) -> Element:
+def _element(record: Record) -> str:
     outline = record.outline
     top, left, bottom, right = outline.box
-    fields: dict[str, object]
     if outline.kind == "point":
-        tag, fields = "points", {"points": f"{left + 0.5},{top + 0.5}"}
+        tag, place = "points", f'points="{left + 0.5},{top + 0.5}"'
     elif outline.kind == "box":
-        tag, fields = "box", {"xtl": left, "ytl": top, "xbr": right, "ybr": bottom}
+        tag, place = "box", f'xtl="{left}" ytl="{top}" xbr="{right}" ybr="{bottom}"'
     else:
         height, width = outline.mask.shape
-        runs = ", ".join(map(str, rle.encode(Outline(0, 0, outline.mask.T), width, height)))
-        tag = "mask"
-        fields = {"rle": runs, "left": left, "top": top, "width": width, "height": height}
-    source = "auto" if marks.is_mark(record.label) else "manual"
-    fields = {"label": record.label, "source": source, "occluded": 0, **fields, "z_order": 0}
-    element = Element(tag, {name: str(value) for name, value in fields.items()})
-    for name, value in record.attributes.items():
-        SubElement(element, "attribute", name=name).text = value
-    return element
+        runs = joined(rle.encode(Outline(0, 0, outline.mask.T), width, height), ", ")
+        tag, place = "mask", f'rle="{runs}" left="{left}" top="{top}"'
+        place += f' width="{width}" height="{height}"'
+    attributes = "".join(map(_attribute, record.attributes.items()))
+    return f'  <{tag} {_label(record.label)} {place} z_order="0">\n{attributes}  </{tag}>\n'
+
+
+@lru_cache
+def _label(name: str) -> str:
+    source = "auto" if marks.is_mark(name) else "manual"
+    return f'label={quoteattr(name)} source="{source}" occluded="0"'
+
+
+@lru_cache
+def _attribute(item: tuple[str, str]) -> str:
+    return f'    <attribute name="{item[0]}">{escape(item[1])}</attribute>\n'
+
+
+def _meta(title: str, images: int, groups: dict[str, str], colors: dict[str, str]) -> str:
+    meta = Element("meta")
+    task = _fill(SubElement(meta, "task"), name=title, size=str(images), mode="annotation")
+    labels = SubElement(task, "labels")
+    for name, group in groups.items():
+        _declare(labels, name, group, colors.get(name, "#808080"))
+    indent(meta)
+    return tostring(meta, "unicode")
 
 
 def _fill(parent: Element, **texts: str) -> Element:

@@ -2,52 +2,38 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.taxonomy import fold
-from napari_mrhcp.formats.images import SUFFIXES, is_image
+from napari_mrhcp.formats.filenames import (
+    IMAGE_FOLDERS,
+    LABEL_FOLDERS,
+    parts_of,
+    shared_end,
+    spelling,
+    stem_of,
+    undecorated,
+)
+from napari_mrhcp.formats.images import is_image
 from napari_mrhcp.formats.reading import files_under
 
-IMAGE_FOLDERS = {"images", "image", "img", "imgs", "jpegimages", "raw"}
-LABEL_FOLDERS = {"labels", "masks", "annotations"}
-_EXTENSION = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})( - .*)?$|\.ome$")
-_WORDS = r"(?:cp_masks|masks?|labels?|seg|instances|class(?:es)?|roi(?:set|s)?|points|annotations)"
-_DECORATION = re.compile(rf"^{_WORDS}[_\- ]|[_\-. ]{_WORDS}$")
-_EXPORTED = re.compile(r"^(.*?)(?:\.plane(\d+))?(?:\.8bit|\.overlap\d+)?$", re.DOTALL)
-
-
-def parts_of(name: str) -> list[str]:
-    """The folders and the file name of any system's path, in the form in which they compare."""
-    folded = fold(name)
-    return [part for part in re.split(r"[/\\]", folded) if part not in ("", ".", "..")] or [""]
-
-
-def stem_of(name: str) -> str:
-    return _EXTENSION.sub("", parts_of(name)[-1])
-
-
-def undecorated(stem: str) -> str:
-    """A stem without the `_mask` or the like that says what kind of file it is."""
-    return _DECORATION.sub("", stem)
-
-
-def image_named_by(file: Path) -> tuple[str, int]:
-    """The name and the plane of the image that a file of annotations is named after."""
-    name, plane = _EXPORTED.findall(file.stem)[0]
-    return name, int(plane or 0)
+_GENERIC_FOLDERS = IMAGE_FOLDERS | LABEL_FOLDERS
 
 
 class Index:
     """Image files by name."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self.paths = list(dict.fromkeys(path for path in paths if is_image(path)))
+        self.paths = dict.fromkeys(path for path in paths if is_image(path))
         self._by_stem = defaultdict(list)
+        """By the stem after the nearest telling folder, and by the stem alone."""
         for path in self.paths:
-            self._by_stem[stem_of(path.name)].append(path)
+            stem = stem_of(path.name)
+            for home in {(), _telling(parts_of(str(path.parent)))[-1:]}:
+                self._by_stem[home, stem].append(path)
 
     @classmethod
     def of(cls, file_or_folder: Path) -> "Index":
@@ -59,51 +45,58 @@ class Index:
         """The files that fit a name best. Loosely, its extension and `_mask` do not count."""
         wanted, stem = parts_of(name), stem_of(name)
         stems = dict.fromkeys([stem, wanted[-1], undecorated(stem)])
-        found = [path for key in stems for path in self._by_stem.get(key, ())]
-        found = [path for path in found if path != source and path not in ignored]
-        if not loosely:
-            found = [path for path in found if parts_of(path.name) == wanted[-1:]]
-        if len(found) < 2:
-            return found
-        scores = [_score(path, wanted, source) for path in found]
-        top = max(scores)
-        return [path for path, score in zip(found, scores, strict=True) if score == top]
+        # The right folder's files first, so that a thousand namesakes need not all be scored.
+        for home in (_telling(wanted[:-1]) or _telling(parts_of(str(source.parent))))[-1:], ():
+            found = [
+                path
+                for key in stems
+                for path in self._by_stem.get((home, key), ())
+                if path != source and path not in ignored
+                if loosely or parts_of(path.name) == wanted[-1:]
+            ]
+            if len(found) == 1:
+                return found
+            if found:
+                scores = [_score(path, name, source) for path in found]
+                top = max(scores)
+                return [path for path, score in zip(found, scores, strict=True) if score == top]
+        return []
 
 
-def _score(path: Path, wanted: list[str], source: Path) -> tuple[int, ...]:
+def _telling(folders: Sequence[str]) -> tuple[str, ...]:
+    return tuple(name for name in folders if name not in _GENERIC_FOLDERS)
+
+
+def _score(path: Path, name: str, source: Path) -> tuple[int, ...]:
     """How well a path agrees with the name that a file gives, and with where that file lies."""
-    parts = parts_of(str(path))
-    folders, around = (
-        [name for name in names if name not in IMAGE_FOLDERS | LABEL_FOLDERS]
-        for names in (parts[:-1], parts_of(str(source.parent)))
-    )
+    parts, wanted = parts_of(str(path)), parts_of(name)
+    folders, around = _telling(parts[:-1]), _telling(parts_of(str(source.parent)))
     hints = {*around, *wanted, *re.split(r"[_\-. ]", source.stem)}
+    *written, last = spelling(name)
     return (
         shared_end(parts, wanted),
         shared_end(parts[:-1], wanted[:-1]),
         shared_end(folders, around),
         len(hints.intersection(folders)),
         not IMAGE_FOLDERS.isdisjoint(parts[-3:-1]),
-        stem_of(path.name) == stem_of(wanted[-1]),
+        stem_of(path.name) == stem_of(name),
+        # Letter case counts last, and only where nothing else tells files apart.
+        last in (path.name, path.stem),
+        shared_end(path.parent.parts, written or source.parent.parts),
     )
-
-
-def shared_end(a: Sequence[str], b: Sequence[str]) -> int:
-    """How many last items two lists have in common."""
-    pairs = zip(reversed(a), reversed(b), strict=False)
-    return next((n for n, (one, other) in enumerate(pairs) if one != other), min(len(a), len(b)))
 
 
 class Finder:
     """Looks in the folder that the user gave, then beside the source, then in the project."""
 
-    def __init__(self, given: Path | None, known: Iterable[Path]) -> None:
+    def __init__(self, given: Path | None, known: Callable[[], Iterable[Path]]) -> None:
         self.given = Index.of(given) if given else Index([])
         self.ignored: set[Path] = set()
         """Files that annotations are never about: the label images being imported."""
-        self._known = Index(known)
-        self._near: dict[tuple[Path, str], list[Index]] = {}
-        self._trees: dict[Path, Index] = {}
+        self._known = cache(lambda: Index(known()))
+        self._flat = cache(lambda folder: Index(_children(folder)))
+        self._tree = cache(Index.of)
+        self._image_folders = cache(_image_folders)
 
     def find(self, name: str, source: Path) -> Path | None:
         found = self.candidates(name, source)
@@ -123,41 +116,29 @@ class Finder:
 
     def only(self, source: Path) -> Path | None:
         """The image of a file that names none, where there is just one that it can be."""
-        for index in (self.given, self._known, *self._beside(source)[:1]):
+        for index in (self.given, self._known(), self._flat(source.parent)):
             if paths := [path for path in index.paths if path not in self.ignored]:
                 return paths[0] if len(paths) == 1 else None
         return None
 
     def _places(self, name: str, source: Path) -> Iterator[Index]:
+        home, written = source.parent, name.strip().replace("\\", "/")
         yield self.given
-        written = name.strip().replace("\\", "/")
         if not written.startswith("//"):  # Windows would log in to whatever server a file names
             with suppress(OSError, ValueError):
-                if (source.parent / written).exists():
-                    yield Index([source.parent / written])
-        yield from self._beside(source)
-        yield self._known
-
-    def _beside(self, source: Path) -> list[Index]:
-        """The source's own folder, then folders of images in it and next to it."""
-        home = source.parent
+                if (home / written).exists():
+                    yield Index([home / written])
+        yield self._flat(home)
         subset = source.stem.rpartition("_")[2] if source.stem.startswith("instances_") else ""
-        if (home, subset) not in self._near:
-            nested = home.parent.name.casefold() in LABEL_FOLDERS
-            roots = [home, *home.parents[: 2 if nested else 1]]
-            folders = [
-                child
-                for root in roots
-                for child in _children(root)
-                if child.name.casefold() in {*IMAGE_FOLDERS, subset} and child.is_dir()
-            ]
-            self._near[home, subset] = [Index(_children(home)), *map(self._tree, folders)]
-        return self._near[home, subset]
+        nested = home.parent.name.casefold() in LABEL_FOLDERS
+        for root in home, *home.parents[: 2 if nested else 1]:
+            yield from map(self._tree, self._image_folders(root, subset))
+        yield self._known()
 
-    def _tree(self, folder: Path) -> Index:
-        if folder not in self._trees:
-            self._trees[folder] = Index.of(folder)
-        return self._trees[folder]
+
+def _image_folders(root: Path, subset: str) -> list[Path]:
+    names = {*IMAGE_FOLDERS, subset}
+    return [child for child in _children(root) if child.name.casefold() in names and child.is_dir()]
 
 
 def _children(folder: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Shapes to outlines and back.
+"""Shapes to outlines.
 
 Coordinates here are (x, y) from the image's top left corner, so the first pixel's centre is at
 (0.5, 0.5). A pixel belongs to a shape that holds its centre. Outlines are cut to the image, and
@@ -7,7 +7,6 @@ None is a shape with nothing left.
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numba import njit
@@ -112,38 +111,6 @@ def joined(parts: Iterable[Outline | None], *, even_odd: bool = False) -> Outlin
     return Outline.of_mask(mask, top, left)
 
 
-def traced(outline: Outline) -> list[list[NDArray[np.float64]]]:
-    """Each part as closed rings, its outside first and then its holes.
-
-    Rings pass midway between pixel centres inside and out, so they give back the same pixels, and
-    never touch each other or themselves. A box is its four corners.
-    """
-    from contourpy import contour_generator
-
-    top, left, bottom, right = outline.box
-    if outline.kind == "box":
-        corners = (left, top), (right, top), (right, bottom), (left, bottom), (left, top)
-        return [[np.array(corners, float)]]
-    padded = np.zeros((bottom - top + 2, right - left + 2))
-    padded[1:-1, 1:-1] = outline.mask
-    x, y = np.arange(left - 0.5, right + 1), np.arange(top - 0.5, bottom + 1)
-    filled: Any = contour_generator(x, y, padded, fill_type="OuterOffset").filled(0.5, 2)
-    return [
-        [_corners(ring) for ring in np.split(part, offsets[1:-1])]
-        for part, offsets in zip(*filled, strict=True)
-    ]
-
-
-def bridged(outline: Outline) -> NDArray[np.float64]:
-    """One open ring for formats without holes or parts, joined to those by seams of no width."""
-    path, *others = [ring[:-1] for part in traced(outline) for ring in part]
-    for ring in others:
-        near = int(np.square(path - ring.mean(axis=0)).sum(axis=1).argmin())
-        entry = int(np.square(ring - path[near]).sum(axis=1).argmin())
-        path = np.concatenate([path[: near + 1], ring[entry:], ring[: entry + 1], path[near:]])
-    return path
-
-
 @njit(cache=True, nogil=True)
 def _extent(flat: NDArray[np.float64]) -> tuple[float, float, float, float, float]:
     """The least and greatest x and y, and the length of the edge along the axes."""
@@ -151,13 +118,6 @@ def _extent(flat: NDArray[np.float64]) -> tuple[float, float, float, float, floa
     for index in range(len(flat)):
         perimeter += abs(flat[index] - flat[index - 2])
     return flat[::2].min(), flat[1::2].min(), flat[::2].max(), flat[1::2].max(), perimeter
-
-
-def _corners(ring: NDArray) -> NDArray:
-    """A closed ring without the vertices that lie on a straight stretch."""
-    steps = np.diff(ring, axis=0)
-    kept = ring[:-1][(steps != np.roll(steps, 1, axis=0)).any(axis=1)]
-    return np.concatenate([kept, kept[:1]])
 
 
 def _span(a: float, b: float, size: int) -> tuple[int, int]:

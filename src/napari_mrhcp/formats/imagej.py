@@ -4,6 +4,8 @@ import json
 import re
 import zipfile
 from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +15,10 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, marks
-from napari_mrhcp.formats.annotations import NO_AREA, Intake, Shape
-from napari_mrhcp.formats.pages import Page, Record
+from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
+from napari_mrhcp.formats.pages import Page, Record, as_json
 from napari_mrhcp.formats.reading import check_size, each_file
+from napari_mrhcp.formats.tracing import open_rings
 
 _OURS = "mrhcp"
 _AREAS = {ROI_TYPE.POLYGON, ROI_TYPE.FREEHAND, ROI_TYPE.TRACED, ROI_TYPE.RECT, ROI_TYPE.OVAL}
@@ -26,13 +29,22 @@ _MAX_INTEGER_COORDINATE = 60_000
 
 
 def read(paths: list[Path], intake: Intake) -> None:
-    sets = each_file(paths, "ImageJ ROIs", intake.progress, _load)
-    classes = _named_classes([roi for rois in sets for roi in rois], intake)
     alone = len(paths) == 1 or all(path.suffix.lower() == ".roi" for path in paths)
-    loaded = dict(zip(paths, sets, strict=True))
-    each_file(
-        paths, "ImageJ ROIs", intake.progress, lambda p: _add(p, loaded[p], intake, classes, alone)
-    )
+    classes = cache(lambda: _named_classes(paths, intake))  # a second reading, so only if needed
+    loose: dict[tuple[Path, int], Canvas] = {}
+
+    def read_one(path: Path) -> None:
+        for plane, entries in _by_plane(_load(path), intake).items():
+            canvas = intake.canvas_named_by(
+                path, len(entries), plane=plane, alone=alone, flatten=True
+            )
+            if canvas and path.suffix.lower() == ".roi":  # an image's single files are one set
+                canvas = loose.setdefault((canvas.path, canvas.plane), canvas)
+            if canvas:
+                for number, roi in entries:
+                    _add(canvas, roi, number, *_label(roi, classes))
+
+    each_file(paths, "ImageJ ROIs", intake.progress, read_one)
 
 
 def write_page(target: Path, page: Page) -> None:
@@ -58,15 +70,17 @@ def _load(path: Path) -> list[ImagejRoi]:
         return [ImagejRoi.frombytes(archive.open(m).read(m.file_size)) for m in members]
 
 
-def _named_classes(rois: list[ImagejRoi], intake: Intake) -> set[str]:
+def _named_classes(paths: list[Path], intake: Intake) -> set[str]:
     """The ROI names, less their numbers, that are classes: known ones, or those that sort a set."""
-    names = Counter(fold(_NUMBERING.sub("", roi.name)) for roi in rois)
+    sets = each_file(paths, "ImageJ ROIs", intake.progress, lambda p: [r.name for r in _load(p)])
+    names = Counter(fold(_NUMBERING.sub("", name)) for names in sets for name in names)
     del names[""]
     sorting = len(names) > 1 and max(names.values()) > 1
     return set(names) if sorting else set(map(fold, intake.known_classes))
 
 
-def _add(path: Path, rois: list[ImagejRoi], intake: Intake, classes: set[str], alone: bool) -> None:
+def _by_plane(rois: list[ImagejRoi], intake: Intake) -> dict[int, list[tuple[int, ImagejRoi]]]:
+    """The ROIs that are objects, each with its number in the set."""
     by_plane: dict[int, list[tuple[int, ImagejRoi]]] = defaultdict(list, {} if rois else {0: []})
     for number, roi in enumerate(rois, 1):
         usable = roi.roitype in _AREAS or roi.roitype == ROI_TYPE.POINT
@@ -77,29 +91,26 @@ def _add(path: Path, rois: list[ImagejRoi], intake: Intake, classes: set[str], a
         else:
             position = max(roi.z_position, roi.t_position) or roi.position
             by_plane[max(position - 1, 0)].append((number, roi))
-    for plane, entries in by_plane.items():
-        canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=alone, flatten=True)
-        if canvas is None:
-            continue
-        for number, roi in entries:
-            label, attributes = _label(roi, classes)
-            source_id = attributes.get("instance") or roi.name or number
-            if roi.roitype != ROI_TYPE.POINT:
-                canvas.add(_outline(roi, canvas.shape), label, source_id, attributes)
-                continue
-            points = np.asarray(roi.coordinates())
-            for part, (x, y) in enumerate(points + 0.5, 1):  # points count from pixel centres
-                name = f"{source_id}.{part}" if len(points) > 1 else source_id
-                canvas.add(geometry.point(x, y, canvas.shape), label, name, attributes)
+    return by_plane
 
 
-def _label(roi: ImagejRoi, classes: set[str]) -> tuple[str, marks.Attributes]:
+def _add(
+    canvas: Canvas, roi: ImagejRoi, number: int, label: str, attributes: marks.Attributes
+) -> None:
+    if roi.roitype == ROI_TYPE.POINT:  # which count from pixel centres
+        outlines = [geometry.point(x, y, canvas.shape) for x, y in np.add(roi.coordinates(), 0.5)]
+    else:
+        outlines = [_outline(roi, canvas.shape)]
+    canvas.add_each(outlines, label, attributes.get("instance") or roi.name or number, attributes)
+
+
+def _label(roi: ImagejRoi, classes: Callable[[], set[str]]) -> tuple[str, marks.Attributes]:
     properties = dict(line.partition(": ")[::2] for line in roi.props.splitlines())
     if _OURS in properties:
         attributes = marks.attributes_in(json.loads(properties[_OURS]))
         return roi.name.removesuffix(f"-{attributes['instance']}"), attributes
     name = _NUMBERING.sub("", roi.name)
-    by_name = name if fold(name) in classes else ""
+    by_name = name if name and fold(name) in classes() else ""
     return properties.get("class") or by_name or str(roi.group or ""), {}
 
 
@@ -137,17 +148,18 @@ def _rings(steps: list[float]) -> list[list[list[float]]]:
 
 
 def _roi(record: Record, plane: int) -> ImagejRoi:
-    outline = record.outline
+    outline, name = record.outline, f"{record.label}-{record.id}"
     top, left, bottom, right = outline.box
-    rings = [] if outline.kind != "mask" else [r[:-1] for p in geometry.traced(outline) for r in p]
+    rings = open_rings(outline) if outline.kind == "mask" else []
     if outline.kind == "point":
-        roi = ImagejRoi.frompoints([[left, top]])
+        roi = ImagejRoi.frompoints([[left, top]], name=name)
         roi.roitype = ROI_TYPE.POINT
     elif len(rings) == 1:
-        roi = ImagejRoi.frompoints(rings[0])
+        roi = ImagejRoi.frompoints(rings[0], name=name)
         roi.roitype = ROI_TYPE.POLYGON
     else:
-        roi = ImagejRoi(roitype=ROI_TYPE.RECT, top=top, left=left, bottom=bottom, right=right)
+        roi = ImagejRoi(roitype=ROI_TYPE.RECT, name=name)
+        roi.top, roi.left, roi.bottom, roi.right = outline.box
         steps: list[float] = []
         for ring in rings:
             for index, (x, y) in enumerate(ring.tolist()):
@@ -159,8 +171,7 @@ def _roi(record: Record, plane: int) -> ImagejRoi:
         raise MrhcpError(
             f"ImageJ ROIs reach only to pixel {_MAX_INTEGER_COORDINATE:,}. Use qupath."
         )
-    roi.name = f"{record.label}-{record.id}"
     roi.position = plane + 1 if plane else 0
     roi.stroke_color = bytes.fromhex(f"ff{record.color[1:]}")
-    roi.props = f"{_OURS}: {json.dumps(record.attributes)}\n"
+    roi.props = f"{_OURS}: {as_json(record.attributes).decode()}\n"
     return roi

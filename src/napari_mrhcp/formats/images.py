@@ -32,10 +32,14 @@ def is_image(path: Path | str) -> bool:
 
 def count_planes(path: Path | str) -> int:
     """The number of slices times that of time points. Channels are not planes."""
-    if _READERS.get(Path(path).suffix.lower()) == "bitmap:read":
+    from napari_mrhcp.formats import tiff
+
+    path, reader = Path(path), _READERS.get(Path(path).suffix.lower())
+    if reader == "bitmap:read":
         return 1
     with reading(path, "an image"):
-        return _open(Path(path)).planes
+        quick = reader == "tiff:read" and path.is_file()
+        return (tiff.read(path, blank=True) if quick else _open(path)).planes
 
 
 def open_image(path: Path | str, plane: int = 0) -> Plane:

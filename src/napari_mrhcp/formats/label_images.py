@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,21 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
-from napari_mrhcp.formats import marks
+from napari_mrhcp.formats import marks, tiff
 from napari_mrhcp.formats.annotations import Canvas, Intake
 from napari_mrhcp.formats.columns import ALIASES
-from napari_mrhcp.formats.finder import image_named_by, parts_of, shared_end, stem_of, undecorated
-from napari_mrhcp.formats.images import is_image, open_values, save_image
-from napari_mrhcp.formats.pages import Book, Record
+from napari_mrhcp.formats.filenames import (
+    image_named_by,
+    parts_of,
+    shared_end,
+    spelling,
+    stem_of,
+    undecorated,
+)
+from napari_mrhcp.formats.images import is_image, open_values
+from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.reading import each_file, reading
+from napari_mrhcp.formats.stack import PlaneView
 from napari_mrhcp.formats.tables import Row, read_table, write_table
 
 _BINARY = {1, 255, 65535, 2**24 - 1}
@@ -66,6 +75,7 @@ def read(paths: list[Path], intake: Intake) -> None:
         drawn = class_images[_key(path.name)] or (pictures if alone else [])
         if pictures and len(drawn) != 1:
             raise MrhcpError(f"{len(drawn)} class images have its name, and one must.")
+        class_planes = open_values(drawn[0]) if drawn else []
         for plane, view in enumerate(open_values(path)):
             values, rows = whole_numbers(view[:, :]), table.rows(path, plane)
             objects = _objects(values, split=path in drawn or (_binary(values) and not rows))
@@ -77,7 +87,7 @@ def read(paths: list[Path], intake: Intake) -> None:
                 continue
             if values.shape != canvas.shape:
                 raise MrhcpError(f"it is not the size of {canvas.path.name}.")
-            classes = _class_values(drawn[0], plane, canvas) if drawn else None
+            classes = _class_values(drawn[0], class_planes, plane, canvas) if drawn else None
             for value, outline in objects.items():
                 row = rows.pop(value, None)
                 label = row["class"] if row else _commonest(classes, outline)
@@ -88,39 +98,34 @@ def read(paths: list[Path], intake: Intake) -> None:
 
 
 def write(target: Path, book: Book) -> None:
-    rows = []
-    for page in book.pages:
-        records = book.without(page, "point", "box")
-        values = {record.id: value for value, record in enumerate(records, 1)}
-        for number, apart in enumerate(_without_overlaps(records)):
-            path = page.file(target / "masks", f".overlap{number}.tif" if number else ".tif")
-            painted = Painted([(values[r.id], r.outline) for r in apart], page.shape)
-            save_image(path, Plane(painted))
-        rows += [
-            (page.name, page.plane, values[r.id], r.label, *r.attributes.values()) for r in records
-        ]
+    def rows() -> Iterator[tuple[object, ...]]:
+        for page in book.pages:
+            records = book.without(page, "point", "box")
+            for number, apart in enumerate(_without_overlaps([r.outline for r in records])):
+                path = page.file(target / "masks", f".overlap{number}.tif" if number else ".tif")
+                tiff.write(path, Plane(Painted(apart, page.shape)))
+            for value, record in enumerate(records, 1):
+                yield page.name, page.plane, value, record.label, *record.attributes.values()
+
     with (target / "classes.csv").open("w", encoding="utf-8", newline="") as file:
-        write_table(file, ["image", "plane", "id", "class", *marks.ATTRIBUTES], rows)
+        write_table(file, ["image", "plane", "id", "class", *marks.ATTRIBUTES], rows())
 
 
-def _without_overlaps(records: list[Record]) -> list[list[Record]]:
-    """The records in as many lists as it takes for none in a list to overlap."""
-    from napari_mrhcp.detection.matching import overlaps
+def _without_overlaps(outlines: list[Outline]) -> list[list[tuple[int, Outline]]]:
+    """The outlines, numbered from 1, in as many lists as it takes for none in one to overlap."""
+    from napari_mrhcp.detection.matching import neighbours
 
-    outlines = [record.outline for record in records]
     earlier = defaultdict(list)
-    for one, other, _ in zip(*overlaps(outlines, outlines), strict=True):
-        if other < one:
+    for one, other in neighbours(outlines, outlines).T.tolist():
+        if other < one and outlines[one].overlap(outlines[other]):
             earlier[one].append(other)
-    layers: list[list[Record]] = [[]]
+    layers: dict[int, list[tuple[int, Outline]]] = {0: []}
     layer_of: list[int] = []
-    for index, record in enumerate(records):
-        taken = {layer_of[other] for other in earlier[index]}
-        layer_of.append(min(set(range(len(taken) + 1)) - taken))
-        if layer_of[-1] == len(layers):
-            layers.append([])
-        layers[layer_of[-1]].append(record)
-    return layers
+    for index, outline in enumerate(outlines):
+        taken = {layer_of[other] for other in earlier.get(index, ())}
+        layer_of.append(next(layer for layer in count() if layer not in taken))
+        layers.setdefault(layer_of[-1], []).append((index + 1, outline))
+    return list(layers.values())
 
 
 class Painted:
@@ -141,9 +146,12 @@ class Painted:
         near = (self._boxes[:, :2] < (bottom, right)) & (self._boxes[:, 2:] > (top, left))
         for index in np.flatnonzero(near.all(axis=1)).tolist():
             value, outline = self._objects[index]
-            r0, c0, r1, c1 = self._boxes[index].clip((top, left) * 2, (bottom, right) * 2)
-            shared = pixels[r0 - top : r1 - top, c0 - left : c1 - left]
-            shared[outline.window(r0, c0, r1, c1)] = value
+            r0, c0 = max(outline.top - top, 0), max(outline.left - left, 0)
+            mask = outline.mask[
+                top + r0 - outline.top : bottom - outline.top,
+                left + c0 - outline.left : right - outline.left,
+            ]
+            pixels[r0 : r0 + mask.shape[0], c0 : c0 + mask.shape[1]][mask] = value
         return pixels
 
 
@@ -172,9 +180,10 @@ class _ClassTable:
         by_name = self._rows.get((_key(name), plane)) or self._rows.get(("", plane), {})
         here = [*parts_of(str(mask.parent)), parts_of(name)[-1]]
 
-        def fit(written: str) -> tuple[int, int]:
+        def fit(written: str) -> tuple[int, ...]:
             there = parts_of(written)
-            return shared_end(here[:-1], there[:-1]), shared_end(here, there)
+            as_written = shared_end(spelling(str(mask.with_name(name))), spelling(written))
+            return shared_end(here[:-1], there[:-1]), shared_end(here, there), as_written
 
         return by_name[max(by_name, key=fit)] if by_name else {}
 
@@ -204,9 +213,9 @@ def _objects(values: NDArray, split: bool) -> dict[int, Outline]:
     return outlines_of_labels(values)
 
 
-def _class_values(path: Path, plane: int, canvas: Canvas) -> NDArray:
+def _class_values(path: Path, planes: list[PlaneView], plane: int, canvas: Canvas) -> NDArray:
     with reading(path, "a class image"):
-        values = whole_numbers(open_values(path)[plane][:, :])
+        values = whole_numbers(planes[plane][:, :])
         if values.shape != canvas.shape:
             raise MrhcpError(f"it is not the size of {canvas.path.name}.")
     return values

@@ -13,9 +13,10 @@ from PIL import Image
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.formats import geometry, marks, rle
 from napari_mrhcp.formats.annotations import NO_AREA, Intake, Shape, file_by_file
-from napari_mrhcp.formats.finder import image_named_by
-from napari_mrhcp.formats.pages import Book, Record, write_json
+from napari_mrhcp.formats.filenames import image_named_by
+from napari_mrhcp.formats.pages import Book, Record, as_json
 from napari_mrhcp.formats.reading import read_json
+from napari_mrhcp.formats.tracing import open_rings
 
 _VERSION = "5.4.0"  # the first with masks
 _IGNORED = {"__ignore__", "_background_"}
@@ -73,7 +74,7 @@ def write(target: Path, book: Book) -> None:
             "imageWidth": page.shape[1],
             "mrhcp": {"image": page.name},
         }
-        write_json(image.with_suffix(".json"), content)
+        image.with_suffix(".json").write_bytes(as_json(content))
 
 
 def _outline(shape: dict[str, Any], size: Shape) -> Outline | None:
@@ -100,8 +101,8 @@ def _shape(record: Record) -> dict[str, Any]:
         kind, points = "point", [[left + 0.5, top + 0.5]]
     elif outline.kind == "box":
         kind, points = "rectangle", [[left, top], [right, bottom]]
-    elif len(rings := [ring for part in geometry.traced(outline) for ring in part]) == 1:
-        kind, points = "polygon", rings[0][:-1].tolist()
+    elif len(rings := open_rings(outline)) == 1:
+        kind, points = "polygon", rings[0].tolist()
     else:
         png = io.BytesIO()
         Image.fromarray(outline.mask.astype(np.uint8)).save(png, "PNG")

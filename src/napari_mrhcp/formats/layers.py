@@ -21,6 +21,7 @@ from napari_mrhcp.formats.columns import ALIASES, names_of
 from napari_mrhcp.formats.label_images import Painted, whole_numbers
 from napari_mrhcp.formats.pages import Page
 from napari_mrhcp.formats.tables import read_table
+from napari_mrhcp.formats.tracing import bridged
 
 LayerKind = Literal["labels", "shapes", "points"]
 LayerData = tuple[Any, dict[str, Any], str]
@@ -86,7 +87,7 @@ def to_layer(page: Page, kind: LayerKind) -> LayerData:
         centres = np.array([record.outline.centre for record in records]).reshape(-1, 2)
         return centres, options | {"face_color": colors}, kind
     forms = ["rectangle" if record.outline.kind == "box" else "polygon" for record in records]
-    rings = [geometry.bridged(record.outline)[:, ::-1] - 0.5 for record in records]
+    rings = [bridged(record.outline)[:, ::-1] - 0.5 for record in records]
     style = {"shape_type": forms, "edge_color": colors, "face_color": "transparent"}
     return rings, options | style, kind
 

@@ -48,6 +48,13 @@ def fingerprint(outline: Packed) -> str:
     return hashlib.blake2b(content, digest_size=6).hexdigest()
 
 
+def marked(label: str, status: str) -> str:
+    """What an export calls an instance's class. `label` is "" where it has none."""
+    if status == "auto":
+        return label + AUTO
+    return label or (UNCLASSIFIED if status == "unclassified" else NEEDS_REVIEW)
+
+
 def is_predicted(label: str) -> bool:
     return fold(label).endswith((AUTO, NEEDS_REVIEW))
 

@@ -1,6 +1,5 @@
 """Annotations on their way out, whatever the format."""
 
-import json
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -8,12 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from pydantic_core import to_json
+
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.formats.annotations import Shape
 from napari_mrhcp.formats.marks import Attributes, is_mark
-from napari_mrhcp.formats.stack import check_decoded
+from napari_mrhcp.formats.stack import MAX_DECODED_BYTES
 
 
 class Record(NamedTuple):
@@ -34,7 +35,6 @@ class Page(NamedTuple):
     """One plane of one image, with its instances."""
 
     name: str
-    """The file's name, after as many of its folders as tell it from the project's others."""
     stem: str
     """A relative path without extension that no other page has, for files about this one."""
     path: Path
@@ -55,10 +55,8 @@ class Page(NamedTuple):
         plane, suffix = self.pixels(), self.path.suffix.lower()
         if suffix in (".png", ".jpg", ".jpeg") and plane.data.dtype == "u1" and not plane.channels:
             return shutil.copyfile(self.path, self.file(folder, self.path.suffix))
-        try:
-            check_decoded(self.shape, 3)
-        except MrhcpError:
-            raise MrhcpError(f"{self.path}: too large for this format. Use qupath.") from None
+        if 3 * self.shape[0] * self.shape[1] > MAX_DECODED_BYTES:
+            raise MrhcpError(f"{self.path}: too large for this format. Use qupath.")
         copy = self.file(folder, ".8bit.png")
         Image.fromarray(plane.rgb()).save(copy, compress_level=1)
         return copy
@@ -69,6 +67,7 @@ class Book:
     """What a writer is given."""
 
     pages: Iterable[Page]
+    """Made one at a time. A writer keeps none, so that memory does not grow with the project."""
     classes: dict[str, str]
     """The group of each class, in order. `number` adds the marked names that turn up."""
     left_out: Counter[str] = field(default_factory=Counter)
@@ -89,6 +88,6 @@ class Book:
         return kept
 
 
-def write_json(path: Path, content: Any) -> None:
-    # In ASCII, since pycocotools and others open files in the system's encoding.
-    path.write_text(json.dumps(content, separators=(",", ":")), "ascii")
+def as_json(content: Any) -> bytes:
+    """In ASCII, since pycocotools and others open files in the system's encoding."""
+    return to_json(content, ensure_ascii=True)

@@ -11,8 +11,9 @@ from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, marks
 from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
-from napari_mrhcp.formats.pages import Page, Record, write_json
+from napari_mrhcp.formats.pages import Page, Record, as_json
 from napari_mrhcp.formats.reading import each_file, read_json
+from napari_mrhcp.formats.tracing import traced
 
 _Lineage = tuple[str, ...]
 
@@ -36,8 +37,8 @@ def read(paths: list[Path], intake: Intake) -> None:
 
 
 def write_page(target: Path, page: Page) -> None:
-    features = [_feature(record, page.plane) for record in page.records]
-    write_json(target, {"type": "FeatureCollection", "features": features})
+    features = b",".join(as_json(_feature(record, page.plane)) for record in page.records)
+    target.write_bytes(b'{"type":"FeatureCollection","features":[%b]}' % features)
 
 
 def _lineage(classification: Any) -> _Lineage:
@@ -86,12 +87,10 @@ def _add(
     canvas: Canvas, shape: dict[str, Any], label: str, source_id: Any, attributes: marks.Attributes
 ) -> None:
     kind = shape.get("type")
-    if kind == "Point":
-        x, y = shape["coordinates"][:2]
-        canvas.add(geometry.point(x, y, canvas.shape), label, source_id, attributes)
-    elif kind == "MultiPoint":
-        for part, (x, y, *_) in enumerate(shape["coordinates"], 1):
-            canvas.add(geometry.point(x, y, canvas.shape), label, f"{source_id}.{part}", attributes)
+    if kind in ("Point", "MultiPoint"):
+        positions = [shape["coordinates"]] if kind == "Point" else shape["coordinates"]
+        points = [geometry.point(x, y, canvas.shape) for x, y, *_ in positions]
+        canvas.add_each(points, label, source_id, attributes)
     elif kind in ("Polygon", "MultiPolygon", "GeometryCollection"):
         canvas.add(_area(shape, canvas.shape), label, source_id, attributes)
     else:
@@ -116,7 +115,7 @@ def _feature(record: Record, plane: int) -> dict[str, Any]:
     if outline.kind == "point":
         shape = {"type": "Point", "coordinates": [outline.left + 0.5, outline.top + 0.5]}
     else:
-        parts = [[ring.tolist() for ring in part] for part in geometry.traced(outline)]
+        parts = [[ring.tolist() for ring in part] for part in traced(outline)]
         shape = {"type": "MultiPolygon", "coordinates": parts}
         if len(parts) == 1:
             shape = {"type": "Polygon", "coordinates": parts[0]}

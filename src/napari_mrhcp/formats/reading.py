@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, iterparse
 
 from pydantic_core import from_json
 
@@ -16,7 +16,8 @@ T = TypeVar("T")
 MAX_TEXT_BYTES = 300 * 2**20
 MAX_JSON_BRACKETS = 5_000_000
 MAX_JSON_VALUES = 25_000_000
-MAX_XML_ELEMENTS = 2_000_000
+MAX_XML_ELEMENTS = 6_000_000
+MAX_XML_ELEMENTS_HELD = 2_000_000
 MAX_XML_DEPTH = 20
 MAX_YAML_BYTES = 2**18
 
@@ -79,22 +80,33 @@ def read_json(path: Path) -> Any:
     return from_json(text)
 
 
-def read_xml(path: Path) -> Element:
-    """The root of a file that defines no entities."""
-    from defusedxml.ElementTree import iterparse
+def read_xml(path: Path, tag: str) -> Iterator[Element]:
+    """The children of a root named `tag`, one in memory at a time. Entities are refused."""
+    from defusedxml import ElementTree as guarded
 
     check_size(path.stat().st_size)
-    depth = elements = 0
     with path.open("rb") as file:
+        # Entities are defined before the root. From there on the faster parser is as safe.
+        if next(guarded.iterparse(file, ("start",)))[1].tag != tag:
+            raise MrhcpError(f"it is XML, but does not start with <{tag}>.")
+        file.seek(0)
         events = iterparse(file, ("start", "end"))
-        for event, _ in events:
-            depth += 1 if event == "start" else -1
-            elements += event == "start"
-            if depth > MAX_XML_DEPTH:
-                raise MrhcpError(f"it is nested more than {MAX_XML_DEPTH} deep.")
-            if elements > MAX_XML_ELEMENTS:
-                raise MrhcpError(f"it holds more than {MAX_XML_ELEMENTS:,} elements.")
-    return events.root
+        _, root = next(events)
+        depth, elements, limit = 1, 1, MAX_XML_ELEMENTS_HELD
+        for event, element in events:
+            if event == "start":
+                depth, elements = depth + 1, elements + 1
+                if depth > MAX_XML_DEPTH:
+                    raise MrhcpError(f"it is nested more than {MAX_XML_DEPTH} deep.")
+                if elements > limit:
+                    raise MrhcpError(
+                        f"it holds more than {MAX_XML_ELEMENTS:,} elements, "
+                        f"or {MAX_XML_ELEMENTS_HELD:,} for one image."
+                    )
+            elif (depth := depth - 1) == 1:
+                yield element
+                root.clear()
+                limit = min(elements + MAX_XML_ELEMENTS_HELD, MAX_XML_ELEMENTS)
 
 
 def read_yaml(path: Path) -> Any:

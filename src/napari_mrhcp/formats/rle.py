@@ -45,11 +45,41 @@ def pack(outline: Outline) -> Packed:
 
 def encode(outline: Outline, height: int, width: int) -> list[int]:
     """The runs of an outline in an image, as `decode` takes them."""
-    columns, rows = np.nonzero(np.diff(outline.mask.T, prepend=False, append=False))
-    edges = (columns + outline.left) * height + rows + outline.top
-    edges, times = np.unique(edges, return_counts=True)  # a run may go on into the next column
-    runs = np.diff(edges[times == 1], prepend=0, append=height * width).tolist()
-    return runs if runs[-1] else runs[:-1]
+    return _runs(outline.mask, outline.top, outline.left, height, width).tolist()
+
+
+def encode_as_text(outline: Outline, height: int, width: int) -> str:
+    return _compress(outline.mask, outline.top, outline.left, height, width).tobytes().decode()
+
+
+@njit(cache=True, nogil=True)
+def _runs(mask: NDArray[np.bool_], top: int, left: int, height: int, width: int) -> NDArray:
+    edges = [0]
+    for column in range(mask.shape[1]):
+        inside = False
+        for row in range(mask.shape[0] + 1):
+            if inside != (row < mask.shape[0] and mask[row, column]):
+                at, inside = (left + column) * height + top + row, not inside
+                if at and at == edges[-1]:  # the run goes on from the column before
+                    edges.pop()
+                else:
+                    edges.append(at)
+    if edges[-1] < height * width:
+        edges.append(height * width)
+    return np.diff(np.array(edges))
+
+
+@njit(cache=True, nogil=True)
+def _compress(mask: NDArray[np.bool_], top: int, left: int, height: int, width: int) -> NDArray:
+    """The text that `_decode` reads."""
+    runs, text = _runs(mask, top, left, height, width), []
+    for index, run in enumerate(runs):
+        value, more = run - (runs[index - 2] if index > 2 else 0), True
+        while more:
+            code, value = value & 0x1F, value >> 5
+            more = value != (-1 if code & 0x10 else 0)
+            text.append(np.uint8(48 + code + 0x20 * more))
+    return np.array(text)
 
 
 @njit(cache=True, nogil=True)

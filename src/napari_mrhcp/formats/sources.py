@@ -10,7 +10,7 @@ from pathlib import Path
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.formats.annotations import Intake
-from napari_mrhcp.formats.finder import image_named_by, stem_of
+from napari_mrhcp.formats.filenames import image_named_by, stem_of
 from napari_mrhcp.formats.images import count_planes, is_image
 from napari_mrhcp.formats.names import NAME_FILES
 from napari_mrhcp.formats.reading import files_under, reading
@@ -30,8 +30,7 @@ _READERS = {
     "samples": "samples:read",
 }
 FORMATS = ("images", "crops", *_READERS)
-SUFFIXES = (".json", ".geojson", ".xml", ".roi", ".zip", ".csv", ".tsv", ".txt", ".yaml", ".yml")
-"""Of annotation files."""
+_YAML = ".yaml", ".yml"
 _OF_PICTURES = ("images", "crops", "labels")
 _SAYS_LABELS = re.compile(r"mask|label|(?<![a-z])seg|instance|overlap", re.IGNORECASE)
 _EMPTY_ARCHIVE_BYTES = 22
@@ -45,7 +44,7 @@ def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
     for source in sources:
         if not source.exists():
             raise MrhcpError(f"{source}: there is no such file or folder.")
-        root = source.parent if source.suffix.lower() in (".yaml", ".yml") else source
+        root = source.parent if source.suffix.lower() in _YAML else source
         if root.is_dir() and not _is_zarr(root):
             with reading(root, "a folder"):
                 found = files_under(root)
@@ -63,8 +62,9 @@ def read_sources(
     if format not in (None, *FORMATS):
         raise MrhcpError(f"Unknown format {format!r}. The formats are: {', '.join(FORMATS)}.")
     class_files = listed([classes], classes)[classes] if classes else []
+    aside = set(class_files)
     sorted_ = {
-        root: _sort(root, paths if root == classes else _less(paths, class_files), intake, format)
+        root: _sort(root, paths if root == classes else _less(paths, aside), intake, format)
         for root, paths in files.items()
     }
     found = {
@@ -81,26 +81,26 @@ def read_sources(
         if found[kind]:
             pkgutil.resolve_name(f"{__package__}.{reader}")(found[kind], intake)
             intake.formats.append(kind)
+    _check_usable(sorted_, intake)
+    annotated = {_image_key(canvas.path) for canvas in intake.canvases}
     for root, by_format in sorted_.items():
-        _check_usable(root, by_format, intake)
-        _read_pictures(root, by_format, intake)
+        _read_pictures(root, by_format, annotated, intake)
     intake.formats = list(dict.fromkeys(intake.formats))
 
 
-def _check_usable(root: Path, by_format: _ByFormat, intake: Intake) -> None:
+def _check_usable(sorted_: dict[Path, _ByFormat], intake: Intake) -> None:
     """A source whose annotations were all left out is a mistake, not an import of nothing."""
-    own = {path for kind in _READERS for path in by_format.get(kind, ())}
-    if not own:
-        return
-    placed = any(canvas.source in own for canvas in intake.canvases)
+    placed = {canvas.source for canvas in intake.canvases}
     anything = any(c.annotations or c.settings is not None for c in intake.canvases)
-    if not placed or (intake.left_out and not anything):
-        reasons = "; ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
-        cause = f"Left out {reasons}" if reasons else "It has no objects on an image that was found"
-        raise MrhcpError(f"{root}: it holds nothing that can be imported. {cause}.")
+    for root, by_format in sorted_.items():
+        own = {path for kind in _READERS for path in by_format.get(kind, ())}
+        if own and (placed.isdisjoint(own) or (intake.left_out and not anything)):
+            lost = "; ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
+            cause = f"Left out {lost}" if lost else "It has no objects on an image that was found"
+            raise MrhcpError(f"{root}: it holds nothing that can be imported. {cause}.")
 
 
-def _read_pictures(root: Path, by_format: _ByFormat, intake: Intake) -> None:
+def _read_pictures(root: Path, by_format: _ByFormat, annotated: set[str], intake: Intake) -> None:
     if "crops" in by_format:
         from napari_mrhcp.formats import crops
 
@@ -109,7 +109,6 @@ def _read_pictures(root: Path, by_format: _ByFormat, intake: Intake) -> None:
     plain = by_format.get("images", [])
     if by_format.keys() & _READERS.keys():
         # Beside annotations, an image with an annotated one's name is that, or a picture of it.
-        annotated = {_image_key(canvas.path) for canvas in intake.canvases}
         plain = [path for path in plain if _image_key(path) not in annotated]
     for path in track(plain, "Reading images", intake.progress):
         for plane in range(count_planes(path)):
@@ -130,12 +129,12 @@ def _sort(root: Path, paths: list[Path], intake: Intake, format: str | None) -> 
         found["crops"] = pictures
     else:
         masks = _label_images(root, pictures, intake, alone=found.keys() <= {CLASS_TABLE})
-        found |= {"labels": masks, "images": _less(pictures, masks)}
+        found |= {"labels": masks, "images": _less(pictures, set(masks))}
     found = {kind: chosen for kind, chosen in found.items() if chosen}
     if not found or (format and format not in found):
         raise MrhcpError(f"{root}: it holds no {format or 'images or annotations'} to import.")
-    others = _less(paths, [path for chosen in found.values() for path in chosen])
-    lists = [p for p in others if p.name in NAME_FILES or ("yolo" in found and "ml" in p.suffix)]
+    others = _less(paths, {path for chosen in found.values() for path in chosen})
+    lists = {p for p in others if p.name in NAME_FILES or ("yolo" in found and p.suffix in _YAML)}
     return found | {"other": _less(others, lists)}
 
 
@@ -179,7 +178,7 @@ def _label_images(root: Path, paths: list[Path], intake: Intake, alone: bool) ->
     def says_so(path: Path) -> bool:
         return bool(_SAYS_LABELS.search(str(path.relative_to(root.parents[not root.is_dir()]))))
 
-    given = set(intake.finder.given.paths)
+    given = intake.finder.given.paths
     masks: set[Path] = set()
     lossless = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
     for path in track(lossless, "Looking at images", intake.progress):
@@ -207,8 +206,7 @@ def _image_key(path: Path) -> str:
     return stem_of(image_named_by(path)[0])
 
 
-def _less(paths: list[Path], others: list[Path]) -> list[Path]:
-    unwanted = set(others)
+def _less(paths: list[Path], unwanted: set[Path]) -> list[Path]:
     return [path for path in paths if path not in unwanted]
 
 

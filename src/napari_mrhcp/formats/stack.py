@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.words import counted
 
 EAGER_BYTES = 64 * 2**20
 """A plane up to this size is read at once. A larger one is read where it is needed."""
@@ -100,7 +101,7 @@ class PlaneView:
 
     def __init__(self, stack: Stack, plane: int) -> None:
         if not 0 <= plane < stack.planes:
-            raise MrhcpError(f"it has {stack.planes} plane(s), so none with index {plane}.")
+            raise MrhcpError(f"it has {counted(stack.planes, 'plane')}, so no plane {plane}.")
         self._stack = stack
         self._position = np.unravel_index(plane, stack.lengths(stack.plane_axes))
         corner = self._read(slice(1), slice(1))

@@ -4,11 +4,16 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic_core import to_json
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats.reading import FileError, read_text, reading
@@ -17,9 +22,11 @@ MAX_BYTES = 200 * 2**20
 MAX_ROWS = 2_000_000
 MAX_CELLS = 40_000_000
 _HEADER_WITHIN = 20
+_BLOCK_ROWS = 1024
 _END = "\n" * 4  # turns up inside the last cell if a quote is left open
 _DELIMITERS = ",;\t"
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+_NEEDS_QUOTES = re.compile(r'[,"\r\n]')
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -93,22 +100,63 @@ def has_columns(path: Path, *columns: Sequence[str]) -> bool:
     return any(len(_columns(header, names)) == len(names) for header in headers)
 
 
+Column = Sequence[Any] | NDArray
+"""Values of any kind, or an array of numbers."""
+
+
+class Table(NamedTuple):
+    """A table to write, in blocks of rows. Each is given by its columns, which is much faster."""
+
+    header: Sequence[str]
+    blocks: Iterable[Iterable[Column]]
+
+    @classmethod
+    def of_rows(cls, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
+        left = iter(rows)
+        blocks = iter(lambda: list(islice(left, _BLOCK_ROWS)), [])
+        return cls(header, (zip(*block, strict=True) for block in blocks))
+
+    def lines(
+        self, cell: Callable[[Any], str], between: str, around_number: tuple[str, str] = ("", "")
+    ) -> Iterator[str]:
+        """The header and each row, as the texts that `cell` gives. NaN is spelled as None is."""
+        known = lru_cache(_BLOCK_ROWS, typed=True)(lambda v: cell(v if v == v else None))
+        before, after = around_number
+
+        def spelled(column: Column) -> Iterable[str]:
+            if not (isinstance(column, np.ndarray) and len(column)):
+                return map(known, column)
+            cells = before + joined(column.tolist(), f"{after},{before}") + after
+            return cells.replace(f"{before}null{after}", cell(None)).split(",")
+
+        yield between.join(spelled(self.header))
+        for block in self.blocks:
+            yield from map(between.join, zip(*map(spelled, block), strict=True))
+
+    def write_csv(self, file: TextIO) -> None:
+        """To a file opened with `newline=""`. None and NaN are empty cells.
+
+        Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
+        """
+        file.writelines(f"{line}\n" for line in self.lines(_cell, ","))
+
+
 def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write CSV to a file opened with `newline=""`. None and NaN are empty cells.
-
-    Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
-    """
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(_cell, header))
-    writer.writerows(map(_cell, row) for row in rows)
+    Table.of_rows(header, rows).write_csv(file)
 
 
-def _cell(value: Any) -> Any:
+def joined(numbers: list[Any], between: str) -> str:
+    """The numbers as one text, several times faster than by `str`. NaN is `null`."""
+    return to_json(numbers, inf_nan_mode="null").decode()[1:-1].replace(",", between)
+
+
+def _cell(value: Any) -> str:
     if isinstance(value, str):
-        return "'" + value if _FORMULA.match(value) else value
+        text = "'" + value if _FORMULA.match(value) else value
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
     if isinstance(value, bool):
         return "true" if value else "false"
-    return None if value != value else value
+    return "" if value is None else str(value)
 
 
 def _text(cell: str) -> str:

@@ -27,7 +27,8 @@ _GATAN_X, _GATAN_Y = (65009, 65003), (65010, 65004)  # the tags of a scale and o
 _ZEISS_REFERENCE_WIDTH = 1024
 
 
-def read(path: Path) -> Stack:
+def read(path: Path, blank: bool = False) -> Stack:
+    """With `blank`, only the header is read, and the pixels are all 0."""
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages or _is_cut_short(tiff):
             raise MrhcpError("the file is cut short.")
@@ -36,7 +37,7 @@ def read(path: Path) -> Stack:
         page = series.keyframe
         own = (tiff.shaped_metadata or [{}])[0]
         return Stack(
-            _array(path, tiff, series),
+            np.broadcast_to(np.uint8(0), series.shape) if blank else _array(path, tiff, series),
             _axes(series),
             own.get("pixel_size_um") or _pixel_size(tiff, page),
             own.get("bar_rows") or _bar_rows(tiff, page),
@@ -48,17 +49,19 @@ def read(path: Path) -> Stack:
 def write(path: Path, plane: Plane) -> None:
     data, (height, width), size = plane.data, plane.shape, plane.pixel_size_um
     depth = data.shape[2] if len(data.shape) == 3 else 1
+    shape = (height, width, depth) if depth > 1 else (height, width)
     tiles = (
         np.asarray(data[top : top + _TILE, left : left + _TILE])
         for top in range(0, height, _TILE)
         for left in range(0, width, _TILE)
     )
+    tiled = max(height, width) > _TILE  # a tile is padded to its full size
     tifffile.imwrite(
         path,
-        tiles,
-        shape=(height, width, depth) if depth > 1 else (height, width),
+        tiles if tiled else next(tiles).reshape(shape),
+        shape=shape,
         dtype=data.dtype,
-        tile=(_TILE, _TILE),
+        tile=(_TILE, _TILE) if tiled else None,
         bigtiff=height * width * depth * data.dtype.itemsize > 2**31,
         compression="zlib",
         compressionargs={"level": 1},

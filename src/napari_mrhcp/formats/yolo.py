@@ -1,6 +1,7 @@
 """YOLO segmentation and detection folders."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +16,21 @@ from napari_mrhcp.formats.marks import PREDICTED, is_predicted
 from napari_mrhcp.formats.names import listed_in, names_beside
 from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.reading import each_file, read_text, read_yaml, reading
+from napari_mrhcp.formats.tables import joined
+from napari_mrhcp.formats.tracing import bridged
 
 _LEVELS_UP = 4
 _NAMES = re.compile(r"\bnames\W*:")
 
 
 def read(paths: list[Path], intake: Intake) -> None:
-    settings = {folder: _settings(folder) for folder in dict.fromkeys(p.parent for p in paths)}
-    each_file(paths, "YOLO labels", intake.progress, lambda p: _read(p, intake, settings[p.parent]))
+    settings = cache(_settings_in)
+
+    def read_one(path: Path) -> None:
+        nearest = next(filter(None, map(settings, path.parents[:_LEVELS_UP])), {"names": {}})
+        _read(path, intake, nearest)
+
+    each_file(paths, "YOLO labels", intake.progress, read_one)
 
 
 def write(target: Path, book: Book) -> None:
@@ -44,18 +52,15 @@ def write(target: Path, book: Book) -> None:
     (target / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "ascii")
 
 
-def _settings(folder: Path) -> dict[str, Any]:
-    """The nearest data set file, with `names` by number. Nothing that it names is run or read."""
-    for home in [folder, *folder.parents][:_LEVELS_UP]:
-        for path in sorted(home.glob("*.y*ml")):
-            with reading(path, "a YOLO data set"):
-                if _NAMES.search(read_text(path)) and (
-                    names := listed_in(found := read_yaml(path))
-                ):
-                    return found | {"names": names}
-        if names := names_beside(home):
-            return {"names": names}
-    return {"names": {}}
+def _settings_in(folder: Path) -> dict[str, Any] | None:
+    """A folder's data set file, with `names` by number. Nothing that it names is run or read."""
+    for path in sorted(folder.glob("*.y*ml")):
+        with reading(path, "a YOLO data set"):
+            found = read_yaml(path) if _NAMES.search(read_text(path)) else {}
+            if names := listed_in(found):
+                return found | {"names": names}
+    names = names_beside(folder)
+    return {"names": names} if names else None
 
 
 def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
@@ -90,5 +95,5 @@ def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
 def _line(number: int, outline: Outline, shape: Shape, as_box: bool) -> str:
     top, left, bottom, right = outline.box
     box = ((left + right) / 2, (top + bottom) / 2), (right - left, bottom - top)
-    xy = (np.array(box) if as_box else geometry.bridged(outline)) / shape[::-1]
-    return f"{number} {' '.join(f'{value:.8f}' for value in xy.ravel().tolist())}\n"
+    xy = (np.array(box) if as_box else bridged(outline)) / shape[::-1]
+    return f"{number} {joined(xy.round(8).ravel().tolist(), ' ')}\n"

@@ -12,7 +12,6 @@ from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.formats.pages import Book
-from napari_mrhcp.formats.tables import write_table
 from napari_mrhcp.store import records
 from napari_mrhcp.workflow.exchange.listing import Listing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
@@ -26,8 +25,14 @@ class Format(NamedTuple):
     suffix: str
     """Of its file, or of each image's file where it is a folder of those; "" for other folders."""
     writer: str = ""
+    """The function in `formats` that writes it. Tables have none."""
     for_review: bool = False
     """People decide instances in it, so it hides the predictions of pending audits."""
+
+    @property
+    def by_page(self) -> bool:
+        """It has a file for each image, and nothing else."""
+        return self.writer.endswith(":write_page")
 
 
 FORMATS = {
@@ -68,36 +73,28 @@ def export(
 ) -> Exported:
     """Write every image, or the chosen ones, in one of `FORMATS` or that of the target's suffix."""
     target, chosen = Path(target), project.images(images)
-    format = _format(target, format)
-    _, suffix, writer, for_review = FORMATS[format]
-    by_page = writer.endswith("write_page")
-    if suffix and not by_page and (target.is_dir() or not target.suffix):
-        target = target / f"{'annotations' if writer else 'table'}{suffix}"
+    name = _format(target, format)
+    form = FORMATS[name]
+    one_file = target.suffix.lower() == form.suffix if form.by_page else bool(form.suffix)
+    if form.by_page and one_file and len(chosen) != 1:
+        raise MrhcpError(
+            f"{target}: such a file holds one image. Name a folder, with --format {name}."
+        )
+    if one_file and not form.by_page and (target.is_dir() or not target.suffix):
+        target = target / f"{'annotations' if form.writer else 'table'}{form.suffix}"
         if target.exists():
             raise MrhcpError(f"{target}: this file exists. To replace it, name it in full.")
-    single = by_page and target.suffix.lower() == suffix
-    if single and len(chosen) != 1:
-        raise MrhcpError(
-            f"{target}: such a file holds one image. Name a folder, with --format {format}."
-        )
-    sources = (Path(json.loads(record.body)) for record in records.every(project.db, "source"))
-    inputs = project.db.path, *map(project.path, project.images()), *sources
-    if target.exists() and target.resolve() in inputs:
-        raise MrhcpError(f"{target}: the project is made from this file. Choose another name.")
+    _check_not_an_input(project, target)
 
     listing = Listing(project, chosen, progress)
-    book = Book(listing.pages(for_review), dict(listing.classes))
+    book = Book(listing.pages(form.for_review), dict(listing.classes))
     with atomic(target) as draft:
-        if not suffix or (by_page and not single):
+        if not one_file:
             draft.mkdir()
-        write = writer and pkgutil.resolve_name(f"napari_mrhcp.formats.{writer}")
-        if not write:
-            _write_table(draft, format, listing)
-        elif by_page:
-            for page in book.pages:
-                write(draft if single else page.file(draft, suffix), page)
+        if form.writer:
+            _write_book(draft, form, book)
         else:
-            write(draft, book)
+            _write_table(draft, name, listing)
     left_out = book.left_out + Counter({"rejected as not an object": listing.rejected})
     return Exported(target, len(chosen), listing.count - left_out.total(), left_out)
 
@@ -121,12 +118,31 @@ def _format(target: Path, given: str | None) -> str:
     return format
 
 
+def _check_not_an_input(project: Workspace, target: Path) -> None:
+    """By the file itself, since on Windows and macOS it has many spellings."""
+    if not target.is_file():
+        return
+    sources = (Path(json.loads(record.body)) for record in records.every(project.db, "source"))
+    inputs = project.db.path, *map(project.path, project.images()), *sources
+    if any(path.exists() and path.samefile(target) for path in inputs):
+        raise MrhcpError(f"{target}: the project is made from this file. Choose another name.")
+
+
+def _write_book(path: Path, form: Format, book: Book) -> None:
+    write = pkgutil.resolve_name(f"napari_mrhcp.formats.{form.writer}")
+    if not form.by_page:
+        write(path, book)
+        return
+    for page in book.pages:
+        write(page.file(path, form.suffix) if path.is_dir() else path, page)
+
+
 def _write_table(path: Path, format: str, listing: Listing) -> None:
     if format == "xlsx":
-        from napari_mrhcp.formats.excel import write_workbook
+        from napari_mrhcp.formats import excel
 
-        write_workbook(path, {"instances": listing.table(), "counts": listing.counts()})
+        excel.write(path, {"instances": listing.table(), "counts": listing.counts()})
         return
-    rows = {"csv": listing.table, "points": listing.points, "samples": listing.samples}[format]()
+    table = {"csv": listing.table, "points": listing.points, "samples": listing.samples}[format]()
     with path.open("w", encoding="utf-8", newline="") as file:
-        write_table(file, next(rows), rows)
+        table.write_csv(file)

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,10 +14,12 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.formats.annotations import Intake, Shape
+from napari_mrhcp.formats.filenames import portable
 from napari_mrhcp.formats.finder import Finder
 from napari_mrhcp.formats.images import count_planes, is_image
 from napari_mrhcp.formats.reading import reading
 from napari_mrhcp.formats.sources import listed, read_sources
+from napari_mrhcp.store import images
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -41,7 +44,6 @@ class Gatherer:
         self.images: dict[tuple[Path, int], Image] = {}
         """By file and plane. Those that the project lacks have no id."""
         self._project = project
-        self._by_content = {(image.name, image.key): image for image in project.images()}
         self._count_planes = cache(count_planes)
         self._extracted: list[Path] = []
 
@@ -49,7 +51,7 @@ class Gatherer:
         self,
         sources: Sequence[Source],
         progress: Progress,
-        images: str | Path | None,
+        image_folder: str | Path | None,
         classes: str | Path | None,
         format: str | None,
     ) -> Intake:
@@ -57,8 +59,10 @@ class Gatherer:
         if not sources:
             raise MrhcpError("Name something to import.")
         files = listed([_absolute(s) for s in sources if not isinstance(s, Layer)], project.folder)
-        known = [*map(project.path, project.images()), *(p for ps in files.values() for p in ps)]
-        finder = Finder(_absolute(images) if images else None, known)
+        finder = Finder(
+            _absolute(image_folder) if image_folder else None,
+            lambda: chain(map(project.path, project.images()), *files.values()),
+        )
         names = [entry.name for entry in project.taxonomy.classes]
         intake = Intake(finder, self._shape, self._extract, progress, names)
         read_sources(files, intake, format, _absolute(classes) if classes else None)
@@ -74,29 +78,40 @@ class Gatherer:
         return intake
 
     def close(self) -> None:
-        kept = {self._project.path(image) for image in self._project.images()}
-        for path in set(self._extracted) - kept:
-            shutil.rmtree(path.parent, ignore_errors=True)
-            with suppress(OSError):
-                path.parent.parent.rmdir()
+        kept = set(map(self._project.path, self._project.images())) if self._extracted else set()
+        for path in self._extracted:
+            if path not in kept:
+                shutil.rmtree(path.parent, ignore_errors=True)
+                with suppress(OSError):
+                    path.parent.parent.rmdir()
 
     def _shape(self, path: Path, plane: int) -> Shape:
         if (path, plane) not in self.images:
-            first = self.images.get((path, 0))
-            if first and not first.id and 0 < plane < self._count_planes(path):
-                image = first._replace(plane=plane)  # a stack is not read again for each plane
-            else:
-                image = self._project.inspect(path, plane)
+            image = self._later_plane(path, plane) or self._project.inspect(path, plane)
             # A second copy of an image would put the same objects on both sides of a fold.
-            copy_of = self._by_content.get((image.name, image.key))
-            self.images[path, plane] = image if image.id else copy_of or image
+            copies = [] if image.id else self._stored(image, plane, "name")
+            self.images[path, plane] = copies[0] if copies else image
         return self.images[path, plane].shape
+
+    def _later_plane(self, path: Path, plane: int) -> Image | None:
+        """So that a stack is not read again for each of its planes."""
+        first = self.images.get((path, 0))
+        if not (first and 0 < plane < self._count_planes(path)):
+            return None
+        if not first.id:
+            return first._replace(plane=plane)
+        return next(iter(self._stored(first, plane, "path")), None)
+
+    def _stored(self, like: Image, plane: int, column: str) -> list[Image]:
+        """The project's images of a plane of the same content, which agree in one more column."""
+        same = f"digest = ? AND plane = ? AND +{column} = ?"  # + keeps to the index of digests
+        return images.select(self._project.db, same, like.digest, plane, getattr(like, column))
 
     def _extract(self, name: str, content: bytes) -> Path:
         name = re.sub(r"[^\w\-. ]", "_", PureWindowsPath(name).name)[-100:]
         folder = hashlib.sha256(name.encode() + content).hexdigest()[:12]
         name = name if is_image(name) else f"{PureWindowsPath(name).stem or 'image'}.png"
-        path = self._project.folder / "images" / folder / name
+        path = self._project.folder / "images" / folder / portable(name)
         if not path.exists():
             self._extracted.append(path)
             with atomic(path) as draft:

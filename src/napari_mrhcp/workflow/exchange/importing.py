@@ -2,7 +2,7 @@
 
 import gc
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -80,8 +80,8 @@ class Imported:
 
         lines = [
             f"Read as {', '.join(self.formats)}: {counted(len(self.images), 'image')} "
-            f"({self.new_images:,} new), {self.new_instances:,} new instances, "
-            f"{self.labelled:,} new labels.",
+            f"({self.new_images:,} new), {counted(self.new_instances, 'new instance')}, "
+            f"{counted(self.labelled, 'new label')}.",
             self.known_instances
             and f"Already in the project: {counted(self.known_instances, 'instance')}.",
             self.reshaped and f"Outlines replaced: {self.reshaped:,}.",
@@ -146,33 +146,31 @@ class _Plan:
         summary.labels = {name: taxonomy.name(label) for name, label in labels.items()}
         summary.new_classes = [c.name for c in taxonomy.classes if c.id >= self._before.next_id]
 
-        self._scenes: dict[tuple[str, int], Scene] = {}
+        by_image = defaultdict(list)
         for canvas in intake.canvases:
+            image = gatherer.images[canvas.path, canvas.plane]
+            by_image[image.path, image.plane].append((image, canvas))
+        self._scenes = []
+        for pairs in by_image.values():
             progress("Comparing with the project", 1)
-            self._lay(canvas, gatherer.images[canvas.path, canvas.plane])
-        objects = [tracked for scene in self._scenes.values() for tracked in scene.objects]
-        summary.images = [scene.image for scene in self._scenes.values()]
-        summary.new_images = sum(not image.id for image in summary.images)
-        summary.new_instances = sum(not tracked.id for tracked in objects)
-        summary.labelled = sum(tracked.reason is not None for tracked in objects)
-        summary.reshaped = sum(bool(tracked.id and tracked.reshaped) for tracked in objects)
+            self._scenes.append(self._scene(pairs[0][0], [canvas for _, canvas in pairs]))
 
     def store(self, description: str, progress: Progress) -> None:
-        project, scenes, done = self._project, list(self._scenes.values()), self.summary
+        project, scenes, done = self._project, self._scenes, self.summary
         taxonomy, _, problem = self._naming
         if problem:
             first, canvases = done.unknown[0], self._intake.canvases
             source = next(c.source for c in canvases for a in c.annotations if a.name == first)
             raise MrhcpError(f"{source}: {problem}")
-        news = done.new_images, done.new_instances, done.labelled, done.reshaped, done.new_classes
-        if not any(news) and not any(scene.settings for scene in scenes):
+        changed = any(scene.objects or scene.settings for scene in scenes)
+        if not (changed or done.new_images or done.new_classes):
             return
         reviewed = {t.id: t.label for s in scenes for t in s.objects if t.reason == Reason.FLAGGED}
         owners = set(present(project, reviewed)["image"].tolist())
         seen = {sheet.image.id: sheet for sheet in sheets(project, owners, compute=False)}
         with project.entry(description, undoable=False) as entry:
-            revisions = {image.id: image.revision for image in project.images()}
-            stale = any(revisions.get(s.image.id, 0) != s.image.revision for s in scenes)
+            stored = [scene.image for scene in scenes if scene.image.id]
+            stale = any(project.image(image).revision != image.revision for image in stored)
             if stale or project.taxonomy != self._before:
                 raise MrhcpError("The project changed during the import. Import again.")
             records.set_taxonomy(entry, taxonomy)
@@ -212,23 +210,29 @@ class _Plan:
             labels = {name: group_of.get(label, label) for name, label in labels.items()}
         return naming._replace(labels=labels)
 
-    def _lay(self, canvas: Canvas, image: Image) -> None:
-        if (image.path, image.plane) not in self._scenes:
-            self._scenes[image.path, image.plane] = Scene(self._project.db, image)
-        scene, summary = self._scenes[image.path, image.plane], self.summary
-        fair = canvas.source not in self._intake.picked
-        labels = [self._said(annotation, fair) for annotation in canvas.annotations]
-        taxonomy = self._naming.taxonomy
-        summary.known_instances += scene.lay(canvas.annotations, labels, taxonomy, summary.left_out)
+    def _scene(self, image: Image, canvases: list[Canvas]) -> Scene:
+        """Lay the files over an image, and add what changes to the summary."""
+        summary, taxonomy = self.summary, self._naming.taxonomy
+        scene = Scene(self._project.db, image, any(canvas.annotations for canvas in canvases))
         outlined = {"complete": True} if self._options.complete else {}
-        settings = outlined if canvas.settings is None else canvas.settings
-        scene.settings |= {k: v for k, v in settings.items() if getattr(image, k) != v}
+        for canvas in canvases:
+            fair = canvas.source not in self._intake.picked
+            said = [self._said(annotation, fair) for annotation in canvas.annotations]
+            known = scene.lay(canvas.annotations, said, taxonomy, summary.left_out)
+            summary.known_instances += known
+            settings = outlined if canvas.settings is None else canvas.settings
+            scene.settings |= {k: v for k, v in settings.items() if getattr(image, k) != v}
+        scene.keep_only_changes()
+        summary.images.append(image)
+        summary.new_images += not image.id
+        summary.new_instances += sum(not tracked.id for tracked in scene.objects)
+        summary.labelled += sum(tracked.reason is not None for tracked in scene.objects)
+        summary.reshaped += sum(bool(tracked.id and tracked.reshaped) for tracked in scene.objects)
+        return scene
 
     def _said(self, annotation: Annotation, fair: bool) -> Said:
-        label, attributes = (
-            self._naming.labels.get(annotation.name, NO_LABEL),
-            annotation.attributes,
-        )
+        label = self._naming.labels.get(annotation.name, NO_LABEL)
+        attributes = annotation.attributes
         if annotation.edited:
             before = self._naming.taxonomy.find(attributes.get("exported_as", ""))
             return Said(label, False, before or NO_LABEL)

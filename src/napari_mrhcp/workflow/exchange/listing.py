@@ -1,186 +1,222 @@
 """A project's instances as the rows of a table, or as pages of marked outlines."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
-from pathlib import PurePosixPath
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.instance import STATUS_NAMES, Packed
+from napari_mrhcp.core.instance import STATUS_NAMES, Status
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, VERDICTS, Taxonomy
 from napari_mrhcp.features.names import REFERENCE_NAMES
 from napari_mrhcp.formats import marks
 from napari_mrhcp.formats.pages import Page, Record
+from napari_mrhcp.formats.tables import Column, Table
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
+from napari_mrhcp.workflow.exchange.page_names import page_names
+from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.classifying import rules, sheets
+from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.workspace import Workspace
 
 _ORIGINS = {0: "", **{reason.value: reason.name.lower() for reason in Reason}}
-_Table = Iterator[Sequence[Any]]
-"""A header, and then rows."""
 
 
-class Row(NamedTuple):
-    """The columns that the table of instances starts with."""
+class Facts(NamedTuple):
+    """The columns that the table of instances starts with, for one image."""
 
-    instance: int
-    image: str
-    source_id: str | None
-    x: float
-    y: float
-    area: int
-    pixel_size_um: float | None
-    status: str
-    label: str
-    label_set: str
-    audit: bool
-    model: int | None
-    origin: str
-    plane: int
-    fair: bool
-    group: str
-    within: str
+    instance: NDArray
+    image: list[str]
+    source_id: list[str | None]
+    x: NDArray
+    y: NDArray
+    area: NDArray
+    pixel_size_um: list[float | None]
+    status: list[str]
+    label: list[str]
+    label_set: list[str]
+    audit: list[bool]
+    model: list[int | None]
+    origin: list[str]
+    plane: list[int]
+    fair: list[bool]
+    group: list[str]
+    within: list[str]
     """The group that a person gave, where they gave no class."""
-    kind: str
-    image_path: str
-    subject: str | None
-    condition: str | None
+    kind: list[str]
+    image_path: list[str]
+    subject: list[str | None]
+    condition: list[str | None]
 
 
 class Listing:
-    """Read it once: it counts what it hands out."""
+    """Read it once: it counts what it hands out, an image at a time."""
 
     def __init__(self, project: Workspace, images: list[Image], progress: Progress) -> None:
         self._project, self._images, self._progress = project, images, progress
         self._rules = rules(project)
-        self._taxonomy = taxonomy = self._rules.taxonomy
-        self._names = _page_names(project)
+        taxonomy = self._rules.taxonomy
+        self._names = page_names(project)
         self._colors = label_colors(taxonomy)
         self._labels = {label: _label_name(taxonomy, label) for label in self._colors}
         self._groups = {label: _group_name(taxonomy, label) for label in self._colors}
-        self._tallies: dict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
+        self._tallies: dict[int, Counter[tuple[str, str]]] = {}
         self.count = self.rejected = 0
         by_age = sorted(taxonomy.classes, key=lambda entry: entry.id)
         self.classes = {entry.name: self._groups[entry.id] for entry in by_age}
         """The group of each class."""
 
-    def points(self) -> _Table:
-        yield Row._fields
-        for sheet in self._sheets():
-            yield from self._rows(sheet)
+    def points(self) -> Table:
+        return Table(Facts._fields, (facts for _, facts in self._sheets()))
 
-    def table(self) -> _Table:
+    def table(self) -> Table:
         calibrated = self._rules.calibrated
-        columns = calibrated.model.record.labels if calibrated else ()
-        yield *Row._fields, *(f"p_{self._labels[label]}" for label in columns), *REFERENCE_NAMES[1:]
-        for sheet in self._sheets():
-            unknown = np.full((len(sheet), len(columns)), np.nan)
+        labels = calibrated.model.record.labels if calibrated else ()
+
+        def block(sheet: Sheet, facts: Facts) -> list[Column]:
+            unknown = np.full((len(sheet), len(labels)), np.nan)
             odds = sheet.probabilities if sheet.calibrated else unknown
-            values = np.hstack([odds, self._measure(sheet)[:, 1:]]).round(6).tolist()
-            yield from ((*row, *more) for row, more in zip(self._rows(sheet), values, strict=True))
+            values = np.hstack([odds, self._measure(sheet)[:, 1:]], dtype=float)
+            return [*facts, *values.round(6).T]
 
-    def counts(self) -> _Table:
-        """A row for each image and label, once `table` has been read."""
-        yield "image", "plane", "subject", "condition", "group", "label", "total", *STATUS_NAMES
-        for image in self._images:
-            tally = self._tallies[image.id]
-            about = self._names[image.id][0], image.plane, image.subject, image.condition
-            for label in dict.fromkeys([*self.classes, *(label for label, _ in tally)]):
-                counts = [tally[label, status] for status in STATUS_NAMES]
-                yield *about, self.classes.get(label), label, sum(counts), *counts
+        header = *Facts._fields, *(f"p_{self._labels[n]}" for n in labels), *REFERENCE_NAMES[1:]
+        return Table(header, (block(*each) for each in self._sheets()))
 
-    def samples(self) -> _Table:
-        yield "image", "plane", "subject", "condition", "pixel_size_um"
-        for i in self._images:
-            yield self._names[i.id][0], i.plane, i.subject, i.condition, i.pixel_size_um
+    def counts(self) -> Table:
+        """A row for each image and label. Read it after `table`."""
+
+        def rows() -> Iterator[Sequence[Any]]:
+            for image in self._images:
+                tally = self._tallies[image.id]
+                about = self._names[image.id].name, image.plane, image.subject, image.condition
+                for label in dict.fromkeys([*self.classes, *(label for label, _ in tally)]):
+                    counts = [tally[label, status] for status in STATUS_NAMES]
+                    yield *about, self.classes.get(label), label, sum(counts), *counts
+
+        header = "image", "plane", "subject", "condition", "group", "label", "total", *STATUS_NAMES
+        return Table.of_rows(header, rows())
+
+    def samples(self) -> Table:
+        rows = (
+            (self._names[i.id].name, i.plane, i.subject, i.condition, i.pixel_size_um)
+            for i in self._images
+        )
+        return Table.of_rows(("image", "plane", "subject", "condition", "pixel_size_um"), rows)
 
     def pages(self, for_review: bool) -> Iterator[Page]:
         project = self._project
-        for sheet in self._sheets():
-            image, hidden = sheet.image, sheet.blind & bool(for_review and sheet.calibrated)
-            outlines = instances.packed_outlines(project.db, sheet.roster["outline"])
-            facts = zip(self._rows(sheet), outlines, sheet.label.tolist(), hidden, strict=True)
-            records = [self._record(*each) for each in facts if each[0].status != "rejected"]
+        for sheet, facts in self._sheets():
+            image = sheet.image
+            records = self._records(sheet, facts, hide_audits=for_review and bool(sheet.calibrated))
             self.rejected += len(sheet) - len(records)
             pixels, path = partial(project.plane, image), project.path(image)
             yield Page(*self._names[image.id], path, image.plane, image.shape, pixels, records)
 
-    def _sheets(self) -> Iterator[Sheet]:
+    def _sheets(self) -> Iterator[tuple[Sheet, Facts]]:
         def report(message: str, share: float | None = None) -> None:
             self._progress(message, len(self._tallies) / len(self._images))
 
         for sheet in sheets(self._project, self._images, under=self._rules, progress=report):
             report(f"Exporting {sheet.image.name}")
+            facts = self._facts(sheet)
             self.count += len(sheet)
-            yield sheet
+            self._tallies[sheet.image.id] = Counter(zip(facts.label, facts.status, strict=True))
+            yield sheet, facts
 
-    def _rows(self, sheet: Sheet) -> list[Row]:
-        image, roster, rows = sheet.image, sheet.roster, []
-        fair = Standing(roster, image, self._taxonomy, self._rules.audit_rate).fair & sheet.settled
-        source_ids = instances.source_ids(self._project.db, sheet.ids)
-        facts = roster[["id", "x", "y", "area", "reason", "kind", "label"]].tolist()
+    def _facts(self, sheet: Sheet) -> Facts:
+        image, roster, count = sheet.image, sheet.roster, len(sheet)
+        standing = Standing(roster, image, self._rules.taxonomy, self._rules.audit_rate)
         model = sheet.calibrated.model.number if sheet.calibrated else None
-        for index, (number, x, y, area, reason, kind, given) in enumerate(facts):
-            status, label = STATUS_NAMES[sheet.status[index]], int(sheet.label[index])
-            row = Row(
-                instance=number,
-                image=image.name,
-                source_id=source_ids[index],
-                x=round(x, 3),
-                y=round(y, 3),
-                area=area,
-                pixel_size_um=image.pixel_size_um,
-                status=status,
-                label=self._labels[label],
-                label_set="|".join(self._labels[each] for each in sheet.label_set(index)),
-                audit=bool(sheet.audit[index]),
-                model=model if status in ("auto", "flagged") else None,
-                origin="model" if status == "auto" else _ORIGINS[reason],
-                plane=image.plane,
-                fair=bool(fair[index]),
-                group=self._groups[label],
-                within="" if sheet.settled[index] else self._labels[given],
-                kind=instances.KINDS[kind],
-                image_path=self._names[image.id][0],
-                subject=image.subject,
-                condition=image.condition,
-            )
-            rows.append(row)
-        self._tallies[image.id].update((row.label, row.status) for row in rows)
-        return rows
+        predicted = (sheet.status == Status.AUTO) | (sheet.status == Status.FLAGGED)
+        origin = np.where(sheet.status == Status.AUTO, -1, roster["reason"])
+        return Facts(
+            instance=sheet.ids,
+            image=[image.name] * count,
+            source_id=instances.source_ids(self._project.db, sheet.ids),
+            x=roster["x"].round(3),
+            y=roster["y"].round(3),
+            area=roster["area"],
+            pixel_size_um=[image.pixel_size_um] * count,
+            status=_named(sheet.status, STATUS_NAMES),
+            label=_named(sheet.label, self._labels),
+            label_set=self._label_sets(sheet),
+            audit=sheet.audit.tolist(),
+            model=_named(predicted, (None, model)),
+            origin=_named(origin, _ORIGINS | {-1: "model"}),
+            plane=[image.plane] * count,
+            fair=(standing.fair & sheet.settled).tolist(),
+            group=_named(sheet.label, self._groups),
+            within=_named(np.where(sheet.settled, NO_LABEL, roster["label"]), self._labels),
+            kind=_named(roster["kind"], instances.KINDS),
+            image_path=[self._names[image.id].name] * count,
+            subject=[image.subject] * count,
+            condition=[image.condition] * count,
+        )
 
-    def _record(self, row: Row, outline: Packed, label: int, hidden: bool) -> Record:
-        if hidden:
-            row, label = row._replace(status="audit", label="", label_set="", group=""), NO_LABEL
-        unlabelled = marks.UNCLASSIFIED if row.status == "unclassified" else marks.NEEDS_REVIEW
-        name = row.label + marks.AUTO if row.status == "auto" else row.label or unlabelled
-        attributes = row._asdict() | {
-            "fair": str(row.fair).lower(),
-            "exported_as": name,
-            "outline": marks.fingerprint(outline),
-        }
-        color = self._colors[label]
-        return Record(row.instance, outline.unpack(), name, color, marks.attributes_in(attributes))
+    def _label_sets(self, sheet: Sheet) -> list[str]:
+        """Each set's names, likeliest first."""
+        names = [self._labels[label] for label in sheet.columns]
+        spell = cache(lambda columns: "|".join(names[c] for c in columns if c >= 0))
+        order = np.argsort(np.where(sheet.sets, -sheet.probabilities, 1), axis=1, kind="stable")
+        members = np.where(np.take_along_axis(sheet.sets, order, axis=1), order, -1)
+        largest = sheet.sets.sum(axis=1).max(initial=0)
+        return list(map(spell, map(tuple, members[:, :largest].tolist())))
 
-    def _measure(self, sheet: Sheet) -> NDArray[np.float64]:
-        """Only masks have a shape to measure."""
-        values = np.full((len(sheet), len(REFERENCE_NAMES)), np.nan)
+    def _records(self, sheet: Sheet, facts: Facts, hide_audits: bool) -> list[Record]:
+        records = []
+        for number, outline, label, hidden, status, label_set, within, fair in zip(
+            sheet.ids.tolist(),
+            instances.packed_outlines(self._project.db, sheet.roster["outline"]),
+            sheet.label.tolist(),
+            (sheet.blind & hide_audits).tolist(),
+            *(facts.status, facts.label_set, facts.within, facts.fair),
+            strict=True,
+        ):
+            if status == "rejected":
+                continue
+            if hidden:
+                status, label, label_set = "audit", NO_LABEL, ""
+            name = marks.marked(self._labels[label], status)
+            attributes = {
+                "instance": str(number),
+                "status": status,
+                "label_set": label_set,
+                "group": self._groups[label],
+                "within": within,
+                "fair": "true" if fair else "false",
+                "exported_as": name,
+                "outline": marks.fingerprint(outline),
+            }
+            records.append(Record(number, outline.unpack(), name, self._colors[label], attributes))
+        return records
+
+    def _measure(self, sheet: Sheet) -> NDArray[np.float32]:
+        """The reference descriptors of masks. A model has them among its cached features."""
+        project = self._project
+        values = np.full((len(sheet), len(REFERENCE_NAMES)), np.nan, np.float32)
         masks = sheet.roster["kind"] == instances.KINDS.index("mask")
-        if masks.any():
+        if masks.any() and sheet.calibrated:
+            spec = sheet.calibrated.model.record.spec
+            [features] = scoring.features(project, spec, [Population(sheet.image, sheet.roster)])
+            values[masks] = features[: len(sheet), : len(REFERENCE_NAMES)][masks]
+        elif masks.any():
             from napari_mrhcp.features.reference import describe
 
-            outlines = instances.outlines(self._project.db, sheet.roster["outline"][masks])
-            values[masks] = describe(self._project.plane(sheet.image), outlines)
+            outlines = instances.outlines(project.db, sheet.roster["outline"][masks])
+            values[masks] = describe(project.plane(sheet.image), outlines)
         return values
+
+
+def _named(codes: NDArray, names: Any) -> list[Any]:
+    return [names[code] for code in codes.tolist()]
 
 
 def _label_name(taxonomy: Taxonomy, label: int) -> str:
@@ -197,36 +233,3 @@ def _label_name(taxonomy: Taxonomy, label: int) -> str:
 def _group_name(taxonomy: Taxonomy, label: int) -> str:
     groups = {taxonomy.get(class_id).group for class_id in taxonomy.allowed(label)}
     return taxonomy.name(groups.pop()) if len(groups) == 1 else ""
-
-
-def _page_names(project: Workspace) -> dict[int, tuple[str, str]]:
-    """By image: its name after as many folders as tell it apart, and a stem of its own."""
-    stored = project.images()
-    files = {image.id: (*project.path(image).parts[1:-1], image.name) for image in stored}
-    namesakes = defaultdict(set)
-    for parts in files.values():
-        namesakes[parts[-1].casefold()].add(parts)
-    names: dict[tuple[str, ...], PurePosixPath] = {}
-    for group in namesakes.values():
-        longest = max(map(len, group))
-        depth = next(
-            (
-                n
-                for n in range(1, longest)
-                if len({"/".join(p[-n:]).casefold() for p in group}) == len(group)
-            ),
-            longest,
-        )
-        names |= {parts: PurePosixPath(*parts[-depth:]) for parts in group}
-    stems = Counter(str(name.with_suffix("")).casefold() for name in names.values())
-    stacks = {files[image.id] for image in stored if image.plane}
-    found = {}
-    for image in stored:
-        name = names[files[image.id]]
-        stem = str(name.with_suffix(""))
-        stem = stem if stems[stem.casefold()] == 1 else str(name)
-        found[image.id] = (
-            str(name),
-            f"{stem}.plane{image.plane}" if files[image.id] in stacks else stem,
-        )
-    return found

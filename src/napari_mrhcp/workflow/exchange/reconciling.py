@@ -31,10 +31,14 @@ class Said(NamedTuple):
 class Scene:
     """One image's instances, as one file after another is laid over them."""
 
-    def __init__(self, db: Database, image: Image) -> None:
+    def __init__(self, db: Database, image: Image, with_instances: bool) -> None:
         self.image = image
-        self.objects = _stored(db, image) if image.id else []
         self.settings: dict[str, Any] = {}
+        self.objects = _stored(db, image) if image.id and with_instances else []
+
+    def keep_only_changes(self) -> None:
+        """After the last file, forget the instances that stay as they are."""
+        self.objects = [t for t in self.objects if not t.id or t.reshaped or t.reason is not None]
 
     def lay(
         self,
@@ -44,7 +48,7 @@ class Scene:
         left_out: Counter[str],
     ) -> int:
         """Take in one file's objects, and return how many of them the image had."""
-        pairs = pair(annotations, self.objects) if self.objects else {}
+        pairs = pair(annotations, self.objects) if annotations and self.objects else {}
         for index, (annotation, said) in enumerate(zip(annotations, labels, strict=True)):
             tracked = pairs.get(index)
             if tracked is None:

@@ -1,0 +1,64 @@
+"""How the names of files compare, and what they may hold, on any system."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from urllib.parse import unquote
+
+from napari_mrhcp.core.taxonomy import fold
+from napari_mrhcp.formats.images import SUFFIXES, is_image
+
+IMAGE_FOLDERS = {"images", "image", "img", "imgs", "jpegimages", "raw"}
+LABEL_FOLDERS = {"labels", "masks", "annotations"}
+_EXTENSION = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})( - .*)?$|\.ome$")
+_WORDS = r"(?:cp_masks|masks?|labels?|seg|instances|class(?:es)?|roi(?:set|s)?|points|annotations)"
+_DECORATION = re.compile(rf"^{_WORDS}[_\- ]|[_\-. ]{_WORDS}$")
+_EXPORTED = re.compile(r"(.*?)(?:\.twin\d+)?(?:\.plane(\d+))?(?:\.8bit|\.overlap\d+)?$", re.DOTALL)
+# What some system refuses in a name, or hides, or takes for a device.
+_UNSAFE = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d) *(\.|$)).', re.IGNORECASE
+)
+
+
+def portable(name: str) -> str:
+    """A name for a file or a folder, with `%3A` and the like for what some system forbids."""
+    return _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def spelling(name: str) -> list[str]:
+    """The folders and the file name of any system's path, without the escapes of `portable`."""
+    parts = re.split(r"[/\\]", name.strip())
+    return [unquote(part) for part in parts if part not in ("", ".", "..")] or [""]
+
+
+@lru_cache(maxsize=4096)
+def parts_of(name: str) -> tuple[str, ...]:
+    """A path's `spelling`, in the form in which names compare."""
+    return tuple(map(fold, spelling(name)))
+
+
+def stem_of(name: str) -> str:
+    return _EXTENSION.sub("", parts_of(name)[-1])
+
+
+def undecorated(stem: str) -> str:
+    """A stem without the `_mask` or the like that says what kind of file it is."""
+    return _DECORATION.sub("", stem)
+
+
+def image_named_by(file: Path) -> tuple[str, int]:
+    """The name and the plane of the image that a file of annotations is named after."""
+    name, plane = _EXPORTED.findall(file.stem)[0]
+    return name, int(plane or 0)
+
+
+def is_plain(stem: str) -> bool:
+    """Whether a stem cannot be taken for another image's name, or for one of its planes."""
+    return not is_image(stem) and _EXPORTED.findall(stem)[0][0] == stem
+
+
+def shared_end(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many last items two lists have in common."""
+    pairs = zip(reversed(a), reversed(b), strict=False)
+    return next((n for n, (one, other) in enumerate(pairs) if one != other), min(len(a), len(b)))
