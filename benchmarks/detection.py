@@ -57,7 +57,7 @@ class Sahi:
     """SAHI over ultralytics, with the detector's weights, scale and tiles, and every core."""
 
     def __init__(self, detector, checkpoint):
-        import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
+        import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
         from sahi import AutoDetectionModel
 
         self.card = card = detector.card
@@ -74,7 +74,7 @@ class Sahi:
 
         device()
         card = self.card
-        box = tiles(plane.specimen, card.scale, card.tile, card.overlap)[0].box
+        box = tiles(plane.specimen, card.scale, card.side, card.overlap)[0].box
         rows, columns = (round(side * card.scale) for side in box[2:])
         self.model.image_size = -(-max(rows, columns) // 32) * 32
         return get_sliced_prediction(

@@ -1,14 +1,16 @@
 """From an image file to coloured label sets, beside SAHI, regionprops, LightGBM and MAPIE in a row.
 
-Both sides use the demo's detector on synthetic micrographs that neither has seen. Ours also writes
+Both sides use the demo's detector on synthetic micrographs that neither has seen. With `--weights`
+(from `benchmarks.detector_training --save`) they use that on the blood smears. Ours also writes
 every instance to the store.
 """
 
 import itertools
+import json
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +18,14 @@ import tifffile
 from lightgbm import LGBMClassifier
 from mapie.classification import SplitConformalClassifier
 from matplotlib import colormaps
+from skimage.io import imread
 
 from benchmarks.common import parser
 from benchmarks.descriptors import by_scikit_image
 from benchmarks.detection import Sahi
 from napari_mrhcp import Project
 from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import silent
 from napari_mrhcp.demo.project import make_demo
 from napari_mrhcp.demo.synthetic import micrograph
@@ -29,23 +33,25 @@ from napari_mrhcp.workflow.finding.detectors import runnable, usable_detector
 from napari_mrhcp.workflow.review.coloring import BAND, Coloring
 from napari_mrhcp.workflow.review.footprints import Footprints
 
-LABELLED = 5
 TIMED = 11
+Labels = tuple[np.ndarray, list[Outline], Sequence]
+"""An image, its outlines and their classes."""
 
 
-def peer_chain(sahi: Sahi, fields: Sequence[tuple]) -> Callable[[Path], object]:
-    def table(part: Sequence[tuple]) -> tuple[np.ndarray, np.ndarray]:
+def peer_chain(sahi: Sahi, fields: Sequence[Labels]) -> Callable[[Path], object]:
+    def table(part: Sequence[Labels]) -> tuple[np.ndarray, np.ndarray]:
         rows = [by_scikit_image(Plane(p), o) for p, outlines, _ in part for o in outlines]
         return np.array(rows), np.concatenate([names for *_, names in part])
 
+    taught = len(fields) * 3 // 5
     trees = LGBMClassifier(
         n_estimators=1000, num_leaves=64, learning_rate=0.05, colsample_bytree=0.8, reg_alpha=0.1,
         reg_lambda=0.1, class_weight="balanced", n_jobs=2, verbose=-1,
-    ).fit(*table(fields[: LABELLED * 3 // 5]))  # fmt: skip
-    mapie = SplitConformalClassifier(trees, 0.9).conformalize(*table(fields[LABELLED * 3 // 5 :]))
+    ).fit(*table(fields[:taught]))  # fmt: skip
+    mapie = SplitConformalClassifier(trees, 0.9).conformalize(*table(fields[taught:]))
 
     def run(path: Path) -> np.ndarray:
-        plane = Plane(tifffile.imread(path))
+        plane = Plane(imread(path))
         outlines = [outline for outline in sahi.outlines(sahi.predict(plane)) if outline]
         _, sets = mapie.predict_set(np.array([by_scikit_image(plane, o) for o in outlines]))
         codes = np.zeros(plane.shape, np.uint8)
@@ -77,25 +83,54 @@ def our_chain(project: Project) -> Callable[[Path], object]:
     return run
 
 
+def synthetic(scratch: Path) -> tuple[Project, list[Labels], Iterator[Path]]:
+    """A project with a detector, the peer's labels, and new images."""
+
+    def draw(seed: int) -> Path:
+        tifffile.imwrite(path := scratch / f"{seed}.tif", micrograph(seed)[0])
+        return path
+
+    labels = [micrograph(seed) for seed in range(5)]
+    return make_demo(scratch / "demo"), labels, map(draw, itertools.count(50))
+
+
+def smears(scratch: Path, rbc: Path, weights: Path) -> tuple[Project, list[Labels], Iterator[Path]]:
+    """Both sides get the labels of the first 30 smears."""
+    coco = json.loads((rbc / "annotations.json").read_text())
+    coco["images"], rest = coco["images"][:30], coco["images"][30:]
+    ids = {image["id"] for image in coco["images"]}
+    coco["annotations"] = [each for each in coco["annotations"] if each["image_id"] in ids]
+    (scratch / "labels.json").write_text(json.dumps(coco))
+    project = Project.create(scratch / "smears")
+    project.import_(scratch / "labels.json", images=rbc / "images")
+    project.use_detector(weights)
+    labels = [
+        (project.plane(sheet.image).data, project.outlines(sheet.roster["id"]), sheet.label)
+        for sheet in project.sheets()
+    ]
+    return project, labels, (rbc / image["file_name"] for image in rest)
+
+
 def main() -> None:
-    parser(__doc__).parse_args()
-    with tempfile.TemporaryDirectory() as scratch, make_demo(Path(scratch) / "demo") as project:
-        seeds = itertools.count(50)
-
-        def fresh() -> list[Path]:
-            paths = [Path(scratch) / f"{next(seeds)}.tif" for _ in range(TIMED + 1)]
-            for path in paths:
-                tifffile.imwrite(path, micrograph(int(path.stem))[0])
-            return paths
-
-        project.export_detector(checkpoint := Path(scratch) / "detector.pt")
-        sahi = Sahi(runnable(project, usable_detector(project), silent), checkpoint)
-        peer = peer_chain(sahi, [micrograph(seed) for seed in range(LABELLED)])
-        for recipe in "reference", "default":
-            project.train(recipe, embeddings=True)
-            paths = fresh()
-            theirs, ours = median_time(peer, paths), median_time(our_chain(project), paths)
-            print(f"{recipe}: {ours:.2f} s, the chain {theirs:.2f} s: {theirs / ours:.1f} times")
+    options = parser(__doc__)
+    options.add_argument("--weights", type=Path, help="a detector of red blood cells")
+    arguments = options.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        scratch, weights = Path(name), arguments.weights
+        project, labels, fresh = (
+            smears(scratch, arguments.data / "rbc", weights) if weights else synthetic(scratch)
+        )
+        with project:
+            project.export_detector(checkpoint := scratch / "detector.pt")
+            sahi = Sahi(runnable(project, usable_detector(project), silent), checkpoint)
+            peer = peer_chain(sahi, labels)
+            for recipe in "reference", "default":
+                project.train(recipe, embeddings=True)
+                paths = list(itertools.islice(fresh, TIMED + 1))
+                theirs, ours = median_time(peer, paths), median_time(our_chain(project), paths)
+                print(
+                    f"{recipe}: {ours:.3f} s, the chain {theirs:.2f} s: {theirs / ours:.1f} times"
+                )
 
 
 if __name__ == "__main__":

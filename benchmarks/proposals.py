@@ -10,9 +10,9 @@ from benchmarks.common import best_time, parser
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.demo.synthetic import micrograph
-from napari_mrhcp.detection import proposals_quick, sam, sam_network
 from napari_mrhcp.detection.matching import match
-from napari_mrhcp.detection.proposals import SIDE, Search, Size, views
+from napari_mrhcp.detection.proposals import quick, sam, sam_network
+from napari_mrhcp.detection.proposals.views import SIDE, Search, Size, views
 from napari_mrhcp.detection.tiling import read_scaled
 from napari_mrhcp.formats.images import open_image
 
@@ -69,7 +69,7 @@ def red_cells(data):
     for path in sorted((data / "rbc" / "masks").iterdir()):
         truth = list(outlines_of_labels(np.asarray(Image.open(path))).values())
         plane = open_image(data / "rbc" / "images" / f"{path.stem}.jpg")
-        found, _, took = find(proposals_quick, plane, Size.around(37))
+        found, _, took = find(quick, plane, Size.around(37))
         counts += len(match(found, truth)[0]), len(found), len(truth)
         seconds.append(took)
     precision, recall = counts[0] / counts[1:]

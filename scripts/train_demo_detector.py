@@ -6,7 +6,7 @@ from pathlib import Path
 from napari_mrhcp import demo
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, micrograph
-from napari_mrhcp.detection.course import Example, plan, teach
+from napari_mrhcp.detection.training.course import Example, plan, teach
 from napari_mrhcp.formats.taxonomy import read_taxonomy
 
 TAUGHT, KEPT_BACK = range(1000, 1060), range(2000, 2003)

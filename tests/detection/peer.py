@@ -1,6 +1,6 @@
 """ultralytics' own view of things. These run in the child, like all torch work."""
 
-import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
+import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
 import numpy as np
 import torch

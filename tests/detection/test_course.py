@@ -6,9 +6,9 @@ import pytest
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import silent
-from napari_mrhcp.detection import course
 from napari_mrhcp.detection.card import PADDING
-from napari_mrhcp.detection.lessons import GRID, lessons
+from napari_mrhcp.detection.training import course
+from napari_mrhcp.detection.training.lessons import GRID, lessons
 
 
 def wedges(size, pixel_size_um=None):

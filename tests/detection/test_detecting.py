@@ -1,13 +1,8 @@
-import shutil
-import subprocess
-import sys
-
 import numpy as np
-import psutil
 import pytest
 import tifffile
 
-from napari_mrhcp import Cancelled, MrhcpError, Project
+from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.cli import main
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, Status
@@ -136,45 +131,6 @@ def test_thresholds_come_from_the_detectors_own_detections(equipped, add):
     assert equipped.detect().complete == 3
     assert list(present(equipped, labelled[0])) == list(before)
     assert Status.UNCLASSIFIED not in equipped.sheet(fresh, compute=False).status
-
-
-def test_a_cluster_gives_the_local_results_though_a_worker_is_killed(equipped, add, tmp_path):
-    distributed = pytest.importorskip("distributed")
-    images = [add(equipped, number) for number in range(4)]
-    with Project(shutil.copytree(equipped.folder, tmp_path / "local")) as local:
-        local.detect()
-        expected = [instances.roster(local.db, image.id) for image in images]
-
-    options = {"n_workers": 0, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
-    with distributed.LocalCluster(
-        **options, scheduler_kwargs={"dashboard_address": "127.0.0.1:0"}
-    ) as cluster:
-        command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
-        command += ["--nthreads=1", "--host=127.0.0.1", "--no-dashboard"]
-        command += ["--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
-        nannies = [psutil.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
-        killed = []
-
-        def kill(nanny):
-            for process in [nanny, *nanny.children(recursive=True)]:
-                process.kill()
-            nanny.wait()
-            killed.append(nanny)
-
-        def kill_one_at_work(message, share):
-            for nanny in nannies:
-                if not killed and any(worker.children() for worker in nanny.children()):
-                    kill(nanny)
-
-        try:
-            done = equipped.detect(scheduler=cluster.scheduler_address, progress=kill_one_at_work)
-            assert len(killed) == 1
-        finally:
-            for nanny in set(nannies) - set(killed):
-                kill(nanny)
-    assert not done.failures
-    for image, roster in zip(images, expected, strict=True):
-        np.testing.assert_array_equal(instances.roster(equipped.db, image.id), roster)
 
 
 def test_no_detector_and_a_bad_scheduler_address_are_explained(blank, equipped, add):

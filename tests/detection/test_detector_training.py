@@ -4,7 +4,7 @@ from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import silent
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
-from napari_mrhcp.detection.lessons import UNKNOWN
+from napari_mrhcp.detection.training.lessons import UNKNOWN
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.finding.detector_examples import gather
 from napari_mrhcp.workflow.finding.detector_training import stopped_training

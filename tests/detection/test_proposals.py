@@ -6,9 +6,9 @@ from skimage.draw import disk
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
-from napari_mrhcp.detection import proposals_quick as quick
 from napari_mrhcp.detection.matching import match
-from napari_mrhcp.detection.proposals import Example, Search, Size, View
+from napari_mrhcp.detection.proposals import quick as quick
+from napari_mrhcp.detection.proposals.views import Example, Search, Size, View
 
 
 def discs(shape, centres, radius, inside=60, outside=180, noise=5):

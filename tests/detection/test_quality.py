@@ -5,7 +5,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from napari_mrhcp.core.instance import Detection, Outline
-from napari_mrhcp.detection.quality import assess
+from napari_mrhcp.detection.training.quality import assess
 
 SIDE = 80
 

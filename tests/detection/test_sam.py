@@ -9,9 +9,9 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.demo.synthetic import micrograph
-from napari_mrhcp.detection import sam
 from napari_mrhcp.detection.matching import match
-from napari_mrhcp.detection.proposals import Search, Size, views
+from napari_mrhcp.detection.proposals import sam
+from napari_mrhcp.detection.proposals.views import Search, Size, views
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the 'sam' extra")
 CROP = 400, 620, 720, 960

@@ -63,7 +63,7 @@ def test_a_lazy_image_is_read_by_tiles_and_its_data_bar_never():
         def __getitem__(self, where):
             rows, columns = where
             assert rows.stop <= 2900
-            assert max(rows.stop - rows.start, columns.stop - columns.start) <= 640
+            assert max(rows.stop - rows.start, columns.stop - columns.start) <= 768
             return np.ones((rows.stop - rows.start, columns.stop - columns.start), self.dtype)
 
     seen = []

@@ -13,8 +13,8 @@ from napari_mrhcp import MrhcpError
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import silent
-from napari_mrhcp.detection import pretrained
 from napari_mrhcp.detection.matching import match
+from napari_mrhcp.detection.training import pretrained
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.finding.detectors import detectors, runnable
 

@@ -7,7 +7,7 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.features.measure import measure
+from napari_mrhcp.features.measure import Objects, measure
 from napari_mrhcp.features.reference import describe
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 
@@ -71,6 +71,12 @@ def test_odd_images_and_outlines_give_finite_values(shape, dtype, spread):
     sample = Plane(pixels), [dot, Outline.of_point(0, 0), Outline.of_box(0, 0, *shape[:2])]
     for spec in PLAIN, choose_spec("default", [sample], embeddings=False):
         assert np.isfinite(measure(spec, [sample])[0]).all()
+
+
+def test_grey_and_coloured_images_are_measured_in_one_batch():
+    plane, outlines = scene()
+    grey = Plane(plane.data[..., 0]), outlines
+    np.testing.assert_array_equal(measure(PLAIN, [scene(), grey])[1], measure(PLAIN, [grey])[0])
 
 
 def test_magnifications_are_compared_in_physical_units():
@@ -146,6 +152,25 @@ def test_embeddings_ignore_turning_and_the_rest_of_the_batch():
         together, alone, other = measure(spec, [scene(), (plane, outlines[2:3]), (turned, [spun])])
     except MrhcpError as error:
         pytest.skip(str(error))
-    np.testing.assert_allclose(alone[0], together[2], atol=1e-2)
+    np.testing.assert_allclose(alone[0], together[2], atol=1e-4)
     distances = np.linalg.norm((together - other)[:, len(spec.names) :], axis=1)
     assert distances.argmin() == 2
+
+
+@pytest.mark.parametrize("channels", [None, (0,)])
+def test_embeddings_are_timms_and_in_8_bits_close_to_them(channels):
+    plane, outlines = scene()
+    grain = np.random.default_rng(0).integers(0, 30, plane.data.shape, np.uint8)
+    sample = Plane(plane.data + grain, channels=channels), outlines
+    spec = choose_spec("default", [sample])
+    saved_earlier = FeatureSpec.model_validate(spec.model_dump(exclude={"eight_bit"}))
+    try:
+        rounded, exact = (
+            measure(each, [sample])[0][:, len(spec.names) :] for each in (spec, saved_earlier)
+        )
+    except MrhcpError as error:
+        pytest.skip(str(error))
+    views = Objects(spec, *sample).views()
+    expected = worker.run("tests.features.peer:embed", spec.network, *views)
+    np.testing.assert_allclose(exact, expected, atol=2e-3)
+    assert 0 < np.linalg.norm(rounded - expected) < 0.1 * np.linalg.norm(expected)

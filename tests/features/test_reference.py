@@ -5,7 +5,8 @@ from scipy import ndimage
 from benchmarks.descriptors import by_scikit_image
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.features.reference import REFERENCE_NAMES, describe
+from napari_mrhcp.features.names import REFERENCE_NAMES
+from napari_mrhcp.features.reference import describe
 
 
 def assert_agrees(plane, outlines):

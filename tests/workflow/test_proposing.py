@@ -192,6 +192,16 @@ def test_the_commands(blank, capsys):
     assert main(["outline", folder]) == 0
     assert main(["find", folder, "discs.tif", "--diameter", "10", "60"]) == 0
     assert capsys.readouterr().out.splitlines() == [
-        "Outlined 1 points or boxes. 0 stay as they were.",
+        "Outlined 1 mark.",
         "discs.tif: 5 new objects.",
     ]
+
+
+def test_find_goes_past_an_image_that_it_cannot_do(blank, capsys):
+    complete = blank.add_image(Plane(np.zeros((40, 40), np.uint8)), name="complete")
+    blank.update_images([complete], complete=True)
+    add_discs(blank)
+    assert main(["find", str(blank.folder), "complete.tif", "discs.tif"]) == 1
+    printed = capsys.readouterr()
+    assert printed.out == "discs.tif: 6 new objects.\n"
+    assert "complete.tif: its outlines are marked complete" in printed.err

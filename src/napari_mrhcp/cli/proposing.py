@@ -7,6 +7,7 @@ import typer
 from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import within
+from napari_mrhcp.core.words import counted
 
 Images = Annotated[
     list[str] | None, typer.Argument(metavar="[IMAGE]...", help="Images of the project; else all.")
@@ -31,8 +32,6 @@ def find(
     ] = None,
 ) -> None:
     """Propose outlines, with no training. Those already there stay, and so do complete images."""
-    from napari_mrhcp.workflow.learning.classifying import problem_with
-
     failures = []
     with opened(folder) as project, progress_bar() as progress:
         chosen = (
@@ -41,14 +40,17 @@ def find(
         if not chosen:
             raise MrhcpError(f"{folder}: no image lacks outlines. Add some with 'mrhcp import'.")
         for done, image in enumerate(chosen):
-            if problem := problem_with(project, image):
-                failures.append(problem)
-                continue
             step = within(progress, done / len(chosen), (done + 1) / len(chosen))
-            added = project.find_objects(
-                image, example=example, diameter=diameter, method=method, progress=step
-            )
-            print(f"{image.name}: {len(added):,} new objects.")
+            try:
+                added = project.find_objects(
+                    image, example=example, diameter=diameter, method=method, progress=step
+                )
+            except MrhcpError as error:
+                if image.name not in str(error):  # then the next image would fare no better
+                    raise
+                failures.append(str(error))
+            else:
+                print(f"{image.name}: {counted(len(added), 'new object')}.")
     fail_if_any(failures)
 
 
@@ -60,7 +62,7 @@ def outline(
 ) -> None:
     """Turn imported points and boxes into outlines. They keep their labels."""
     with opened(folder) as project, progress_bar() as progress:
-        done, left = project.outline_marks(
+        outlined = project.outline_marks(
             images or None, method=method, diameter=diameter, progress=progress
         )
-    print(f"Outlined {done:,} points or boxes. {left:,} stay as they were.")
+    print(outlined)

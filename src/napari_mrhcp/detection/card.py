@@ -39,6 +39,7 @@ class Card(BaseModel):
     """Network pixels for each pixel of an image at `pixel_size_um`, or of unknown pixel size."""
     pixel_size_um: float | None = Field(default=None, gt=0)
     tile: int = Field(default=640, ge=STRIDE, le=4096)
+    """The longest step from one tile to the next."""
     overlap: int = Field(default=128, ge=0)
     confidence: float = Field(default=0.25, gt=0, lt=1)
     """The least that a detection needs."""
@@ -52,6 +53,11 @@ class Card(BaseModel):
     def of(cls, weights: Path) -> Self:
         """The card in one of our own weights files."""
         return cls.model_validate_json(notes_of(weights)["card"])
+
+    @property
+    def side(self) -> int:
+        """The longest that a tile may be."""
+        return self.tile + self.overlap
 
     def but(self, **changes: object) -> Self:
         return self.model_validate(self.model_dump() | changes)

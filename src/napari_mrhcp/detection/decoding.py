@@ -20,49 +20,57 @@ _SPECK_CELLS = 2
 def find_objects(
     forward: Forward, confidence: float, pixels: NDArray[np.uint8], box: Box
 ) -> list[Detection]:
-    """The objects in `pixels`, in the coordinates of the image whose `box` they show."""
+    """The objects in grey or RGB `pixels`, placed in the image whose `box` those show."""
     rows, columns = pixels.shape[:2]
+    coloured = pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
     padding = (0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)
-    padded = np.pad(pixels, padding, constant_values=PADDING)
+    padded = np.pad(coloured, padding, constant_values=PADDING)
     logits, reach, anchors, *mask_parts = forward(padded[None])
 
     scores = 1 / (1 + np.exp(-logits.max(axis=0).clip(-50, 50)))
-    likely = np.flatnonzero(scores > confidence)
-    centres, strides = anchors[:2, likely], anchors[2, likely]
-    before, after = reach[:2, likely] * strides, reach[2:, likely] * strides
-    # Across classes, so that an ambiguous object comes out once.
-    sized = np.vstack([centres - before, before + after]).T
-    kept = np.array(cv2.dnn.NMSBoxes(sized.tolist(), scores[likely].tolist(), 0, NMS_IOU), int)
-
-    top, left, bottom, right = box
-    extent = np.array([right - left, bottom - top] * 2)
+    kept, corners = _best_boxes(np.flatnonzero(scores > confidence), scores, reach, anchors)
+    extent = np.array([box[3] - box[1], box[2] - box[0]] * 2)
     zoom = extent / ([columns, rows] * 2)
-    corners = np.vstack([centres - before, centres + after]).T[kept] * zoom
-    corners, kept = corners.clip(0, extent), likely[kept]
+    corners = (corners * zoom).clip(0, extent)
     if mask_parts:
         coefficients, prototypes = mask_parts
-        cells = prototypes.shape[0] / padded.shape[0] / zoom
-        down = _interpolation(bottom - top, prototypes.shape[0], cells[1])
-        across = _interpolation(right - left, prototypes.shape[1], cells[0])
-        speck = _SPECK_CELLS / cells[:2].prod()
-        outlines = []
-        for own, (c0, r0, c1, r1) in zip(
-            coefficients.T[kept], np.ceil(corners).astype(int).tolist(), strict=True
-        ):
-            mask = _mask(prototypes, own, down[r0:r1], across[c0:c1])
-            outlines.append(Outline.of_mask(_filled(mask, speck), top + r0, left + c0))
+        cells = prototypes.shape[0] / padded.shape[0] / zoom[:2]
+        outlines = _masks(prototypes, coefficients.T[kept], corners, cells, box)
     else:
-        outlines = [
-            Outline.of_box(top + r0, left + c0, top + r1, left + c1)
-            if r0 < r1 and c0 < c1
-            else None
-            for c0, r0, c1, r1 in corners.round().astype(int).tolist()
-        ]
+        boxes = (corners.round().astype(int)[:, [1, 0, 3, 2]] + box[:2] * 2).tolist()
+        outlines = [Outline.of_box(*b) if b[0] < b[2] and b[1] < b[3] else None for b in boxes]
     return [
         Detection(outline, score, own)
         for outline, score, own in zip(outlines, scores[kept].tolist(), logits.T[kept], strict=True)
         if outline
     ]
+
+
+def _best_boxes(
+    likely: NDArray, scores: NDArray, reach: NDArray, anchors: NDArray
+) -> tuple[NDArray, NDArray]:
+    """One of the `likely` anchors an object, whatever its class, and their (x, y, x, y) boxes."""
+    centres, strides = anchors[:2, likely], anchors[2, likely]
+    before, after = reach[:2, likely] * strides, reach[2:, likely] * strides
+    sized = np.vstack([centres - before, before + after]).T
+    kept = np.array(cv2.dnn.NMSBoxes(sized.tolist(), scores[likely].tolist(), 0, NMS_IOU), int)
+    return likely[kept], np.vstack([centres - before, centres + after]).T[kept]
+
+
+def _masks(
+    prototypes: NDArray, coefficients: NDArray, corners: NDArray, cells: NDArray, box: Box
+) -> list[Outline | None]:
+    """`cells` is the number of prototype cells to a pixel of the image, across and down."""
+    top, left, bottom, right = box
+    down = _interpolation(bottom - top, prototypes.shape[0], cells[1])
+    across = _interpolation(right - left, prototypes.shape[1], cells[0])
+    speck, outlines = _SPECK_CELLS / cells.prod(), []
+    for own, (c0, r0, c1, r1) in zip(
+        coefficients, np.ceil(corners).astype(int).tolist(), strict=True
+    ):
+        mask = _mask(prototypes, own, down[r0:r1], across[c0:c1])
+        outlines.append(Outline.of_mask(_filled(mask, speck), top + r0, left + c0))
+    return outlines
 
 
 def _interpolation(pixels: int, cells: int, cells_per_pixel: float) -> NDArray[np.float32]:

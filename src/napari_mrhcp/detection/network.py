@@ -4,7 +4,7 @@ Our own weights are safetensors files, whose notes hold the layout and the `Card
 ultralytics checkpoints, which are unpickled only as far as they hold layers and numbers.
 """
 
-import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
+import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
 import json
 import warnings

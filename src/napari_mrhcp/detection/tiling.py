@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from functools import partial
+from itertools import chain, pairwise, product
 from math import ceil
 
 import numpy as np
@@ -11,18 +12,19 @@ from PIL import Image
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection, Outline
-from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.detection.card import STRIDE, Card
 from napari_mrhcp.detection.matching import neighbours
 
 Cut = tuple[NDArray[np.uint8], Box]
-"""Scaled pixels, and the box of the image that they show."""
+"""Scaled pixels, grey or RGB, and the box of the image that they show."""
 Finder = Callable[[Sequence[Cut], Progress], list[list[Detection]]]
-"""Given a tile's pixels at the network's scale and its box in the image, the objects in it."""
+"""The objects in each cut."""
 
 _MAX_READ = 8192
 """The longest side, in the image's pixels, that is read at once."""
-_TILES_AT_ONCE = 12
+_TILES_AT_ONCE = 8
 _SAME_OBJECT_IOU = 0.5
 
 
@@ -39,24 +41,28 @@ def detect_tiled(
     """The objects in a region, by default the whole specimen."""
     scale = card.scale_for(plane.pixel_size_um)
     region = region or plane.specimen
-    plan, found = tiles(region, scale, card.tile, card.overlap), []
-    stops = np.linspace(0, len(plan), ceil(len(plan) / _TILES_AT_ONCE) + 1, dtype=int).tolist()
-    for start, stop in pairwise(stops):
-        step = within(progress, start / len(plan), stop / len(plan))
+    plan = tiles(region, scale, card.side, card.overlap)
+
+    def in_tiles(some: Sequence[Tile], step: Progress) -> list[list[Detection]]:
         step("Detecting objects", 0)
-        cuts = [(read_scaled(plane, tile.box, scale), tile.box) for tile in plan[start:stop]]
-        for tile, detections in zip(plan[start:stop], find(cuts, step), strict=True):
-            found += [(tile, detection) for detection in detections]
-    return merge(found, region)
+        return find([(np.asarray(scaled(plane, t.box, scale)), t.box) for t in some], step)
+
+    starts = range(0, len(plan), _TILES_AT_ONCE)
+    jobs = [partial(in_tiles, plan[start : start + _TILES_AT_ONCE]) for start in starts]
+    by_tile = zip(plan, chain.from_iterable(run_all(jobs, progress)), strict=True)
+    return merge([(tile, each) for tile, found in by_tile for each in found], region)
+
+
+def scaled(plane: Plane, box: Box, scale: float) -> Image.Image:
+    """What the network sees of a box, in training and in detection alike: grey or RGB."""
+    picture = Image.fromarray(plane.read8(box)[..., 0] if plane.depth == 1 else plane.rgb(box))
+    size = tuple(max(1, round(side * scale)) for side in picture.size)
+    return picture.resize(size, Image.Resampling.BILINEAR)
 
 
 def read_scaled(plane: Plane, box: Box, scale: float) -> NDArray[np.uint8]:
-    """What the network sees of a box, in training and in detection alike."""
-    grey = plane.depth == 1  # scaled once, and then repeated
-    pixels = plane.read8(box)[..., 0] if grey else plane.rgb(box)
-    rows, columns = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    scaled = Image.fromarray(pixels).resize((columns, rows), Image.Resampling.BILINEAR)
-    return np.asarray(scaled.convert("RGB"))
+    """(rows, columns, 3)"""
+    return np.asarray(scaled(plane, box, scale).convert("RGB"))
 
 
 def tiles(region: Box, scale: float, side: int, overlap: int) -> list[Tile]:

@@ -42,7 +42,7 @@ def diameter_at(plane: Plane, points: Sequence[Outline]) -> float:
     """How large the things under some points are: where the image stops resembling the centres."""
     centres = np.array([point.centre for point in points])
     radii = np.tile(_RADII[:, None], (len(points), 1, RAYS))
-    grey = polar(plane.read8, centres, np.zeros(len(points)), radii).mean(axis=3)
+    grey = polar(plane.read8, centres, np.zeros(len(points)), radii).mean(axis=1)
     change = np.abs(np.median(grey, axis=2) - grey[:, :1].mean(axis=2)).mean(axis=0)
     return 2 * float(_RADII[np.argmax(change >= change.max() / 2)])
 
@@ -59,11 +59,8 @@ def _central_blob(pixels: Pixels) -> NDArray[np.bool_]:
     if grey[middle].mean() < 0:
         grey = -grey
     slope = np.hypot(*np.gradient(grey))
-    seed = tuple(
-        np.add(
-            np.unravel_index(grey[middle].argmax(), grey[middle].shape), [s.start for s in middle]
-        )
-    )
+    peak = np.unravel_index(grey[middle].argmax(), grey[middle].shape)
+    seed = peak[0] + middle[0].start, peak[1] + middle[1].start
     best, sharpest = np.ones(grey.shape, bool), 0.0
     for level in _LEVELS * grey[seed]:
         labels = ndimage.label(grey >= level)[0]

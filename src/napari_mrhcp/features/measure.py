@@ -1,7 +1,8 @@
 """Each outline's features. None depends on another outline, so each can be cached by itself."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +10,14 @@ from numpy.typing import NDArray
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
-from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.features import guess, rich, sampling
 from napari_mrhcp.features.reference import describe
 from napari_mrhcp.features.spec import FeatureSpec, Sample
 from napari_mrhcp.features.windows import Pixels
 
-_CHUNK = 256
+_CHUNK = 64
 _SCENE_SIZE = 64
 _CLOSE_SHARE = 0.65
 _MESSAGE = "Measuring objects"
@@ -26,30 +28,19 @@ def measure(
 ) -> list[NDArray[np.float32]]:
     """(outlines, `spec.width`) for each image: the columns of `spec.names`, then the network's."""
     counts = [len(outlines) for _, outlines in batch]
-    features = np.empty((sum(counts), spec.width), np.float32)
-    handmade, done = len(spec.names), 0
-
-    def report(*_: object) -> None:
-        progress(_MESSAGE, done / len(features))
-
-    for chunk in _chunks(batch):
-        start, views = done, []
-        for plane, outlines in chunk:
-            report()
-            objects = Objects(spec, plane, outlines)
-            features[done : done + len(outlines), :handmade] = objects.descriptors()
-            done += len(outlines)
-            if spec.network:
-                views.append(objects.views())
-        if spec.network:
-            features[start:done, handmade:] = worker.run(
-                "napari_mrhcp.features.network:embed",
-                spec.network,
-                *map(np.concatenate, zip(*views, strict=True)),
-                progress=report,
-                message=_MESSAGE,
-            )
+    jobs = [partial(_measure, spec, chunk) for chunk in _chunks(batch)]
+    features = np.concatenate([np.empty((0, spec.width), np.float32), *run_all(jobs, progress)])
     return np.split(features, np.cumsum(counts))[:-1]
+
+
+def _measure(spec: FeatureSpec, chunk: Sequence[Sample], progress: Progress) -> NDArray[np.float32]:
+    objects = [Objects(spec, *sample) for sample in track(chunk, _MESSAGE, within(progress, 0, 0))]
+    parts = [np.concatenate([each.descriptors() for each in objects])]
+    if spec.network:
+        views = map(np.concatenate, zip(*(each.views() for each in objects), strict=True))
+        job = f"{__package__}.embedding:embed", spec.network, spec.eight_bit, *views
+        parts.append(worker.run(*job, progress=progress, message=_MESSAGE))
+    return np.hstack(parts, dtype=np.float32)
 
 
 class Objects:
@@ -86,24 +77,30 @@ class Objects:
             parts.append(rich.describe_rich(poses.radii, rings, to_edge))
         return np.hstack(parts)
 
-    def views(self) -> tuple[Pixels, Pixels, Pixels]:
-        """What the network sees: the object from close by, in its crop, and in its setting."""
-        crop, setting = self.spec.crop, self._own(self.spec.setting)
-        with ThreadPoolExecutor(1) as pool:  # the compiled cropping lets go of the GIL
-            middle = pool.submit(self.masked, crop, 96)
-            close, wide = self.masked(_CLOSE_SHARE * crop, 64), self._coloured(setting, 64)
-            return close, middle.result(), wide
+    def views(self) -> tuple[Pixels, ...]:
+        """What the network sees, each as (n, channels, size, size) with the long axis level.
+
+        That is the object from close by and in its crop, each with its mask, and in its setting.
+        """
+        close, middle = (
+            self._seen(_CLOSE_SHARE * self.spec.crop, 64),
+            self._seen(self.spec.crop, 96),
+        )
+        return *close, *middle, self._colours(self.spec.setting, 64)
 
     def masked(self, side: float, size: int) -> Pixels:
-        """(n, size, size, 4): red, green, blue and the mask, with the long axis level."""
-        side = self._own(side)
-        mask = sampling.mask_crops(self.masks, self.centres, self.poses.angles, side, size)
-        return np.concatenate([self._coloured(side, size), mask[..., None]], axis=3)
+        """(n, size, size, 4): red, green, blue and the mask, for fine-tuning."""
+        colours, mask = self._seen(side, size)
+        return np.hstack([colours.repeat(3 // colours.shape[1], 1), mask]).transpose(0, 2, 3, 1)
 
-    def _coloured(self, side: float, size: int) -> Pixels:
-        read = self.plane.read8 if self.plane.depth == 1 else self.plane.rgb  # grey is cut once
-        crops = sampling.crops(read, self.centres, self.poses.angles, side, size)
-        return np.broadcast_to(crops, (*crops.shape[:3], 3))
+    def _seen(self, side: float, size: int) -> tuple[Pixels, Pixels]:
+        square = self.centres, self.poses.angles, self._own(side), size
+        return self._colours(side, size), sampling.mask_crops(self.masks, *square)
+
+    def _colours(self, side: float, size: int) -> Pixels:
+        """One channel if the image is grey, else three."""
+        read = self.plane.read8 if self.plane.depth == 1 else self.plane.rgb
+        return sampling.crops(read, self.centres, self.poses.angles, self._own(side), size)
 
     def _own(self, length: float) -> float:
         """One of the spec's lengths in this image's pixels. A wild pixel size cannot blow it up."""
@@ -125,15 +122,14 @@ def _median_intensity(plane: Plane) -> float:
 
 
 def _chunks(batch: Sequence[Sample]) -> Iterator[list[Sample]]:
-    """The batch in order, in pieces of about `_CHUNK` outlines."""
-    chunk: list[Sample] = []
-    count = 0
-    for plane, outlines in batch:
-        for start in range(0, len(outlines), _CHUNK):
-            chunk.append((plane, outlines[start : start + _CHUNK]))
-            count += len(chunk[-1][1])
-            if count >= _CHUNK:
-                yield chunk
-                chunk, count = [], 0
-    if chunk:
-        yield chunk
+    """The batch in order, in pieces of about `_CHUNK` outlines from images of one depth."""
+    for _, alike in groupby(batch, lambda sample: sample[0].depth):
+        chunk: list[Sample] = []
+        for plane, outlines in alike:
+            for start in range(0, len(outlines), _CHUNK):
+                chunk.append((plane, outlines[start : start + _CHUNK]))
+                if sum(len(some) for _, some in chunk) >= _CHUNK:
+                    yield chunk
+                    chunk = []
+        if chunk:
+            yield chunk

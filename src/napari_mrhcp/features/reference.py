@@ -15,8 +15,6 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.features.names import REFERENCE_NAMES
 from napari_mrhcp.features.windows import Pixels, windows
 
-__all__ = ["GLCM_LEVELS", "REFERENCE_NAMES", "describe"]
-
 GLCM_LEVELS = 32
 _OUTSIDE = GLCM_LEVELS
 

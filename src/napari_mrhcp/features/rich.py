@@ -17,10 +17,10 @@ def ring_radii(radii: NDArray) -> NDArray:
 
 
 def describe_rich(radii: NDArray, rings: NDArray, edge_distance: NDArray) -> NDArray:
-    """The columns of `rich_names`, from the values (n, rings, rays, channels) at `ring_radii`."""
+    """The columns of `rich_names`, from the values (n, channels, rings, rays) at `ring_radii`."""
     radius = radii.mean(axis=1, keepdims=True)
     shape = radii / radius
-    grey = rings.mean(axis=3)
+    grey = rings.mean(axis=1)
     inside = grey[:, _INSIDE].reshape(len(grey), -1)
     background = np.median(grey[:, _SURROUND].reshape(len(grey), -1), axis=1, keepdims=True)
     profile = grey.mean(axis=2) - background
@@ -49,8 +49,8 @@ def describe_rich(radii: NDArray, rings: NDArray, edge_distance: NDArray) -> NDA
 
 
 def describe_scenes(scenes: Pixels, image_intensity: NDArray) -> NDArray:
-    """The columns of `scene_names`, from crops (n, size, size, channels) of one physical size."""
-    values = np.ascontiguousarray(scenes.transpose(0, 3, 1, 2), np.float32)
+    """The columns of `scene_names`, from crops (n, channels, size, size) of one physical size."""
+    values = scenes.astype(np.float32)
     grey = values.mean(axis=1)
     values = values[:, :, ::2, ::2].reshape(*values.shape[:2], -1)
     return np.column_stack(
@@ -70,9 +70,13 @@ def _sharpness(grey: NDArray, lag: int) -> NDArray:
     slope = curvature = 0.02
     for lines in grey, grey.transpose(0, 2, 1):
         steps = lines[:, lag:] - lines[:, :-lag]
-        slope += np.square(steps).mean(axis=(1, 2))
-        curvature += np.square(steps[:, lag:] - steps[:, :-lag]).mean(axis=(1, 2))
+        slope += _mean_square(steps)
+        curvature += _mean_square(steps[:, lag:] - steps[:, :-lag])
     return np.log(curvature / slope) / 2
+
+
+def _mean_square(images: NDArray) -> NDArray:
+    return np.einsum("nij,nij->n", images, images) / images[0].size
 
 
 def _waves(values: NDArray, bands: tuple[tuple[int, int], ...]) -> NDArray:
@@ -82,9 +86,8 @@ def _waves(values: NDArray, bands: tuple[tuple[int, int], ...]) -> NDArray:
 
 
 def _colour(rings: NDArray) -> list[NDArray]:
-    by_channel = np.ascontiguousarray(rings.transpose(0, 3, 1, 2))
     core, rim, inside, outside = (
-        by_channel[:, :, zone].reshape(*by_channel.shape[:2], -1)
+        rings[:, :, zone].reshape(*rings.shape[:2], -1)
         for zone in (_CORE, _RIM, _INSIDE, _SURROUND)
     )
     surround = np.median(outside, axis=2)

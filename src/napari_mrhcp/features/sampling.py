@@ -37,17 +37,19 @@ class Poses:
 
 
 def polar(read: Reader, centres: NDArray, angles: NDArray, radii: NDArray) -> NDArray:
-    """(n, rings, RAYS, channels): the values at `radii`, which are (n, rings, RAYS)."""
+    """(n, channels, rings, RAYS): the values at `radii`, which are (n, rings, RAYS)."""
     boxes = [around(c, reach) for c, reach in zip(centres, radii.max(axis=(1, 2)), strict=True)]
-    values = {}
+    directions, values = angles[:, None, None] + _TURN, {}
+    rows, columns = radii * np.sin(directions), radii * np.cos(directions)
     for index, pixels, origin in blocks(read, boxes):
         row, column = centres[index] - origin
-        values[index] = _polar(pixels, row, column, angles[index], radii[index])
+        values[index] = np.zeros((pixels.shape[2], *radii.shape[1:]), np.float32)
+        _add_samples(pixels, row + rows[index], column + columns[index], values[index])
     return np.stack([values[index] for index in range(len(boxes))])
 
 
 def crops(read: Reader, centres: NDArray, angles: NDArray, side: float, size: int) -> Pixels:
-    """(n, size, size, channels): squares of `side` pixels, turned so that `angles` point right."""
+    """(n, channels, size, size): squares of `side` pixels, turned so that `angles` point right."""
     boxes = [around(centre, side * 0.71) for centre in centres]
     squares = {}
     for index, pixels, origin in blocks(read, boxes):
@@ -59,14 +61,14 @@ def crops(read: Reader, centres: NDArray, angles: NDArray, side: float, size: in
 def mask_crops(
     outlines: Sequence[Outline], centres: NDArray, angles: NDArray, side: float, size: int
 ) -> Pixels:
-    """(n, size, size): how much of each pixel of such `crops` the mask covers, out of 255."""
-    squares = np.empty((len(outlines), size, size, 1), np.uint8)
+    """(n, 1, size, size): how much of each pixel of such `crops` the mask covers, out of 255."""
+    squares = np.empty((len(outlines), 1, size, size), np.uint8)
     for square, outline, centre, angle in zip(squares, outlines, centres, angles, strict=True):
         box = around(centre, side * 0.71)
         pixels = outline.window(*box)[..., None] * np.uint8(255)
         row, column = centre - box[:2]
         square[:] = _crop(pixels, row, column, angle, side / size, size)
-    return squares[..., 0]
+    return squares
 
 
 @njit(cache=True, nogil=True)
@@ -92,60 +94,66 @@ def _pose(mask: NDArray[np.bool_], out: NDArray) -> None:
         angle += np.pi
     out[0], out[1], out[2] = row, column, angle
     step = max(0.5, max(height, width) / 200)
-    cover = np.zeros(1, np.float32)
+    reach = np.hypot(max(row, height - row), max(column, width - column)) + 2
+    distances = np.arange(0, reach + step, step)
+    rows, columns = np.empty((2, RAYS, len(distances)))
     for ray in range(RAYS):
         down, right = np.sin(angle + _TURN[ray]), np.cos(angle + _TURN[ray])
-        radius, distance, before = 0.5, 0.0, 0.0
-        y, x = row + 2, column + 2
-        while 0 <= y < height + 3 and 0 <= x < width + 3:
-            cover[0] = 0
-            _add_sample(padded, y, x, cover)
-            if before >= 0.5 > cover[0]:
-                radius = max(radius, distance - step * (0.5 - cover[0]) / (before - cover[0]))
-            before, distance, y, x = cover[0], distance + step, y + step * down, x + step * right
-        out[3 + ray] = radius
-
-
-@njit(cache=True, nogil=True)
-def _polar(pixels: Pixels, row: float, column: float, angle: float, radii: NDArray) -> NDArray:
-    out = np.zeros((len(radii), RAYS, pixels.shape[2]), np.float32)
-    for ray in range(RAYS):
-        down, right = np.sin(angle + _TURN[ray]), np.cos(angle + _TURN[ray])
-        for ring in range(len(radii)):
-            radius = radii[ring, ray]
-            _add_sample(pixels, row + radius * down, column + radius * right, out[ring, ray])
-    return out
+        for at, distance in enumerate(distances):
+            rows[ray, at] = min(max(row + 2 + distance * down, 0), height + 2)
+            columns[ray, at] = min(max(column + 2 + distance * right, 0), width + 2)
+    covers = np.zeros((1, RAYS, len(distances)), np.float32)
+    _add_samples(padded, rows, columns, covers)
+    for ray, cover in enumerate(covers[0]):
+        out[3 + ray] = 0.5
+        for at in range(len(cover) - 1, 0, -1):
+            if cover[at - 1] >= 0.5 > cover[at]:
+                back = (0.5 - cover[at]) / (cover[at - 1] - cover[at])
+                out[3 + ray] = max(0.5, distances[at] - step * back)
+                break
 
 
 @njit(cache=True, nogil=True)
 def _crop(
     pixels: Pixels, row: float, column: float, angle: float, step: float, size: int
 ) -> Pixels:
-    depth = pixels.shape[2]
-    out = np.empty((size, size, depth), np.uint8)
     fine = min(max(round(step), 1), _MOST_SUBSAMPLES)  # averaged, against aliasing
     sin, cos = np.sin(angle) * step / fine, np.cos(angle) * step / fine
     middle = (size * fine - 1) / 2
-    total = np.empty(depth, np.float32)
-    for r in range(size):
-        for c in range(size):
-            total[:] = 0
-            for i in range(r * fine, (r + 1) * fine):
-                for j in range(c * fine, (c + 1) * fine):
-                    y, x = i - middle, j - middle
-                    _add_sample(pixels, row + x * sin + y * cos, column + x * cos - y * sin, total)
-            for channel in range(depth):
-                out[r, c, channel] = total[channel] / fine**2 + 0.5
-    return out
+    rows, columns = np.empty((2, size, size))
+    total = np.zeros((pixels.shape[2], size, size), np.float32)
+    for part in range(fine * fine):
+        for r in range(size):
+            for c in range(size):
+                y, x = r * fine + part // fine - middle, c * fine + part % fine - middle
+                rows[r, c], columns[r, c] = row + x * sin + y * cos, column + x * cos - y * sin
+        _add_samples(pixels, rows, columns, total)
+    return (total / np.float32(fine * fine) + np.float32(0.5)).astype(np.uint8)
 
 
-@njit(cache=True, nogil=True, inline="always")
-def _add_sample(pixels: Pixels, row: float, column: float, total: NDArray) -> None:
-    """Add the channels, interpolated at a point that has a pixel on every side, to `total`."""
-    r, c = np.uint32(row), np.uint32(column)
-    down, right = np.float32(row - r), np.float32(column - c)
-    for k in range(len(total)):
-        a, b = np.float32(pixels[r, c, k]), np.float32(pixels[r, c + 1, k])
-        d, e = np.float32(pixels[r + 1, c, k]), np.float32(pixels[r + 1, c + 1, k])
-        upper, lower = a + right * (b - a), d + right * (e - d)
-        total[k] += upper + down * (lower - upper)
+@njit(cache=True, nogil=True)
+def _add_samples(pixels: Pixels, rows: NDArray, columns: NDArray, total: NDArray) -> None:
+    """Add to `total`, (channels, m, n), the values at (m, n) points with a pixel on every side.
+
+    Only the loop that fetches pixels jumps about in memory, so the others become vector code.
+    """
+    (_, width, depth), count = pixels.shape, rows.shape[1]
+    flat = pixels.ravel()
+    beside, below, across = flat[depth:], flat[width * depth :], flat[(width + 1) * depth :]
+    first, near = np.empty(count, np.uint64), np.empty((4, count), np.uint8)
+    shares = np.empty((2, count), np.float32)
+    for i in range(len(rows)):
+        for j in range(count):
+            r, c = np.int32(rows[i, j]), np.int32(columns[i, j])
+            first[j] = (r * width + c) * depth
+            shares[0, j], shares[1, j] = rows[i, j] - r, columns[i, j] - c
+        for channel in range(depth):
+            for j in range(count):
+                at = first[j] + np.uint64(channel)
+                near[0, j], near[1, j] = flat[at], beside[at]
+                near[2, j], near[3, j] = below[at], across[at]
+            for j in range(count):
+                a, b = np.float32(near[0, j]), np.float32(near[1, j])
+                d, e = np.float32(near[2, j]), np.float32(near[3, j])
+                upper, lower = a + shares[1, j] * (b - a), d + shares[1, j] * (e - d)
+                total[channel, i, j] += upper + shares[0, j] * (lower - upper)

@@ -29,6 +29,8 @@ class FeatureSpec(BaseModel):
     model_config = ConfigDict(frozen=True)
     recipe: Recipe = "default"
     network: Literal["resnet18.a1_in1k"] | None = None
+    eight_bit: bool = False
+    """The network computes in 8 bits. A model keeps the precision that it was trained with."""
     diameter: float = Field(32, ge=1, le=4096)
     """Of a usual object, in pixels of `pixel_size_um`."""
     crop: float = Field(64, ge=1, le=4096)
@@ -81,6 +83,7 @@ def choose_spec(
         {
             "recipe": recipe,
             "network": NETWORK if embeddings and recipe == "default" else None,
+            "eight_bit": True,
             "channels": max(plane.depth for plane, _ in samples),
             "pixel_size_um": scale,
         }

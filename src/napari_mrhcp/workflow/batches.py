@@ -2,7 +2,8 @@
 
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError, require_extra
 from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.threads import Job, started
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.workspace import STORE_NAME, Workspace
 
@@ -28,13 +30,14 @@ def map_images(
     failures: list[str],
     scheduler: str | None = None,
     progress: Progress = silent,
-) -> Iterator[tuple[Image, T]]:
+) -> Generator[tuple[Image, T], None, None]:
     """Yield each image with its result, in order. One that fails adds a line to `failures`.
 
-    Workers must see the project and its images at the paths that this machine does.
+    The next images are worked on while the caller has this one. Workers must see the project
+    and its images at the paths that this machine does.
     """
     if scheduler is None:
-        jobs = (partial(work, project, image) for image in images)
+        jobs = started([partial(work, project, image) for image in images])
     else:
         jobs = _submitted(scheduler, project.folder, work, images)
     with closing(jobs):
@@ -55,7 +58,9 @@ class _ClusterError(MrhcpError):
     """No fault of one image's: it ends the batch."""
 
 
-def _submitted(scheduler: str, folder: Path, work: Work, images: Sequence[Image]) -> Any:
+def _submitted(
+    scheduler: str, folder: Path, work: Work[T], images: Sequence[Image]
+) -> Generator[Job[T], None, None]:
     """For each image, a function that waits for its result."""
     require_extra("distributed", "cluster", "Running on a Dask cluster")
     from distributed import Client
@@ -75,8 +80,6 @@ def _submitted(scheduler: str, folder: Path, work: Work, images: Sequence[Image]
 
 
 def _result(scheduler: str, future: Any, progress: Progress) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     last_worker = time.monotonic()

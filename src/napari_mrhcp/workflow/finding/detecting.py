@@ -1,6 +1,7 @@
 """Giving images their instances: by the detector, or from another segmenter's labels."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +17,13 @@ from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image, mark_detected
 from napari_mrhcp.store.instances import Origin, roster
 from napari_mrhcp.workflow.batches import map_images
-from napari_mrhcp.workflow.finding.detectors import runnable, usable_detector
-from napari_mrhcp.workflow.finding.found import centred_in_region, find_in, store_found
+from napari_mrhcp.workflow.finding.detectors import DetectorVersion, runnable, usable_detector
+from napari_mrhcp.workflow.finding.found import (
+    centred_in_region,
+    check_incomplete,
+    find_in,
+    store_found,
+)
 from napari_mrhcp.workflow.finding.probing import use_detector
 from napari_mrhcp.workflow.learning.classifying import classify
 from napari_mrhcp.workflow.learning.versions import calibrated
@@ -72,23 +78,17 @@ def detect(
     failures: list[str] = []
     chosen = project.images() if images is None else _gather(project, images, failures, starting)
     wanted = [image for image in chosen if not image.complete]
-    stamps = {image.id: f"{version.number}:{image.look}:{image.region}" for image in wanted}
-    unchanged = () if again else project.cache.get("detected", stamps)
-    to_do = [i for i in wanted if not (i.id in unchanged and i.detected_by == version.number)]
+    to_do = wanted if again else _unfinished(project, version, wanted)
 
     share = 0.5 if calibrated(project) else 1
     done, added, removed = [], 0, 0
-    results = map_images(project, work, to_do, failures, scheduler, within(progress, 0, share))
-    for image, found in results:
-        if project.image(image).complete:  # marked so meanwhile, in another window
-            continue
-        with project.entry(f"Detect in {image.name}", undoable=False) as entry:
-            before = roster(project.db, image.id)["id"]
-            added += len(store_found(entry, image, found, Origin.DETECTOR, version.number))
-            removed += len(np.setdiff1d(before, roster(project.db, image.id)["id"]))
-            mark_detected(entry, image.id, version.number)
-        project.cache.put("detected", [(image.id, stamps[image.id], {})])
-        done.append(project.image(image))
+    finding = within(progress, 0, share)
+    with closing(map_images(project, work, to_do, failures, scheduler, finding)) as results:
+        for image, found in results:
+            if not project.image(image).complete:  # it may have been marked meanwhile
+                new, gone = _store(project, version, image, found)
+                done.append(project.image(image))
+                added, removed = added + new, removed + gone
     if calibrated(project):
         failed = {image.id for image in to_do} - {image.id for image in done}
         sound = [image for image in wanted if image.id not in failed]
@@ -109,8 +109,7 @@ def add_segmentation(
         )
     if values.dtype.kind not in "iu":
         raise MrhcpError(f"{owner.name}: labels must be whole numbers, one for each object.")
-    if owner.complete:
-        raise MrhcpError(f"{owner.name}: its outlines are marked complete. Unmark it to add more.")
+    check_incomplete(owner)
     progress("Reading the labels", 0)
     specimen = values[: owner.height - owner.bar_rows]
     names = {Detection(shape): str(value) for value, shape in outlines_of_labels(specimen).items()}
@@ -122,6 +121,24 @@ def add_segmentation(
     if calibrated(project):
         classify(project, [owner], progress=progress)
     return entry.change
+
+
+def _unfinished(project: Workspace, version: DetectorVersion, images: list[Image]) -> list[Image]:
+    same = project.cache.get("detected", {image.id: _stamp(version, image) for image in images})
+    return [i for i in images if not (i.id in same and i.detected_by == version.number)]
+
+
+def _store(
+    project: Workspace, version: DetectorVersion, image: Image, found: list[Detection]
+) -> tuple[int, int]:
+    """Returns how many instances are new, and how many are gone."""
+    with project.entry(f"Detect in {image.name}", undoable=False) as entry:
+        before = len(roster(project.db, image.id))
+        added = len(store_found(entry, image, found, Origin.DETECTOR, version.number))
+        removed = before + added - len(roster(project.db, image.id))
+        mark_detected(entry, image.id, version.number)
+    project.cache.put("detected", [(image.id, _stamp(version, image), {})])
+    return added, removed
 
 
 def _gather(

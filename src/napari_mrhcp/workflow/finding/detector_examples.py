@@ -12,8 +12,8 @@ import numpy as np
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, track
 from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
-from napari_mrhcp.detection.course import Example
-from napari_mrhcp.detection.lessons import UNKNOWN
+from napari_mrhcp.detection.training.course import Example
+from napari_mrhcp.detection.training.lessons import UNKNOWN
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.finding.found import bounds, in_region

@@ -24,8 +24,8 @@ from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
-    from napari_mrhcp.detection.course import Example
-    from napari_mrhcp.detection.quality import Quality
+    from napari_mrhcp.detection.training.course import Example
+    from napari_mrhcp.detection.training.quality import Quality
 
 SCRATCH = "scratch"
 DEFAULT_MINUTES = 10.0
@@ -70,7 +70,7 @@ def train_detector(
     by this program, else the published YOLO11n-seg, else (offline) nothing. `resume` goes on with
     a training that was stopped, for `minutes` or else for the time that it had left.
     """
-    from napari_mrhcp.detection import course
+    from napari_mrhcp.detection.training import course
     from napari_mrhcp.workflow.finding.detector_examples import gather
 
     if minutes is not None and not 0 < minutes < math.inf:
@@ -95,15 +95,8 @@ def train_detector(
     learning = within(progress, 0, 0.9)
     course.teach(taught, kept_back, card, weights, seconds, draft, on_epoch, learning)
 
-    judging = within(progress, 0.9, 0.9)
-    new = add_detector(project, draft, {}, judging)
-    quality = _assess(project, new, material.kept_back, judging)
-    try:
-        previous = old and _assess(project, old, material.kept_back, judging)
-    except Cancelled:
-        raise
-    except MrhcpError:  # its file is lost, or it is for a quite different pixel size
-        previous = None
+    new = add_detector(project, draft, {}, within(progress, 0.9, 0.9))
+    quality, previous = _compare(project, new, old, material.kept_back, within(progress, 0.9, 0.9))
     better = force or (quality.recall > 0 and (not previous or quality.merit > previous.merit))
     if better:
         use_detector(project, new.weights, progress=within(progress, 0.9, 0.93))
@@ -134,7 +127,7 @@ def _draft(project: Workspace) -> Path:
 
 
 def _base(base: str | Path | None, old: DetectorVersion | None) -> tuple[Path | None, str]:
-    from napari_mrhcp.detection import pretrained
+    from napari_mrhcp.detection.training import pretrained
 
     if base == SCRATCH:
         return None, "from scratch"
@@ -147,18 +140,28 @@ def _base(base: str | Path | None, old: DetectorVersion | None) -> tuple[Path | 
     return checked(Path(base)), f"from {Path(base).name}"
 
 
-def _assess(
+def _compare(
     project: Workspace,
-    version: DetectorVersion,
+    new: DetectorVersion,
+    old: DetectorVersion | None,
     examples: Sequence[tuple[Image, "Example"]],
     progress: Progress,
-) -> "Quality":
-    from napari_mrhcp.detection.quality import FLOOR, assess
+) -> tuple["Quality", "Quality | None"]:
+    from napari_mrhcp.detection.training.quality import FLOOR, assess
 
-    card = version.record.card
-    keen = replace(runnable(project, version, progress), card=card.but(confidence=FLOOR))
-    pairs = (
-        (centred_in_region(image, keen.detect(each.plane(), each.box, progress)), each.outlines)
-        for image, each in examples
-    )
-    return assess(pairs, card.confidence)
+    def quality_of(version: DetectorVersion) -> "Quality":
+        card = version.record.card
+        keen = replace(runnable(project, version, progress), card=card.but(confidence=FLOOR))
+        pairs = (
+            (centred_in_region(image, keen.detect(e.plane(), e.box, progress)), e.outlines)
+            for image, e in examples
+        )
+        return assess(pairs, card.confidence)
+
+    quality = quality_of(new)
+    try:
+        return quality, old and quality_of(old)
+    except Cancelled:
+        raise
+    except MrhcpError:  # its file is lost, or it is for a quite different pixel size
+        return quality, None

@@ -92,10 +92,9 @@ def add_detector(
     known = [version for version in detectors(project) if version.record.digest == content]
     in_use = detector(project)
     like = in_use if in_use and in_use in known else next(reversed(known), None)
+    card = like.record.card if like else prepared(project, weights, progress).card
     try:
-        card = (like.record.card if like else prepared(project, weights, progress).card).but(
-            **changes
-        )
+        card = card.but(**changes)
     except ValidationError as error:
         raise MrhcpError(
             f"A confidence must lie between 0 and 1, and a scale between 1/32 and {MAX_SCALE:g}."

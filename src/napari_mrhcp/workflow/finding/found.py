@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.store import instances
+from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Origin, State
+from napari_mrhcp.store.instances import Origin, Roster, State
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -60,6 +62,16 @@ def centred_in_region(image: Image, found: list[Detection]) -> list[Detection]:
     return list(compress(found, in_region(image, [each.outline.centre for each in found])))
 
 
+def check_incomplete(image: Image) -> None:
+    if image.complete:
+        raise MrhcpError(f"{image.name}: its outlines are marked complete. Unmark it to add more.")
+
+
+def first_and_last(db: Database, roster: Roster) -> list[Outline]:
+    """The instances' outlines, and those that the mended ones began with."""
+    return instances.outlines(db, np.union1d(roster["outline"], roster["first_outline"]))
+
+
 def store_found(
     entry: Entry,
     image: Image,
@@ -83,8 +95,7 @@ def store_found(
     stays |= ~in_region(image, np.column_stack([roster["y"], roster["x"]]))
     kept, open_ = roster[stays], roster[~stays]
     shapes = [detection.outline for detection in found]
-    taken = instances.outlines(entry.db, np.union1d(kept["outline"], kept["first_outline"]))
-    free = np.setdiff1d(np.arange(len(found)), doubles(shapes, taken))
+    free = np.setdiff1d(np.arange(len(found)), doubles(shapes, first_and_last(entry.db, kept)))
 
     earlier = instances.outlines(entry.db, open_["outline"])
     rows, heirs, _ = match([shapes[row] for row in free], earlier)

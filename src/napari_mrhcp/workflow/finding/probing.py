@@ -7,6 +7,7 @@ takes the label of the instance that it matches, or is "not an object".
 
 import zlib
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from napari_mrhcp.workflow.finding.detectors import (
     runnable,
     usable_detector,
 )
-from napari_mrhcp.workflow.finding.found import find_in
+from napari_mrhcp.workflow.finding.found import find_in, stamp
 from napari_mrhcp.workflow.learning import calibrating
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -51,8 +52,7 @@ def use_detector(
         with project.entry(f"Use detector {version.number}", undoable=False):
             records.use(project.db, "detector", version.number)
     refresh_probes(project, within(progress, 0.3, 0.7))
-    if calibrating.recalibration_due(project):
-        calibrating.calibrate(project, progress=within(progress, 0.7, 1))
+    calibrating.keep_up(project, within(progress, 0.7, 1))
     return version
 
 
@@ -61,22 +61,21 @@ def refresh_probes(project: Workspace, progress: Progress = silent) -> None:
     version = detector(project)
     if version is None:
         return
-    labelled, taught = decisions.images_with_any(project.db), set(version.record.trained_on)
-    stamps, rosters = {}, {}
-    for image in project.images():
-        fresh = image.key not in taught and image.detected_by != version.number
-        if image.complete and image.id in labelled and fresh:
-            rosters[image.id] = roster = instances.roster(project.db, image.id)
+    taught, stamps, rosters = set(version.record.trained_on), {}, {}
+    for image in decisions.images_with_any(project.db):
+        if image.complete and image.key not in taught and image.detected_by != version.number:
+            rosters[image.id] = roster = project.roster(image)
             shapes = zlib.crc32(roster["outline"].tobytes())
-            stamps[image.id] = f"{version.number}:{image.look}:{image.region}:{shapes}"
+            stamps[image.id] = f"{stamp(version.number, image)}:{shapes}"
     stale = project.images(sorted(stamps.keys() - project.cache.get("probes", stamps).keys()))
     if not stale:
         return
     work = partial(find_in, runnable(project, version, within(progress, 0, 0)))
     # An image that cannot be read gives no probes. Training and detecting report it.
-    for image, found in map_images(project, work, stale, [], progress=progress):
-        _store(project, version, image, rosters[image.id], found)
-        project.cache.put("probes", [(image.id, stamps[image.id], {})])
+    with closing(map_images(project, work, stale, [], progress=progress)) as results:
+        for image, found in results:
+            _store(project, version, image, rosters[image.id], found)
+            project.cache.put("probes", [(image.id, stamps[image.id], {})])
 
 
 def _store(

@@ -22,7 +22,7 @@ from napari_mrhcp.workflow.review import editing, painting, reviewing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
-    from napari_mrhcp.detection.proposals import Example, Size
+    from napari_mrhcp.detection.proposals.views import Example, Size
 
 Method = Literal["quick", "sam"]
 Diameters = tuple[float, float]
@@ -38,6 +38,10 @@ class Outlined(NamedTuple):
     done: int
     left: int
     """The marks at which nothing stood out."""
+
+    def __str__(self) -> str:
+        left = f" Nothing stood out at {counted(self.left, 'other')}." if self.left else ""
+        return f"Outlined {counted(self.done, 'mark')}.{left}"
 
 
 def find_objects(
@@ -56,19 +60,18 @@ def find_objects(
     The size is `diameter`, else about that of the instance `example`, else that of the image's
     outlines, else a guess. `on_found` gets the ids as they are stored. Cancelling keeps those.
     """
-    from napari_mrhcp.detection.proposals import Search
+    from napari_mrhcp.detection.proposals.views import Search
     from napari_mrhcp.detection.tiling import common
 
     finder, owner = _finder(method), project.image(image)
-    if owner.complete:
-        raise MrhcpError(f"{owner.name}: its outlines are marked complete. Unmark it to add more.")
+    found.check_incomplete(owner)
     plane, like = project.plane(owner), None if example is None else _example(project, example)
     box = common(found.bounds(owner), region or plane.specimen)
     if box[0] == box[2] or box[1] == box[3]:
         raise MrhcpError(f"{owner.name}: the region lies outside the image.")
     size = _size(diameter, lambda: _usual(project, owner, box, like), _FIND_SPREAD)
     roster = instances.roster(project.db, owner.id, State.PRESENT, State.DELETED)
-    taken = instances.outlines(project.db, np.union1d(roster["outline"], roster["first_outline"]))
+    taken = found.first_and_last(project.db, roster)
     added: list[int] = []
 
     def store(batch: list[Detection]) -> None:
@@ -101,7 +104,7 @@ def outline_at(
     progress: Progress = silent,
 ) -> Change:
     """Add the object at a pixel. If it was only a point or a box so far, that gets the outline."""
-    from napari_mrhcp.detection.proposals import contains
+    from napari_mrhcp.detection.proposals.views import contains
 
     finder, owner = _finder(method), project.image(image)
     plane = project.plane(owner)
@@ -133,7 +136,7 @@ def outline_marks(
 
     A mark at which nothing stands out stays as it is. Cancelling keeps the finished images.
     """
-    from napari_mrhcp.detection.proposals import share_out
+    from napari_mrhcp.detection.proposals.views import share_out
 
     finder, chosen = _finder(method), project.images(images)
     shapes: dict[int, Outline] = {}
@@ -153,16 +156,16 @@ def outline_marks(
             total += len(marks)
     finally:
         if shapes:
-            with project.entry(f"Outline {len(shapes):,} points or boxes") as entry:
+            with project.entry(f"Outline {counted(len(shapes), 'mark')}") as entry:
                 instances.reshape(entry, shapes, as_first=True)
     return Outlined(len(shapes), total - len(shapes))
 
 
 def _finder(method: Method) -> ModuleType:
-    from napari_mrhcp.detection import proposals_quick, sam
+    from napari_mrhcp.detection.proposals import quick, sam
 
     if method == "quick":
-        return proposals_quick
+        return quick
     if method != "sam":
         raise MrhcpError(f"Unknown method {method!r}. The methods are: quick, sam.")
     require_extra("transformers", "sam", "Outlining with SAM")
@@ -170,15 +173,15 @@ def _finder(method: Method) -> ModuleType:
 
 
 def _size(diameter: Diameters | None, usual: Callable[[], float], spread: float) -> "Size":
-    from napari_mrhcp.detection.proposals import Size
+    from napari_mrhcp.detection.proposals.views import Size
 
     return Size(*diameter) if diameter else Size.around(usual(), spread)
 
 
 def _usual(project: Workspace, image: Image, region: Box, like: "Example | None" = None) -> float:
     """The diameter of the example, else the median of the image's outlines, else a guess."""
-    from napari_mrhcp.detection.proposals import diameter_of
-    from napari_mrhcp.detection.proposals_seeds import guess_diameter
+    from napari_mrhcp.detection.proposals.seeds import guess_diameter
+    from napari_mrhcp.detection.proposals.views import diameter_of
 
     if like:
         return like.diameter_in(project.plane(image))
@@ -198,7 +201,7 @@ def _usual_at(plane: Plane, marks: list[Outline]) -> float:
 
 
 def _example(project: Workspace, instance: int) -> "Example":
-    from napari_mrhcp.detection.proposals import Example
+    from napari_mrhcp.detection.proposals.views import Example
 
     [row] = reviewing.present(project, [instance])
     [outline] = instances.outlines(project.db, [row["outline"]])

@@ -15,9 +15,9 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.detection.card import MIN_SCALE, PADDING, STRIDE, Card, Epoch
-from napari_mrhcp.detection.lessons import Patch
 from napari_mrhcp.detection.matching import grouped, neighbours
 from napari_mrhcp.detection.tiling import clipped, read_scaled, tiles
+from napari_mrhcp.detection.training.lessons import Patch
 
 _TYPICAL_SIDE = 28
 """The median object covers as many of the network's pixels as a square of this side."""
@@ -81,7 +81,7 @@ def teach(
     checks = read_patches(kept_back, card, _CHECK_SIDE, _CHECK_PIXELS, reading)
     side = max(_MIN_SIDE, 2 * card.overlap)
     worker.run(
-        f"{__package__}.training:train", patches, checks, side, card, base, seconds, target,
+        f"{__package__}.loop:train", patches, checks, side, card, base, seconds, target,
         progress=progress, message="Training the detector", on_event=on_epoch,
     )  # fmt: skip
 

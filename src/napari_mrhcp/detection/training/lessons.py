@@ -63,9 +63,8 @@ def lessons(patches: Sequence[Patch], side: int, rng: np.random.Generator) -> It
 def _cut(patch: Patch, near: NDArray, side: int, rng: np.random.Generator) -> Lesson:
     corner, shape = np.array(patch.box[:2]), np.array(patch.pixels.shape[:2])
     scale = shape / (patch.box[2:] - corner)
-    size = np.round(side * _MAX_ZOOM ** (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 2))).astype(
-        int
-    )
+    zoom = _MAX_ZOOM ** (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 2))
+    size = np.round(side * zoom).astype(int)
     start = (near - corner) * scale - size * rng.uniform(0.1, 0.9, 2)
     start = start.clip(0, (shape - size + rng.integers(_OVERHANG, size=2)).clip(0)).astype(int)
     seen = patch.pixels[start[0] : start[0] + size[0], start[1] : start[1] + size[1]]

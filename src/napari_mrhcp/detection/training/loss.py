@@ -5,7 +5,7 @@ softmax of all says which class: so an object with no class still teaches, and a
 found as surely as any. And masks are compared only around their own boxes, which is far quicker.
 """
 
-import napari_mrhcp.detection.offline  # noqa: F401  # isort: skip
+import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from torch.nn import functional
 from ultralytics.utils import DEFAULT_CFG
 from ultralytics.utils.loss import v8DetectionLoss
 
-from napari_mrhcp.detection.lessons import GRID, UNKNOWN, Lesson
+from napari_mrhcp.detection.training.lessons import GRID, UNKNOWN, Lesson
 
 _MASK_GAIN, _CLASS_GAIN, _OBJECT_GAIN = 4.0, 0.5, 2.0
 

@@ -14,10 +14,10 @@ from napari_mrhcp.core.worker import emit, report
 from napari_mrhcp.detection import network
 from napari_mrhcp.detection.card import Card, Epoch
 from napari_mrhcp.detection.decoding import find_objects
-from napari_mrhcp.detection.lessons import Patch, lessons
-from napari_mrhcp.detection.loss import Loss
-from napari_mrhcp.detection.optimiser import Optimiser
-from napari_mrhcp.detection.quality import FLOOR, Quality, assess
+from napari_mrhcp.detection.training.lessons import Patch, lessons
+from napari_mrhcp.detection.training.loss import Loss
+from napari_mrhcp.detection.training.optimiser import Optimiser
+from napari_mrhcp.detection.training.quality import FLOOR, Quality, assess
 from napari_mrhcp.features.device import device, has_bfloat16
 
 _BATCH_PIXELS = 8 * 192**2

@@ -14,7 +14,7 @@ from skimage.transform import resize
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track
-from napari_mrhcp.detection.proposals import (
+from napari_mrhcp.detection.proposals.views import (
     Search,
     Size,
     View,

@@ -14,7 +14,8 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline
 from napari_mrhcp.core.progress import Progress, silent, track, within
-from napari_mrhcp.detection.proposals import (
+from napari_mrhcp.detection.proposals.seeds import seeds
+from napari_mrhcp.detection.proposals.views import (
     OVERLAP,
     SIDE,
     Search,
@@ -24,10 +25,9 @@ from napari_mrhcp.detection.proposals import (
     is_cut,
     views,
 )
-from napari_mrhcp.detection.proposals_seeds import seeds
 from napari_mrhcp.detection.tiling import read_scaled
 
-_NETWORK = "napari_mrhcp.detection.sam_network"
+_NETWORK = "napari_mrhcp.detection.proposals.sam_network"
 _WORKING_DIAMETER = 44
 _LOGIT_STEP = 4
 _FEW_ACROSS = 2

@@ -9,7 +9,7 @@ from skimage.feature import peak_local_max
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box
-from napari_mrhcp.detection.proposals import Search, View, contains, surroundings
+from napari_mrhcp.detection.proposals.views import Search, View, contains, surroundings
 from napari_mrhcp.detection.tiling import common
 
 _STEP = 2

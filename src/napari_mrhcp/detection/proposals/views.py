@@ -14,7 +14,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.detection.matching import neighbours
-from napari_mrhcp.detection.tiling import common, read_scaled, tiles
+from napari_mrhcp.detection.tiling import common, scaled, tiles
 
 SIDE = 1024
 """The most pixels along a view, once it is scaled."""
@@ -95,7 +95,7 @@ class View:
         return top < bottom and left < right
 
     def grey(self, plane: Plane) -> NDArray[np.float32]:
-        return read_scaled(plane, self.box, self.zoom).mean(axis=2, dtype=np.float32)
+        return np.atleast_3d(scaled(plane, self.box, self.zoom)).mean(axis=2, dtype=np.float32)
 
     def to_view(self, points: NDArray | Sequence) -> NDArray[np.float64]:
         """(..., 2) rows and columns of the image, as those of the scaled view."""

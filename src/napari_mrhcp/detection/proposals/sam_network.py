@@ -14,7 +14,7 @@ from transformers.utils import logging
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.worker import report
-from napari_mrhcp.detection.proposals import SIDE
+from napari_mrhcp.detection.proposals.views import SIDE
 from napari_mrhcp.features.device import device
 
 MODEL = "facebook/sam2.1-hiera-tiny"

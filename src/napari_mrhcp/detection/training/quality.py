@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_mrhcp.core.instance import Detection, Outline
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.detection.matching import like_for_like, overlaps
 
 FLOOR = 0.02
@@ -32,8 +33,8 @@ class Quality(BaseModel):
 
     def __str__(self) -> str:
         return (
-            f"precision {self.precision:.2f}, recall {self.recall:.2f}, "
-            f"mAP50 {self.map50:.3f}, mAP50-95 {self.map50_95:.3f} on {self.objects} objects"
+            f"precision {self.precision:.2f}, recall {self.recall:.2f}, mAP50 {self.map50:.3f}, "
+            f"mAP50-95 {self.map50_95:.3f} on {counted(self.objects, 'object')}"
         )
 
 

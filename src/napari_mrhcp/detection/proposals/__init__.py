@@ -1,0 +1,1 @@
+"""Outlines without a detector: by a threshold, or by SAM."""

@@ -1,0 +1,1 @@
+"""Training a detector, and measuring how good it is."""

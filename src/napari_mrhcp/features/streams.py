@@ -1,0 +1,48 @@
+"""Running a network on the CPU with OpenVINO, several inputs side by side. Runs in the child."""
+
+import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import openvino
+from loky import cpu_count
+from numpy.typing import NDArray
+
+T, R = TypeVar("T"), TypeVar("R")
+Forward = Callable[..., Sequence[NDArray[np.float32]]]
+"""From a network's inputs to its outputs, which the next call overwrites."""
+CORES = cpu_count(only_physical_cores=True)
+
+
+class Streams:
+    """Each stream has its share of the cores. That is quicker than all cores on each input."""
+
+    def __init__(self, network: openvino.Model | Path, count: int, **settings: str) -> None:
+        threads = {
+            "NUM_STREAMS": count,
+            "INFERENCE_NUM_THREADS": CORES,
+            "ENABLE_CPU_PINNING": False,  # pinned threads wait for whatever else is on their core
+        }
+        core = openvino.Core()
+        core.set_property({"ENABLE_MMAP": False})  # Windows could not move a mapped file's project
+        compiled = core.compile_model(network, "CPU", threads | settings)
+        self._idle = [compiled.create_infer_request() for _ in range(count)]
+        self._pool = ThreadPoolExecutor(count)
+
+    def map(self, work: Callable[[Forward, T], R], items: Iterable[T]) -> list[R]:
+        def on_a_stream(item: T) -> R:
+            request = self._idle.pop()
+
+            def forward(*inputs: NDArray) -> Sequence[NDArray[np.float32]]:
+                return request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
+
+            try:
+                return work(forward, item)
+            finally:
+                self._idle.append(request)
+
+        return list(self._pool.map(on_a_stream, items))
