@@ -22,6 +22,7 @@ from napari_mrhcp.workflow.finding.found import (
     centred_in_region,
     check_incomplete,
     find_in,
+    stamp,
     store_found,
 )
 from napari_mrhcp.workflow.finding.probing import use_detector
@@ -124,7 +125,7 @@ def add_segmentation(
 
 
 def _unfinished(project: Workspace, version: DetectorVersion, images: list[Image]) -> list[Image]:
-    same = project.cache.get("detected", {image.id: _stamp(version, image) for image in images})
+    same = project.cache.get("detected", {i.id: stamp(version.number, i) for i in images})
     return [i for i in images if not (i.id in same and i.detected_by == version.number)]
 
 
@@ -137,7 +138,7 @@ def _store(
         added = len(store_found(entry, image, found, Origin.DETECTOR, version.number))
         removed = before + added - len(roster(project.db, image.id))
         mark_detected(entry, image.id, version.number)
-    project.cache.put("detected", [(image.id, _stamp(version, image), {})])
+    project.cache.put("detected", [(image.id, stamp(version.number, image), {})])
     return added, removed
 
 

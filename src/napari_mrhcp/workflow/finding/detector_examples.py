@@ -57,7 +57,7 @@ def gather(project: Workspace, seen: Collection[str], progress: Progress) -> Mat
 
 
 def _example(project: Workspace, taxonomy: Taxonomy, image: Image) -> Example | None:
-    roster = instances.roster(project.db, image.id)
+    roster = project.roster(image)
     inside = in_region(image, np.column_stack([roster["y"], roster["x"]]))
     roster = roster[inside & (roster["label"] != NOT_OBJECT)]
     outlines = instances.outlines(project.db, roster["outline"])

@@ -37,6 +37,11 @@ def find_in(
     return centred_in_region(image, detector.detect(project.plane(image), box, progress))
 
 
+def stamp(detector: int, image: Image) -> str:
+    """Changes whenever what this detector finds in the image would."""
+    return f"{detector}:{image.look}:{image.region}"
+
+
 def bounds(image: Image, margin: int = 0) -> Box:
     """The box around the image's region and a margin, without the data bar."""
     shape = image.height - image.bar_rows, image.width

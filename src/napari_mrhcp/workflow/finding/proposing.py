@@ -70,7 +70,7 @@ def find_objects(
     if box[0] == box[2] or box[1] == box[3]:
         raise MrhcpError(f"{owner.name}: the region lies outside the image.")
     size = _size(diameter, lambda: _usual(project, owner, box, like), _FIND_SPREAD)
-    roster = instances.roster(project.db, owner.id, State.PRESENT, State.DELETED)
+    roster = project.roster(owner, State.PRESENT, State.DELETED)
     taken = found.first_and_last(project.db, roster)
     added: list[int] = []
 
@@ -143,7 +143,7 @@ def outline_marks(
     total = 0
     try:
         for done, image in enumerate(chosen):
-            roster = instances.roster(project.db, image.id)
+            roster = project.roster(image)
             roster = roster[roster["kind"] != _MASK]
             if not len(roster):
                 continue
@@ -185,7 +185,7 @@ def _usual(project: Workspace, image: Image, region: Box, like: "Example | None"
 
     if like:
         return like.diameter_in(project.plane(image))
-    roster = instances.roster(project.db, image.id)
+    roster = project.roster(image)
     areas = roster["area"][(roster["kind"] == _MASK) & (roster["label"] != NOT_OBJECT)]
     if len(areas):
         return diameter_of(float(np.median(areas)))
