@@ -23,6 +23,11 @@ class Detector:
     ) -> list[Detection]:
         return detect_tiled(plane, self.card, self._find, region, progress)
 
+    def warm_up(self, progress: Progress) -> None:
+        """Start the child and compile the network, which `detect` would do the first time."""
+        job = f"{__package__}.runtime:warm_up", self.exported
+        worker.run(*job, progress=progress, message="Preparing the detector")
+
     def _find(self, cuts: Sequence[Cut], progress: Progress) -> list[list[Detection]]:
         return worker.run(
             f"{__package__}.runtime:find", self.exported, self.card.confidence, cuts,

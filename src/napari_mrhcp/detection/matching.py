@@ -28,24 +28,12 @@ def overlaps(a: Sequence[Outline], b: Sequence[Outline]) -> Pairs:
 
 def match(a: Sequence[Outline], b: Sequence[Outline], min_iou: float = 0.5) -> Pairs:
     """The one-to-one pairs, each of at least `min_iou`, with the greatest total IoU."""
-    from scipy.optimize import linear_sum_assignment
-
     rows_a, rows_b, iou = overlaps(a, b)
     near = iou >= min_iou
     rows_a, rows_b, iou = rows_a[near], rows_b[near], iou[near]
     chosen = (np.bincount(rows_a)[rows_a] == 1) & (np.bincount(rows_b)[rows_b] == 1)
-    # The Hungarian method is cubic, so it gets only the small knots of rival pairs.
-    rivals = np.flatnonzero(~chosen)
-    links = zip(rows_a[rivals].tolist(), (len(a) + rows_b[rivals]).tolist(), strict=True)
-    knot_of = _components(len(a) + len(b), list(links))[rows_a[rivals]]
-    for knot in grouped(knot_of):
-        pairs = rivals[knot]
-        i, j = (np.unique(rows[pairs], return_inverse=True)[1] for rows in (rows_a, rows_b))
-        gain = np.zeros((i.max() + 1, j.max() + 1))
-        gain[i, j] = iou[pairs]
-        assigned = np.zeros(gain.shape, bool)
-        assigned[linear_sum_assignment(gain, maximize=True)] = True
-        chosen[pairs] = assigned[i, j]
+    if (rivals := ~chosen).any():
+        chosen[rivals] = _assigned(rows_a[rivals], rows_b[rivals], iou[rivals])
     return rows_a[chosen], rows_b[chosen], iou[chosen]
 
 
@@ -58,14 +46,23 @@ def like_for_like(
     return a, b
 
 
-def _components(count: int, links: Sequence[tuple[int, int]]) -> NDArray[np.int32]:
-    """For each of `count` nodes, the number of the connected part that it belongs to."""
+def _assigned(rows_a: NDArray, rows_b: NDArray, iou: NDArray) -> NDArray[np.bool_]:
+    """Which rival pairs win. The Hungarian method is cubic, so it gets one knot at a time."""
+    from scipy.optimize import linear_sum_assignment
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    ends = np.array(links, np.intp).reshape(-1, 2).T
-    graph = coo_array((np.ones(len(links), bool), tuple(ends)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    nodes_b = rows_a.max() + 1 + rows_b
+    graph = coo_array((iou, (rows_a, nodes_b)), shape=(nodes_b.max() + 1,) * 2)
+    won = np.zeros(len(iou), bool)
+    for pairs in grouped(connected_components(graph, directed=False)[1][rows_a]):
+        i, j = (np.unique(rows[pairs], return_inverse=True)[1] for rows in (rows_a, rows_b))
+        gain = np.zeros((i.max() + 1, j.max() + 1))
+        gain[i, j] = iou[pairs]
+        assigned = np.zeros(gain.shape, bool)
+        assigned[linear_sum_assignment(gain, maximize=True)] = True
+        won[pairs] = assigned[i, j]
+    return won
 
 
 def grouped(keys: NDArray) -> list[NDArray[np.intp]]:

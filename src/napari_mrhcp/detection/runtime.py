@@ -22,6 +22,10 @@ def find(
     return streams.map(lambda forward, cut: find_objects(forward, confidence, *cut), cuts)
 
 
+def warm_up(exported: Path) -> None:
+    _compiled(exported, _STREAMS)
+
+
 @lru_cache(maxsize=4)
 def _compiled(exported: Path, streams: int) -> Streams:
     """OpenVINO computes in 16 bits where the processor has instructions for that."""

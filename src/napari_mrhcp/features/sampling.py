@@ -96,7 +96,7 @@ def _pose(mask: NDArray[np.bool_], out: NDArray) -> None:
     step = max(0.5, max(height, width) / 200)
     reach = np.hypot(max(row, height - row), max(column, width - column)) + 2
     distances = np.arange(0, reach + step, step)
-    rows, columns = np.empty((2, RAYS, len(distances)))
+    rows, columns = np.empty((RAYS, len(distances))), np.empty((RAYS, len(distances)))
     for ray in range(RAYS):
         down, right = np.sin(angle + _TURN[ray]), np.cos(angle + _TURN[ray])
         for at, distance in enumerate(distances):
@@ -120,7 +120,7 @@ def _crop(
     fine = min(max(round(step), 1), _MOST_SUBSAMPLES)  # averaged, against aliasing
     sin, cos = np.sin(angle) * step / fine, np.cos(angle) * step / fine
     middle = (size * fine - 1) / 2
-    rows, columns = np.empty((2, size, size))
+    rows, columns = np.empty((size, size)), np.empty((size, size))
     total = np.zeros((pixels.shape[2], size, size), np.float32)
     for part in range(fine * fine):
         for r in range(size):

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +26,6 @@ from napari_mrhcp.detection.proposals.views import (
     views,
 )
 from napari_mrhcp.detection.tiling import common
-from napari_mrhcp.features import guess
 
 _WORKING_DIAMETER = 40
 """Larger objects are scaled down to this."""
@@ -52,7 +53,9 @@ def find(
     wanted = [view for view in views(plane, _zoom(search.size)) if view.meets(search.region)]
     for view in track(wanted, "Finding objects", progress):
         grey = view.grey(plane)
-        tried = {sign: _segment(sign * grey, view, search.size) for sign in signs}
+        with ThreadPoolExecutor(len(signs)) as pool:
+            segment = partial(_segment, view=view, size=search.size)
+            tried = dict(zip(signs, pool.map(segment, [s * grey for s in signs]), strict=True))
         best = max(
             signs, key=lambda sign: sum(f.outline.area * f.confidence**4 for f in tried[sign])
         )
@@ -70,6 +73,8 @@ def outline(
 
 
 def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
+    from napari_mrhcp.features import guess  # numba is slow to import, and `find` needs none
+
     box = surroundings(plane, mark.box, size.largest * (0.75 if mark.kind == "point" else 0.25))
     view = View(box, box, _zoom(size))
     grey = view.grey(plane)

@@ -1,10 +1,8 @@
 """Where objects probably are, and how large: the places that edges curve around."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 from skimage.feature import peak_local_max
 
 from napari_mrhcp.core.image import Plane
@@ -58,11 +56,13 @@ def _enclosure(grey: NDArray[np.float32], radii: NDArray) -> NDArray[np.float64]
     down, across = (ndimage.gaussian_filter(grey, 1.5, order) for order in [(1, 0), (0, 1)])
     gradient = (across + 1j * down)[::_STEP, ::_STEP]
     edges = np.sqrt(np.abs(gradient)) * np.exp(2j * np.angle(gradient))
-    best = np.zeros(edges.shape)
-    for radius in radii:
-        half = math.ceil(1.5 * radius)
+    halves = np.ceil(1.5 * radii).astype(int)
+    shape = [fft.next_fast_len(side + 2 * halves.max()) for side in edges.shape]
+    best, spectrum = np.zeros(edges.shape), fft.fft2(edges, shape)
+    for radius, half in zip(radii, halves, strict=True):
         rows, columns = np.ogrid[-half : half + 1, -half : half + 1]
         ring = np.exp(-0.5 * ((np.hypot(rows, columns) / radius - 1) / 0.17) ** 2)
         kernel = ring / ring.sum() * np.exp(-2j * np.arctan2(rows, columns))
-        best = np.maximum(best, signal.fftconvolve(edges, kernel.astype(edges.dtype), "same").real)
+        whole = fft.ifft2(spectrum * fft.fft2(kernel.astype(edges.dtype), shape)).real
+        best = np.maximum(best, whole[half : half + len(best), half : half + best.shape[1]])
     return best

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Detection, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image, mark_detected
@@ -27,7 +28,7 @@ from napari_mrhcp.workflow.finding.found import (
 )
 from napari_mrhcp.workflow.finding.probing import use_detector
 from napari_mrhcp.workflow.learning.classifying import classify
-from napari_mrhcp.workflow.learning.versions import calibrated
+from napari_mrhcp.workflow.learning.versions import calibrated, load_model
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
@@ -75,15 +76,18 @@ def detect(
     version = (
         use_detector(project, weights, progress=starting) if weights else usable_detector(project)
     )
-    work = partial(find_in, runnable(project, version, starting))
+    detector = runnable(project, version, starting)
     failures: list[str] = []
     chosen = project.images() if images is None else _gather(project, images, failures, starting)
     wanted = [image for image in chosen if not image.complete]
     to_do = wanted if again else _unfinished(project, version, wanted)
 
-    share = 0.5 if calibrated(project) else 1
+    if (current := calibrated(project)) and to_do and not scheduler:
+        # The first time, each of these takes about a second of one core.
+        list(run_all([detector.warm_up, lambda _: load_model(project, current.model)], starting))
+    share = 0.5 if current else 1
     done, added, removed = [], 0, 0
-    finding = within(progress, 0, share)
+    work, finding = partial(find_in, detector), within(progress, 0, share)
     with closing(map_images(project, work, to_do, failures, scheduler, finding)) as results:
         for image, found in results:
             if not project.image(image).complete:  # it may have been marked meanwhile

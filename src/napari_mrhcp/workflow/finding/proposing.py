@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -162,14 +163,11 @@ def outline_marks(
 
 
 def _finder(method: Method) -> ModuleType:
-    from napari_mrhcp.detection.proposals import quick, sam
-
-    if method == "quick":
-        return quick
-    if method != "sam":
+    if method not in get_args(Method):
         raise MrhcpError(f"Unknown method {method!r}. The methods are: quick, sam.")
-    require_extra("transformers", "sam", "Outlining with SAM")
-    return sam
+    if method == "sam":
+        require_extra("transformers", "sam", "Outlining with SAM")
+    return import_module(f"napari_mrhcp.detection.proposals.{method}")
 
 
 def _size(diameter: Diameters | None, usual: Callable[[], float], spread: float) -> "Size":
