@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 
 from napari_mrhcp import Project
-from napari_mrhcp.store import cache, decisions
+from napari_mrhcp.core.instance import Detection, Outline
+from napari_mrhcp.store import cache, decisions, instances
 from napari_mrhcp.store.decisions import Decision, Reason
+from napari_mrhcp.store.instances import Origin, State
+from napari_mrhcp.workflow.finding.found import store_found
 from tests import blobs
 
 
@@ -48,6 +51,34 @@ def test_a_step_that_is_rolled_back_leaves_nothing_cached(blank):
     with pytest.raises(KeyboardInterrupt):
         fail_halfway()
     assert not blank.sheet(image).settled.any()
+
+
+def test_a_cached_roster_follows_every_kind_of_change(blank):
+    (image, truth), _ = blobs.add(blank, 0, side=12), blobs.add(blank, 1)
+    rng, box = np.random.default_rng(0), Outline.of_box(5, 5, 9, 9)
+
+    def segment():
+        with blank.entry("Segment", undoable=False) as entry:
+            moved = Outline.of_box(40 + rng.integers(2), 40, 47, 47)
+            store_found(entry, image, [Detection(moved)], Origin.SEGMENTER)
+
+    def one():
+        return int(rng.choice(instances.roster(blank.db, image.id)["id"]))
+
+    gestures = [
+        lambda: blank.decide({one(): rng.choice(["Pale", "Dark", "skip"])}),
+        lambda: blank.decide({len(truth) + 1: "Pale"}),
+        lambda: blank.mend({one(): box}),
+        lambda: blank.delete([one()]),
+        lambda: blank.add_outlines(image, [box]),
+        *(segment, blank.undo, blank.undo, blank.redo),
+    ]
+    for _ in range(60):
+        for choice in rng.integers(len(gestures), size=rng.integers(1, 4)):
+            gestures[choice]()
+        for states in (), (State.PRESENT, State.DELETED):
+            stored = instances.roster(blank.db, image.id, *states)
+            assert np.array_equal(blank.roster(image, *states), stored)
 
 
 def test_a_damaged_cache_costs_only_time_and_is_made_anew(taught):

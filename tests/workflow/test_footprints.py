@@ -16,7 +16,10 @@ def test_any_grid_agrees_with_painting_the_whole_image(size):
     for row in sorted(range(len(shapes)), key=lambda row: -footprint(shapes[row]).mask.size):
         whole[footprint(shapes[row]).window(0, 0, *size)] = row + 1
 
-    footprints = Footprints(dict(enumerate(shapes)), size)
+    # By way of other selections, as mending gets there.
+    footprints, others = Footprints(size), [*shapes, Outline.of_box(0, 0, 30, 190)]
+    for numbers in np.r_[82, 5:82], np.r_[0:40, 41:82], np.arange(82):
+        footprints = footprints.showing(numbers, lambda new: [others[n] for n in new])
     for spacing in (0.3, 1, 6):
         rows, columns = (np.arange(0, 200, spacing).astype(int) for _ in range(2))
         assert np.array_equal(footprints.sample(rows, columns), whole[np.ix_(rows, columns)])

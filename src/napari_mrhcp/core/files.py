@@ -4,10 +4,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
+
+_SYNCS_AT_ONCE = 16  # a file system takes those that wait together in one go
 
 
 @contextmanager
@@ -24,10 +27,8 @@ def atomic(target: Path) -> Iterator[Path]:
         try:
             draft = scratch / target.name
             yield draft
-            for path in draft.rglob("*") if draft.is_dir() else [draft]:
-                if path.is_file():
-                    with path.open("r+b") as file:
-                        os.fsync(file.fileno())
+            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+                list(pool.map(_sync, draft.rglob("*") if draft.is_dir() else [draft]))
             if target.is_dir():
                 target.rmdir()  # Windows cannot rename onto an empty folder
             draft.replace(target)
@@ -35,3 +36,9 @@ def atomic(target: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise MrhcpError(f"{target}: cannot be written ({error.strerror or error}).") from error
+
+
+def _sync(path: Path) -> None:
+    if path.is_file():
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())

@@ -23,3 +23,9 @@ def track(items: Sequence[T], message: str, progress: Progress) -> Iterator[T]:
 def within(progress: Progress, start: float, stop: float) -> Progress:
     """A callback for a step that fills the part from `start` to `stop` of the whole."""
     return lambda message, share: progress(message, start + (share or 0) * (stop - start))
+
+
+def steps(items: Sequence[T], progress: Progress) -> Iterator[tuple[T, Progress]]:
+    """Yield each item with a callback for its equal share of the whole."""
+    for done, item in enumerate(items):
+        yield item, within(progress, done / len(items), (done + 1) / len(items))

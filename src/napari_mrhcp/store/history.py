@@ -83,7 +83,6 @@ class Entry:
     def _finish(self, side: Side, gesture: str) -> None:
         touched = [(self.id, image) for image in self.change.images]
         self.db.write_many("UPDATE images SET revision = ? WHERE id = ?", touched)
-        self.db.own_entries.add(self.id)
         if self.undoable:
             self.db.write("INSERT INTO stacks VALUES (?, ?, ?)", self.id, side, gesture)
         elif self.db.value("SELECT 1 FROM changes WHERE entry = ? LIMIT 1", self.id):
@@ -104,6 +103,7 @@ def entry(db: Database, summary: str, *, undoable: bool = True) -> Iterator[Entr
         opened = Entry(db, summary, undoable, None)
         yield opened
         opened._finish("undo", summary)
+    db.own_entries.add(opened.id)
 
 
 def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
@@ -128,7 +128,8 @@ def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
         for name, changes in groupby(rows, key=lambda row: row[0]):
             opened.set(name, {target: before for _, target, before in changes})
         opened._finish("redo" if side == "undo" else "undo", gesture)
-        return opened.change
+    db.own_entries.add(opened.id)
+    return opened.change
 
 
 def last_entry(db: Database) -> int:

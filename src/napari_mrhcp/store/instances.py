@@ -180,10 +180,11 @@ def reshape(
         entry.set("instances.first_outline", pointers)
 
 
-def rescore(
+def find_again(
     entry: Entry, found: Mapping[int, Detection], origin: Origin, detector: int | None
 ) -> None:
-    """Credit instances to the detector that has found them again."""
+    """Give instances the outlines and the scores with which a detector has found them again."""
+    reshape(entry, {number: each.outline for number, each in found.items()}, as_first=True)
     entry.db.write_many(
         "UPDATE instances SET origin = ?, detector = ?, confidence = ?, logits = ? WHERE id = ?",
         ((int(origin), detector, *_scores(each), int(number)) for number, each in found.items()),

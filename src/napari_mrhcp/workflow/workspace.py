@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import uuid
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
@@ -13,22 +12,19 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
-import numpy as np
-
 from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.store import backups, history, images, instances, records
-from napari_mrhcp.store.cache import Arrays, Cache
+from napari_mrhcp.store import backups, history, images, records, rosters
+from napari_mrhcp.store.cache import Cache
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import ROSTER, Roster, State
+from napari_mrhcp.store.instances import Roster, State
 
 STORE_NAME = "project.mrhcp"
 ImageRef = Image | int | str | Path
 """An image of the project: itself, its id, its file name or its path."""
-_ROSTER_LAYOUT = zlib.crc32(str(ROSTER).encode())
 _DIGEST_END = 16 << 20
 
 
@@ -115,17 +111,7 @@ class Workspace:
 
     def roster(self, image: Image, *states: State) -> Roster:
         """Like `store.instances.roster`, but cached until the image changes, so much quicker."""
-        if self.db.in_transaction:  # the image's revision moves only when that ends
-            return instances.roster(self.db, image.id, *states)
-
-        def read(_: object) -> dict[int, Arrays]:
-            kept = instances.roster(self.db, image.id, State.PRESENT, State.DELETED, State.PROBE)
-            return {image.id: {"bytes": kept.view(np.uint8)}}
-
-        stamp = f"{_ROSTER_LAYOUT}:{images.revision(self.db, image.id)}"
-        rows = self.cache.through("roster", {image.id: stamp}, read)[image.id]["bytes"].view(ROSTER)
-        wanted = [rows["state"] == state for state in states or [State.PRESENT]]
-        return rows.compress(np.any(wanted, axis=0))
+        return rosters.cached(self.db, self.cache, image.id, *states)
 
     def path(self, image: Image) -> Path:
         """Where the image's file is, whether the project moved with it or without."""

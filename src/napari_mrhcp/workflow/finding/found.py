@@ -105,8 +105,7 @@ def store_found(
     earlier = instances.outlines(entry.db, open_["outline"])
     rows, heirs, _ = match([shapes[row] for row in free], earlier)
     again = {int(n): found[row] for n, row in zip(open_["id"][heirs], free[rows], strict=True)}
-    instances.reshape(entry, {n: each.outline for n, each in again.items()}, as_first=True)
-    instances.rescore(entry, again, origin, detector)
+    instances.find_again(entry, again, origin, detector)
     instances.set_state(entry, np.delete(open_["id"], heirs), State.GONE)
     new = np.delete(free, rows)
     return instances.add(

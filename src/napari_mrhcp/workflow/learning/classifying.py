@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
@@ -40,9 +40,9 @@ def sheets(
     Without `compute`, an image whose scores are not cached comes without predictions. So does one
     that cannot be read, if there is a list of `failures` to add it to.
     """
-    chosen, under, done = project.images(images), under or rules(project), 0
-    for batch in scoring.batches(Population.of(project, image) for image in chosen):
-        step = within(progress, done / len(chosen), (done := done + len(batch)) / len(chosen))
+    chosen, under = project.images(images), under or rules(project)
+    populations = (Population.of(project, image) for image in chosen)
+    for batch, step in scoring.batches(populations, len(chosen), progress):
         step("Classifying objects", 0)
         results = _scored(project, under, batch, compute, failures, step)
         for population, scored in zip(batch, results, strict=True):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.conformal.calibration import Calibration
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.progress import Progress, silent, track
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED, Taxonomy
@@ -104,8 +105,7 @@ def unit_numbers(images: Sequence[Image]) -> NDArray[np.intp]:
 
 def columns_of(labels: NDArray, known: Sequence[int]) -> NDArray[np.intp]:
     """Each label's place among those known, or -1."""
-    matches = np.equal.outer(labels, known)
-    return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
+    return places(np.array(known), labels)
 
 
 def allowed_columns(labels: NDArray, taxonomy: Taxonomy, known: Sequence[int]) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.features.spec import Sample
 from napari_mrhcp.store import instances, records
@@ -127,9 +128,8 @@ def labelled(project: Workspace, image: Image) -> list[Labelled]:
     ]
     probes = project.roster(image, State.PROBE)
     if len(probes):
-        twin = np.searchsorted(roster["id"], probes["twin"]).clip(max=len(roster) - 1)
-        false = probes["twin"] == 0
-        matched = roster["id"][twin] == probes["twin"]
+        twin = places(roster["id"], probes["twin"])
+        false, matched = probes["twin"] == 0, twin >= 0
         label = np.where(false, NOT_OBJECT, np.where(matched, standing.label[twin], CANNOT_TELL))
         trains = matched & standing.trains[twin] | false & image.complete
         # False detections join the sample at the rate at which the true ones are in it.

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.features.spec import FeatureSpec
@@ -30,19 +31,19 @@ class Scored(NamedTuple):
     signature: NDArray
 
 
-def batches(populations: Iterable[Population]) -> Iterator[list[Population]]:
-    """Runs that are large enough to be quick, and small enough to hold in memory."""
+def batches(
+    populations: Iterable[Population], count: int, progress: Progress
+) -> Iterator[tuple[list[Population], Progress]]:
+    """Runs that are large enough to be quick and small enough for memory, with their progress."""
     batch: list[Population] = []
     outlines = pixels = 0
-    for population in populations:
+    for done, population in enumerate(populations, 1):
         batch.append(population)
         outlines += len(population)
         pixels += population.image.height * population.image.width
-        if outlines >= _BATCH_OUTLINES or pixels >= _BATCH_PIXELS:
-            yield batch
+        if outlines >= _BATCH_OUTLINES or pixels >= _BATCH_PIXELS or done == count:
+            yield batch, within(progress, (done - len(batch)) / count, done / count)
             batch, outlines, pixels = [], 0, 0
-    if batch:
-        yield batch
 
 
 def features(
@@ -53,8 +54,7 @@ def features(
 ) -> list[NDArray[np.float32]]:
     """A row for each outline of each population."""
     found: list[NDArray[np.float32]] = []
-    for batch in batches(populations):
-        step = within(progress, *np.divide([len(found), len(found) + len(batch)], len(populations)))
+    for batch, step in batches(populations, len(populations), progress):
         step("Measuring objects", 0)
         slots = _slots(project, _features_kind(spec), batch)
         stale = [slot for slot in slots if len(slot.missing)]
@@ -126,9 +126,7 @@ def scored(
     kind = _scores_kind(model)
     slots = {slot.population: slot for slot in _slots(project, kind, populations)}
     stale = [population for population, slot in slots.items() if compute and len(slot.missing)]
-    done = 0
-    for batch in batches(stale):
-        step = within(progress, done / len(stale), (done := done + len(batch)) / len(stale))
+    for batch, step in batches(stale, len(stale), progress):
         measured = features(project, model.record.spec, batch, step)
         seen = [
             population.field(project, values, model.record.groups)
@@ -209,9 +207,7 @@ class _Slot:
     def rows(self, name: str) -> NDArray:
         if self._in_order():
             return self.arrays.get(name, np.empty((0, 0), np.float32))
-        known, wanted = self.arrays["outline"], self.population.outline_ids
-        order = np.argsort(known)
-        return self.arrays[name][order[np.searchsorted(known, wanted, sorter=order)]]
+        return self.arrays[name][places(self.arrays["outline"], self.population.outline_ids)]
 
     def _in_order(self) -> bool:
         return self.arrays["outline"].tobytes() == self.population.outline_ids.tobytes()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import alike
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT, Taxonomy
@@ -28,14 +29,6 @@ class Rules(NamedTuple):
     taxonomy: Taxonomy
     audit_rate: float
     calibrated: Calibrated | None
-
-
-def alike(keys: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """For (n, k) small integers: the first of each distinct row, and which of those each row is."""
-    padded = np.zeros((len(keys), keys.shape[1] + 1), np.int32)
-    padded[:, 1:] = keys
-    _, first, which = np.unique(padded.view(f"V{4 * padded.shape[1]}").ravel(), True, True)
-    return first, which
 
 
 class Sheet:

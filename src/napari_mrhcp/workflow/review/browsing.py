@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent, within
@@ -70,7 +71,7 @@ class Catalogue:
         self.doubt = np.zeros(count, np.float32)
         """One less the probability of the label, or else of the guess."""
         self._by_id = np.argsort(self.ids)
-        self._place = np.argsort(tour)
+        self._tour = tour
         starts = np.cumsum([0, *map(len, sheets)]).tolist()
         self._starts = dict(zip(self.sheets, starts, strict=False))
         for sheet in sheets:
@@ -81,9 +82,8 @@ class Catalogue:
 
     def rows(self, ids: Iterable[int]) -> Rows:
         """The rows of those instances that may be shown."""
-        wanted = np.fromiter(ids, np.int64)
-        wanted = wanted[np.isin(wanted, self.ids)]
-        rows = self._by_id[np.searchsorted(self.ids, wanted, sorter=self._by_id)]
+        rows = places(self.ids, np.fromiter(ids, np.int64), self._by_id)
+        rows = rows[rows >= 0]
         return rows[~self.blind[rows]]
 
     def view(self, name: View) -> Rows:
@@ -132,21 +132,15 @@ class Catalogue:
 
     def sections(self, rows: Rows, grouping: Grouping, order: Order) -> list[Section]:
         """Some rows in groups. Classes come in the taxonomy's order, and sets largest first."""
-        keys: dict[Order, NDArray] = {
-            "similarity": self._place[rows],
-            "doubt": -self.doubt[rows],
-            "size": -self.roster["area"][rows],
-            "given": np.arange(len(rows)),
-        }
-        rows = rows[np.argsort(keys[order], kind="stable")]
+        rows = self._ordered(rows, order)
         kinds = self._kinds(rows, grouping)
         by_kind = np.lexsort(kinds.T)
         cuts = np.flatnonzero(np.diff(kinds[by_kind], axis=0).any(axis=1)) + 1
         parts = [part for part in np.split(rows[by_kind], cuts) if len(part)]
         found = [Section(*self._heading(part[0], grouping), part) for part in parts]
         if grouping == "class":
-            places = {label: place for place, label in enumerate(self.taxonomy.class_ids)}
-            found.sort(key=lambda section: places.get(section.labels[0], len(places)))
+            turns = {label: turn for turn, label in enumerate(self.taxonomy.class_ids)}
+            found.sort(key=lambda section: turns.get(section.labels[0], len(turns)))
         elif grouping != "image":
             found.sort(key=lambda section: -len(section.rows))
         return found
@@ -154,10 +148,21 @@ class Catalogue:
     def update(self, project: Workspace, ids: Iterable[int]) -> None:
         """Take in new decisions on these instances. After any other change, browse again."""
         changed = instances.roster_of(project.db, ids)
-        changed = changed[(changed["state"] == State.PRESENT) & np.isin(changed["id"], self.ids)]
+        known = places(self.ids, changed["id"], self._by_id) >= 0
+        changed = changed[(changed["state"] == State.PRESENT) & known]
         for image in np.unique(changed["image"]).tolist():
             sheet = self.sheets[image]
             self._take(sheet, sheet.update(changed[changed["image"] == image]))
+
+    def _ordered(self, rows: Rows, order: Order) -> Rows:
+        if order == "given":
+            return rows
+        if order == "similarity":
+            chosen = np.zeros(len(self), bool)
+            chosen[rows] = True
+            return self._tour[chosen[self._tour]]
+        values = self.doubt if order == "doubt" else self.roster["area"]
+        return rows[np.argsort(-values[rows], kind="stable")]
 
     def _disputed(self) -> NDArray[np.bool_]:
         """The scores are out of fold, so a class that one image has to itself is never known."""
@@ -233,7 +238,7 @@ def browse(
         failures = list(filter(None, problems))
         sheets = [sheet for sheet, problem in zip(sheets, problems, strict=True) if not problem]
         looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))
-    tour = likeness.tour(looks.vectors, within(progress, 0.9, 1))
+    tour = likeness.cached_tour(project, looks.vectors, within(progress, 0.9, 1))
     catalogue = Catalogue(sheets, rules, looks, tour)
     catalogue.failures = failures
     return catalogue

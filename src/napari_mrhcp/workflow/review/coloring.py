@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import alike
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.palette import label_colors, rgb
 from napari_mrhcp.core.taxonomy import NO_LABEL
-from napari_mrhcp.workflow.learning.sheet import Sheet, alike
+from napari_mrhcp.workflow.learning.sheet import Sheet
 
 MODES = ("set", "class", "group", "status", "set size")
 BAND = 8

@@ -1,11 +1,14 @@
 """Which instance covers each pixel, at any magnification, without a raster of the whole image."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from copy import copy
+from functools import partial
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.learning.sheet import Sheet
@@ -26,27 +29,40 @@ def footprint(outline: Outline) -> Outline:
 class Footprints:
     """The shapes of a sheet's rows. Where they overlap, the smaller lies on top."""
 
-    def __init__(self, outlines: Mapping[int, Outline], size: tuple[int, int]) -> None:
-        self._by_outline, self.size = outlines, size
-        self.outlines = list(outlines.values())
-        self._shapes = list(map(footprint, self.outlines))
-        boxes = [shape.box for shape in self._shapes]
-        self.boxes = np.array(boxes, np.int32).reshape(-1, 4).T.copy()
+    def __init__(self, size: tuple[int, int]) -> None:
+        self.size = size
+        self.outlines: list[Outline] = []
+        self.boxes = np.empty((4, 0), np.int32)
         """The tops, lefts, bottoms and rights."""
-        self._areas = np.prod(self.boxes[2:] - self.boxes[:2], axis=0)
-        self.usual_width = float(np.median(self._areas)) ** 0.5 if boxes else 0
+        self.usual_width = 0.0
+        self._numbers = np.empty(0, np.int64)
         self._step = -(-max(size) // _OVERVIEW_SIDE)
-        self._overview = self._paint(*(np.arange(0, side, self._step) for side in size))
+        self._overview = np.zeros([-(-side // self._step) for side in size], np.int32)
 
     @classmethod
     def of(cls, project: Workspace, sheet: Sheet, earlier: Self | None) -> Self:
-        wanted = sheet.roster["outline"].tolist()
-        known = dict(earlier._by_outline) if earlier else {}
-        if earlier and [*known] == wanted and earlier.size == sheet.image.shape:
-            return earlier
-        new = [number for number in wanted if number not in known]
-        known.update(zip(new, instances.outlines(project.db, new), strict=True))
-        return cls({number: known[number] for number in wanted}, sheet.image.shape)
+        """Only what differs from `earlier` is read and painted."""
+        if earlier is None or earlier.size != sheet.image.shape:
+            earlier = cls(sheet.image.shape)
+        return earlier.showing(sheet.roster["outline"], partial(instances.outlines, project.db))
+
+    def showing(self, numbers: NDArray, read: Callable[[NDArray], list[Outline]]) -> Self:
+        """A copy with these numbered outlines as its rows. `read` gives those that are new."""
+        if np.array_equal(numbers, self._numbers):
+            return self
+        before, now = places(self._numbers, numbers), places(numbers, self._numbers)
+        added = read(numbers[before < 0])
+        source = np.where(before < 0, len(self.outlines) + np.cumsum(before < 0) - 1, before)
+        boxes = np.array([footprint(outline).box for outline in added], np.int32).reshape(-1, 4).T
+        new, both = copy(self), self.outlines + added
+        new._numbers, new.outlines = numbers.copy(), [both[place] for place in source.tolist()]
+        new.boxes = np.hstack([self.boxes, boxes])[:, source]
+        new.usual_width = float(np.median(_areas(new.boxes))) ** 0.5 if len(numbers) else 0
+        changed = np.hstack([self.boxes[:, now < 0], boxes])
+        new._overview = np.append(0, now + 1).astype(np.int32).take(self._overview)
+        if changed.size:
+            new._repaint(changed[:2].min(axis=1), changed[2:].max(axis=1))
+        return new
 
     def sample(self, rows: NDArray, columns: NDArray) -> NDArray[np.int32]:
         """On a grid of rising pixel positions: the sheet's row plus one, or 0 for background."""
@@ -62,18 +78,28 @@ class Footprints:
         found = int(self._paint(np.array([round(row)]), np.array([round(column)]))[0, 0])
         return found - 1 if found else None
 
+    def _repaint(self, *corners: NDArray) -> None:
+        starts, stops = np.clip(-(-np.array(corners) // self._step), 0, self._overview.shape)
+        if (starts < stops).all():
+            grid = (np.arange(a, b) * self._step for a, b in zip(starts, stops, strict=True))
+            self._overview[starts[0] : stops[0], starts[1] : stops[1]] = self._paint(*grid)
+
     def _paint(self, rows: NDArray, columns: NDArray) -> NDArray[np.int32]:
         painted = np.zeros((len(rows), len(columns)), np.int32)
         top, left, bottom, right = self.boxes
         near = (top <= rows[-1]) & (bottom > rows[0]) & (left <= columns[-1]) & (right > columns[0])
         seen = np.flatnonzero(near)
-        seen = seen[np.argsort(-self._areas[seen], kind="stable")]
+        seen = seen[np.argsort(-_areas(self.boxes[:, seen]), kind="stable")]
         down, across = (
             rows.searchsorted(self.boxes[::2, seen]),
             columns.searchsorted(self.boxes[1::2, seen]),
         )
         for row, r0, r1, c0, c1 in np.vstack([seen, down, across]).T.tolist():
-            shape = self._shapes[row]
-            mask = shape.mask[rows[r0:r1] - shape.top][:, columns[c0:c1] - shape.left]
+            shape = footprint(self.outlines[row])
+            mask = shape.mask.take(rows[r0:r1] - shape.top, 0).take(columns[c0:c1] - shape.left, 1)
             painted[r0:r1, c0:c1][mask] = row + 1
         return painted
+
+
+def _areas(boxes: NDArray) -> NDArray:
+    return np.prod(boxes[2:] - boxes[:2], axis=0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.features.names import LENGTH_POWERS, REFERENCE_NAMES
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store.cache import Arrays
@@ -54,6 +54,16 @@ def looks(project: Workspace, sheets: Sequence[Sheet], progress: Progress = sile
     return Looks(spec, vectors)
 
 
+def cached_tour(project: Workspace, vectors: Vectors, progress: Progress) -> NDArray[np.intp]:
+    """The latest of each order of magnitude is kept, so that an image's spares the project's."""
+    slot = len(str(len(vectors)))
+    stamp = f"{vectors.shape}:{zlib.crc32(vectors.tobytes())}"
+    found = project.cache.through(
+        "tour", {slot: stamp}, lambda _: {slot: {"rows": tour(vectors, progress)}}
+    )
+    return found[slot]["rows"]
+
+
 def tour(vectors: Vectors, progress: Progress = silent) -> NDArray[np.intp]:
     """The rows in an order in which neighbours look alike.
 
@@ -98,9 +108,8 @@ def _measure(
 ) -> Iterator[tuple[int, Vectors]]:
     from napari_mrhcp.classifier.context import handmade
 
-    done = 0
-    for batch in scoring.batches(Population(sheet.image, sheet.roster) for sheet in sheets):
-        step = within(progress, done / len(sheets), (done := done + len(batch)) / len(sheets))
+    populations = (Population(sheet.image, sheet.roster) for sheet in sheets)
+    for batch, step in scoring.batches(populations, len(sheets), progress):
         measured = scoring.features(project, spec, batch, step)
         for population, features in zip(batch, measured, strict=True):
             field = population.field(project, features, ())
