@@ -62,3 +62,10 @@ def test_thirty_classes_get_thirty_colours():
     taxonomy = Taxonomy.of({f"g{g}": [f"c{g}{c}" for c in range(5)] for g in range(6)})
     colors = label_colors(taxonomy)
     assert len({colors[label] for label in taxonomy.class_ids}) == 30
+
+
+def test_in_a_flat_list_a_group_follows_its_renamed_class():
+    flat = Taxonomy.of(["Round", "Oval"])
+    renamed = flat.rename(flat.label("Round"), "Disc")
+    assert [group.name for group in renamed.groups] == ["Disc", "Oval"]
+    assert renamed.find("Round") is None

@@ -58,7 +58,9 @@ def test_a_read_only_store_can_be_read_and_says_what_to_do(blank):
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: b"x" * 99, lambda d: d[:9000]])
 def test_a_damaged_store_is_restored_in_one_step(tmp_path, damage):
     with Project.create(tmp_path, blobs.TAXONOMY) as project:
-        project.decide(blobs.add(project, 0)[1])
+        _, truth = blobs.add(project, 0)
+    with Project(tmp_path) as project:  # at once, when no backup is due
+        project.decide(truth)
         before = project.status()
     project.db.path.write_bytes(damage(project.db.path.read_bytes()))
     with pytest.raises(MrhcpError, match="mrhcp restore"), Project(tmp_path) as project:

@@ -1,6 +1,7 @@
 """The `mrhcp` command."""
 
 import io
+import re
 import sys
 from collections.abc import Callable
 
@@ -46,7 +47,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "restore": projects.restore,
 }
 for name, command in COMMANDS.items():
-    app.command(name)(command)
+    app.command(name, short_help=re.split(r"(?<=\.)\s", command.__doc__ or "")[0])(command)
 app.add_typer(learning.model, name="model")
 app.add_typer(evidence.adjust, name="adjust")
 app.add_typer(projects.classes, name="classes")
@@ -57,9 +58,10 @@ def main(arguments: list[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8")  # Windows would redirect it in a code page
     try:
         return app(arguments, prog_name="mrhcp", standalone_mode=False) or 0
-    except MrhcpError as error:
+    except (MrhcpError, OSError) as error:
         print(f"mrhcp: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
     except typer.TyperException as error:  # a mistake in the command line, or none given
-        print(f"mrhcp: {error.format_message()}", file=sys.stderr)
+        message = error.format_message()
+        print(message if message.startswith("Usage:") else f"mrhcp: {message}", file=sys.stderr)
         return 2

@@ -130,10 +130,13 @@ class Taxonomy(BaseModel):
         return grown._with(classes=(*self.classes, entry), next_id=entry.id + 1)
 
     def rename(self, label: int, name: str) -> Self:
-        """Rename a class or a group."""
+        """Rename a class or a group. A group that only stands for one class follows it."""
         if label in self.class_ids:
-            others = [entry for entry in self.classes if entry.id != label]
-            return self._update(label, name=self._unused(name, others))
+            old, others = self.get(label), [entry for entry in self.classes if entry.id != label]
+            renamed = self._update(label, name=self._unused(name, others))
+            alone = self.allowed(old.group) == (label,) and self.name(old.group) == old.name
+            free = self._group_named(name) in (None, old.group)
+            return renamed.rename(old.group, name) if alone and free else renamed
         name = self._unused(name, [group for group in self.groups if group.id != label])
         groups = (Group(id=label, name=name) if g.id == label else g for g in self.groups)
         return self._with(groups=tuple(groups))

@@ -7,6 +7,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 from numpy.typing import NDArray
@@ -17,10 +18,18 @@ from napari_mrhcp.evaluation.document import Picture
 
 _SCREEN_DPI = 88
 _MOST_TO_ANNOTATE = 20
+_OTHER_SCRIPTS = (
+    *("Microsoft YaHei", "Yu Gothic", "Malgun Gothic", "Nirmala UI"),
+    *("Arial Unicode MS", "Hiragino Sans GB", "Noto Sans CJK JP", "Droid Sans Fallback"),
+)
+"""Fonts of Windows, macOS and Linux, for the letters of names that matplotlib's own lacks."""
 
 
 def encoded(figure: Figure, file_format: str, dpi: int) -> bytes:
+    installed = {font.name for font in fontManager.ttflist}
+    families = ["DejaVu Sans", *(family for family in _OTHER_SCRIPTS if family in installed)]
     for label in figure.findobj(Text):
+        label.set_fontfamily(families)
         label.set_parse_math(False)  # a class's name may hold dollar signs
     stream = io.BytesIO()
     figure.savefig(stream, format=file_format, dpi=dpi)

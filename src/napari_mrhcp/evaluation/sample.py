@@ -32,6 +32,10 @@ class Sample:
             self, scores=self.scores[rows], truth=self.truth[rows], units=self.units[rows]
         )
 
+    def at_most(self, rows: int) -> Self:
+        """About so many rows, from every unit."""
+        return self[np.random.default_rng(0).random(len(self)) * len(self) < rows]
+
     def scored_with(self, **changes: float) -> Self:
         return replace(self, scoring=replace(self.scoring, **changes))  # type: ignore[arg-type]
 

@@ -10,20 +10,26 @@ from napari_mrhcp.store import history
 from napari_mrhcp.store.database import Database
 
 KEPT = 5
-_BYTES_PER_SECOND = 200_000  # a 60 MB store is copied at most every five minutes
+_BYTES_PER_SECOND = 200_000  # during work, a 60 MB store is copied every five minutes
+_CHEAP = 20_000_000  # copied in a tenth of a second
 
 
-def back_up(db: Database) -> None:
-    """Copy the store if its history has grown, and a copy of its size is due."""
+def back_up(db: Database, *, closing: bool = False) -> None:
+    """Copy the store if its history has grown, and a copy of its size is due.
+
+    On `closing`, only a brief visit to a large store goes without one.
+    """
     copies = _copies(db.path)
     target = _folder(db.path) / f"{history.last_entry(db):012d}.sqlite"
     if copies:
         newest = copies[-1].stat()
-        if target.exists() or time.time() - newest.st_mtime < newest.st_size / _BYTES_PER_SECOND:
+        cheap = newest.st_size < _CHEAP * max(1, time.monotonic() - db.opened_at)
+        due = time.time() - newest.st_mtime > newest.st_size / _BYTES_PER_SECOND
+        if not ((closing and cheap) or (due and not target.exists())):
             return
     with atomic(target) as draft:
         db.copy_to(draft)
-    for old in copies[: 1 - KEPT]:
+    for old in _copies(db.path)[:-KEPT]:
         old.unlink(missing_ok=True)
 
 

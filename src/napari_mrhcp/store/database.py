@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib.resources import files
@@ -38,6 +39,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.closed = False
+        self.opened_at = time.monotonic()
         self.own_entries: set[int] = set()
         """The history entries that were written through this connection."""
         self._lock = threading.RLock()

@@ -62,14 +62,14 @@ class Workspace:
 
     def close(self) -> None:
         if not self.db.closed and self.db.changed:
-            self.back_up()
+            self.back_up(closing=True)
         self.cache.close()
         self.db.close()
 
-    def back_up(self) -> None:
+    def back_up(self, *, closing: bool = False) -> None:
         """Copy the store if a copy is due. The work is saved even if there is no room for one."""
-        with suppress(MrhcpError):
-            backups.back_up(self.db)
+        with suppress(MrhcpError, OSError):
+            backups.back_up(self.db, closing=closing)
 
     def __enter__(self) -> Self:
         return self

@@ -26,6 +26,8 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 DEFAULT_COVERAGE = 0.9
 FEWEST_LABELS = 30
+_MOST_LABELS = 50_000
+"""More would narrow the intervals little, since those go by image."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,9 +90,10 @@ def evaluate(
     target = (settings.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
     budget = (settings.max_error or DEFAULT_MAX_ERROR) if max_error is None else max_error
     known = held_out(project, within(progress, 0, 0.2))
-    found = comparison.compare(known.sample(), target, budget, within(progress, 0.2, 0.8))
+    sample = known.sample().at_most(_MOST_LABELS)
+    found = comparison.compare(sample, target, budget, within(progress, 0.2, 0.8))
     found.detections = _detections(project, known, target, within(progress, 0.8, 0.9))
-    plain = known.sample(adjusted=False)
+    plain = known.sample(adjusted=False).at_most(_MOST_LABELS)
     found.shaping = shaping.compare_heads(plain, known.logic, target, within(progress, 0.9, 1))
     return found
 
