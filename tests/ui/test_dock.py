@@ -110,7 +110,7 @@ def test_reopening_brings_everything_back(user, viewer, dock, session, project, 
         QTest.qWait(10)
     assert again.session.project.folder == folder
     assert again.overlay.coloring.counts() == before
-    again.reviewer.undo()
+    again.reviewer.revert("undo")
     assert again.session.sheet.settled.sum() == 1
     viewer.window.remove_dock_widget(frame)
 
@@ -188,14 +188,15 @@ def test_every_tab_fits_a_small_screen_and_explains_itself(viewer, dock, session
         assert least.width() <= 1366 and least.height() <= 700
         for button in dock.findChildren(QAbstractButton):
             assert button.isEnabled() or not button.isVisible() or button.toolTip(), button.text()
-    for label in (*dock.card.findChildren(QLabel), dock.message, dock.guide.sentence):
+    for label in (*dock.card.findChildren(QLabel), dock.message.label, dock.guide.sentence):
         assert label.textFormat() == Qt.TextFormat.PlainText or not label.text()
 
 
 def test_long_work_shows_progress_and_is_cancelled(user, dock, session, settle, qtbot):
+    activity = dock.guide.activity
     session.run("Sleeping", endless(threading.Event()))
-    qtbot.waitUntil(lambda: dock.guide.sentence.text() == "Counting sheep…")
-    assert dock.guide.bar.value() == dock.guide.bar.maximum() / 2
+    qtbot.waitUntil(lambda: activity.sentence.text() == "Counting sheep…")
+    assert activity.bar.value() == activity.bar.maximum() / 2 and not dock.guide.first.isVisible()
     user.press("Cancel")
     settle()
     assert dock.message.text() == "Cancelled."

@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.palette import label_colors
+from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
 from napari_mrhcp.ui.choices import LOW, TALL, Choice, ClassFinder
 from napari_mrhcp.ui.crops import crop
@@ -18,6 +19,7 @@ from napari_mrhcp.ui.widgets import Button, column, row, scrolling, soon, text
 from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.review.coloring import FLAG
 
+_ODDITIES = "oddities"
 _CROP = 140
 _MOST_CANDIDATES = 5
 _GRID_HEIGHT = 260
@@ -48,7 +50,9 @@ class Card(QWidget):
         self.finder.chosen.connect(reviewer.answer)
         self._back = Button("Back  B", reviewer.back, "See the last instance again")
         self._skip = Button("Skip  S", lambda: reviewer.answer(SKIPPED), "Leave it for later")
-        undo = Button("Undo  Z", reviewer.undo, "Take back the last step. Ctrl+Y redoes it.")
+        undo = Button(
+            "Undo  Z", lambda: reviewer.revert("undo"), "Take back the last step. Ctrl+Y redoes it."
+        )
 
         self._keys = text(role="hint")
         words = QWidget(maximumHeight=_CROP)
@@ -142,17 +146,24 @@ class Card(QWidget):
             choice.update()
 
     def _illustrate(self, outline: Outline) -> None:
-        plane, classes, notes = self._session.plane, self._examples.classes, []
+        plane, classes, label = self._session.plane, self._examples.classes, self._suggestion
         self.picture.clear()
-        if plane is not None:
-            density = self.devicePixelRatioF()
-            picture = crop(plane, outline, round(_CROP * density), FLAG if self._outlined else None)
-            picture.setDevicePixelRatio(density)
-            self.picture.setPixmap(QPixmap.fromImage(picture))
-            if classes and self._suggestion:
-                notes = classes.oddities(plane, outline, self._suggestion)[:2]
-        name = self._offers[self._suggestion][1] if self._suggestion else ""
-        self.unusual.setText(f"{' and '.join(notes).capitalize()} of {name}." if notes else "")
+        self.unusual.clear()
+        self._session.jobs.drop(_ODDITIES)
+        if plane is None:
+            return
+        density = self.devicePixelRatioF()
+        picture = crop(plane, outline, round(_CROP * density), FLAG if self._outlined else None)
+        picture.setDevicePixelRatio(density)
+        self.picture.setPixmap(QPixmap.fromImage(picture))
+        if classes and label:
+            name = self._offers[label][1]
+
+            def describe(progress: Progress) -> str:  # in a job, since it may have to compile
+                notes = classes.oddities(plane, outline, label)[:2]
+                return f"{' and '.join(notes).capitalize()} of {name}." if notes else ""
+
+            self._session.jobs.start(_ODDITIES, describe, self.unusual.setText)
 
     def _explain(self, sheet: Sheet, at: int) -> tuple[str, str]:
         status, size = Status(sheet.status[at]), int(sheet.sets[at].sum())

@@ -1,14 +1,13 @@
 """The list of image layers. It keeps the session on the plane that is on screen."""
 
-from pathlib import Path
 from typing import Any
 
 from napari.layers import Layer
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QComboBox
 
-from napari_mrhcp.ui.layers import MARK, Slice, bring_forward, forget, inputs
-from napari_mrhcp.ui.session import LOADING, Session
+from napari_mrhcp.ui.layers import Slice, bring_forward, forget, inputs, project_of
+from napari_mrhcp.ui.session import Session
 from napari_mrhcp.workflow.project import Project
 
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
@@ -52,10 +51,10 @@ class LayerChooser(QComboBox):
     def _work_on(self, layer: Layer | None) -> None:
         session = self._session
         session.look_at(None if layer is None else Slice.shown(layer, session.viewer.dims.point))
-        mark = layer is not None and layer.metadata.get(MARK)
-        if mark and not (session.project and session.project.folder == Path(mark["project"])):
+        folder = layer is not None and project_of(layer)
+        if folder and not (session.project and session.project.folder == folder):
             with session.reporting():
-                session.open(Project(mark["project"]))
+                session.open(Project(folder))
 
     def _inserted(self, event: Any) -> None:
         layer = event.value
@@ -74,7 +73,7 @@ class LayerChooser(QComboBox):
         self._list()
 
     def _fall_back(self) -> None:
-        if self._layer is None and self._session.alive and not self._session.jobs.running(LOADING):
+        if self._layer is None and self._session.alive and not self._session.loading:
             self._topmost()
 
     def _layer_changed(self, event: Any) -> None:

@@ -1,12 +1,14 @@
 """The dock widget, which puts the panels together."""
 
 from functools import partial
+from typing import get_args
 
 from napari import Viewer
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QApplication, QMenu, QPushButton, QSizePolicy, QTabWidget, QWidget
 
+from napari_mrhcp.store.history import Side
 from napari_mrhcp.ui.card import Card
 from napari_mrhcp.ui.chooser import LayerChooser
 from napari_mrhcp.ui.guide import Guide
@@ -15,6 +17,7 @@ from napari_mrhcp.ui.keys import Keys
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.legend import Legend
 from napari_mrhcp.ui.model_panel import ModelPanel
+from napari_mrhcp.ui.notice import Notice
 from napari_mrhcp.ui.overlay import Overlay
 from napari_mrhcp.ui.pointer import Pointer
 from napari_mrhcp.ui.promise import PromisePanel
@@ -22,7 +25,8 @@ from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import Welcome
 from napari_mrhcp.ui.steps import Action, beginnings, open_tool, outliners
-from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, text, tip
+from napari_mrhcp.ui.watcher import Watcher
+from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, tip
 
 _WIDTH = 380
 _WINDOWS = {
@@ -53,6 +57,7 @@ class Dock(QWidget):
         self.session = session = Session(napari_viewer, self)
         self.overlay = Overlay(session)
         self.reviewer, self.learner = Reviewer(session), Learner(session)
+        self.watcher = Watcher(session)
         self._selection = session.selection
         Pointer(session, self.overlay)
 
@@ -74,16 +79,14 @@ class Dock(QWidget):
             Button(words, partial(open_tool, session, name), purpose)
             for words, (name, purpose) in _WINDOWS.items()
         ]
-        self.message = text(role="hint")
-        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.message.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.message = Notice(session)
         self.message.setMinimumHeight(2 * self.fontMetrics().height())  # so that buttons stay put
         self.menu = QPushButton("Project", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.menu.setMenu(QMenu(self))
         self.menu.menu().aboutToShow.connect(self._fill_menu)
         Keys(session, self.reviewer, {"Enter": self.card.accept, "/": self._find}, self._peek)
 
-        session.said.connect(self._say)
+        session.said.connect(self.message.say)
         session.project_changed.connect(self._enable)
         self.reviewer.changed.connect(self._turn_tab)
         session.listen(session.viewer.events.theme, self._restyle)
@@ -135,7 +138,8 @@ class Dock(QWidget):
         session, menu = self.session, self.menu.menu()
         groups = [beginnings(session)]
         if session.project:
-            groups.append([Action("Undo", self.reviewer.undo), Action("Redo", self.reviewer.redo)])
+            revert = self.reviewer.revert
+            groups.append([Action(side.title(), partial(revert, side)) for side in get_args(Side)])
             groups.append(outliners(session) if session.slice else [])
         menu.clear()
         for actions in groups:
@@ -172,12 +176,6 @@ class Dock(QWidget):
     def _peek(self, under: bool) -> None:
         self.overlay.peek(under)
         self.card.peek(under)
-
-    def _say(self, message: str, failure: bool) -> None:
-        self.message.setText(message)
-        if failure != (self.message.objectName() == "failure"):
-            self.message.setObjectName("failure" if failure else "hint")
-            self._restyle()  # Qt does not restyle by itself
 
     def _restyle(self) -> None:
         theme = get_theme(self.session.viewer.theme)

@@ -12,6 +12,7 @@ from qtpy.QtWidgets import (
 
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import detect_all, open_tool
@@ -92,7 +93,8 @@ class ImageList(Panel):
             item.setToolTip(2, tip(tally.stopped and f"Nothing is auto-accepted: {tally.stopped}"))
             item.setData(2, _SHARE, tally.instances and 1 - tally.to_review / tally.instances)
         done, left = [*self._left.values()].count(0), sum(self._left.values())
-        self.summary.setText(f"{done:,} of {len(self._items):,} images done, {left:,} to review")
+        images = counted(len(self._items), "image")
+        self.summary.setText(f"{done:,} of {images} done, {left:,} to review")
 
     def _mark(self) -> None:
         image = self.session.image

@@ -108,12 +108,12 @@ class Jobs(QObject):
         if self._wanted.pop(key, None):
             self.changed.emit()
 
-    def abandon(self, then: Callable[[], object]) -> None:
+    def abandon(self, then: Callable[[], object]) -> threading.Event:
         """Drop every job, and call `then`, maybe from another thread, once they have ended.
 
-        This touches no Qt object, so it is safe while the widget is being destroyed.
+        The event is set after that. No Qt object is touched, so the widget may be half destroyed.
         """
-        threads = [job.thread for job in self._alive]
+        threads, over = [job.thread for job in self._alive], threading.Event()
         for job in self._alive:
             job.cancelled = True
         self._wanted.clear()
@@ -122,11 +122,13 @@ class Jobs(QObject):
             for thread in threads:
                 thread.join()
             then()
+            over.set()
 
         if threads:
             threading.Thread(target=wait, name="mrhcp closing").start()
         else:
-            then()
+            wait()
+        return over
 
     def _deliver(self) -> None:
         while not self._answers.empty():

@@ -16,11 +16,15 @@ from qtpy.QtWidgets import (
 )
 
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
+from napari_mrhcp.store.history import Side
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 
 CLASS_KEYS = "1234567890QWERTYUIOPADFGJKLVNM"
 VERDICT_KEYS = {NOT_OBJECT: "X", CANNOT_TELL: "C", SKIPPED: "S"}
+HISTORY_KEYS: dict[str, Side] = {
+    "Z": "undo", "Ctrl+Z": "undo", "Ctrl+Y": "redo", "Ctrl+Shift+Z": "redo",
+}  # fmt: skip
 _PEEK = "H"
 _TYPING = (QLineEdit, QTextEdit, QPlainTextEdit, QAbstractSpinBox)
 _EVENTS = {QEvent.Type.ShortcutOverride, QEvent.Type.KeyPress, QEvent.Type.KeyRelease}
@@ -51,13 +55,8 @@ class Keys(QObject):
         super().__init__(session)
         self._session, self._reviewer, self._peek = session, reviewer, peek
         self._on_card = on_card
-        self._always = {
-            "B": reviewer.back,
-            "Z": reviewer.undo,
-            "Ctrl+Z": reviewer.undo,
-            "Ctrl+Shift+Z": reviewer.redo,
-            "Ctrl+Y": reviewer.redo,
-            "Esc": reviewer.stop,
+        self._always = {"B": reviewer.back, "Esc": reviewer.stop} | {
+            key: partial(reviewer.revert, side) for key, side in HISTORY_KEYS.items()
         }
         self._listening = False
         reviewer.changed.connect(self._switch)
@@ -82,10 +81,10 @@ class Keys(QObject):
         return True
 
     def _action(self, name: str) -> Callable[[], object] | None:
-        project, reviewer = self._session.project, self._reviewer
-        if not (project and (self._session.selection or reviewer.advancing)):
+        sheet, reviewer = self._session.sheet, self._reviewer
+        if sheet is None or not (self._session.selection or reviewer.advancing):
             return self._always.get(name)
-        keys = label_keys(project.taxonomy)
+        keys = label_keys(sheet.rules.taxonomy)  # as on the card, whatever the store says by now
         answers = {key: partial(reviewer.answer, label) for label, key in keys.items()}
         return (answers | self._on_card | self._always).get(name)
 

@@ -64,9 +64,9 @@ class Slice:
 
     def stored(self, project: Project) -> Image | None:
         """The project's image of this plane, if there is one."""
-        marked = self.layer.metadata.get(MARK)
-        ours = marked and Path(marked["project"]) == project.folder
-        number = marked["image"] if ours else self._found.get((project.folder, self.index))
+        number = self._found.get((project.folder, self.index))
+        if project_of(self.layer) == project.folder:
+            number = self.layer.metadata[MARK]["image"]
         image = project.image(number) if number else self._in_file(project)
         return self._remember(project, image) if image and image.id else None
 
@@ -150,31 +150,38 @@ def mark(project: Project, image: Image) -> dict[str, Any]:
     return {"project": str(project.folder), "image": image.id}
 
 
-def layer_for(layer_data: tuple[Any, ...], spare: Layer | None) -> Layer:
-    """The spare layer if it can take this data, since changing layers is slow, or a new one."""
-    data, options, _ = layer_data
-    if spare is None or (spare.rgb, spare.multiscale) != (options["rgb"], options["multiscale"]):
-        return ImageLayer(data, **options)
-    spare.data, spare.name, spare.metadata = data, options["name"], options["metadata"]
-    return spare
+def project_of(layer: Layer) -> Path | None:
+    """The folder of the project from which we opened a layer."""
+    return Path(layer.metadata[MARK]["project"]) if layer.metadata.get(MARK) else None
 
 
-def layer_data(project: Project, image: Image) -> tuple[Any, dict[str, Any], str]:
-    """napari's LayerData for an image of the project. It reads the file, so call it in a job."""
+def reuse(spare: Layer | None, shown: Slice) -> Slice:
+    """Move a new layer's image into the spare one if it fits, since changing layers is slow."""
+    new = shown.layer
+    if spare is None or not project_of(new):
+        return shown
+    if (spare.rgb, spare.multiscale) != (new.rgb, new.multiscale):
+        return shown
+    spare.data, spare.name, spare.metadata = new.data, new.name, new.metadata
+    return Slice(spare, ())
+
+
+def new_layer(project: Project, image: Image) -> ImageLayer:
+    """It reads the file, so call it in a job."""
     plane = project.plane(image)
     levels = [_thinned(plane, 1)]
     while max(plane.shape) > _LARGEST_TEXTURE and max(levels[-1].shape) > _SMALLEST_LEVEL:
         levels.append(_thinned(plane, 2 ** len(levels)))
     # napari reads the coarsest level over and over, on the GUI thread.
     data = [*levels[:-1], np.asarray(levels[-1])]
-    options = {
-        "name": image.name,
-        "rgb": plane.depth > 1,
-        "contrast_limits": (0, 255),
-        "multiscale": len(data) > 1,
-        "metadata": {MARK: mark(project, image)},
-    }
-    return data if len(data) > 1 else data[0], options, "image"
+    return ImageLayer(
+        data if len(data) > 1 else data[0],
+        name=image.name,
+        rgb=plane.depth > 1,
+        contrast_limits=(0, 255),
+        multiscale=len(data) > 1,
+        metadata={MARK: mark(project, image)},
+    )
 
 
 class Lazy:

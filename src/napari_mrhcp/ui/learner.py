@@ -56,10 +56,12 @@ class Learner(QObject):
             return
 
         def work(progress: Progress) -> tuple[str | None, Sheet | None]:
+            self._retraining = retraining_due(project)
+            session.jobs.post(self.changed.emit)
             news = project.learn(progress=progress)
             return news, project.sheet(image, progress=progress) if news and image else None
 
-        self._retraining = retraining_due(project)
+        self._retraining = False
         session.jobs.start(LEARNING, work, lambda both: self._learnt(*both), failed=self._failed)
 
     def _learnt(self, news: str | None, fresh: Sheet | None) -> None:
@@ -70,7 +72,7 @@ class Learner(QObject):
             session.update()
             session.say(news)
         else:
-            session.project_updated.emit()
+            session.announce()
         self._report(news)
 
     def _failed(self, error: MrhcpError) -> None:

@@ -1,42 +1,95 @@
-"""Reading all that the widget needs of one image. This runs in a job."""
+"""Reading all that the widget needs of one image, in the background."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.ui.layers import Slice, layer_data
+from napari_mrhcp.ui.jobs import Jobs
+from napari_mrhcp.ui.layers import Slice, new_layer
 from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.review.footprints import Footprints
 
+LOADING = "loading"
+
+
+class Request(NamedTuple):
+    source: Slice | Image
+    arriving: bool = False
+    """It is not on screen yet."""
+    under: Rules | None = None
+    """None for the newest."""
+    then: Callable[[], object] | None = None
+
 
 class Loaded(NamedTuple):
-    layer_data: Any
-    """For an image that no layer holds."""
+    shown: Slice
+    """In a new layer, for an image that no layer holds."""
     plane: Plane | None
     sheet: Sheet
     footprints: Footprints
-    problem: str
+    problem: MrhcpError | None
 
 
-def load(
-    project: Project,
-    source: Slice | Image,
-    under: Rules | None,
-    earlier: Footprints | None,
-    progress: Progress,
+class Loader:
+    """It serves the latest request only. `done` gets None for a plane that the project lacks."""
+
+    def __init__(
+        self,
+        jobs: Jobs,
+        done: Callable[[Request, Loaded | None], object],
+        failed: Callable[[MrhcpError], object],
+    ) -> None:
+        self._jobs, self._done, self._failed = jobs, done, failed
+        self._request: Request | None = None
+        self._missed: list[Change] = []
+
+    @property
+    def request(self) -> Request | None:
+        """The one being served."""
+        return self._request if self._jobs.running(LOADING) else None
+
+    def start(self, project: Project, request: Request, earlier: Footprints | None) -> None:
+        def finish(loaded: Loaded | None) -> None:
+            try:
+                for change in self._missed:
+                    if loaded:
+                        project.refresh(loaded.sheet, change)
+            except MrhcpError:  # the instance is newer than the sheet
+                self.start(project, request, earlier)
+            else:
+                self._done(request, loaded)
+
+        self._request, self._missed = request, []
+        work = partial(_load, project, request, earlier)
+        self._jobs.start(LOADING, work, finish, title="Opening the image", failed=self._failed)
+
+    def note(self, decisions: Change) -> None:
+        """The sheet may have been read just before these."""
+        if self.request:
+            self._missed.append(decisions)
+
+    def stop(self) -> None:
+        self._jobs.drop(LOADING)
+
+
+def _load(
+    project: Project, request: Request, earlier: Footprints | None, progress: Progress
 ) -> Loaded | None:
-    """None for a plane that is not in the project."""
+    source, under = request.source, request.under
     image = source.stored(project) if isinstance(source, Slice) else project.image(source)
     if image is None:
         return None
-    pixels = None if isinstance(source, Slice) else layer_data(project, image)
-    plane, problem = None, ""
+    shown = source if isinstance(source, Slice) else Slice(new_layer(project, image), ())
+    plane, problem = None, None
     try:
         plane = project.plane(image)
         sheet = project.sheet(image, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
-        sheet, problem = project.sheet(image, under=under, compute=False), str(error)
-    return Loaded(pixels, plane, sheet, Footprints.of(project, sheet, earlier), problem)
+        sheet, problem = project.sheet(image, under=under, compute=False), error
+    return Loaded(shown, plane, sheet, Footprints.of(project, sheet, earlier), problem)

@@ -8,9 +8,11 @@ from superqt import QCollapsible
 
 from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, MAX_BINS
 from napari_mrhcp.conformal.methods import METHODS
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.widgets import Button, Panel, column, row, show_window, text, tip
+from napari_mrhcp.ui.steps import open_tool
+from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
 from napari_mrhcp.workflow.learning.versions import calibrated, model_version
 from napari_mrhcp.workflow.project import Project
 
@@ -38,7 +40,7 @@ class ModelPanel(Panel):
         self._give = Button("Save model…", self._export, "One file for a colleague's project")
         self._take = Button("Load model…", self._import, "Use a colleague's model")
         evidence = Button(
-            "Evidence…", lambda: show_evidence(session), "How far each class is trusted"
+            "Evidence…", lambda: open_tool(session, "evidence"), "How far each class is trusted"
         )
         more = QCollapsible("Advanced")
         more.layout().setContentsMargins(0, 0, 0, 0)
@@ -65,7 +67,7 @@ class ModelPanel(Panel):
         models = project.models()
         self.versions.clear()
         for model in reversed(models):
-            words = f"Model {model.number}: {model.labels:,} labels, {model.recipe}"
+            words = f"Model {model.number}: {counted(model.labels, 'label')}, {model.recipe}"
             self.versions.addItem(words + (", in use" if model.in_use else ""), model.number)
         self._unfit = {model.number for model in models if not model.fits}
         self._in_use = next((model.number for model in models if model.in_use), None)
@@ -123,19 +125,6 @@ class ModelPanel(Panel):
     def _import(self) -> None:
         if path := QFileDialog.getOpenFileName(self, "Load a model", "", _FILES)[0]:
             self._run("Loading the model", Project.import_model, path)
-
-
-def show_evidence(session: Session) -> QWidget:
-    return show_window(session, _evidence)
-
-
-def _evidence(session: Session) -> QWidget:
-    from napari_mrhcp.ui.evidence import EvidenceWindow
-
-    assert session.project
-    window = EvidenceWindow(session.project, jobs=session.jobs)
-    window.changed.connect(session.update)
-    return window
 
 
 class _Advanced(QWidget):

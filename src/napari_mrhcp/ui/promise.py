@@ -72,7 +72,7 @@ class PromisePanel(Panel):
         if not (self.isVisible() and self.session.project):
             return
         count = self._to_review.get(self._limit)
-        outcome = f"{count} need review in all, plus audits" if count else "counting…"
+        outcome = f"{count} to review in all, plus audits" if count else "counting…"
         self.outcome.setText(f"At most {100 * self._limit:.3g}% wrong: {outcome}")
         same = "This limit is in force. Move the slider to try another."
         self.apply.block(same if self._limit == self._in_force else self.session.cannot_learn)

@@ -1,12 +1,14 @@
 """Going through the queue, from instance to instance and from image to image."""
 
 import numpy as np
+from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
 from napari_mrhcp.core.taxonomy import SKIPPED
-from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.history import Side
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.ui.session import LOADING, Session
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.review.guiding import next_to_review, waiting
 from napari_mrhcp.workflow.review.reviewing import How
 from napari_mrhcp.workflow.review.variety import varied_sample
@@ -34,6 +36,7 @@ class Reviewer(QObject):
         session.sheet_changed.connect(self._line_up)
         session.rows_changed.connect(self._look_ahead)
         session.selection_changed.connect(self._follow_selection)
+        session.said.connect(self._give_up)
 
     @property
     def left(self) -> int:
@@ -52,7 +55,7 @@ class Reviewer(QObject):
 
     @property
     def searching(self) -> bool:
-        return any(map(self._session.jobs.running, (_AHEAD, _VARIED, LOADING)))
+        return self._session.loading or any(map(self._session.jobs.running, (_AHEAD, _VARIED)))
 
     @property
     def can_go_back(self) -> bool:
@@ -102,13 +105,9 @@ class Reviewer(QObject):
         how: How = "bulk" if len(chosen) > 1 else "queue" if self.asking else "picked"
         with session.reporting():
             if label != SKIPPED or sheet.open[rows].any():
+                outcome = _outcome(sheet, rows, label)
                 session.decide(dict.fromkeys(chosen, label), how)
-                done = (
-                    "Skipped."
-                    if label == SKIPPED
-                    else f"{sheet.rules.taxonomy.name(label)}: saved."
-                )
-                session.say(done)
+                session.say(outcome)
             self._again.difference_update(chosen)
             self._trail.append(chosen[-1])
             if onward:
@@ -119,13 +118,9 @@ class Reviewer(QObject):
             self.advancing = False
             self._session.go_to(self._trail.pop())
 
-    def undo(self) -> None:
-        self._return_to(self._session.undo())
-
-    def redo(self) -> None:
-        self._return_to(self._session.redo())
-
-    def _return_to(self, change: Change | None) -> None:
+    def revert(self, side: Side) -> None:
+        """Undo or redo a step, and return to its instance."""
+        change = self._session.revert(side)
         if change and change.only_decisions and len(change.instances) == 1:
             [instance] = change.instances
             self._trail = [each for each in self._trail if each != instance]
@@ -180,6 +175,12 @@ class Reviewer(QObject):
             self.advance()
         self.changed.emit()
 
+    def _give_up(self) -> None:
+        """The next question may be in an image that cannot be opened."""
+        if self.advancing and self._session.failure and not self.searching:
+            self.advancing = False
+            self._session.select([])
+
     def _follow_selection(self) -> None:
         if self._session.selection:
             self.active, self.advancing = True, False
@@ -188,3 +189,12 @@ class Reviewer(QObject):
     def _forget(self) -> None:
         self._trail, self._asked, self._again = [], set(), set()
         self.stop()
+
+
+def _outcome(sheet: Sheet, rows: NDArray[np.intp], label: int) -> str:
+    """It names the labels that are replaced: another program may have just given them."""
+    if label == SKIPPED:
+        return "Skipped."
+    name, given = sheet.rules.taxonomy.name, sheet.label[rows[sheet.settled[rows]]]
+    replaced = " and ".join(map(name, np.unique(given[given != label]).tolist()))
+    return f"{name(label)}: saved{f' in place of {replaced}' if replaced else ''}."

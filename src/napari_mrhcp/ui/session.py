@@ -6,8 +6,7 @@ other's doings from the signals. Everything here belongs to the GUI thread.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
-from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,11 @@ from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store import records
-from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.history import Change, Side
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.ui.layers import MARK, Slice, holding, inputs, layer_for, present
-from napari_mrhcp.ui.loading import Loaded, load
+from napari_mrhcp.ui.layers import Slice, forget, holding, inputs, present, project_of, reuse
+from napari_mrhcp.ui.loading import Loaded, Loader, Request
 from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import Project
@@ -34,7 +33,13 @@ from napari_mrhcp.workflow.review.guiding import last_worked_on
 
 WORK = "work"
 """The key of the one long job that a person asked for."""
-LOADING = "loading"
+_MOST_IN_PLACE = 2_000
+"""More decisions than this at once are read in the background."""
+
+
+def in_place(change: Change) -> bool:
+    """Whether views can take a change in at once, without reading everything again."""
+    return change.only_decisions and len(change.instances) <= _MOST_IN_PLACE
 
 
 class Session(QObject):
@@ -66,6 +71,13 @@ class Session(QObject):
         self.jobs = Jobs(self)
         self.jobs.failed.connect(self.fail)
         self.project: Project | None = None
+        self.closed = Event()
+        """Set once the project before this one has been closed."""
+        self.frozen = self.has_detector = False
+        """Kept here, since a job that writes keeps readers of the store waiting."""
+        self.failure = ""
+        """The message, while it is one."""
+        self.last_revert: Side = "undo"
         self.slice: Slice | None = None
         """The plane on screen, which need not be in the project yet."""
         self.sheet: Sheet | None = None
@@ -77,9 +89,7 @@ class Session(QObject):
         self.tool = ""
         """The tool that has the canvas's mouse and keys. Review has them when there is none."""
         self.windows: dict[Any, QWidget] = {}
-        self._missed: list[Change] = []
-        self._arriving: Image | None = None
-        self._again: Callable[[bool], None] | None = None
+        self._loader = Loader(self.jobs, self._arrive, self.mention)
         # napari frees a layer's GL objects in whichever context is current. If that is Qt's own,
         # a later draw crashes.
         canvas = self.viewer.window._qt_viewer.canvas.native
@@ -98,12 +108,11 @@ class Session(QObject):
     @property
     def cannot_learn(self) -> str:
         """Why the model cannot be changed now, or ""."""
-        frozen = self.project and self.project.settings.frozen
-        return "The model is frozen. Unfreeze it under Model." if frozen else self.busy
+        return "The model is frozen. Unfreeze it under Model." if self.frozen else self.busy
 
     @property
-    def has_detector(self) -> bool:
-        return bool(self.project and records.in_use(self.project.db, "detector"))
+    def loading(self) -> bool:
+        return self._loader.request is not None
 
     @property
     def outdated(self) -> bool:
@@ -113,16 +122,19 @@ class Session(QObject):
         shown, newest = self.sheet.rules.calibrated, calibrated(self.project)
         return (shown and shown.number) != (newest and newest.number)
 
-    def open(self, project: Project) -> None:
-        """Work on a project, which the session will close."""
+    def open(self, project: Project | None) -> None:
+        """Work on a project, which the session will close, or on none."""
         for window in self.windows.values():
             window.deleteLater()
         self._close_project()
         self.project, self.windows, self.tool = project, {}, ""
         for layer in inputs(self.viewer.layers):
-            if Path(layer.metadata.get(MARK, {}).get("project", project.folder)) != project.folder:
+            if project_of(layer) not in (None, project and project.folder):
                 self.viewer.layers.remove(layer)
+            elif project is None:
+                forget(layer)  # after a restore, its image's id may be another's
         self._take(None, None)
+        self.say("")
         self.project_changed.emit()
         self.tool_changed.emit()
         self.update()
@@ -139,10 +151,16 @@ class Session(QObject):
         self.at_exit.callback(emitter.disconnect, slot)
 
     def say(self, message: str) -> None:
+        self.failure = ""
         self.said.emit(message, False)
 
     def fail(self, message: str) -> None:
-        self.said.emit(message, message != str(Cancelled()))
+        self.failure = "" if message == str(Cancelled()) else message
+        self.said.emit(message, bool(self.failure))
+
+    def mention(self, error: MrhcpError) -> None:
+        """For a failure of work that nobody asked for, which must not hide an earlier one."""
+        self.fail(self.failure or str(error))
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -191,58 +209,72 @@ class Session(QObject):
     def decide(self, labels: Mapping[int, int], how: reviewing.How) -> None:
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
-        self.apply(self.project.decide(labels, how=how, shown=self.sheet or (), recalibrate=False))
+        try:
+            change = self.project.decide(labels, how=how, shown=self.sheet or (), recalibrate=False)
+        except MrhcpError:  # maybe for what another program did, which must then be seen
+            self.update(keep_rules=True)
+            raise
+        self.apply(change)
 
     def apply(self, change: Change | None) -> None:
         """Show a change that is on disk."""
         if change is None or self.project is None:
             return
-        if change.only_decisions:
-            if self.jobs.running(LOADING):
-                self._missed.append(change)
-            if self.sheet is not None and (rows := self._refresh(self.sheet, change)):
-                self.rows_changed.emit(rows)
-        else:
-            classes = "project.taxonomy" in change.fields
-            self.update(keep_rules=not classes)
+        if not (in_place(change) and self._patch(self.project, change)):
+            self.update(keep_rules="project.taxonomy" not in change.fields)
         self.applied.emit(change)
 
-    def undo(self) -> Change | None:
-        return self._revert(Project.undo, "There is nothing to undo.")
-
-    def redo(self) -> Change | None:
-        return self._revert(Project.redo, "There is nothing to redo.")
+    def revert(self, side: Side, *, others: bool = False) -> Change | None:
+        """Undo or redo a step. Without `others`, one of another program is refused."""
+        self.last_revert, change = side, None
+        with self.reporting():
+            self.apply(change := getattr(self.project, side)(others=others))
+            self.say(f"{change.summary}." if change else f"There is nothing to {side}.")
+        return change
 
     def update(self, *, keep_rules: bool = False) -> None:
         """Read everything again, under the newest calibration unless the sheet's is kept."""
-        if self._again and self.jobs.running(LOADING):
-            self._again(keep_rules)
-        elif self.project and not self.slice:
-            image = last_worked_on(self.project)
-            self._load(image, image)
-        else:
-            self._load(self.slice, None, keep_rules)
+        self.announce()  # first, or the panels would wait behind the loader for the store
+        project, sheet, request = self.project, self.sheet, self._loader.request
+        if request:
+            self._load(request if keep_rules else request._replace(under=None))
+        elif self.slice:
+            kept = sheet.rules if keep_rules and sheet and sheet.calibrated else None
+            self._load(Request(self.slice, under=kept))
+        elif image := project and last_worked_on(project):
+            self._load(Request(image, arriving=True))
+
+    def announce(self) -> None:
+        """Tell the panels that the project has changed, and leave the sheet as it is."""
+        project = self.project
+        self.frozen = bool(project and project.settings.frozen)
+        self.has_detector = bool(project and records.in_use(project.db, "detector"))
         self.project_updated.emit()
 
     def look_at(self, shown: Slice | None) -> None:
         """Work on a plane of a layer."""
+        if shown and self.failure:
+            self.say("")
         self.slice = shown
         self._take(None, None)
-        self._load(shown)
+        self._load(Request(shown) if shown else None)
 
     def let_go(self) -> None:
         """Drop the layer at once and tell nobody. `look_at` must follow."""
-        self.jobs.drop(LOADING)
+        self._loader.stop()
         self.slice, self.sheet, self.footprints, self.selection = None, None, None, ()
 
     def show(self, image: Image, then: Callable[[], object] | None = None) -> None:
         """Open an image of the project, in the layer that holds it or in a new one."""
-        if self.image and self.image.id == image.id and not self.jobs.running(LOADING):
+        if self.image and self.image.id == image.id and not self.loading:
             if then:
                 then()
             return
         assert self.project
-        self._load(holding(self.viewer.layers, self.project, image) or image, image, then=then)
+        if self.failure:
+            self.say("")
+        source = holding(self.viewer.layers, self.project, image) or image
+        self._load(Request(source, arriving=True, then=then))
 
     def go_to(self, instance: int) -> None:
         """Select an instance of any image and zoom to it."""
@@ -253,7 +285,8 @@ class Session(QObject):
             if self.selection:
                 self.went_to.emit(instance)
 
-        if self._in_sheet([instance]) and not (self._arriving and self.jobs.running(LOADING)):
+        request = self._loader.request
+        if self._in_sheet([instance]) and not (request and request.arriving):
             arrive()
             return
         with self.reporting():
@@ -294,68 +327,43 @@ class Session(QObject):
 
     def _close_project(self) -> None:
         project, self.project = self.project, None
-        self.jobs.abandon(project.close if project else lambda: None)
+        self.closed = self.jobs.abandon(project.close if project else lambda: None)
 
-    def _revert(self, revert: Callable[[Project], Change | None], otherwise: str) -> Change | None:
-        assert self.project
-        change = None
-        with self.reporting():
-            self.apply(change := revert(self.project))
-            self.say(f"{change.summary}." if change else otherwise)
-        return change
-
-    def _refresh(self, sheet: Sheet, change: Change) -> list[int] | None:
-        assert self.project
+    def _patch(self, project: Project, decisions: Change) -> bool:
+        self._loader.note(decisions)
         try:
-            return self.project.refresh(sheet, change)
+            rows = self.sheet and project.refresh(self.sheet, decisions)
         except MrhcpError:  # the instance is newer than the sheet
-            self.update(keep_rules=True)
-            return None
+            return False
+        if rows:
+            self.rows_changed.emit(rows)
+        return True
 
-    def _load(
-        self,
-        source: Slice | Image | None,
-        arriving: Image | None = None,
-        keep_rules: bool = False,
-        then: Callable[[], object] | None = None,
-    ) -> None:
-        """Read the sheet of the plane on screen, or of an image that is `arriving` there."""
-        if self.project is None or source is None:
-            self.jobs.drop(LOADING)
+    def _load(self, request: Request | None) -> None:
+        if self.project and request:
+            self._loader.start(self.project, request, self.footprints)
+        else:
+            self._loader.stop()
+
+    def _arrive(self, request: Request, loaded: Loaded | None) -> None:
+        if loaded is None:
+            self._take(None, None)
             return
+        if request.arriving:
+            self._present(loaded.shown)
+        self.plane = loaded.plane
+        self._take(loaded.sheet, loaded.footprints)
+        if loaded.problem:
+            self.mention(loaded.problem)
+        if request.then:
+            request.then()
 
-        def done(loaded: Loaded | None) -> None:
-            if loaded is None:
-                self._take(None, None)
-                return
-            if arriving:
-                self._present(source, loaded)
-            for change in self._missed:
-                self._refresh(loaded.sheet, change)
-            self.plane = loaded.plane
-            self._take(loaded.sheet, loaded.footprints)
-            if loaded.problem:
-                self.fail(loaded.problem)
-            if then:
-                then()
-
-        def again(keep: bool) -> None:
-            self._load(source, arriving, keep and keep_rules, then)
-
-        self._missed, self._arriving, self._again = [], arriving, again
-        kept = self.sheet.rules if keep_rules and self.sheet and self.sheet.calibrated else None
-        work = partial(load, self.project, source, kept, self.footprints)
-        self.jobs.start(LOADING, work, done, title="Opening the image")
-
-    def _present(self, source: Slice | Image, loaded: Loaded) -> None:
+    def _present(self, shown: Slice) -> None:
         """An image takes the place of the one that we opened before it."""
-        before = self.slice
-        spare = before.layer if before and MARK in before.layer.metadata else None
+        spare = self.slice.layer if self.slice and project_of(self.slice.layer) else None
         self.let_go()
-        if not isinstance(source, Slice):
-            source = Slice(layer_for(loaded.layer_data, spare), ())
-        self.slice = source
-        present(self.viewer, source, spare)
+        self.slice = shown = reuse(spare, shown)
+        present(self.viewer, shown, spare)
         self._take(None, None)
         self.viewer.reset_view()
 

@@ -14,7 +14,6 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.learner import Learner
-from napari_mrhcp.ui.model_panel import show_evidence
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
@@ -83,7 +82,7 @@ def next_step(
         return Step(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
     rest = "No other image needs review." if learner.idle else "The model is catching up."
     export = Action("Export…", partial(open_tool, session, "export"))
-    counts = Action("Show the counts…", partial(show_evidence, session))
+    counts = Action("Show the counts…", partial(open_tool, session, "evidence"))
     return Step(f"{done} {rest}", [*again, counts, export][:2])
 
 

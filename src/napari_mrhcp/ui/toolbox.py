@@ -9,18 +9,16 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import add_to_project
 from napari_mrhcp.ui.tools.classes import Classes
 from napari_mrhcp.ui.tools.detector import Detector
+from napari_mrhcp.ui.tools.evidence import Evidence
 from napari_mrhcp.ui.tools.exporter import Exporter
-from napari_mrhcp.ui.tools.finding import Finding, find_objects
+from napari_mrhcp.ui.tools.finding import Finding
+from napari_mrhcp.ui.tools.finding import find_objects as find_objects
 from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.importer import Importer
 from napari_mrhcp.ui.tools.mending import Mending, Region
 from napari_mrhcp.ui.tools.plot import Plot
 from napari_mrhcp.ui.tools.settings import ImageSettings
 from napari_mrhcp.ui.widgets import Button, column, show_window
-
-__all__ = [
-    "Toolbox", "classes", "export", "find_objects", "gallery", "image_settings", "import_", "plot",
-]  # fmt: skip
 
 
 class Toolbox(QWidget):
@@ -55,6 +53,10 @@ def import_(session: Session, paths: Sequence[str | Path] = ()) -> Importer:
     window = show_window(session, Importer)
     window.offer(paths)
     return window
+
+
+def evidence(session: Session) -> Evidence:
+    return show_window(session, Evidence)
 
 
 def export(session: Session) -> Exporter:

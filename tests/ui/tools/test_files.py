@@ -112,7 +112,7 @@ def test_every_format_can_be_exported(session, user, settle, tmp_path, monkeypat
         user.press("Export", window)
         settle()
         assert (tmp_path / f"blobs-100-{name}{known.suffix}").exists(), window.message.text()
-    assert window.message.textFormat() == Qt.TextFormat.PlainText
+    assert window.message.label.textFormat() == Qt.TextFormat.PlainText
 
 
 def test_saving_the_objects_layer_exports_its_image(viewer, session, tmp_path):

@@ -161,7 +161,7 @@ def test_the_plot_is_linked_to_the_image_and_the_gallery(session, user, settle):
     user.press("Show in the gallery", plot)
     settle()
     gallery = session.windows[Gallery]
-    assert set(gallery.grid.selection) == set(scatter.rows[spots[:, 0] < middle])
+    assert set(gallery.grid.selection) == set(scatter.rows[spots[:, 0].round() <= middle])
 
     click(gallery, 3)
     assert scatter.marked.tolist() == [gallery.grid.rows[3]]
@@ -171,6 +171,7 @@ def test_the_plot_is_linked_to_the_image_and_the_gallery(session, user, settle):
 
     hidden = len(catalogue.sections(catalogue.view("all"), "class", "given")[0].rows)
     plot.legend.item(0).setCheckState(Qt.CheckState.Unchecked)
+    settle()
     assert len(scatter.rows) == len(spots) - hidden
 
 

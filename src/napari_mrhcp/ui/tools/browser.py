@@ -8,17 +8,18 @@ from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
-from napari_mrhcp.store.history import Change
-from napari_mrhcp.ui.session import Session
+from napari_mrhcp.store.history import Change, Side
+from napari_mrhcp.ui.session import Session, in_place
 from napari_mrhcp.ui.widgets import soon
 from napari_mrhcp.workflow.review.browsing import Catalogue, Rows, browse
 
 _LOADING, _WRITING = "browsing", "bulk"
-_SETTLE_MS = 40
+_SETTLE_MS = 600
+"""Answers from review wait for a pause this long, since a large gallery is slow to rearrange."""
 
 
 class Browser(QObject):
-    """Decisions show at once. A new model waits until a window is entered or F5 is pressed,
+    """Decisions always show. A new model waits until a window is entered or F5 is pressed,
     so that tiles never move, and suggestions never change, under a person's hand."""
 
     loaded = Signal()
@@ -58,7 +59,7 @@ class Browser(QObject):
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.Show, QEvent.Type.WindowActivate):
-            (self.reload if self.stale else self._timer.start)()
+            (self.reload if self.stale else self._catch_up)()
         return False
 
     def reload(self) -> None:
@@ -82,11 +83,9 @@ class Browser(QObject):
         seen = list(self.catalogue.sheets.values())
         self._write(lambda: self.project.decide(answers, how="bulk", shown=seen, recalibrate=False))
 
-    def undo(self) -> None:
-        self._write(self.project.undo)
-
-    def redo(self) -> None:
-        self._write(self.project.redo)
+    def revert(self, side: Side) -> None:
+        self.session.last_revert = side
+        self._write(lambda: getattr(self.project, side)(others=False))
 
     def _write(self, write: Callable[[], Change | None]) -> None:
         """Steps are saved off the GUI thread, and in the order in which they were made."""
@@ -100,16 +99,19 @@ class Browser(QObject):
             if isinstance(outcome, Change):
                 self.session.apply(outcome)
                 self.session.say(f"{outcome.summary}.")
-                (self._catch_up if outcome.only_decisions else self.reload)()
-            else:
-                self.session.fail(str(outcome or "There is no such step."))
+                (self._catch_up if in_place(outcome) else self.reload)()
+            elif outcome is None:
+                self.session.say("There is no such step.")
+            else:  # maybe for what another program did, which must then be seen
+                self.reload()
+                self.session.fail(str(outcome))
             if self._writes:
                 self._write_next()
 
         self.session.jobs.start(_WRITING, lambda _: self._writes[0](), finished, failed=finished)
 
     def _note(self, change: Change) -> None:
-        if change.only_decisions:
+        if in_place(change):
             self._decided |= change.instances
             if any(window.isVisible() for window in self._windows):
                 self._timer.start()

@@ -1,6 +1,7 @@
 """napari's brush, eraser and polygon, on a blank layer whose strokes go to the project."""
 
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _ERASED, _BLANK, _PAINTED, _SAVED = range(4)
 _COLORS = {_ERASED: "#ff3b30", _BLANK: "transparent", _SAVED: "#ffffff66", None: INK}
 _SIDE = 4096
 """The layer covers no more of a large image than this, and follows the mouse."""
+_PREPARING = "blank layer"
 _MODES = {"Brush": "paint", "Eraser": "erase", "Polygon": "polygon"}
 _GROWS = "from inside an object to enlarge it, or from the background to make a new one."
 _HINTS = {
@@ -33,32 +35,40 @@ class Brushes(Tool):
         super().__init__(session, _HINTS)
 
     def start(self, cleanup: ExitStack) -> None:
-        slate = Slate(self.session)
-        self.borrow(slate.layer, cleanup)
-        slate.follow_tool()
-        cleanup.callback(slate.close)
+        image, jobs = self.session.image, self.session.jobs
+        assert image
+
+        def ready(layer: Labels) -> None:
+            slate = Slate(self.session, layer)
+            self.borrow(layer, cleanup)
+            slate.follow_tool()
+            cleanup.callback(slate.close)
+
+        jobs.start(_PREPARING, lambda _: _blank_layer(image.shape), ready)
+        cleanup.callback(jobs.drop, _PREPARING)
+
+
+def _blank_layer(shape: tuple[int, int]) -> Labels:
+    """Call it in a job: napari compiles code for the first one."""
+    pixels = np.full(np.minimum(shape, _SIDE), _BLANK, np.uint8)
+    colors = DirectLabelColormap(color_dict=_COLORS)
+    return Labels(pixels, name="Mending", colormap=colors, opacity=0.6)
 
 
 class Slate:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, layer: Labels) -> None:
         assert session.sheet is not None
-        self._session, self._image = session, session.sheet.image
+        self._session, self._image, self.layer = session, session.sheet.image, layer
         self._corner = np.zeros(2, int)
         self._drawing = False
         self._owner: int | None = None
         """The instance in which the stroke began."""
         self._saved: list[Outline] = []
-        self.layer = layer = Labels(
-            np.full(np.minimum(self._image.shape, _SIDE), _BLANK, np.uint8),
-            name="Mending",
-            affine=session.matrix,
-            colormap=DirectLabelColormap(color_dict=_COLORS),
-            opacity=0.6,
-        )
+        layer.affine = session.matrix
         areas = session.sheet.roster["area"]
         layer.brush_size = max(2, round(np.sqrt(np.median(areas)) / 4)) if len(areas) else 6
         layer.selected_label = _PAINTED
-        layer.undo, layer.redo = session.undo, session.redo
+        layer.undo, layer.redo = partial(session.revert, "undo"), partial(session.revert, "redo")
         layer.mouse_drag_callbacks.insert(0, self._press)
         layer.mouse_move_callbacks.append(self._hover)
         layer.events.paint.connect(self._painted)

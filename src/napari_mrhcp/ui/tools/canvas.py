@@ -103,8 +103,8 @@ class Tool(QWidget):
     def _take_keys(self) -> None:
         for keys, action in (
             (Qt.Key.Key_Escape, self.put_down),
-            (QKeySequence.StandardKey.Undo, self.session.undo),
-            (QKeySequence.StandardKey.Redo, self.session.redo),
+            (QKeySequence.StandardKey.Undo, partial(self.session.revert, "undo")),
+            (QKeySequence.StandardKey.Redo, partial(self.session.revert, "redo")),
         ):
             self._cleanup.callback(_retire, QShortcut(keys, main_window(self.session), action))
 

@@ -23,7 +23,7 @@ from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, MAX_NAME, NO_LABEL, Class, Taxonomy
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.forms import Dropdown, Window, form, swatch
+from napari_mrhcp.ui.tools.forms import Dropdown, Window, form, history_buttons, swatch
 from napari_mrhcp.ui.widgets import Button, column, row, text, tip
 
 _ID = Qt.ItemDataRole.UserRole
@@ -83,12 +83,12 @@ class Classes(Window):
         )
         self._details.setFixedWidth(350)
         adding = row(self.new_name, self.new_group, Button("Add", self._add))
-        steps = row(self.message, Button("Undo", session.undo), Button("Redo", session.redo))
+        steps = row(self.message, *history_buttons(session.revert))
         steps.setStretch(0, 1)
         sides = row(column(self.tree, adding), column(text("Selected", "title"), self._details))
         sides.setSpacing(12)
         self.fill(sides, steps)
-        self.message.setText("Edits are saved at once, and every label is kept.")
+        self.message.say("Edits are saved at once, and every label is kept.")
         session.project_updated.connect(self._list)
         self._list()
         self.new_name.setFocus()
@@ -180,9 +180,8 @@ class Classes(Window):
         for item in items.values():
             item.setFont(0, bold)
         for entry in taxonomy.classes:
-            notes = ["protected"] * entry.protected + [f"risk {entry.risk}"] * (
-                entry.risk is not None
-            )
+            notes = ["protected"] if entry.protected else []
+            notes += [] if entry.risk is None else [f"risk {entry.risk}"]
             cells = [entry.name, keys.get(entry.id, ""), ", ".join(notes)]
             items[entry.id] = QTreeWidgetItem(items[entry.group], cells)
             items[entry.id].setIcon(0, swatch(colors[entry.id]))

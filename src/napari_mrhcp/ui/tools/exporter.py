@@ -2,16 +2,15 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from napari.layers import Layer
-from qtpy.QtWidgets import QFileDialog
 
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.ui.model_panel import show_evidence
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.evidence import Evidence
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
-from napari_mrhcp.ui.widgets import Button, row, text
+from napari_mrhcp.ui.widgets import Button, row, show_window, text
 from napari_mrhcp.workflow.exchange.exporting import FORMATS
 
 if TYPE_CHECKING:
@@ -30,7 +29,7 @@ class Exporter(Window):
         self.layers = {kind: Button(kind.capitalize(), partial(self._add, kind)) for kind in _KINDS}
         self.fill(
             text("For a paper", "title"),
-            Button("Counts, figures and the report…", lambda: show_evidence(session)),
+            Button("Counts, figures and the report…", lambda: show_window(session, Evidence)),
             text("Objects and their labels", "title"),
             form(("Format", self.format), ("Of", self.only_this)),
             text("Every format keeps auto-accepted labels apart from those of a person.", "hint"),
@@ -54,17 +53,13 @@ class Exporter(Window):
         name, image = self.format.value, self.session.image
         images = [image] if image and self.only_this.value else None
         known = FORMATS[name]
-        suffix = "" if known.writer.endswith("write_page") and not images else known.suffix
+        suffix = "" if known.by_page and not images else known.suffix
         stem = Path(images[0].name).stem if images else self.project.folder.name
         # Named for the format, since two formats share a suffix and images have this stem.
         offered = self.project.folder.parent / f"{stem}-{name}{suffix}"
         prompt = f"Export: {known.title}" + ("" if suffix else " (name a new folder)")
-        chosen = QFileDialog.getSaveFileName(self, prompt, str(offered), f"*{suffix}")[0]
-        if not chosen:
-            return
-        target = Path(chosen if chosen.lower().endswith(suffix) else chosen + suffix)
-        if target != Path(chosen) and target.exists():  # the dialog did not ask about this one
-            self.say(f"{target} exists. Type its whole name to replace it.", True)
+        target = self.ask_to_save(prompt, offered, f"*{suffix}")
+        if target is None:
             return
 
         def work(progress: Progress) -> str:
@@ -78,9 +73,13 @@ class Exporter(Window):
         assert image and session.slice
         place = {"affine": session.matrix, "units": session.slice.layer.units[-2:]}
 
-        def done(made: tuple[Any, dict[str, Any], str]) -> None:
-            data, options, _ = made
-            layer = session.viewer.add_layer(Layer.create(data, options | place, kind))
+        def make(progress: Progress) -> Layer:
+            # Here, since napari compiles code for the first Labels layer.
+            data, options, _ = self.project.export_layer(image, kind)
+            return Layer.create(data, options | place, kind)
+
+        def done(layer: Layer) -> None:
+            session.viewer.add_layer(layer)
             session.say(f"{layer.name} is a copy. Import it to bring changes back.")
 
-        session.run("Making the layer", lambda _: self.project.export_layer(image, kind), done)
+        session.run("Making the layer", make, done)

@@ -7,9 +7,10 @@ from typing import Any
 from qtpy.QtWidgets import QSpinBox, QWidget
 
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.ui.session import LOADING, Session
+from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import ClickTool
 from napari_mrhcp.ui.tools.forms import Dropdown, caption, form
 from napari_mrhcp.ui.widgets import Button, column, row, text
@@ -27,7 +28,7 @@ def find_objects(session: Session) -> None:
         options["example"] = session.selection[-1]
 
     def show_some() -> None:
-        if not session.jobs.running(LOADING):
+        if not session.loading:
             session.update(keep_rules=True)
 
     def work(image: Image, progress: Progress) -> str:
@@ -35,7 +36,7 @@ def find_objects(session: Session) -> None:
             image, on_found=lambda ids: session.jobs.post(show_some), progress=progress, **options
         )
         advice = "Under Tools you can undo this, and try another size or method."
-        return f"Found {len(found):,} new objects. {advice}"
+        return f"Found {counted(len(found), 'new object')}. {advice}"
 
     session.run_on_image("Finding objects", work)
 
@@ -110,6 +111,6 @@ class Finding(QWidget):
 
         def work(progress: Progress) -> str:
             done, left = project.outline_marks(progress=progress, **options)
-            return f"Outlined {done:,} points and boxes. {left:,} stay as they were."
+            return f"Points and boxes outlined: {done:,}. Left as they were: {left:,}."
 
         self._session.run("Outlining points and boxes", work)

@@ -1,14 +1,19 @@
 """Pieces that the tools' windows share."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
 
-from qtpy.QtCore import QEvent, QPoint, Qt
+from qtpy.QtCore import QEvent, QPoint, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QComboBox, QFormLayout, QLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLineEdit, QWidget
 
+from napari_mrhcp.store.history import Side
+from napari_mrhcp.ui.notice import Notice
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.widgets import column, text
+from napari_mrhcp.ui.widgets import Button, column, row, text
 
 
 class Window(QWidget):
@@ -18,7 +23,7 @@ class Window(QWidget):
         super().__init__()
         assert session.project
         self.session, self.project = session, session.project
-        self.message = text()
+        self.message = Notice(session)
         self._placed = False
         self.setWindowTitle(title)
         self.resize(width, height)
@@ -35,9 +40,25 @@ class Window(QWidget):
         layout.setSpacing(6)
         self.setLayout(layout)
 
-    def say(self, message: str, failed: bool = False) -> None:
+    def ask_to_save(self, prompt: str, offered: str | Path, kinds: str) -> Path | None:
+        """A name that lacks a suffix of the `kinds` gets the first."""
+        chosen = QFileDialog.getSaveFileName(self, prompt, str(offered), kinds)[0]
+        suffixes = re.findall(r"\*(\.\w+)", kinds)
+        if not (chosen and suffixes) or Path(chosen).suffix.lower() in suffixes:
+            return Path(chosen) if chosen else None
+        if (target := Path(chosen + suffixes[0])).exists():  # the dialog did not ask about this one
+            self.say(f"{target} exists. Type its whole name to replace it.", True)
+            return None
+        return target
+
+    def say(self, message: str, failure: bool = False) -> None:
         if self.isVisible():
-            self.message.setText(f"⚠ {message}" if failed else message)
+            self.message.say(message, failure)
+
+    def advise(self, words: str) -> None:
+        """Say something, but not over a failure."""
+        if not self.message.failure:
+            self.message.say(words)
 
 
 class Dropdown(QComboBox):
@@ -75,6 +96,35 @@ class Dropdown(QComboBox):
         event.ignore()  # scrolling past a choice must not change it
 
 
+class PathField(QWidget):
+    changed = Signal()
+
+    def __init__(self, placeholder: str, *, folder: bool) -> None:
+        super().__init__()
+        self._folder = folder
+        self.typed = QLineEdit(placeholderText=placeholder)
+        self.typed.editingFinished.connect(self._finish)
+        self.setLayout(row(self.typed, Button("Choose…", self._choose)))
+
+    @property
+    def path(self) -> str | None:
+        return self.typed.text().strip() or None
+
+    def _finish(self) -> None:
+        if self.typed.isModified():
+            self.typed.setModified(False)
+            self.changed.emit()
+
+    def _choose(self) -> None:
+        if self._folder:
+            chosen = QFileDialog.getExistingDirectory(self)
+        else:
+            chosen = QFileDialog.getOpenFileName(self)[0]
+        if chosen:
+            self.typed.setText(chosen)
+            self.changed.emit()
+
+
 def main_window(session: Session) -> QWidget:
     """napari's window, also while the dock floats."""
     widget = session.parent()
@@ -91,6 +141,10 @@ def form(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
     for name, field in rows:
         layout.addRow(name, field)
     return layout
+
+
+def history_buttons(revert: Callable[[Side], object]) -> list[Button]:
+    return [Button(side.title(), partial(revert, side)) for side in get_args(Side)]
 
 
 def caption(words: str) -> QWidget:

@@ -1,22 +1,31 @@
 """Crops from every image, to be labelled many at a time."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from qtpy.QtCore import QRect, Qt
-from qtpy.QtGui import QColor, QKeyEvent, QPainter
+from qtpy.QtGui import QKeyEvent, QPainter
 from qtpy.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QSlider, QWidget
 
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.choices import Choice
-from napari_mrhcp.ui.keys import key_name, label_keys
+from napari_mrhcp.ui.keys import HISTORY_KEYS, key_name, label_keys
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.browser import Browser
-from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption, main_window, swatch
+from napari_mrhcp.ui.tools.forms import (
+    Dropdown,
+    Window,
+    caption,
+    history_buttons,
+    main_window,
+    swatch,
+)
 from napari_mrhcp.ui.tools.grid import TILE, Grid
 from napari_mrhcp.ui.tools.pictures import Pictures
+from napari_mrhcp.ui.tools.tiles import draw_picture, draw_tag
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
 from napari_mrhcp.workflow.review.browsing import Catalogue, Grouping, Order, Rows, View
 
@@ -36,8 +45,10 @@ _GROUPINGS = {
     "Nothing": "none",
 }
 _ORDERS = {"Similarity": "similarity", "Least sure first": "doubt", "Largest first": "size"}
-_TAG = 16
-_SHADE = QColor(0, 0, 0, 150)
+_ADVICE = (
+    "Click, Shift-click or drag to select, then press a class's key. "
+    "Double-click to see an object in its image."
+)
 
 
 class Gallery(Window):
@@ -86,18 +97,18 @@ class Gallery(Window):
         self._show_state()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        actions = {key: partial(self._label, label) for label, key in self._keys.items()} | {
+        actions: dict[str, Callable[[], object]] = {
+            **{key: partial(self._label, label) for label, key in self._keys.items()},
+            **{key: partial(self.browser.revert, side) for key, side in HISTORY_KEYS.items()},
             "Enter": self._agree,
             "Ctrl+F": self._find_alike,
             "F5": self.browser.reload,
-            **dict.fromkeys(["Z", "Ctrl+Z"], self.browser.undo),
-            **dict.fromkeys(["Ctrl+Y", "Ctrl+Shift+Z"], self.browser.redo),
         }
         if (action := actions.get(key_name(event))) and not event.isAutoRepeat():
             action()
 
     def _lay_out(self) -> None:
-        steps = row(Button("Undo", self.browser.undo), Button("Redo", self.browser.redo))
+        steps = row(*history_buttons(self.browser.revert))
         left, right = QWidget(), QWidget()
         left.setLayout(column(self.views, text("Jump to", "hint"), self._index, self._audits))
         right.setLayout(column(self._count, self._accept, self._classes, self._alike, steps))
@@ -202,11 +213,7 @@ class Gallery(Window):
         if self.browser.catalogue is None:
             self.grid.message = self.browser.notice
             self.grid.viewport().update()
-        self.message.setText(
-            self.browser.notice
-            or "Click, Shift-click or drag to select, then press a class's key. "
-            "Double-click to see an object in its image."
-        )
+        self.advise(self.browser.notice or _ADVICE)
 
     def _take_selection(self) -> None:
         rows = self.grid.selection
@@ -231,8 +238,14 @@ class Gallery(Window):
         self.views.setCurrentRow(len(_VIEWS))
 
     def _find_alike(self) -> None:
-        if len(rows := self.grid.selection):
-            self._show_found("More like this", self._catalogue.nearest(rows), ranked=True)
+        catalogue, rows = self.browser.catalogue, self.grid.selection
+
+        def show(found: Rows) -> None:
+            if catalogue is self.browser.catalogue:
+                self._show_found("More like this", found, ranked=True)
+
+        if catalogue is not None and len(rows):
+            self.session.jobs.start("alike", lambda _: catalogue.nearest(rows), show)
 
     def _label(self, label: int) -> None:
         self._give(self.grid.selection, label)
@@ -272,11 +285,8 @@ class Gallery(Window):
         self.pictures.want(*(self.grid.rows[span.start : span.stop] for span in spans))
 
     def _draw_tile(self, painter: QPainter, rect: QRect, row: int) -> None:
-        catalogue, picture = self._catalogue, self.pictures.get(row)
-        if picture is None or picture.isNull():
-            painter.fillRect(rect, QColor(128, 128, 128, 60))
-        else:
-            painter.drawImage(rect, picture)
+        draw_picture(painter, rect, self.pictures.get(row))
+        catalogue = self._catalogue
         label, mark = int(catalogue.label[row]), ""
         if catalogue.settled[row]:
             mark = "✓"
@@ -284,16 +294,9 @@ class Gallery(Window):
             mark = "auto"
         elif catalogue.guess[row] != NO_LABEL:
             label, mark = int(catalogue.guess[row]), f"{catalogue.belief[row]:.0%}"
-        if label == NO_LABEL:
-            return
-        words = mark if self._grouping.value == "class" else f"{mark} {self._names[label]}"
-        metrics = painter.fontMetrics()
-        words = metrics.elidedText(words, Qt.TextElideMode.ElideRight, rect.width() - 11)
-        left, top = rect.left(), rect.bottom() + 1 - _TAG
-        painter.fillRect(left, top, metrics.horizontalAdvance(words) + 11, _TAG, _SHADE)
-        painter.fillRect(left, top, 5, _TAG, QColor(self.browser.colors[label]))
-        painter.setPen(Qt.GlobalColor.white)
-        painter.drawText(left + 8, top + _TAG - 4, words)
+        if label != NO_LABEL:
+            words = mark if self._grouping.value == "class" else f"{mark} {self._names[label]}"
+            draw_tag(painter, rect, words, self.browser.colors[label])
 
 
 def _list() -> QListWidget:

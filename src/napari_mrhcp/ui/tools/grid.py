@@ -4,24 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 from qtpy.QtCore import QPoint, QRect, Qt, Signal
-from qtpy.QtGui import (
-    QColor,
-    QKeyEvent,
-    QKeySequence,
-    QMouseEvent,
-    QPainter,
-    QPaintEvent,
-    QPen,
-    QResizeEvent,
-)
+from qtpy.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from qtpy.QtWidgets import QAbstractScrollArea, QApplication
 
+from napari_mrhcp.ui.tools.tiles import GAP, SELECTED, draw_heading, draw_tick, faint
 from napari_mrhcp.workflow.review.browsing import Rows, Section
 
-SELECTED = QColor("#2d9cff")
 TILE = 96
 HEADING = 28
-_GAP = 6
 _Keys = Qt.KeyboardModifier
 
 
@@ -108,11 +98,13 @@ class Grid(QAbstractScrollArea):
                     painter.fillRect(rect.adjusted(-3, -3, 3, 3), SELECTED)
                 self._draw_tile(painter, rect, int(self.rows[place]))
                 if self._chosen[place]:
-                    _draw_tick(painter, rect)
+                    draw_tick(painter, rect)
             for index in self._sections_in_view():
-                self._draw_heading(painter, index)
+                title, labels, rows = self.sections[index]
+                colors, rect = [self.colors[label] for label in labels], self._heading_rect(index)
+                draw_heading(painter, rect, self.palette(), title, colors, len(rows))
             if self._band:
-                painter.fillRect(self._band.translated(0, -self._offset), _faint(SELECTED, 70))
+                painter.fillRect(self._band.translated(0, -self._offset), faint(SELECTED, 70))
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._lay_out_in_place()
@@ -186,7 +178,7 @@ class Grid(QAbstractScrollArea):
 
     @property
     def _pitch(self) -> int:
-        return self.tile + _GAP
+        return self.tile + GAP
 
     def _choose(self, chosen: np.ndarray) -> None:
         self._chosen = chosen
@@ -194,11 +186,11 @@ class Grid(QAbstractScrollArea):
         self.selection_changed.emit()
 
     def _lay_out(self) -> None:
-        room = self.viewport().width() - _GAP
-        self._columns = max(1, round(room / (self._wanted_tile + _GAP)))
-        self.tile = room // self._columns - _GAP
+        room = self.viewport().width() - GAP
+        self._columns = max(1, round(room / (self._wanted_tile + GAP)))
+        self.tile = room // self._columns - GAP
         lines = -(-np.diff(self._starts) // self._columns)
-        self._tops = np.cumsum([0, *(HEADING + _GAP + lines * self._pitch)])
+        self._tops = np.cumsum([0, *(HEADING + GAP + lines * self._pitch)])
         bar, height = self.verticalScrollBar(), self.viewport().height()
         bar.setRange(0, max(0, int(self._tops[-1]) - height))
         bar.setPageStep(height - HEADING)
@@ -210,14 +202,13 @@ class Grid(QAbstractScrollArea):
         first = self.in_view().start
         self._lay_out()
         if first:
-            self.verticalScrollBar().setValue(int(self._corners(first)[1]) - HEADING - _GAP)
+            self.verticalScrollBar().setValue(int(self._corners(first)[1]) - HEADING - GAP)
 
     def _corners(self, places: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         section = np.searchsorted(self._starts, places, "right") - 1
         line, column = np.divmod(places - self._starts[section], self._columns)
-        return _GAP + column * self._pitch, self._tops[
-            section
-        ] + HEADING + _GAP + line * self._pitch
+        top = self._tops[section] + HEADING + GAP
+        return GAP + column * self._pitch, top + line * self._pitch
 
     def _section_at(self, y: int) -> int:
         return int(np.clip(np.searchsorted(self._tops, y, "right") - 1, 0, len(self.sections) - 1))
@@ -228,11 +219,11 @@ class Grid(QAbstractScrollArea):
             return 0
         index = self._section_at(y)
         last = (len(self.sections[index].rows) - 1) // self._columns
-        line = np.clip((y - self._tops[index] - HEADING - _GAP) // self._pitch, 0, last)
+        line = np.clip((y - self._tops[index] - HEADING - GAP) // self._pitch, 0, last)
         return int(self._starts[index] + line * self._columns)
 
     def _place_at(self, point: QPoint) -> int | None:
-        place = self._line_start(point.y() + self._offset) + max(point.x() - _GAP, 0) // self._pitch
+        place = self._line_start(point.y() + self._offset) + max(point.x() - GAP, 0) // self._pitch
         return place if place < len(self.rows) and self.tile_rect(place).contains(point) else None
 
     def _sections_in_view(self) -> range:
@@ -248,23 +239,6 @@ class Grid(QAbstractScrollArea):
         shown = self._sections_in_view() if self.sections else ()
         return next((index for index in shown if self._heading_rect(index).contains(point)), None)
 
-    def _draw_heading(self, painter: QPainter, index: int) -> None:
-        section, rect = self.sections[index], self._heading_rect(index)
-        ink = self.palette().windowText().color()
-        painter.fillRect(rect, self.palette().window())
-        painter.fillRect(rect, _faint(ink, 28))
-        rect.adjust(_GAP, 0, -_GAP, 0)
-        for label in section.labels[:8]:
-            painter.fillRect(rect.left(), rect.top() + 8, 12, 12, QColor(self.colors[label]))
-            rect.setLeft(rect.left() + 16)
-        middle, offer = Qt.AlignmentFlag.AlignVCenter, f"Select all {len(section.rows):,}"
-        painter.setPen(SELECTED)
-        painter.drawText(rect, middle | Qt.AlignmentFlag.AlignRight, offer)
-        painter.setPen(ink)
-        room = rect.width() - self.fontMetrics().horizontalAdvance(offer) - 16
-        title = self.fontMetrics().elidedText(section.title, Qt.TextElideMode.ElideRight, room)
-        painter.drawText(rect, middle, title)
-
     def _step(self, key: int) -> int | None:
         """Where a key takes the cursor."""
         here, last = self._cursor, len(self.rows) - 1
@@ -272,7 +246,7 @@ class Grid(QAbstractScrollArea):
         jumps |= {Qt.Key.Key_Left: here - 1, Qt.Key.Key_Right: here + 1}
         x, y = map(int, self._corners(max(here, 0)))
         for arrow, height in (
-            (Qt.Key.Key_Up, y - HEADING - 2 * _GAP),
+            (Qt.Key.Key_Up, y - HEADING - 2 * GAP),
             (Qt.Key.Key_Down, y + self._pitch),
         ):
             section = self._section_at(height)
@@ -288,15 +262,4 @@ class Grid(QAbstractScrollArea):
     def _reveal(self, place: int) -> None:
         top = int(self._corners(place)[1])
         lowest = top + self._pitch - self.viewport().height()
-        self.verticalScrollBar().setValue(min(max(self._offset, lowest), top - HEADING - _GAP))
-
-
-def _faint(color: QColor, alpha: int) -> QColor:
-    return QColor(color.red(), color.green(), color.blue(), alpha)
-
-
-def _draw_tick(painter: QPainter, tile: QRect) -> None:
-    corner = tile.topRight() + QPoint(-17, 0)
-    painter.fillRect(corner.x(), corner.y(), 18, 18, SELECTED)
-    painter.setPen(QPen(Qt.GlobalColor.white, 2))
-    painter.drawPolyline([corner + QPoint(x, y) for x, y in ((4, 9), (8, 13), (14, 4))])
+        self.verticalScrollBar().setValue(min(max(self._offset, lowest), top - HEADING - GAP))

@@ -4,39 +4,27 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from napari.layers import Layer
-from qtpy.QtCore import QEvent, Signal
+from qtpy.QtCore import QEvent
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QFileDialog,
-    QHeaderView,
-    QLineEdit,
-    QPlainTextEdit,
-    QTableWidget,
-    QTableWidgetItem,
-    QWidget,
-)
+from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QPlainTextEdit
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NOT_OBJECT
 from napari_mrhcp.formats.sources import FORMATS
 from napari_mrhcp.ui.layers import inputs
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
+from napari_mrhcp.ui.tools.forms import Dropdown, PathField, Window, form
 from napari_mrhcp.ui.tools.layer_sources import AnnotationLayer, layer_source
+from napari_mrhcp.ui.tools.name_table import NameTable
 from napari_mrhcp.ui.widgets import Button, column, row
 from napari_mrhcp.workflow.exchange.importing import Imported, Source
 
 _PREVIEW = "import preview"
 _LABELS = {"Keep them": "all", "Keep only their groups": "groups", "Outlines only": "none"}
-_AS_WRITTEN = 0
-_MOST_NAMES = 300
 _FIELDS = {
     "--images": "“Images are in”",
     "--format": "“Format”",
@@ -51,7 +39,6 @@ class Importer(Window):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Import", 780, 540)
         self._paths: list[Path] = []
-        self._mapping: dict[str, str | None] = {}
         self._objection = "Choose something to import."
         self.source = QLineEdit(readOnly=True, placeholderText="Drop files or folders here")
         self.layer = Dropdown({}, self._take_layer)
@@ -71,15 +58,7 @@ class Importer(Window):
             "Images, CVAT, COCO, YOLO, QuPath, ImageJ, LabelMe, label images, tables of points, "
             "folders of crops and sample sheets are known by their content."
         )
-        self.names = QTableWidget(0, 3)
-        self.names.setHorizontalHeaderLabels(["In the source", "Objects", "Becomes"])
-        self.names.verticalHeader().hide()
-        self.names.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.names.setSelectionMode(QTableWidget.SelectionMode.NoSelection)
-        self.names.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.names.horizontalHeader().setSectionResizeMode(
-            1, QHeaderView.ResizeMode.ResizeToContents
-        )
+        self.names = NameTable()
         self.go = Button("Import", self._import)
         self.go.setObjectName("primary")
         self._lay_out()
@@ -88,6 +67,7 @@ class Importer(Window):
             field.changed.connect(self._preview)
         for box in (self.complete, self.picked, self.add_classes):
             box.clicked.connect(self._preview)
+        self.names.changed.connect(self._read)
         session.jobs.changed.connect(self._refresh)
         self.setAcceptDrops(True)
         self._refresh()
@@ -95,7 +75,7 @@ class Importer(Window):
     def offer(self, paths: Sequence[str | Path]) -> None:
         """Preview these files and folders."""
         if paths:
-            self._paths, self._mapping = [*map(Path, paths)], {}
+            self._paths, self.names.mapping = [*map(Path, paths)], {}
             self.source.setText(", ".join(path.name for path in self._paths))
             self.layer.choose(None)
             self._preview()
@@ -136,7 +116,7 @@ class Importer(Window):
 
     def _take_layer(self) -> None:
         if self.layer.value is not None:
-            self._paths, self._mapping = [], {}
+            self._paths, self.names.mapping = [], {}
             self.source.clear()
             self._preview()
 
@@ -157,7 +137,7 @@ class Importer(Window):
             "complete": self.complete.isChecked(),
             "picked": self.picked.isChecked(),
             "add_classes": self.add_classes.isChecked(),
-            "mapping": dict(self._mapping),
+            "mapping": dict(self.names.mapping),
         }
 
         def work(progress: Progress) -> Imported:
@@ -177,7 +157,7 @@ class Importer(Window):
             return
         self._objection = "Reading…"
         self.report.setPlainText(self._objection)
-        self.message.clear()
+        self.message.say("")
         try:
             work = self._work(self.project.preview_import)
         except MrhcpError as error:
@@ -195,41 +175,9 @@ class Importer(Window):
         lines = replace(found, names=Counter()).lines()  # the names have their table
         self.report.setPlainText(_in_our_words("\n\n".join(lines)))
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
-        self.message.setText(self._objection)
+        self.message.say(self._objection)
         if not self.names.rowCount():  # else a person may be in the middle of mapping them
-            self._list_names(found)
-
-    def _list_names(self, found: Imported) -> None:
-        taxonomy = self.project.taxonomy
-        targets = {entry.name: entry.name for entry in taxonomy.classes}
-        targets |= {
-            f"{group.name} (group only)": GROUP_PREFIX + group.name
-            for group in taxonomy.groups
-            if len(taxonomy.allowed(group.id)) > 1
-        }
-        others = [*targets.items(), (taxonomy.name(NOT_OBJECT),) * 2, ("no label", None)]
-        # Those that wait for an answer are never among the names left off.
-        shown = {*[*found.unknown, *found.names][:_MOST_NAMES]}
-        names = [name for name in found.names if name in shown]
-        self.names.setRowCount(len(names))
-        for line, name in enumerate(names):
-            label = (
-                "" if name in self._mapping else found.labels.get(name, "⚠ choose…") or "no label"
-            )
-            label = f"{label} (new)" if label in found.new_classes else label or "as written"
-            choice = Dropdown({}, partial(self._map, line))
-            choice.offer([(label, _AS_WRITTEN), *others])
-            choice.choose(self._mapping.get(name, _AS_WRITTEN))
-            self.names.setItem(line, 0, QTableWidgetItem(name))
-            self.names.setItem(line, 1, QTableWidgetItem(f"{found.names[name]:,}"))
-            self.names.setCellWidget(line, 2, choice)
-
-    def _map(self, line: int) -> None:
-        name, target = self.names.item(line, 0).text(), self.names.cellWidget(line, 2).value
-        self._mapping[name] = target
-        if target == _AS_WRITTEN:
-            del self._mapping[name]
-        self._read()
+            self.names.fill(found, self.project.taxonomy)
 
     def _refresh(self) -> None:
         self.go.block(self._objection or self.session.busy)
@@ -251,37 +199,6 @@ class Importer(Window):
 
         with session.reporting():
             session.run("Importing", self._work(self.project.import_), done)
-
-
-class PathField(QWidget):
-    changed = Signal()
-
-    def __init__(self, placeholder: str, *, folder: bool) -> None:
-        super().__init__()
-        self._folder = folder
-        self.typed = QLineEdit(placeholderText=placeholder)
-        self.typed.editingFinished.connect(self._finish)
-        self.setLayout(row(self.typed, Button("Choose…", self._choose)))
-
-    @property
-    def path(self) -> str | None:
-        return self.typed.text().strip() or None
-
-    def _finish(self) -> None:
-        if self.typed.isModified():
-            self.typed.setModified(False)
-            self.changed.emit()
-
-    def _choose(self) -> None:
-        folder = self._folder
-        chosen = (
-            QFileDialog.getExistingDirectory(self)
-            if folder
-            else QFileDialog.getOpenFileName(self)[0]
-        )
-        if chosen:
-            self.typed.setText(chosen)
-            self.changed.emit()
 
 
 def _in_our_words(message: str) -> str:

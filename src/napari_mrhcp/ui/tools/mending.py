@@ -9,6 +9,7 @@ from napari_mrhcp.store.history import Change
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.brush import Brushes
 from napari_mrhcp.ui.tools.canvas import ClickTool, ShapeTool
+from napari_mrhcp.ui.tools.forms import history_buttons
 from napari_mrhcp.ui.widgets import Button, column, row, text, tip
 
 
@@ -23,10 +24,9 @@ class Mending(QWidget):
             ("Merge", "Click one object, then another to join to it.", self._merge),
             ("Split", "Click the middle of each of the two parts of an object.", self._split),
         )
-        steps = Button("Undo", session.undo), Button("Redo", session.redo)
         self.setLayout(
             column(
-                row(text("Mend outlines", "title"), *steps),
+                row(text("Mend outlines", "title"), *history_buttons(session.revert)),
                 Brushes(session),
                 row(*(ClickTool(session, *click) for click in clicks)),
             )

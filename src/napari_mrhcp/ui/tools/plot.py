@@ -1,6 +1,7 @@
 """Every object as a point, linked to the image and to the gallery."""
 
 import numpy as np
+from numpy.typing import NDArray
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
@@ -14,12 +15,19 @@ from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.scatter import Scatter
 from napari_mrhcp.ui.widgets import Button, column, row, show_window, text, tip
-from napari_mrhcp.workflow.review.browsing import Rows
+from napari_mrhcp.workflow.review.browsing import Catalogue, Rows, Section
 
 _UNLABELLED = "#8a8f98"
 _MOST_IN_IMAGE = 1000
 """The image marks a selection object by object, which takes too long for more."""
 _ADVICE = "Objects that look alike lie close. Click one, circle many, or scroll to zoom."
+_Points = tuple[Rows, NDArray, NDArray, NDArray]
+_NOTHING: _Points = (
+    np.empty(0, np.intp),
+    np.empty((0, 2)),
+    np.empty(0, np.uint32),
+    np.empty(0, bool),
+)
 
 
 class Plot(Window):
@@ -46,7 +54,7 @@ class Plot(Window):
         self.scatter.hovered.connect(self._peek)
         self._pictures.arrived.connect(self._peek)
         browser.loaded.connect(self._take_catalogue)
-        browser.changed.connect(self._list_classes)
+        browser.changed.connect(self._draw)
         browser.state_changed.connect(self._show_state)
         browser.chosen.connect(self._mark)
         session.selection_changed.connect(self._follow_image)
@@ -54,53 +62,42 @@ class Plot(Window):
         self._show_state()
 
     def _take_catalogue(self) -> None:
-        self._list_classes()
+        self.scatter.set_points(*_NOTHING)  # its rows were those of another catalogue
         self._mark(self._chosen[:0])
         self._follow_image()
+        self._draw()
 
-    def _list_classes(self) -> None:
-        if (catalogue := self.browser.catalogue) is None:
-            return
-        sections = catalogue.sections(catalogue.view("all"), "class", "given")
+    def _draw(self) -> None:
+        catalogue, hidden = self.browser.catalogue, [*self._hidden]
+        colors = self.browser.colors | {NO_LABEL: _UNLABELLED}
+
+        def show(found: tuple[list[Section], _Points]) -> None:
+            self._list(found[0], colors)
+            self.scatter.set_points(*found[1])
+
+        if catalogue is not None:
+            self.session.jobs.start("plot", lambda _: _points(catalogue, colors, hidden), show)
+
+    def _list(self, sections: list[Section], colors: dict[int, str]) -> None:
         self._labels = [section.labels[0] for section in sections]
         self.legend.clear()
         for section, label in zip(sections, self._labels, strict=True):
-            item = QListWidgetItem(swatch(self._color(label)), section.title)
+            item = QListWidgetItem(swatch(colors[label]), section.title)
             item.setToolTip(tip(f"{section.title}: {len(section.rows):,}"))
             shown = label not in self._hidden
             item.setCheckState(Qt.CheckState.Checked if shown else Qt.CheckState.Unchecked)
             self.legend.addItem(item)
-        self._draw()
 
     def _filter(self, item: QListWidgetItem) -> None:
         self._hidden ^= {self._labels[self.legend.row(item)]}
         self._draw()
 
-    def _color(self, label: int) -> str:
-        return _UNLABELLED if label == NO_LABEL else self.browser.colors[label]
-
-    def _draw(self) -> None:
-        catalogue = self.browser.catalogue
-        assert catalogue is not None
-        rows = catalogue.view("all")
-        rows = rows[~np.isin(catalogue.likeliest[rows], list(self._hidden))]
-        labels, which, counts = np.unique(
-            catalogue.likeliest[rows], return_inverse=True, return_counts=True
-        )
-        rare_on_top = np.argsort(-counts[which], kind="stable")
-        rows, which = rows[rare_on_top], which[rare_on_top]
-        colors = np.array([QColor(self._color(label)).rgba() for label in labels], np.uint32)
-        points = catalogue.positions
-        if len(points):
-            points = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(1e-6)
-        filled = catalogue.settled[rows] | (catalogue.status[rows] == Status.AUTO)
-        self.scatter.set_points(rows, points[rows], colors[which], filled)
-
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
-        self.scatter.message = self.browser.notice or "There are no objects to plot."
+        empty = not self.browser.catalogue
+        self.scatter.message = self.browser.notice or ("There are no objects." if empty else "")
         self.scatter.update()
-        self.message.setText(self.browser.notice or _ADVICE)
+        self.advise(self.browser.notice or _ADVICE)
 
     def _peek(self) -> None:
         rows = self.scatter.under_mouse
@@ -132,3 +129,19 @@ class Plot(Window):
         rows = self._chosen
         show_window(self.session, Gallery)
         self.browser.chosen.emit(rows, self)
+
+
+def _points(
+    catalogue: Catalogue, colors: dict[int, str], hidden: list[int]
+) -> tuple[list[Section], _Points]:
+    """Every class, and the points of those that are not hidden, the rarest on top."""
+    sections = catalogue.sections(catalogue.view("all"), "class", "given")
+    shown = [section for section in sections if section.labels[0] not in hidden]
+    if not shown:
+        return sections, _NOTHING
+    shown.sort(key=lambda section: -len(section.rows))
+    rows, points = np.concatenate([section.rows for section in shown]), catalogue.positions
+    points = (points[rows] - points.min(axis=0)) / np.ptp(points, axis=0).clip(1e-6)
+    inks = np.array([QColor(colors[section.labels[0]]).rgba() for section in shown], np.uint32)
+    filled = catalogue.settled[rows] | (catalogue.status[rows] == Status.AUTO)
+    return sections, (rows, points, inks.repeat([len(each.rows) for each in shown]), filled)

@@ -2,6 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image as Picture
+from PIL import ImageDraw
 from qtpy.QtCore import QEvent, QPoint, QPointF, QRect, Qt, Signal
 from qtpy.QtGui import (
     QColor,
@@ -15,7 +17,7 @@ from qtpy.QtGui import (
 )
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp.ui.tools.grid import SELECTED
+from napari_mrhcp.ui.tools.tiles import SELECTED
 from napari_mrhcp.workflow.review.browsing import Rows
 
 _GROUND = QColor("#101114")
@@ -46,11 +48,16 @@ class Scatter(QWidget):
         self._zoom, self._centre = 1.0, np.full(2, 0.5)
         self._lasso: list[QPointF] = []
         self._picture: QImage | None = None
+        self._top = np.empty((0, 0), np.intp)
+        """For each pixel of the picture: the place in `rows` of the point on top, or -1."""
+        self._rings: list[list[float]] = []
+        self._hover_at = QPointF()
         self.setMinimumSize(240, 240)
 
     def set_points(self, rows: Rows, points: NDArray, colors: NDArray, filled: NDArray) -> None:
         """`points` are (x, y) between 0 and 1, and `colors` 0xAARRGGBB. The last lie on top."""
-        self.rows, self._points, self._colors, self._filled = rows, points, colors, filled
+        self.rows, self._colors, self._filled = rows, colors, filled
+        self._points = np.asfortranarray(points)
         self.under_mouse = rows[:0]
         self._redraw()
 
@@ -61,7 +68,9 @@ class Scatter(QWidget):
     def spots(self) -> NDArray:
         """Each point's (x, y) in the widget."""
         size = np.array([self.width(), self.height()])
-        return (self._points - self._centre) * self._zoom * (size - 2 * _MARGIN) + size / 2
+        scale = self._zoom * (size - 2 * _MARGIN)
+        # Column by column, which is several times as quick for many points.
+        return (self._points.T * scale[:, None] + (size / 2 - self._centre * scale)[:, None]).T
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -76,13 +85,12 @@ class Scatter(QWidget):
                 return
             self._picture = self._picture or self._stamp()
             painter.drawImage(self.rect(), self._picture)
-            spots = self.spots()
-            marked = np.isin(self.rows, self.marked)
-            for x, y in spots[marked].tolist() if marked.sum() <= _MOST_RINGS else ():
+            for x, y in self._rings:
                 painter.drawEllipse(QPointF(x, y), _REACH, _REACH)
             painter.setPen(QPen(SELECTED, 2))
             painter.drawPolygon(self._lasso)
-            for x, y in spots[np.isin(self.rows, self.under_mouse)].tolist() if self.peek else ():
+            if self.peek:
+                x, y = _pair(self._hover_at)
                 left = x + _REACH if x + _REACH + _PEEK < self.width() else x - _REACH - _PEEK
                 top = y - _REACH - _PEEK if y > _REACH + _PEEK else y + _REACH
                 painter.drawImage(QRect(int(left), int(top), _PEEK, _PEEK), self.peek)
@@ -107,18 +115,20 @@ class Scatter(QWidget):
             self._lasso.append(event.position())
             self.update()
         else:
+            self._hover_at = event.position()
             self._hover(self._nearest(event.position()))
 
     def leaveEvent(self, event: QEvent) -> None:
         self._hover(self.rows[:0])
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
-        from matplotlib.path import Path
-
         loop = np.array([*map(_pair, [*self._lasso, event.position()])])
         self._lasso = []
         if np.ptp(loop, axis=0).max() > _REACH:
-            self.picked.emit(self.rows[Path(loop).contains_points(self.spots())])
+            inside = Picture.new("1", (self.width(), self.height()))
+            ImageDraw.Draw(inside).polygon(loop.ravel().tolist(), fill=1)
+            seen, y, x = self._pixels(self.spots())
+            self.picked.emit(self.rows[seen[np.asarray(inside)[y, x]]])
         else:
             self.picked.emit(self._nearest(event.position()))
 
@@ -128,29 +138,48 @@ class Scatter(QWidget):
             self.hovered.emit()
 
     def _nearest(self, position: QPointF) -> Rows:
-        distances = np.hypot(*(self.spots() - _pair(position)).T)
-        return self.rows[(distances == distances.min(initial=_REACH))][-1:]
+        self._picture = self._picture or self._stamp()
+        x, y = _pair(position)
+        top, left = max(0, int(y) - _REACH), max(0, int(x) - _REACH)
+        near = self._top[top : top + 2 * _REACH + 1, left : left + 2 * _REACH + 1]
+        down, across = np.nonzero(near >= 0)
+        nearest = np.hypot(top + down - y, left + across - x).argsort()[:1]
+        return self.rows[near[down[nearest], across[nearest]]]
+
+    def _pixels(self, spots: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+        """The places of the points in view, and the row and column of each one's pixel."""
+        x, y = np.rint(spots.T).astype(np.int32)
+        seen = np.flatnonzero((x >= 0) & (x < self.width()) & (y >= 0) & (y < self.height()))
+        return seen, y[seen], x[seen]
 
     def _redraw(self) -> None:
         self._picture = None
         self.update()
 
     def _stamp(self) -> QImage:
+        """Of the points on one pixel only the top one is drawn, so a million cost little more."""
+        spots, marked = self.spots(), np.isin(self.rows, self.marked)
+        seen, y, x = self._pixels(spots)
+        self._top = np.full((self.height(), self.width()), -1)
+        for layer in slice(None), marked[seen]:
+            self._top[y[layer], x[layer]] = seen[layer]
+        self._rings = spots[marked].tolist() if marked.sum() <= _MOST_RINGS else []
+
         width, height = _FINE * self.width(), _FINE * self.height()
-        spots = (_FINE * self.spots()).round().astype(int)
-        seen = np.flatnonzero(((spots >= 0) & (spots < (width, height))).all(axis=1))
         radius = int(np.clip(0.35 * np.sqrt(width * height / (len(seen) + 1)), 2, 4 * _FINE))
-        marked, colors = np.isin(self.rows, self.marked), self._colors
+        seen = np.sort(self._top[self._top >= 0])
+        seen = seen[np.argsort(marked[seen], kind="stable")]
+        colors = self._colors[seen]
         if marked.sum() > 1:
-            colors = np.where(marked, colors, colors & 0x40FFFFFF)
-            seen = seen[np.argsort(marked[seen], kind="stable")]
+            colors[~marked[seen]] &= 0x40FFFFFF
         steps = np.argwhere(np.ones((2 * radius + 1,) * 2)) - radius
         steps = steps[np.hypot(*steps.T) <= radius + 0.3]
         inked = self._filled[seen, None] | (np.hypot(*steps.T) > 0.6 * radius)
         point, step = inked.nonzero()
-        x, y = (spots[seen[point]] + steps[step] + radius).T
         pixels = np.zeros((height + 2 * radius, width + 2 * radius), np.uint32)
-        pixels[y, x] = colors[seen[point]]
+        flat = 1, pixels.shape[1]
+        centres = np.rint(_FINE * spots[seen]).astype(int).clip(0, (width - 1, height - 1)) + radius
+        pixels.put((centres @ flat)[point] + (steps @ flat)[step], colors[point])
         whole = QImage(pixels.data, *pixels.shape[::-1], QImage.Format.Format_ARGB32)
         return whole.copy(radius, radius, width, height)
 

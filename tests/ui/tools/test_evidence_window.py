@@ -2,15 +2,16 @@ from qtpy.QtCore import Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog, QPushButton
 
-from napari_mrhcp.ui.evidence import EvidenceWindow
+from napari_mrhcp.ui import toolbox
 
 
-def test_counts_come_first_and_each_tool_reaches_the_project(taught, qtbot, monkeypatch, tmp_path):
-    window = EvidenceWindow(taught)
-    qtbot.addWidget(window)
+def test_counts_come_first_and_each_tool_reaches_the_project(
+    session, settle, monkeypatch, tmp_path
+):
+    window = toolbox.evidence(session)
 
     def shown():
-        qtbot.waitUntil(lambda: window.jobs.idle, timeout=60_000)
+        settle()
         return window.pages[window.tabs.currentIndex()].toPlainText()
 
     def press(words):
@@ -18,24 +19,22 @@ def test_counts_come_first_and_each_tool_reaches_the_project(taught, qtbot, monk
         QTest.mouseClick(next(b for b in buttons if b.text() == words), Qt.MouseButton.LeftButton)
         shown()
 
-    window.show()
-    assert "Shares are of 512 objects in 8 images" in shown()
-    window.by.setCurrentText("By image")
+    assert "Shares are of 576 objects in 9 images" in shown()
+    QTest.keyClick(window.by, Qt.Key.Key_End)
     assert "blobs-7.tif" in shown()
     table = tmp_path / "counts.csv"
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(table), ""))
     press("Save table…")
-    assert len(table.read_text("utf-8").splitlines()) == 1 + 8 * 3
+    assert len(table.read_text("utf-8").splitlines()) == 1 + 9 * 3
 
     window.tabs.setCurrentIndex(1)
     assert "Separability" in shown()
     window.cap.setValue(50)
-    with qtbot.waitSignal(window.changed, timeout=60_000):
-        press("Retrain")
-    assert taught.settings.cap == 50
+    press("Retrain")
+    assert session.project.settings.cap == 50 and session.sheet.calibrated.model.number == 2
     assert "Label about 50 more" in shown()
 
     window.tabs.setCurrentIndex(3)
     press("Shape the sets")
-    assert "no two risk levels" in window.status.text()
+    assert "no two risk levels" in window.message.text()
     assert "Mondrian" in shown()

@@ -1,0 +1,184 @@
+"""A window with the counts and the report's other sections, and the tools that go with them."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QFileDialog,
+    QLayout,
+    QSpinBox,
+    QTabWidget,
+    QTextBrowser,
+    QWidget,
+)
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.evaluation import document
+from napari_mrhcp.evaluation.shaping import RULES
+from napari_mrhcp.ui.activity import Activity
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.tools.forms import Dropdown, Window
+from napari_mrhcp.ui.widgets import Button, column, row
+from napari_mrhcp.workflow.results import counting, reporting
+
+_SHOWING = "evidence"
+_FIGURES = "Figures (*.png *.pdf *.svg)"
+_TABLES = "Tables (*.csv)"
+_STYLE = "td, th { border-bottom: 1px solid gray; padding: 3px 7px } .note { font-size: small }"
+
+
+class Evidence(Window):
+    """A tab is worked out when it is first looked at, and again after `refresh`."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session, "Counts and evidence", 1040, 660)
+        self._current: set[int] = set()
+        self.by = Dropdown({f"By {level}": level for level in counting.LEVELS}, self._recount)
+        self.image = Dropdown({})
+        self.image.setMinimumContentsLength(30)
+        rules = {title: rule for rule, title in RULES.items()}
+        self.rule = Dropdown(rules | {"Margins from a file…": ""})
+        self.rule.setMinimumContentsLength(max(map(len, rules)))
+        self.border = QCheckBox("Count objects on the border", checked=True)
+        self.cap = QSpinBox(maximum=10**6, singleStep=100, specialValueText="No cap")
+        self.cap.setToolTip("The most labels of one class to train on")
+        self.border.toggled.connect(self._recount)
+
+        self.tabs, self.pages = QTabWidget(), []
+        for title, tools in zip(("Counts", *reporting.SECTIONS), self._tools(), strict=True):
+            page, tab = QTextBrowser(), QWidget()
+            page.document().setDefaultStyleSheet(_STYLE)
+            tab.setLayout(column(tools, page))
+            self.tabs.addTab(tab, title)
+            self.pages.append(page)
+        self.tabs.currentChanged.connect(self._fill)
+
+        buttons = Button("Refresh", self.refresh), Button("Save report…", self._save_report)
+        last = row(self.message, *buttons)
+        last.setStretch(0, 1)
+        self.fill(self.tabs, Activity(session), last)
+
+    def refresh(self) -> None:
+        self._current.clear()
+        self.cap.setValue(self.project.settings.cap or 0)
+        self.image.offer((image.name, image.id) for image in self.project.images())
+        self._fill()
+
+    def showEvent(self, event: QEvent) -> None:
+        super().showEvent(event)
+        if not event.spontaneous():
+            self.refresh()
+
+    def closeEvent(self, event: QEvent) -> None:
+        self.session.jobs.drop(_SHOWING)
+
+    def _tools(self) -> list[QLayout]:
+        project = self.project
+        remove = partial(self._adjust, project.remove_adjustment)
+        estimated = partial(self._adjust, project.correct_priors)
+        return [
+            row(self.by, self.border, None, Button("Save table…", self._save_counts)),
+            row(
+                Button("Correct for class shares", estimated, "Applied only if the audits agree"),
+                Button("From known shares…", self._use_shares, "A table of class and share"),
+                Button("Remove correction", remove),
+                None,
+                self.cap,
+                Button("Retrain", self._retrain, "Train with this cap on each class"),
+            ),
+            row(
+                Button("Save montage…", self._save_montage),
+                None,
+                self.image,
+                Button("Save overlay…", self._save_overlay, "With a legend and a scale bar"),
+            ),
+            row(
+                self.rule,
+                Button("Shape the sets", self._shape, "Train a hinge-loss head, and recalibrate"),
+                Button("Remove shaping", remove),
+                None,
+            ),
+            row(None),
+        ]
+
+    @property
+    def _counts(self) -> reporting.Section:
+        levels = [self.by.value] if self.by.currentIndex() else []
+        return partial(reporting.counts_section, levels=levels, border=self.border.isChecked())
+
+    def _recount(self) -> None:
+        self._current.discard(0)
+        self._fill()
+
+    def _fill(self) -> None:
+        index = self.tabs.currentIndex()
+        if index in self._current:
+            return
+        section = [self._counts, *reporting.SECTIONS.values()][index]
+        page, project, ratio = self.pages[index], self.project, self.devicePixelRatioF()
+        page.setPlainText("Working…")
+
+        def show(html: str) -> None:
+            page.setHtml(html)
+            self._current.add(index)
+
+        def work(progress: Progress) -> str:
+            return document.fragment(section(project, progress), ratio)
+
+        def failed(error: MrhcpError) -> None:
+            page.clear()
+            self.message.say(str(error), True)
+
+        self.session.jobs.start(_SHOWING, work, show, title="Working it out", failed=failed)
+
+    def _adjust(self, verb: Callable[..., str], *arguments: object) -> None:
+        def done(summary: str) -> None:
+            self.session.say(summary)
+            self.refresh()
+
+        self.session.run("Adjusting the model", lambda p: verb(*arguments, progress=p), done)
+
+    def _retrain(self) -> None:
+        self._adjust(partial(self.project.train, cap=self.cap.value()))
+
+    def _shape(self) -> None:
+        if rule := self.rule.value or self._ask_for("A table of class, other and margin"):
+            self._adjust(self.project.shape_sets, rule)
+
+    def _use_shares(self) -> None:
+        if path := self._ask_for("A table of class and share"):
+            self._adjust(self.project.correct_priors, path)
+
+    def _ask_for(self, what: str) -> str:
+        return QFileDialog.getOpenFileName(self, what, "", _TABLES)[0]
+
+    def _save(self, name: str, kinds: str, write: Callable[..., None]) -> None:
+        def work(progress: Progress) -> str:
+            write(path, progress=progress)
+            return f"Saved {path}."
+
+        if path := self.ask_to_save("Save", name, kinds):
+            self.session.run("Saving", work)
+
+    def _save_counts(self) -> None:
+        count = partial(self.project.counts, self.by.value, border=self.border.isChecked())
+
+        def write(path: Path, progress: Progress) -> None:
+            counting.save_counts(count(progress=progress), path)
+
+        self._save("counts.csv", _TABLES, write)
+
+    def _save_montage(self) -> None:
+        self._save("montage.png", _FIGURES, self.project.save_montage)
+
+    def _save_overlay(self) -> None:
+        if image := self.image.value:
+            self._save("overlay.png", _FIGURES, partial(self.project.save_overlay, image))
+
+    def _save_report(self) -> None:
+        write = partial(self.project.report, border=self.border.isChecked())
+        self._save("report.html", "Web pages (*.html)", write)

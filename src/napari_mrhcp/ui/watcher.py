@@ -1,0 +1,82 @@
+"""Noticing what other programs do to the project."""
+
+import os
+from functools import partial
+from typing import NamedTuple
+
+from qtpy.QtCore import QObject, QTimer
+
+from napari_mrhcp.core.errors import MrhcpError, Remedy
+from napari_mrhcp.ui.jobs import Jobs
+from napari_mrhcp.ui.session import Session
+from napari_mrhcp.workflow.learning.classifying import rules
+from napari_mrhcp.workflow.project import Project
+
+_LOOKING = "looking"
+_EVERY_MS = 1500
+
+
+class _Stamp(NamedTuple):
+    file: os.stat_result
+    version: int
+
+
+class Watcher(QObject):
+    """It looks from a thread, since a network drive or a writer may keep it waiting."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self._jobs = Jobs(self)  # not the session's, whose panels react to every job
+        self._seen: _Stamp | None = None
+        self.timer = QTimer(self, interval=_EVERY_MS)
+        self.timer.timeout.connect(self._look)
+        self.timer.start()
+        session.project_changed.connect(self._start_over)
+
+    def _start_over(self) -> None:
+        project = self._session.project
+        self._jobs.drop(_LOOKING)
+        self._seen = _stamp(project) if project else None
+
+    def _look(self) -> None:
+        project = self._session.project
+        if project and not self._jobs.running(_LOOKING):
+            done = partial(self._compare, project)
+            self._jobs.start(_LOOKING, lambda _: _stamp(project), done, failed=self._fail)
+
+    def _compare(self, project: Project, now: _Stamp | None) -> None:
+        session, before = self._session, self._seen
+        if session.project is not project or session.busy or session.loading:
+            return
+        self._seen = now
+        with session.reporting():
+            if now is None:
+                session.open(None)
+                session.fail(f"{project.folder}: it has moved, or its drive is gone. {Remedy.INIT}")
+            elif before and not os.path.samestat(before.file, now.file):
+                session.open(None)
+                session.open(Project(project.folder))
+                session.say("Another program has restored the project from a backup.")
+            elif before and before.version != now.version:
+                self._catch_up(project)
+
+    def _catch_up(self, project: Project) -> None:
+        session, sheet = self._session, self._session.sheet
+        if not session.failure:  # which may be an answer that was refused for this very change
+            session.say("Another program has changed the project.")
+        if sheet and (sheet.image, sheet.rules) == (project.image(sheet.image), rules(project)):
+            session.announce()
+        else:
+            session.update()
+
+    def _fail(self, error: MrhcpError) -> None:
+        if self._session.project:
+            self._session.mention(error)
+
+
+def _stamp(project: Project) -> _Stamp | None:
+    try:
+        return _Stamp(project.db.path.stat(), project.db.others_version)
+    except OSError:
+        return None
