@@ -22,24 +22,27 @@ def assess(
     evidence: Evidence, accepted: NDArray, wrong: NDArray, budget: float, before: Guard
 ) -> Guard:
     """Judge how the fair labels fare under new thresholds."""
+
+    def by_image(rows: NDArray) -> list[int]:
+        return np.bincount(evidence.image[rows], minlength=slots).tolist()
+
+    slots = evidence.image.max(initial=0) + 1
+    real, audit = evidence.probe == 0, evidence.audit > 0
+    tried, missed = by_image(accepted & real), by_image(wrong & real)
     trials = tuple(
-        Trial(
-            signature=signature.tolist(),
-            accepted=accepted[rows := (evidence.image == image) & (evidence.probe == 0)].sum(),
-            wrong=wrong[rows].sum(),
-        )
+        Trial(signature=signature.tolist(), accepted=tried[image], wrong=missed[image])
         for image, signature in evidence.unfamiliar.items()
     )
-    audits = np.flatnonzero(accepted & (evidence.audit > 0))
-    failing = {}
-    for image in np.unique(evidence.image[audits[wrong[audits]]]).tolist():
-        own = wrong[audits[evidence.image[audits] == image]]
-        if _fails(own, budget, image in before.failing):
-            failing[image] = f"{own.sum()} of its {len(own)} audits were wrong"
-    familiar = audits[~np.isin(evidence.image[audits], [*evidence.unfamiliar])]
+    outcomes = zip(by_image(wrong & audit), by_image(accepted & audit), strict=True)
+    failing = {
+        image: f"{failures} of its {count} audits were wrong"
+        for image, (failures, count) in enumerate(outcomes)
+        if _fails(failures, count, budget, image in before.failing)
+    }
+    familiar = np.flatnonzero(accepted & audit & ~np.isin(evidence.image, [*evidence.unfamiliar]))
     latest = wrong[familiar[np.argsort(evidence.audit[familiar])][-_LATEST_AUDITS:]]
     halted = f"{latest.sum()} of the last {len(latest)} audits were wrong"
-    fails = _fails(latest, budget, bool(before.halted))
+    fails = _fails(latest.sum(), len(latest), budget, bool(before.halted))
     return Guard(trials=trials, failing=failing, halted=halted if fails else "")
 
 
@@ -59,8 +62,7 @@ def why_stopped(calibration: CalibrationRecord, population: Population, scored: 
     return "" if (wrong + 1) / (accepted + 1) <= calibration.main.goal.level else scored.unfamiliar
 
 
-def _fails(wrong: NDArray, budget: float, failed_before: bool) -> bool:
-    count, failures = len(wrong), int(wrong.sum())
+def _fails(failures: int, count: int, budget: float, failed_before: bool) -> bool:
     if failures <= budget * count:
         return False
     if failed_before:
