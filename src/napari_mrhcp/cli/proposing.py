@@ -6,7 +6,7 @@ import typer
 
 from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.progress import within
+from napari_mrhcp.core.progress import steps
 from napari_mrhcp.core.words import counted
 
 Images = Annotated[
@@ -39,8 +39,7 @@ def find(
         )
         if not chosen:
             raise MrhcpError(f"{folder}: no image lacks outlines. Add some with 'mrhcp import'.")
-        for done, image in enumerate(chosen):
-            step = within(progress, done / len(chosen), (done + 1) / len(chosen))
+        for image, step in steps(chosen, progress):
             try:
                 added = project.find_objects(
                     image, example=example, diameter=diameter, method=method, progress=step

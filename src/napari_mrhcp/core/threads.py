@@ -8,7 +8,7 @@ from threading import Event
 from typing import Generic, TypeVar
 
 from napari_mrhcp.core.errors import Cancelled
-from napari_mrhcp.core.progress import Progress, within
+from napari_mrhcp.core.progress import Progress, steps
 
 T = TypeVar("T")
 Job = Callable[[Progress], T]
@@ -19,8 +19,8 @@ _POLL_SECONDS = 0.1
 def run_all(jobs: Sequence[Job[T]], progress: Progress) -> Iterator[T]:
     """The results, in order. Only the caller's thread calls `progress`."""
     with closing(started(jobs)) as waiting:
-        for done, result in enumerate(waiting):
-            yield result(within(progress, done / len(jobs), (done + 1) / len(jobs)))
+        for result, (_, step) in zip(waiting, steps(jobs, progress), strict=True):
+            yield result(step)
 
 
 def started(jobs: Sequence[Job[T]]) -> Generator[Job[T], None, None]:

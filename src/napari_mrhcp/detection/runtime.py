@@ -32,4 +32,7 @@ def _compiled(exported: Path, streams: int) -> Streams:
     try:
         return Streams(exported / "network.xml", streams)
     except RuntimeError as error:
-        raise MrhcpError(f"{exported}: this cached network is damaged. Delete it.") from error
+        cause = str(error).strip().splitlines()[-1]
+        raise MrhcpError(
+            f"{exported}: this cached network cannot be run ({cause}). Delete it to make it anew."
+        ) from error

@@ -1,4 +1,4 @@
-"""Where torch computes. This module runs in the child process only."""
+"""Where torch computes. Runs in the child."""
 
 import torch
 from loky import cpu_count

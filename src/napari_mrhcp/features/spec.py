@@ -79,11 +79,12 @@ def choose_spec(
     scale = statistics.median_low(known) if known else None
     if previous and previous.pixel_size_um and None not in sizes:
         scale = previous.pixel_size_um  # any scale serves where every image has its own
+    network = NETWORK if embeddings and recipe == "default" else None
     spec = FeatureSpec.model_validate(
         {
             "recipe": recipe,
-            "network": NETWORK if embeddings and recipe == "default" else None,
-            "eight_bit": True,
+            "network": network,
+            "eight_bit": network is not None,
             "channels": max(plane.depth for plane, _ in samples),
             "pixel_size_um": scale,
         }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError, require_extra
-from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.threads import Job, started
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.workspace import STORE_NAME, Workspace
@@ -41,9 +41,9 @@ def map_images(
     else:
         jobs = _submitted(scheduler, project.folder, work, images)
     with closing(jobs):
-        for done, (job, image) in enumerate(zip(jobs, images, strict=True)):
+        for job, (image, step) in zip(jobs, steps(images, progress), strict=True):
             try:
-                result = job(within(progress, done / len(images), (done + 1) / len(images)))
+                result = job(step)
             except (Cancelled, _ClusterError):
                 raise
             except MrhcpError as error:

@@ -13,7 +13,7 @@ from scipy import ndimage
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline
-from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.progress import Progress, silent, steps, track, within
 from napari_mrhcp.detection.proposals.seeds import seeds
 from napari_mrhcp.detection.proposals.views import (
     OVERLAP,
@@ -51,8 +51,7 @@ def find(
     _zooms[plane] = zoom_for(plane, search.size)
     wanted = [view for view in views(plane, _zooms[plane]) if view.meets(search.region)]
     known = _Known(search.known)
-    for done, view in enumerate(wanted):
-        step = within(progress, done / len(wanted), (done + 1) / len(wanted))
+    for view, step in steps(wanted, progress):
         batch, due = [], 0.0
         for found in _find_in_view(plane, view, search, known, step):
             batch.append(found)
@@ -85,8 +84,8 @@ def outline(
         if contains(view.core, *centre)
     ]
     outlines: list[Outline | None] = [None] * len(marks)
-    for done, (row, view) in enumerate(track(jobs, "Outlining", progress)):
-        step = within(progress, done / len(jobs), (done + 1) / len(jobs))
+    for (row, view), step in steps(jobs, progress):
+        step("Outlining", 0)
         answers = _answers(plane, view, marks[row], size, step)
         outlines[row] = next((found.outline for found, _ in answers), None)
     return outlines

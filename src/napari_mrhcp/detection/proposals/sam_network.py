@@ -1,4 +1,4 @@
-"""SAM 2.1 itself. This module runs in the child process."""
+"""SAM 2.1 itself. Runs in the child."""
 
 import math
 from collections.abc import Hashable

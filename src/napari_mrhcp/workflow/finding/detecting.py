@@ -15,7 +15,7 @@ from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.images import Image, mark_detected
+from napari_mrhcp.store.images import Image, add, mark_detected
 from napari_mrhcp.store.instances import Origin, roster
 from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.finding.detectors import DetectorVersion, runnable, usable_detector
@@ -165,9 +165,12 @@ def _gather(
     for ref in track(listed, "Adding images", progress):
         try:
             if isinstance(ref, str | Path) and Path(ref).exists():
-                images += [project.add_image(ref, plane=n) for n in range(count_planes(ref))]
+                images += [project.inspect(ref, plane) for plane in range(count_planes(ref))]
             else:
                 images.append(project.image(ref))
         except MrhcpError as error:
             failures.append(str(error))
+    if new := sum(not image.id for image in images):
+        with project.entry(f"Add {counted(new, 'image')}", undoable=False) as entry:
+            images = [add(entry, image) for image in images]
     return list({image.id: image for image in images}.values())

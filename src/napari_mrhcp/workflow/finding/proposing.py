@@ -11,7 +11,7 @@ import numpy as np
 from napari_mrhcp.core.errors import MrhcpError, require_extra
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection, Outline
-from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import instances
@@ -143,14 +143,13 @@ def outline_marks(
     shapes: dict[int, Outline] = {}
     total = 0
     try:
-        for done, image in enumerate(chosen):
+        for image, step in steps(chosen, progress):
             roster = project.roster(image)
             roster = roster[roster["kind"] != _MASK]
             if not len(roster):
                 continue
             plane, marks = project.plane(image), instances.outlines(project.db, roster["outline"])
             size = _size(diameter, partial(_usual_at, plane, marks), _MARK_SPREAD)
-            step = within(progress, done / len(chosen), (done + 1) / len(chosen))
             outlines = share_out(finder.outline(plane, marks, size, step), marks)
             pairs = zip(roster["id"].tolist(), outlines, strict=True)
             shapes |= {number: outline for number, outline in pairs if outline}
