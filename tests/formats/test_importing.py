@@ -395,3 +395,19 @@ def test_xml_past_its_limits_is_refused(fresh, tmp_path, monkeypatch, text, caus
     monkeypatch.setattr("napari_mrhcp.formats.reading.MAX_XML_ELEMENTS", 30)
     with pytest.raises(MrhcpError, match=rf"a\.xml.*{cause}"):
         fresh().import_(write(tmp_path / "a.xml", text))
+
+
+def test_names_as_people_and_spreadsheets_spell_them(fresh, tmp_path):
+    images = picture(tmp_path / "images" / "a b.png").parent
+    write(tmp_path / "yolo" / "labels" / "a b.txt", "0 .5 .5 .2 .2")
+    project = fresh()
+    project.import_(write(tmp_path / "yolo" / "DATA.YAML", "names: [Zero]"), images=images)
+    points = write(tmp_path / "p.csv", "x,y,class\n1,1,0.0\n2,2,\n")
+    project.import_(points, class_names=write(tmp_path / "Classes.txt", "Zero"))
+    assert labels(project) == ["Zero", "Zero", ""]
+
+    mask = write(tmp_path / "masks" / "a b.png", np.pad(np.uint8([[1, 2, 3]]), ((0, 19), (0, 27))))
+    table = write(tmp_path / "c.csv", "image,id,class\na b.png,1,x\nA\xa0B.png,2,y\na b,3,z\n")
+    project = fresh()
+    assert not project.import_(mask, images=images, classes=table).left_out
+    assert labels(project) == ["x", "y", "z"]

@@ -34,7 +34,7 @@ def read(path: Path, intake: Intake) -> None:
         entries = by_image.pop(image["id"], [])
         canvas = intake.canvas(
             path,
-            image["file_name"],
+            image["file_name"] or "",
             len(entries),
             plane=int(image.get("plane", 0)),
             shape=(int(image.get("height") or 0), int(image.get("width") or 0)),
@@ -45,7 +45,7 @@ def read(path: Path, intake: Intake) -> None:
             category, source_id = entry.get("category_id"), entry.get("id", number)
             if category is not None and category not in names:
                 raise MrhcpError(f"annotation {source_id} has the unlisted category {category!r}.")
-            scored = entry.get("score") is not None and entry["score"] < 1
+            scored = entry.get("score") is not None and float(entry["score"]) < 1
             attributes = PREDICTED if scored else attributes_in(entry.get("attributes"))
             canvas.add(_outline(entry, canvas.shape), names.get(category), source_id, attributes)
     intake.leave_out("on an image that the file does not list", sum(map(len, by_image.values())))
@@ -115,7 +115,7 @@ def _declare(intake: Intake, categories: list[Any], names: dict[Any, str], used:
 def _outline(entry: dict[str, Any], shape: Shape) -> Outline | None:
     segmentation = entry.get("segmentation")
     if isinstance(segmentation, dict):
-        if tuple(segmentation["size"]) != shape:
+        if tuple(map(int, segmentation["size"])) != shape:
             raise MrhcpError(f"the mask of annotation {entry.get('id')} is not its image's size.")
         return rle.decode(segmentation["counts"], *shape)
     if segmentation and any(segmentation):

@@ -47,6 +47,11 @@ def undecorated(stem: str) -> str:
     return _DECORATION.sub("", stem)
 
 
+def image_key(name: str) -> str:
+    """What an image's name shares with those of its label image and its class image."""
+    return undecorated(stem_of(name))
+
+
 def image_named_by(file: Path) -> tuple[str, int]:
     """The name and the plane of the image that a file of annotations is named after."""
     name, plane = _EXPORTED.findall(file.stem)[0]

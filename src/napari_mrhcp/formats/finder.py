@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
@@ -41,26 +42,13 @@ class Index:
             raise MrhcpError(f"{file_or_folder}: there is no such file or folder.")
         return cls([file_or_folder] if is_image(file_or_folder) else files_under(file_or_folder))
 
-    def best(self, name: str, source: Path, ignored: set[Path], loosely: bool) -> list[Path]:
-        """The files that fit a name best. Loosely, its extension and `_mask` do not count."""
-        wanted, stem = parts_of(name), stem_of(name)
-        stems = dict.fromkeys([stem, wanted[-1], undecorated(stem)])
-        # The right folder's files first, so that a thousand namesakes need not all be scored.
-        for home in (_telling(wanted[:-1]) or _telling(parts_of(str(source.parent))))[-1:], ():
-            found = [
-                path
-                for key in stems
-                for path in self._by_stem.get((home, key), ())
-                if path != source and path not in ignored
-                if loosely or parts_of(path.name) == wanted[-1:]
-            ]
-            if len(found) == 1:
-                return found
-            if found:
-                scores = [_score(path, name, source) for path in found]
-                top = max(scores)
-                return [path for path, score in zip(found, scores, strict=True) if score == top]
-        return []
+    def fitting(self, name: str, home: tuple[str, ...], loosely: bool) -> Iterator[Path]:
+        """The files that fit a name. Loosely, its extension and `_mask` do not count."""
+        wanted, stem = parts_of(name)[-1], stem_of(name)
+        for key in dict.fromkeys([stem, wanted, undecorated(stem)]):
+            for path in self._by_stem.get((home, key), ()):
+                if loosely or parts_of(path.name)[-1] == wanted:
+                    yield path
 
 
 def _telling(folders: Sequence[str]) -> tuple[str, ...]:
@@ -106,13 +94,17 @@ class Finder:
             )
         return found[0] if found else None
 
+    def has(self, name: str, source: Path) -> bool:
+        return any(self._fitting(name, source))
+
     def candidates(self, name: str, source: Path) -> list[Path]:
-        named_in_full = is_image(parts_of(name)[-1])
-        for loosely in (False, True) if named_in_full else (True,):
-            for index in self._places(name, source):
-                if found := index.best(name, source, self.ignored, loosely):
-                    return found
-        return []
+        """The files that fit the name best."""
+        found = list(self._fitting(name, source))
+        if len(found) < 2:
+            return found
+        scores = [_score(path, name, source) for path in found]
+        top = max(scores)
+        return [path for path, score in zip(found, scores, strict=True) if score == top]
 
     def only(self, source: Path) -> Path | None:
         """The image of a file that names none, where there is just one that it can be."""
@@ -120,6 +112,20 @@ class Finder:
             if paths := [path for path in index.paths if path not in self.ignored]:
                 return paths[0] if len(paths) == 1 else None
         return None
+
+    def _fitting(self, name: str, source: Path) -> Iterator[Path]:
+        """The files that fit the name, from the first place that has any."""
+        *folders, last = parts_of(name)
+        # The right folder first, so that a thousand namesakes need not all be scored.
+        homes = (_telling(folders) or _telling(parts_of(str(source.parent))))[-1:], ()
+        for loosely in (False, True) if is_image(last) else (True,):
+            for index in self._places(name, source):
+                for home in homes:
+                    found = index.fitting(name, home, loosely)
+                    others = (path for path in found if path != source and path not in self.ignored)
+                    if first := next(others, None):
+                        return chain([first], others)
+        return iter(())
 
     def _places(self, name: str, source: Path) -> Iterator[Index]:
         home, written = source.parent, name.strip().replace("\\", "/")

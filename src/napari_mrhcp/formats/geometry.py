@@ -26,7 +26,7 @@ _PARTS_OVER_WHOLE = 2  # how much more than one object its parts and holes may s
 
 def point(x: float, y: float, shape: Shape) -> Outline | None:
     """A point up to a pixel past the image's edge is taken to be on it."""
-    height, width = shape
+    x, y, (height, width) = float(x), float(y), shape
     if not (-1 < x < width + 1 and -1 < y < height + 1):
         return None
     return Outline.of_point(min(max(int(y), 0), height - 1), min(max(int(x), 0), width - 1))
@@ -68,7 +68,9 @@ def polygon(corners: ArrayLike, shape: Shape) -> Outline | None:
         return None
     x0, y0, x1, y1, perimeter = _extent(flat)
     if not perimeter < _MAX_PERIMETER:  # also true of NaN
-        raise MrhcpError(f"a polygon's edge must be a length under {_MAX_PERIMETER:,} pixels.")
+        raise MrhcpError(
+            f"a polygon's corners must be numbers, and its edge under {_MAX_PERIMETER:,} pixels."
+        )
     if x1 <= 0 or y1 <= 0 or x0 >= shape[1] or y0 >= shape[0]:
         return None
     if max(x1 - x0, y1 - y0) > max(*shape, _SMALL_IMAGE) * 3:

@@ -1,5 +1,6 @@
 """ImageJ's ROI files and sets."""
 
+import io
 import json
 import re
 import zipfile
@@ -48,10 +49,12 @@ def read(paths: list[Path], intake: Intake) -> None:
 
 
 def write_page(target: Path, page: Page) -> None:
-    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED) as archive:
+    content = io.BytesIO()  # zipfile seeks three times for each member
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for record in page.records:
             roi = _roi(record, page.plane)
             archive.writestr(re.sub(r"[^\w ()\-]", "_", roi.name) + ".roi", roi.tobytes())
+    target.write_bytes(content.getbuffer())
 
 
 def _load(path: Path) -> list[ImagejRoi]:

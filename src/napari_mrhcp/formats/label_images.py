@@ -14,23 +14,15 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.formats import marks, tiff
 from napari_mrhcp.formats.annotations import Canvas, Intake
-from napari_mrhcp.formats.columns import ALIASES
-from napari_mrhcp.formats.filenames import (
-    image_named_by,
-    parts_of,
-    shared_end,
-    spelling,
-    stem_of,
-    undecorated,
-)
+from napari_mrhcp.formats.class_tables import ClassTable
+from napari_mrhcp.formats.filenames import image_key, image_named_by
 from napari_mrhcp.formats.images import is_image, open_values
 from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.reading import each_file, reading
 from napari_mrhcp.formats.stack import PlaneView
-from napari_mrhcp.formats.tables import Row, read_table, write_table
+from napari_mrhcp.formats.tables import write_table
 
 _BINARY = {1, 255, 65535, 2**24 - 1}
-_ALIASES = ALIASES | {"id": [*ALIASES["id"], "label"]}
 _SAYS_CLASSES = re.compile(r"class(es)?(/|$)", re.IGNORECASE)
 _VOID = 255
 _TOO_SMALL_TO_JUDGE = 64 * 64
@@ -65,20 +57,20 @@ def read(paths: list[Path], intake: Intake) -> None:
     if not intake.class_files and 0 < len(named) < len(paths):
         pictures, paths = sorted(named), [path for path in paths if path not in named]
     alone = len(paths) == 1
-    table = _ClassTable([path for path in intake.class_files if not is_image(path)], alone)
+    table = ClassTable([path for path in intake.class_files if not is_image(path)], alone)
     class_images = defaultdict(list)
     for picture in pictures:
-        class_images[_key(picture.name)].append(picture)
+        class_images[image_key(picture.name)].append(picture)
     canvases: dict[object, Canvas | None] = {}
 
     def read_one(path: Path) -> None:
-        drawn = class_images[_key(path.name)] or (pictures if alone else [])
+        drawn = class_images[image_key(path.name)] or (pictures if alone else [])
         if pictures and len(drawn) != 1:
             raise MrhcpError(f"{len(drawn)} class images have its name, and one must.")
         class_planes = open_values(drawn[0]) if drawn else []
         for plane, view in enumerate(open_values(path)):
-            values, rows = whole_numbers(view[:, :]), table.rows(path, plane)
-            objects = _objects(values, split=path in drawn or (_binary(values) and not rows))
+            values, rows = whole_numbers(view[:, :]), table.classes(path, plane)
+            objects = _objects(values, split=path in drawn or (_binary(values) and not any(rows)))
             place = path.parent, image_named_by(path), plane  # which its files of overlaps share
             canvas = canvases[place] = canvases.get(place) or intake.canvas_named_by(
                 path, len(objects), plane=plane, shape=values.shape, alone=alone
@@ -89,9 +81,9 @@ def read(paths: list[Path], intake: Intake) -> None:
                 raise MrhcpError(f"it is not the size of {canvas.path.name}.")
             classes = _class_values(drawn[0], class_planes, plane, canvas) if drawn else None
             for value, outline in objects.items():
-                row = rows.pop(value, None)
-                label = row["class"] if row else _commonest(classes, outline)
-                canvas.add(outline, label, value, marks.attributes_in(row and row.cells))
+                said = next((each.pop(value) for each in rows if value in each), None)
+                label, attributes = said or (_commonest(classes, outline), {})
+                canvas.add(outline, label, value, attributes)
 
     each_file(paths, "label images", intake.progress, read_one)
     intake.leave_out("rows of the class table whose object is in no label image", table.unused)
@@ -153,43 +145,6 @@ class Painted:
             ]
             pixels[r0 : r0 + mask.shape[0], c0 : c0 + mask.shape[1]][mask] = value
         return pixels
-
-
-class _ClassTable:
-    """The rows of class tables, by image, plane and value."""
-
-    def __init__(self, paths: list[Path], one_image: bool) -> None:
-        self._rows: dict[tuple[str, int], dict[str, dict[int, Row]]] = defaultdict(dict)
-        for path in paths:
-            optional = ["image", "plane", *marks.ATTRIBUTES]
-            for row in read_table(path, ["id", "class"], optional, _ALIASES):
-                name = row["image"] or ("" if one_image and len(paths) == 1 else path.stem)
-                plane = row.integer("plane") if row["plane"] else 0
-                by_value = self._rows[_key(name), plane].setdefault(name, {})
-                if by_value.setdefault(row.integer("id"), row)["class"] != row["class"]:
-                    raise row.error(f"object {row['id']} of {name} is given two classes.")
-
-    @property
-    def unused(self) -> int:
-        return sum(len(rows) for by_name in self._rows.values() for rows in by_name.values())
-
-    def rows(self, mask: Path, plane: int) -> dict[int, Row]:
-        """A label image's rows by value. The caller pops those that it uses."""
-        name, named_plane = image_named_by(mask)
-        plane = named_plane or plane
-        by_name = self._rows.get((_key(name), plane)) or self._rows.get(("", plane), {})
-        here = [*parts_of(str(mask.parent)), parts_of(name)[-1]]
-
-        def fit(written: str) -> tuple[int, ...]:
-            there = parts_of(written)
-            as_written = shared_end(spelling(str(mask.with_name(name))), spelling(written))
-            return shared_end(here[:-1], there[:-1]), shared_end(here, there), as_written
-
-        return by_name[max(by_name, key=fit)] if by_name else {}
-
-
-def _key(name: str) -> str:
-    return undecorated(stem_of(name))
 
 
 def _evenness(values: NDArray) -> float:

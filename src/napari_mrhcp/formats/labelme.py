@@ -28,10 +28,10 @@ def read(path: Path, intake: Intake) -> None:
     content = read_json(path)
     shapes, name = content["shapes"], content.get("imagePath") or path.stem
     size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
-    found, named_after = intake.finder.candidates(name, path), image_named_by(path)[0]
+    found, named_after = intake.finder.has(name, path), image_named_by(path)[0]
     if found and "mrhcp" not in content:
         canvas = intake.canvas(path, name, len(shapes), shape=size)
-    elif content.get("imageData") and not intake.finder.candidates(named_after, path):
+    elif content.get("imageData") and not intake.finder.has(named_after, path):
         embedded = intake.extract(name, base64.b64decode(content["imageData"]))
         canvas = intake.canvas_on(path, embedded, shape=size)
     else:
@@ -78,7 +78,7 @@ def write(target: Path, book: Book) -> None:
 
 
 def _outline(shape: dict[str, Any], size: Shape) -> Outline | None:
-    kind, points = shape.get("shape_type"), shape["points"]
+    kind, points = shape.get("shape_type"), np.array(shape["points"], float)
     if kind == "rectangle":
         (x0, y0), (x1, y1) = np.min(points, axis=0), np.max(points, axis=0)
         return geometry.box(x0, y0, x1, y1, size)

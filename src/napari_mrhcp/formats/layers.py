@@ -5,7 +5,6 @@ Classes are the feature `label` or `class`.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -55,13 +54,14 @@ def read(layer: LayerData, canvas: Canvas) -> None:
 @file_by_file("napari shapes")
 def read_saved_shapes(path: Path, intake: Intake) -> None:
     """The CSV file that napari saves a 2D Shapes layer as."""
-    shapes = defaultdict(list)
+    shapes: dict[int, tuple[str, list[tuple[float, float]]]] = {}
     for row in read_table(path, ["index", "shape-type", "x", "y"], ["axis-2"], ALIASES):
         if row["axis-2"]:
             raise row.error("shapes in a stack can be imported only from their layer.")
-        shapes[row.integer("index"), row["shape-type"]].append((row.number("y"), row.number("x")))
+        _, corners = shapes.setdefault(row.integer("index"), (row["shape-type"].lower(), []))
+        corners.append((row.number("y"), row.number("x")))
     if canvas := intake.canvas_named_by(path, len(shapes), alone=True):
-        for (index, form), corners in shapes.items():
+        for index, (form, corners) in shapes.items():
             _add(canvas, form, corners, index, _Features())
 
 

@@ -69,26 +69,30 @@ def is_class(label: str) -> bool:
 
 
 def claim(label: str, attributes: Attributes) -> Claim:
-    return _claim(label, attributes) if attributes else _bare_claim(label)
+    """What a person said, of all that a file gives an object."""
+    get, ours = attributes.get, "instance" in attributes
+    return _claim(label, ours, get("status"), get("label_set"), get("within"), get("exported_as"))
 
 
-@lru_cache(maxsize=1024)
-def _bare_claim(label: str) -> Claim:
-    return _claim(label, {})
-
-
-def _claim(label: str, attributes: Attributes) -> Claim:
-    label = " ".join(label.split())
-    status = fold(attributes.get("status", ""))
-    in_table = attributes.get("label_set") or label if status == "auto" else label
-    unchanged = fold(attributes.get("exported_as", in_table)) == fold(label)
-    if status in _VERDICTS and "instance" in attributes and unchanged:
+@lru_cache(maxsize=4096)
+def _claim(
+    label: str,
+    ours: bool,
+    status: str | None,
+    label_set: str | None,
+    within: str | None,
+    exported_as: str | None,
+) -> Claim:
+    label, status = " ".join(label.split()), fold(status or "")
+    in_table = label_set or label if status == "auto" else label
+    unchanged = fold(in_table if exported_as is None else exported_as) == fold(label)
+    if status in _VERDICTS and ours and unchanged:
         name = _VERDICTS[status]
-        return Claim(name, "exported_as" in attributes and name != label)
+        return Claim(name, exported_as is not None and name != label)
     if status == "confirmed" and fold(label).endswith(AUTO):
         return Claim(label[: -len(AUTO)], True)
     if fold(label).endswith(AUTO) or (label and status == "auto" and unchanged):
-        return Claim(attributes.get("within", ""), predicted=True)
+        return Claim(within or "", predicted=True)
     if not label or is_mark(label):
-        return Claim(attributes.get("within", ""))
-    return Claim(label, not unchanged or (status in _UNDECIDED and "instance" in attributes))
+        return Claim(within or "")
+    return Claim(label, not unchanged or (status in _UNDECIDED and ours))

@@ -6,7 +6,7 @@ from typing import Any
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats.reading import read_json, read_text, read_yaml, reading
 
-NAME_FILES = ("classes.txt", "class_names.txt", "obj.names")
+_NAME_FILES = ("classes.txt", "class_names.txt", "obj.names")
 
 
 def read_names(path: Path) -> dict[str, str]:
@@ -24,8 +24,12 @@ def read_names(path: Path) -> dict[str, str]:
 
 
 def names_beside(folder: Path) -> dict[str, str]:
-    found = next((folder / name for name in NAME_FILES if (folder / name).is_file()), None)
-    return read_names(found) if found else {}
+    lists = sorted(filter(is_name_list, folder.glob("*")), key=lambda path: path.name.lower())
+    return read_names(lists[0]) if lists else {}
+
+
+def is_name_list(path: Path) -> bool:
+    return path.name.lower() in _NAME_FILES
 
 
 def listed_in(settings: Any) -> dict[str, str]:

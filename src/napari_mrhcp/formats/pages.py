@@ -58,7 +58,8 @@ class Page(NamedTuple):
         if 3 * self.shape[0] * self.shape[1] > MAX_DECODED_BYTES:
             raise MrhcpError(f"{self.path}: too large for this format. Use qupath.")
         copy = self.file(folder, ".8bit.png")
-        Image.fromarray(plane.rgb()).save(copy, compress_level=1)
+        pixels = plane.read8()[..., 0] if plane.depth == 1 else plane.rgb()
+        Image.fromarray(pixels).save(copy, compress_level=1)
         return copy
 
 

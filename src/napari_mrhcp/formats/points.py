@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from napari_mrhcp.formats import geometry, marks
@@ -13,10 +15,32 @@ from napari_mrhcp.formats.tables import MAX_BYTES, Row, has_columns, read_table
 
 _OPTIONAL = ["image", "image_path", "plane", "class", "id", "axis-2", *marks.ATTRIBUTES]
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
+_Point = tuple[float, float, str, object, marks.Attributes]
+"""x, y, the label, the id in the file and the attributes."""
 
 
 def read(paths: list[Path], intake: Intake) -> None:
-    each_file(paths, "points", intake.progress, lambda path: _read(path, intake, len(paths) == 1))
+    names_in = cache(names_beside)
+
+    def read_one(path: Path) -> None:
+        if has_columns(path, names_of("x"), names_of("y")):
+            by_image, names = _by_image(read_table(path, ["x", "y"], _OPTIONAL, ALIASES)), {}
+        else:  # the file of one image, which may have no objects
+            by_image, names = _by_image(_bare_rows(path)) or {("", 0): []}, names_in(path.parent)
+        intake.declare(dict.fromkeys(names.values()))
+        for (name, plane), entries in by_image.items():
+            if name:
+                canvas = intake.canvas(path, name, len(entries), plane=plane)
+            else:
+                alone = len(paths) == 1
+                canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=alone)
+            if canvas is None:
+                continue
+            for x, y, label, source_id, attributes in entries:
+                point = geometry.point(x + 0.5, y + 0.5, canvas.shape)
+                canvas.add(point, names.get(label, label), source_id, attributes)
+
+    each_file(paths, "points", intake.progress, read_one)
 
 
 def _words(line: str) -> list[str]:
@@ -27,32 +51,19 @@ def _words(line: str) -> list[str]:
     return [word.strip() for word in line.strip().split(delimiter, 2)]
 
 
-def _read(path: Path, intake: Intake, alone: bool) -> None:
-    headed = has_columns(path, names_of("x"), names_of("y"))
-    rows = read_table(path, ["x", "y"], _OPTIONAL, ALIASES) if headed else _bare_rows(path)
-    names = {} if headed else names_beside(path.parent)
-    intake.declare(dict.fromkeys(names.values()))
-    by_image: dict[tuple[str, int], list[tuple[int, Row, float, float]]]
-    by_image = defaultdict(list, {} if rows or headed else {("", 0): []})
+def _by_image(rows: Iterable[Row]) -> dict[tuple[str, int], list[_Point]]:
+    """The points of each image and plane. The name is "" where the table has no such column."""
+    by_image: dict[tuple[str, int], list[_Point]] = defaultdict(list)
     for number, row in enumerate(rows, 1):
         name = row["image_path"] or row["image"]
         if not name and "image" in row.cells:
             raise row.error("the image is not named.")
         # napari saves the points of a stack as axis-0, axis-1 and axis-2.
         plane, y, x = ("y", "x", "axis-2") if row["axis-2"] else ("plane", "y", "x")
+        said = row["class"], row["id"] or number, marks.attributes_in(row.cells)
         place = name, row.integer(plane) if row[plane] else 0
-        by_image[place].append((number, row, row.number(x), row.number(y)))
-    for (name, index), entries in by_image.items():
-        if name:
-            canvas = intake.canvas(path, name, len(entries), plane=index)
-        else:
-            canvas = intake.canvas_named_by(path, len(entries), plane=index, alone=alone)
-        if canvas is None:
-            continue
-        for number, row, across, down in entries:
-            point = geometry.point(across + 0.5, down + 0.5, canvas.shape)
-            label = names.get(row["class"], row["class"])
-            canvas.add(point, label, row["id"] or number, marks.attributes_in(row.cells))
+        by_image[place].append((row.number(x), row.number(y), *said))
+    return by_image
 
 
 def _bare_rows(path: Path) -> list[Row]:

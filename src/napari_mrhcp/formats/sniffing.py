@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats.columns import SAMPLE_COLUMNS, names_of
-from napari_mrhcp.formats.names import NAME_FILES
+from napari_mrhcp.formats.names import is_name_list
 from napari_mrhcp.formats.reading import check_size, read_json, reading
 from napari_mrhcp.formats.tables import has_columns
 
@@ -49,7 +49,7 @@ _CAUSES = {
 def format_of(path: Path) -> str | None:
     suffix = path.suffix.lower()
     with reading(path, "annotations"):
-        if suffix in _TABLES and path.name not in NAME_FILES:
+        if suffix in _TABLES and not is_name_list(path):
             return _table_format(path)
         by_keys = (kind for kind, keys in _BY_KEYS.get(suffix, {}).items() if holds(path, keys))
         return next(by_keys, _BY_SUFFIX.get(suffix))

@@ -12,7 +12,7 @@ from napari_mrhcp.core.progress import track
 from napari_mrhcp.formats.annotations import Intake
 from napari_mrhcp.formats.filenames import image_named_by, stem_of
 from napari_mrhcp.formats.images import count_planes, is_image
-from napari_mrhcp.formats.names import NAME_FILES
+from napari_mrhcp.formats.names import is_name_list
 from napari_mrhcp.formats.reading import files_under, reading
 from napari_mrhcp.formats.sniffing import CLASS_TABLE, EMPTY, format_of, format_or_cause, holds
 
@@ -30,7 +30,6 @@ _READERS = {
     "samples": "samples:read",
 }
 FORMATS = ("images", "crops", *_READERS)
-_YAML = ".yaml", ".yml"
 _OF_PICTURES = ("images", "crops", "labels")
 _SAYS_LABELS = re.compile(r"mask|label|(?<![a-z])seg|instance|overlap", re.IGNORECASE)
 _EMPTY_ARCHIVE_BYTES = 22
@@ -44,7 +43,7 @@ def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
     for source in sources:
         if not source.exists():
             raise MrhcpError(f"{source}: there is no such file or folder.")
-        root = source.parent if source.suffix.lower() in _YAML else source
+        root = source.parent if _is_yaml(source) else source
         if root.is_dir() and not _is_zarr(root):
             with reading(root, "a folder"):
                 found = files_under(root)
@@ -134,7 +133,7 @@ def _sort(root: Path, paths: list[Path], intake: Intake, format: str | None) -> 
     if not found or (format and format not in found):
         raise MrhcpError(f"{root}: it holds no {format or 'images or annotations'} to import.")
     others = _less(paths, {path for chosen in found.values() for path in chosen})
-    lists = {p for p in others if p.name in NAME_FILES or ("yolo" in found and p.suffix in _YAML)}
+    lists = {p for p in others if is_name_list(p) or ("yolo" in found and _is_yaml(p))}
     return found | {"other": _less(others, lists)}
 
 
@@ -185,8 +184,10 @@ def _label_images(root: Path, paths: list[Path], intake: Intake, alone: bool) ->
         if alone and given and path not in given:
             masks.add(path)
             continue
-        pair = intake.finder.candidates(image_named_by(path)[0], path)
-        if pair and looks_like_labels(path) and (says_so(path) or not looks_like_labels(pair[0])):
+        name = image_named_by(path)[0]
+        if not (intake.finder.has(name, path) and looks_like_labels(path)):
+            continue
+        if says_so(path) or not looks_like_labels(intake.finder.candidates(name, path)[0]):
             masks.add(path)
     # A label image whose image is missing must not become an image itself.
     homes = {path.parent for path in masks}
@@ -208,6 +209,10 @@ def _image_key(path: Path) -> str:
 
 def _less(paths: list[Path], unwanted: set[Path]) -> list[Path]:
     return [path for path in paths if path not in unwanted]
+
+
+def _is_yaml(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml")
 
 
 def _is_zarr(path: Path) -> bool:

@@ -1,13 +1,12 @@
 """Tables as people save them, and tables that a spreadsheet will not run."""
 
 import csv
-import io
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -31,7 +30,7 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Row:
     path: Path
     line: int
@@ -70,7 +69,7 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] | None = None,
-) -> list[Row]:
+) -> Iterator[Row]:
     """The rows under the first line that names every required column.
 
     Letter case, spaces and punctuation in a column's name do not count. `aliases` gives other
@@ -79,15 +78,15 @@ def read_table(
     path = Path(path)
     names = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
     with reading(path, "a table"):
-        text = read_text(path, MAX_BYTES)
-        if text.count("\n") > MAX_ROWS or sum(map(text.count, _DELIMITERS)) > MAX_CELLS:
-            raise MrhcpError(f"it has more than {MAX_ROWS:,} lines or {MAX_CELLS:,} cells.")
+        _check_limits(path)
         for delimiter in _DELIMITERS:
-            lines = _lines(text + _END, delimiter)
-            for header in _first(lines):
-                columns = _columns(header, names)
-                if all(name in columns for name in required):
-                    return list(_rows(path, lines, header, columns, delimiter))
+            with path.open(encoding="utf-8-sig") as file:
+                lines = _lines(chain(file, _END), delimiter)
+                for header in _first(lines):
+                    columns = _columns(header, names)
+                    if all(name in columns for name in required):
+                        yield from _rows(path, lines, header, columns, delimiter)
+                        return
         raise MrhcpError(f"no line names the columns {', '.join(required)}.")
 
 
@@ -95,7 +94,7 @@ def has_columns(path: Path, *columns: Sequence[str]) -> bool:
     """Whether one of the first lines has a name from each of these lists."""
     names = {choices[0]: choices for choices in columns}
     with reading(path, "a table"), path.open(encoding="utf-8-sig") as file:
-        start = file.read(2**16)
+        start = file.read(2**16).splitlines(keepends=True)
     headers = (header for delimiter in _DELIMITERS for header in _first(_lines(start, delimiter)))
     return any(len(_columns(header, names)) == len(names) for header in headers)
 
@@ -164,8 +163,14 @@ def _text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+def _check_limits(path: Path) -> None:
+    text = read_text(path, MAX_BYTES)
+    if text.count("\n") > MAX_ROWS or sum(map(text.count, _DELIMITERS)) > MAX_CELLS:
+        raise MrhcpError(f"it has more than {MAX_ROWS:,} lines or {MAX_CELLS:,} cells.")
+
+
+def _lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
 
 

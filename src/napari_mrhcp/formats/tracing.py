@@ -8,6 +8,7 @@ from napari_mrhcp.core.instance import Outline
 
 Ring = NDArray[np.float64]
 """(corners, 2), as x and y. The last corner repeats the first."""
+_Path = list[tuple[float, float]]
 
 
 def traced(outline: Outline) -> list[list[Ring]]:
@@ -57,19 +58,17 @@ def _rings(mask: NDArray[np.bool_], top: int, left: int) -> list[tuple[int, Ring
                 if entering:
                     part = parts = parts + 1
                 x, dy = (column, -1) if entering else (column - 1, 1)
-                ring = _walk(inside, owners, part, (x, row, 0, dy))
-                ring[:, 0] += left - 0.5
-                ring[:, 1] += top - 0.5
-                rings.append((part, ring))
+                path = _walk(inside, owners, part, (x, row, 0, dy))
+                rings.append((part, _corners(path, left - 0.5, top - 0.5)))
             part = owners[row, column]
     return rings
 
 
 @njit(cache=True, nogil=True)
-def _walk(inside: NDArray, owners: NDArray, part: int, start: tuple[int, int, int, int]) -> Ring:
+def _walk(inside: NDArray, owners: NDArray, part: int, start: tuple[int, ...]) -> _Path:
     """Go round from a pixel (x, y) heading (dx, dy), with the outside on the left hand."""
     x, y, dx, dy = start
-    path = []
+    path: _Path = []
     while not path or (x, y, dx, dy) != start:
         path.append((x + dy / 2, y - dx / 2))
         if dy:
@@ -80,10 +79,17 @@ def _walk(inside: NDArray, owners: NDArray, part: int, start: tuple[int, int, in
             x, y, dx, dy = x + dx + dy, y + dy - dx, dy, -dx
         else:
             x, y = x + dx, y + dy
-    corners = []
+    return path
+
+
+@njit(cache=True, nogil=True)
+def _corners(path: _Path, dx: float, dy: float) -> Ring:
+    """A path moved by (dx, dy), without the points that lie on a straight stretch."""
+    ring, count = np.empty((len(path) + 1, 2)), 0
     for index in range(len(path)):
-        before, here, after = path[index - 2], path[index - 1], path[index]
-        if (before[0] + after[0], before[1] + after[1]) != (2 * here[0], 2 * here[1]):
-            corners.append(here)
-    corners.append(corners[0])
-    return np.array(corners)
+        before, (x, y), after = path[index - 2], path[index - 1], path[index]
+        if before[0] + after[0] != 2 * x or before[1] + after[1] != 2 * y:
+            ring[count, 0], ring[count, 1] = x + dx, y + dy
+            count += 1
+    ring[count, 0], ring[count, 1] = ring[0, 0], ring[0, 1]
+    return ring[: count + 1]

@@ -27,8 +27,8 @@ def read(paths: list[Path], intake: Intake) -> None:
     settings = cache(_settings_in)
 
     def read_one(path: Path) -> None:
-        nearest = next(filter(None, map(settings, path.parents[:_LEVELS_UP])), {"names": {}})
-        _read(path, intake, nearest)
+        nearest = next(filter(None, map(settings, path.parents[:_LEVELS_UP])), None)
+        _read(path, intake, nearest or {"names": {}})
 
     each_file(paths, "YOLO labels", intake.progress, read_one)
 
@@ -54,7 +54,7 @@ def write(target: Path, book: Book) -> None:
 
 def _settings_in(folder: Path) -> dict[str, Any] | None:
     """A folder's data set file, with `names` by number. Nothing that it names is run or read."""
-    for path in sorted(folder.glob("*.y*ml")):
+    for path in sorted(folder.glob("*.[yY]*[mM][lL]")):
         with reading(path, "a YOLO data set"):
             found = read_yaml(path) if _NAMES.search(read_text(path)) else {}
             if names := listed_in(found):

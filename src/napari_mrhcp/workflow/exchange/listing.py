@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -162,13 +162,8 @@ class Listing:
         )
 
     def _label_sets(self, sheet: Sheet) -> list[str]:
-        """Each set's names, likeliest first."""
-        names = [self._labels[label] for label in sheet.columns]
-        spell = cache(lambda columns: "|".join(names[c] for c in columns if c >= 0))
-        order = np.argsort(np.where(sheet.sets, -sheet.probabilities, 1), axis=1, kind="stable")
-        members = np.where(np.take_along_axis(sheet.sets, order, axis=1), order, -1)
-        largest = sheet.sets.sum(axis=1).max(initial=0)
-        return list(map(spell, map(tuple, members[:, :largest].tolist())))
+        sets, which = sheet.label_sets(np.arange(len(sheet)))
+        return _named(which, ["|".join(self._labels[label] for label in each) for each in sets])
 
     def _records(self, sheet: Sheet, facts: Facts, hide_audits: bool) -> list[Record]:
         records = []

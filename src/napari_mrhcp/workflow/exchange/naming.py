@@ -1,5 +1,6 @@
 """Putting the names in an imported file onto a taxonomy."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ def place_names(
     grow: bool,
 ) -> Naming:
     """`declared` has the file's classes and groups. `mapping` is by folded name."""
-    targets = {name: mapping.get(fold(name), name) or "" for name in (*declared, *used)}
+    targets = {name: _target(name, taxonomy, mapping) for name in (*declared, *used)}
     refused = {}
     new = {**declared, **_unlisted(taxonomy, declared, used, targets)} if grow else {}
     for name, group in new.items():
@@ -43,6 +44,13 @@ def place_names(
             labels[name] = NO_LABEL if label == SKIPPED else label
     unknown = [name for name in used if name not in labels]
     return Naming(taxonomy, labels, _problem(unknown, targets, refused, taxonomy))
+
+
+def _target(name: str, taxonomy: Taxonomy, mapping: Mapping[str, str | None]) -> str:
+    """What a name is to be read as. A column with empty cells often gives class 1 as 1.0."""
+    spellings = name, re.sub(r"^(\d+)\.0+$", r"\1", name)
+    known = next((s for s in spellings if fold(s) in mapping or taxonomy.find(s)), name)
+    return mapping.get(fold(known), known) or ""
 
 
 def _unlisted(

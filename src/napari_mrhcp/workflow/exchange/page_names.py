@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from pathlib import PurePosixPath
+from posixpath import splitext
 from typing import NamedTuple
 
 from napari_mrhcp.core.taxonomy import fold
@@ -39,11 +39,11 @@ def page_names(project: Workspace) -> dict[int, PageName]:
     for image in stored:
         parts = files[image.id]
         plane = f".plane{image.plane}" if parts in stacks else ""
-        found[image.id] = PageName(str(names[parts]), stems[parts] + plane)
+        found[image.id] = PageName(names[parts], stems[parts] + plane)
     return found
 
 
-def _ends(namesakes: Collection[_Parts]) -> dict[_Parts, PurePosixPath]:
+def _ends(namesakes: Collection[_Parts]) -> dict[_Parts, str]:
     """The shortest ends that differ wherever the whole paths differ by more than letter case."""
 
     def kinds(depth: int) -> int:
@@ -56,18 +56,18 @@ def _ends(namesakes: Collection[_Parts]) -> dict[_Parts, PurePosixPath]:
         for n in range(1, longest + 1)
         if kinds(n) == kinds(longest) and len({p[-n:] for p in namesakes}) == len(namesakes)
     )
-    return {parts: PurePosixPath(*parts[-depth:]) for parts in namesakes}
+    return {parts: "/".join(parts[-depth:]) for parts in namesakes}
 
 
-def _stems(names: dict[_Parts, PurePosixPath]) -> dict[_Parts, str]:
+def _stems(names: dict[_Parts, str]) -> dict[_Parts, str]:
     """The extension stays where it tells files apart. Where only case would, they are numbered."""
-    bare = Counter(fold(str(name.with_suffix(""))) for name in names.values())
+    bare = Counter(fold(splitext(name)[0]) for name in names.values())
     seen: Counter[str] = Counter()
     stems = {}
     for parts, name in names.items():
-        short = name.with_suffix("")
-        clear = bare[fold(str(short))] == 1 and is_plain(short.name)
-        stem = "/".join(map(portable, (short if clear else name).parts))
+        short = splitext(name)[0]
+        clear = bare[fold(short)] == 1 and is_plain(short)
+        stem = "/".join(map(portable, (short if clear else name).split("/")))
         seen[fold(stem)] += 1
         stems[parts] = stem if seen[fold(stem)] == 1 else f"{stem}.twin{seen[fold(stem)]}"
     return stems
