@@ -1,19 +1,24 @@
-"""Everyday work in a small project and in one with 1,000 images and a million instances.
+"""Python and the commands in projects of up to 1,000 images and a million instances.
 
-The images are synthetic discs. In both projects five are labelled, and the rest are classified.
+The images are synthetic discs. In each project five are labelled, and the rest are classified.
 It needs a display.
 """
 
 import itertools
-import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from pathlib import Path
+from subprocess import DEVNULL
+
+import psutil
 
 from benchmarks import widget
 from benchmarks.common import best_time, parser
 from napari_mrhcp import Project
+from napari_mrhcp.core.instance import Outline
 from tests import blobs
 
 SIDE = 32  # 1,024 instances an image
@@ -33,13 +38,24 @@ def build(folder: Path, images: int) -> None:
         print(f"Classified {images:,} images at {1e3 * seconds / (images - LABELLED):.0f} ms each.")
 
 
-def command(*arguments: object) -> None:
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+def command(*arguments: object) -> int:
+    """Run Python with these arguments, and return the most memory that it held, in bytes."""
+    process, peak = psutil.Popen([sys.executable, *map(str, arguments)], stdout=DEVNULL), 0
+    with ThreadPoolExecutor(1) as pool:
+        ended = pool.submit(process.wait)
+        while wait([ended], 0.05).not_done:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, process.memory_info().rss)
+    assert ended.result() == 0, arguments
+    return peak
 
 
-def timings(folder: Path) -> dict[str, float]:
-    def mrhcp(*arguments: object) -> None:
-        command("-m", "napari_mrhcp", arguments[0], folder, *arguments[1:])
+def mrhcp(*arguments: object) -> int:
+    return command("-m", "napari_mrhcp", *arguments)
+
+
+def everyday(folder: Path) -> dict[str, float]:
+    """Work on one image, which should not depend on the size of the project."""
 
     def open_image() -> None:
         with Project(folder) as project:
@@ -48,27 +64,57 @@ def timings(folder: Path) -> dict[str, float]:
 
     def decide_from_file() -> None:
         table.write_text(f"instance,label\n{next(flagged)},Small\n")
-        mrhcp("decide", table)
+        mrhcp("decide", folder, table)
 
-    def calibrate_then_status() -> None:
-        mrhcp("calibrate")
-        mrhcp("status")
+    def status_after_deciding() -> float:
+        decide_from_file()
+        return best_time(lambda: mrhcp("status", folder), 1)
 
     table = folder / "answers.csv"
     with Project(folder) as project:
+        project.calibrate()
         project.status()
         sheet = project.sheet(LABELLED + 1)
         flagged = itertools.cycle(sheet.ids[sheet.open & ~sheet.audit].tolist())
+        box = Outline.of_box(1, 1, 6, 6)
         found = {
             "open an image, Python": best_time(open_image, 5),
             "decide, Python": best_time(lambda: project.decide({next(flagged): "Small"}), 5),
+            "mend and undo, Python": best_time(
+                lambda: (project.mend({next(flagged): box}), project.undo()), 5
+            ),
             "status, Python": best_time(project.status, 5),
         }
     return found | {
         "decide, command": best_time(decide_from_file),
-        "status, command": best_time(lambda: mrhcp("status")),
-        "calibrate and status, commands": best_time(calibrate_then_status, 1),
+        "status, command": min(status_after_deciding() for _ in range(3)),
     }
+
+
+def whole_project(folder: Path, scratch: Path) -> dict[str, tuple[float, int]]:
+    """Commands that go through every image: the seconds and the memory of one run of each."""
+    copy, coco = scratch / "copy", scratch / "coco.json"
+    lines = {
+        "calibrate": ("calibrate", folder, "--max-error", 0.04),
+        "status, with new thresholds": ("status", folder),
+        "queue": ("queue", folder),
+        "counts": ("counts", folder, "--by", "image"),
+        "evaluate": ("evaluate", folder),
+        "report": ("report", folder, scratch / "report.html"),
+        "export CSV": ("export", folder, scratch / "instances.csv"),
+        "export COCO": ("export", folder, coco),
+        "init": ("init", copy),
+        "import that COCO": ("import", copy, coco, "--images", folder / "images"),
+        "train": ("train", folder),
+        "classify with that model": ("classify", folder),
+    }
+    found = {}
+    for name, arguments in lines.items():
+        start = time.perf_counter()
+        memory = mrhcp(*arguments)
+        found[name] = time.perf_counter() - start, memory
+    mrhcp("calibrate", folder, "--max-error", 0.05)
+    return found
 
 
 def in_the_widget(folder: Path) -> dict[str, float]:
@@ -95,18 +141,23 @@ def in_the_widget(folder: Path) -> dict[str, float]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--images", type=int, default=1000)
+    arguments.add_argument("--images", type=int, nargs="+", default=[10, 100, 1000])
     arguments.add_argument("--keep", type=Path, help="build the projects here, and reuse them")
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folders = {n: (options.keep or Path(scratch)) / str(n) for n in (10, options.images)}
-        for images, folder in folders.items():
+        folders = [(options.keep or Path(scratch)) / str(images) for images in options.images]
+        for folder, images in zip(folders, options.images, strict=True):
             build(folder, images)
-        small, large = (timings(each) | in_the_widget(each) for each in folders.values())
-    for name, seconds in small.items():
-        times = f"{1e3 * seconds:.0f} ms small, {1e3 * large[name]:.0f} ms large"
-        print(f"{name}: {times}, {large[name] / seconds:.1f} times")
-    ours = best_time(lambda: command("-m", "napari_mrhcp", "--help"), 10)
+        print("Images:", " | ".join(f"{images:,}" for images in options.images))
+        quick = [everyday(folder) | in_the_widget(folder) for folder in folders]
+        for name, small in quick[0].items():
+            times = " | ".join(f"{1e3 * each[name]:.0f} ms" for each in quick)
+            print(f"{name}: {times}: {quick[-1][name] / small:.1f} times", flush=True)
+        slow = [whole_project(folder, Path(tempfile.mkdtemp(dir=scratch))) for folder in folders]
+    for name in slow[0]:
+        cells = (f"{each[name][0]:.1f} s, {each[name][1] / 1e6:.0f} MB" for each in slow)
+        print(f"{name}:", " | ".join(cells))
+    ours = best_time(lambda: mrhcp("--help"), 10)
     numpy = best_time(lambda: command("-c", "import numpy"), 10)
     print(f"--help: {1e3 * ours:.0f} ms, {ours / numpy:.1f} times importing numpy")
 
