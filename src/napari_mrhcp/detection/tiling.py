@@ -45,7 +45,7 @@ def detect_tiled(
 
     def in_tiles(some: Sequence[Tile], step: Progress) -> list[list[Detection]]:
         step("Detecting objects", 0)
-        return find([(np.asarray(scaled(plane, t.box, scale)), t.box) for t in some], step)
+        return find([(scaled(plane, t.box, scale), t.box) for t in some], step)
 
     starts = range(0, len(plan), _TILES_AT_ONCE)
     jobs = [partial(in_tiles, plan[start : start + _TILES_AT_ONCE]) for start in starts]
@@ -53,16 +53,16 @@ def detect_tiled(
     return merge([(tile, each) for tile, found in by_tile for each in found], region)
 
 
-def scaled(plane: Plane, box: Box, scale: float) -> Image.Image:
+def scaled(plane: Plane, box: Box, scale: float) -> NDArray[np.uint8]:
     """What the network sees of a box, in training and in detection alike: grey or RGB."""
     picture = Image.fromarray(plane.read8(box)[..., 0] if plane.depth == 1 else plane.rgb(box))
-    size = tuple(max(1, round(side * scale)) for side in picture.size)
-    return picture.resize(size, Image.Resampling.BILINEAR)
+    size = [max(1, round(side * scale)) for side in picture.size]
+    return np.asarray(picture.resize(size, Image.Resampling.BILINEAR))
 
 
 def read_scaled(plane: Plane, box: Box, scale: float) -> NDArray[np.uint8]:
     """(rows, columns, 3)"""
-    return np.asarray(scaled(plane, box, scale).convert("RGB"))
+    return np.asarray(Image.fromarray(scaled(plane, box, scale)).convert("RGB"))
 
 
 def tiles(region: Box, scale: float, side: int, overlap: int) -> list[Tile]:

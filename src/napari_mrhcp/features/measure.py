@@ -20,6 +20,7 @@ from napari_mrhcp.features.windows import Pixels
 _CHUNK = 64
 _SCENE_SIZE = 64
 _CLOSE_SHARE = 0.65
+_EMBED = "napari_mrhcp.features.embedding:embed"
 _MESSAGE = "Measuring objects"
 
 
@@ -38,8 +39,8 @@ def _measure(spec: FeatureSpec, chunk: Sequence[Sample], progress: Progress) -> 
     parts = [np.concatenate([each.descriptors() for each in objects])]
     if spec.network:
         views = map(np.concatenate, zip(*(each.views() for each in objects), strict=True))
-        job = f"{__package__}.embedding:embed", spec.network, spec.eight_bit, *views
-        parts.append(worker.run(*job, progress=progress, message=_MESSAGE))
+        job = spec.network, spec.eight_bit, *views
+        parts.append(worker.run(_EMBED, *job, progress=progress, message=_MESSAGE))
     return np.hstack(parts, dtype=np.float32)
 
 

@@ -12,7 +12,8 @@ import openvino
 from loky import cpu_count
 from numpy.typing import NDArray
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 Forward = Callable[..., Sequence[NDArray[np.float32]]]
 """From a network's inputs to its outputs, which the next call overwrites."""
 CORES = cpu_count(only_physical_cores=True)

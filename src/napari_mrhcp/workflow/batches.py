@@ -1,5 +1,6 @@
 """Doing one thing for many images, here or on a Dask cluster."""
 
+import logging
 import multiprocessing
 import time
 from collections.abc import Callable, Generator, Sequence
@@ -65,6 +66,8 @@ def _submitted(
     require_extra("distributed", "cluster", "Running on a Dask cluster")
     from distributed import Client
 
+    # Losing the scheduler would print pages of tracebacks before our one line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
