@@ -5,7 +5,7 @@ import sys
 
 from benchmarks.common import parser
 
-SPEED = "descriptors training detection pipeline proposals importing widget gallery scale stalls"
+SPEED = "descriptors training detection pipeline proposals importing exchanging widget gallery scale stalls"
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 from napari_mrhcp.classifier.context import NEIGHBOURHOODS, Crowd
@@ -49,6 +48,8 @@ class Blend(Part):
     @classmethod
     def fit(cls, opinions: NDArray, targets: NDArray, images: NDArray) -> Self:
         """`opinions` must be out of fold. With few labels, the weights stay near their start."""
+        from scipy.optimize import minimize
+
         count, _, classes = opinions.shape
         start = np.ones(1)
         if heads := max(count - len(NEIGHBOURHOODS), 0):

@@ -15,7 +15,6 @@ from napari_mrhcp.classifier.perceptron import Perceptron
 from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.classifier.prototypes import Prototypes
 from napari_mrhcp.classifier.storage import Array, Part, Trees
-from napari_mrhcp.classifier.trees import tree_logits
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.features.spec import FeatureSpec
 
@@ -65,7 +64,7 @@ class Member(Part):
 
     def opinions(self, seen: Seen) -> NDArray:
         """(heads, n, classes)"""
-        logits = tree_logits(self.trees, seen.table)
+        logits = self.trees.logits(seen.table)
         if self.heads is None:
             return logits[None]
         linear, perceptron = self.heads

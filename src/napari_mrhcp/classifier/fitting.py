@@ -10,7 +10,6 @@ from typing import TypeVar
 import numpy as np
 from loky import cpu_count
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from napari_mrhcp.classifier import tuning
 from napari_mrhcp.classifier.blend import Blend
@@ -22,7 +21,7 @@ from napari_mrhcp.classifier.folds import Folds
 from napari_mrhcp.classifier.guard import Guard
 from napari_mrhcp.classifier.lesson import Lesson, Tick
 from napari_mrhcp.classifier.linear import Linear
-from napari_mrhcp.classifier.model import Model
+from napari_mrhcp.classifier.model import Model, one_blas_thread
 from napari_mrhcp.classifier.perceptron import Perceptron
 from napari_mrhcp.classifier.projection import Projection
 from napari_mrhcp.classifier.prototypes import Prototypes
@@ -54,7 +53,7 @@ def fit(
     if thorough and not spec.network:
         raise MrhcpError("The thorough option needs the default recipe, with embeddings.")
     progress(_MESSAGE, 0)
-    with threadpool_limits(1, "blas"):  # the folds run side by side instead
+    with one_blas_thread():
         crowd, folds = Crowd(spec, labelled), Folds.of(labelled, classes)
         targets = crowd.column("targets")
         rows = np.flatnonzero(targets >= 0)

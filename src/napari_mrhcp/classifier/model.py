@@ -1,12 +1,15 @@
 """A fitted model: scores for instances, and a word on whether an image is familiar."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
+from threadpoolctl import ThreadpoolController
 
 from napari_mrhcp.classifier import storage
 from napari_mrhcp.classifier.blend import Blend, with_doubt
@@ -21,8 +24,6 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.scores import Scores, Scoring
 from napari_mrhcp.features.spec import FeatureSpec
-
-__all__ = ["Familiarity", "Model"]
 
 _BATCH = 4000
 
@@ -83,7 +84,8 @@ class Model(storage.Part):
             flat = np.concatenate(
                 [own + start for own, start in zip(wanted, crowd.starts, strict=False)]
             )
-            scores = self.conclude(crowd, flat, self.ensemble.opinions(crowd, flat, report))
+            with one_blas_thread():
+                scores = self.conclude(crowd, flat, self.ensemble.opinions(crowd, flat, report))
             stops = np.cumsum([len(own) for own in wanted])
             found += [
                 scores[stop - len(own) : stop] for own, stop in zip(wanted, stops, strict=True)
@@ -140,6 +142,14 @@ class Model(storage.Part):
         probabilities = scores.probabilities[0]
         if len(probabilities) != len(self.scoring.group_of) or not np.isfinite(probabilities).all():
             raise ValueError("it gives no probability for each class")
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """More would fight the folds or the child process for the cores, and spin on afterwards."""
+    return _pools().limit(limits=1, user_api="blas")
+
+
+_pools = cache(ThreadpoolController)
 
 
 def _batches(fields: Sequence[Field]) -> Iterator[Sequence[Field]]:

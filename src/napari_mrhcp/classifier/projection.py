@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.extmath import randomized_svd
 
 from napari_mrhcp.classifier.storage import Array, Part
 
@@ -38,6 +37,8 @@ class Projection(Part):
     @classmethod
     def fit(cls, values: NDArray, width: int, whiten: float = 0.0) -> Self:
         """With `whiten` at 1, every direction gets the same variance; at 0, each keeps its own."""
+        from sklearn.utils.extmath import randomized_svd
+
         scaler = Scaler.fit(values)
         standard = scaler(_thinned(values))
         _, lengths, axes = randomized_svd(standard, width, n_iter=2, random_state=0)

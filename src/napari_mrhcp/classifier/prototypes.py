@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.covariance import ledoit_wolf
 
 from napari_mrhcp.classifier.storage import Array, Part
 
@@ -21,6 +20,8 @@ class Prototypes(Part):
 
     @classmethod
     def fit(cls, descriptors: NDArray, targets: NDArray, classes: int) -> Self:
+        from sklearn.covariance import ledoit_wolf
+
         width, spread = descriptors.shape[1], descriptors.std(axis=0) + 1e-6
         means, whiteners = np.zeros((classes, width)), np.zeros((classes, width, width))
         for column in range(classes):

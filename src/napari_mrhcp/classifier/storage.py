@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import lightgbm
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
+from napari_mrhcp.classifier.forest import Forest
 from napari_mrhcp.core.files import atomic
 
 HEADER, ARRAYS = "model.json", "arrays.npz"
@@ -41,23 +41,23 @@ def _get_array(value: Any, info: Any) -> NDArray:
     return info.context.arrays[value] if info.context else value
 
 
-def _put_trees(trees: lightgbm.Booster, info: Any) -> str:
-    text = trees.model_to_string().encode()
+def _put_trees(trees: Forest, info: Any) -> str:
+    text = trees.text.encode()
     info.context.trees(_digest(text)).write_bytes(text)
     return _digest(text)
 
 
-def _get_trees(value: Any, info: Any) -> lightgbm.Booster:
+def _get_trees(value: Any, info: Any) -> Forest:
     if not info.context:
         return value
     text = info.context.trees(value).read_bytes()
-    if _digest(text) != value:  # LightGBM can end the whole process over a damaged file
+    if _digest(text) != value:
         raise ValueError("its trees were altered")
-    return lightgbm.Booster(model_str=text.decode())
+    return Forest(text.decode())
 
 
 Array = Annotated[NDArray, PlainValidator(_get_array), PlainSerializer(_put_array)]
-Trees = Annotated[lightgbm.Booster, PlainValidator(_get_trees), PlainSerializer(_put_trees)]
+Trees = Annotated[Forest, PlainValidator(_get_trees), PlainSerializer(_put_trees)]
 
 
 class Part(BaseModel):

@@ -4,9 +4,9 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from loky import cpu_count
 from numpy.typing import NDArray
 
+from napari_mrhcp.classifier.forest import Forest
 from napari_mrhcp.classifier.lesson import Lesson, Tick
 
 # One thread each: LightGBM's threads spin, and crawl whenever another program wants a core.
@@ -17,9 +17,6 @@ _COMMON: dict[str, Any] = {
     "verbosity": -1,
     "force_col_wise": True,
 }
-
-
-_WORTH_THREADS = 300_000
 _PUBLISHED = {
     "num_iterations": 1000,
     "num_leaves": 64,
@@ -41,7 +38,7 @@ _SMALL = {
 }
 
 
-def fit_trees(lesson: Lesson, table: NDArray, tick: Tick, published: bool) -> lightgbm.Booster:
+def fit_trees(lesson: Lesson, table: NDArray, tick: Tick, published: bool) -> Forest:
     targets, counts = lesson.targets, lesson.counts
     # LightGBM's usual 20 in a leaf would leave a handful of labels with no split at all.
     leaf = int(np.clip(len(targets) // 10, 1, 20))
@@ -53,10 +50,4 @@ def fit_trees(lesson: Lesson, table: NDArray, tick: Tick, published: bool) -> li
     }
     balanced = len(targets) / np.count_nonzero(counts) / counts[targets]
     data = lightgbm.Dataset(table, targets, weight=balanced if published else None, params=settings)
-    return lightgbm.train(settings, data, callbacks=[lambda _: tick()])
-
-
-def tree_logits(trees: lightgbm.Booster, table: NDArray) -> NDArray:
-    """Large jobs use every core: here the threads share the rows out and meet only once."""
-    threads = cpu_count() if len(table) * trees.num_trees() > _WORTH_THREADS else 1
-    return np.asarray(trees.predict(table, raw_score=True, num_threads=threads))
+    return Forest(lightgbm.train(settings, data, callbacks=[lambda _: tick()]).model_to_string())

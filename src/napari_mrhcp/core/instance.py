@@ -71,6 +71,9 @@ class Outline:
 
     @property
     def centre(self) -> tuple[float, float]:
+        if self.kind != "mask":
+            top, left, bottom, right = self.box
+            return (top + bottom - 1) / 2, (left + right - 1) / 2
         area = self.area
         row, column = (int(n @ np.arange(len(n))) / area for n in map(self.mask.sum, (1, 0)))
         return self.top + row, self.left + column
