@@ -5,6 +5,7 @@ import pytest
 
 from napari_mrhcp.conformal.calibration import Calibration, Goal, calibrate
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.scores import Scores
 from tests.simulated import SCORING, scores_of, simulate
 
 GROUP_OF = np.array(SCORING.group_of)
@@ -33,7 +34,7 @@ def pooled(rng, goal, splits, images, skipping=0.0):
 @pytest.mark.parametrize("images", [5, 30])
 def test_the_budget_holds_on_new_images(rng, budget, images):
     error, _ = pooled(rng, Goal(max_error=budget), 150, images)
-    assert 0.4 * budget <= error <= 1.1 * budget
+    assert 0.3 * budget <= error <= 1.1 * budget
 
 
 def test_the_budget_holds_when_the_hardest_audits_are_skipped(rng):
@@ -95,7 +96,23 @@ def test_a_few_images_of_one_class_each_say_too_little_of_the_other_classes(rng)
     truth = np.repeat([0, 0, 1, 2, 2], 80)
     scores = scores_of(0.94 * np.eye(6)[truth] + 0.01, rng)
     assert calibrate(scores, truth, np.arange(400) // 80, SCORING, Goal()).share == 0
-    assert calibrate(scores, truth, np.arange(400) % 5, SCORING, Goal()).share > 0.7
+    assert calibrate(scores, truth, np.arange(400) % 5, SCORING, Goal()).too_narrow
+    assert calibrate(scores, truth, np.arange(400) % 20, SCORING, Goal()).share > 0.7
+
+
+def test_the_budget_holds_where_each_image_has_its_own_classes_and_its_own_difficulty(rng):
+    def images(count):
+        priors = rng.dirichlet(np.full(6, 0.5), count)
+        parts = [simulate(rng, 1, 300, unevenness=0.5, prior=prior) for prior in priors]
+        scores, truths, _ = zip(*parts, strict=True)
+        return Scores.join(scores), np.concatenate(truths), np.arange(count).repeat(300)
+
+    new, truth, _ = images(150)
+    accepted = wrong = 0
+    for _ in range(60):
+        sets, taken = calibrate(*images(4), SCORING, Goal()).apply(new)
+        accepted, wrong = accepted + taken.sum(), wrong + (sets.argmax(1) != truth)[taken].sum()
+    assert 0 < wrong <= 0.055 * accepted
 
 
 def test_a_useless_model_accepts_nothing(rng):

@@ -16,6 +16,10 @@ _NEARLY = 0.998
 _CORRELATION = 0.04
 _SCARCE = 10
 _MOST_UNMET = 0.1
+_MOST_DRAWS_A_UNIT = 2
+_WRONG_IF_UNMET = 0.3
+_FEW_DRAWS = 14
+"""With so many, half the budget is kept back. Both come from `benchmarks.few_labels`."""
 
 
 def choose(
@@ -64,20 +68,35 @@ def _trusted(wrong: NDArray, units: NDArray, budget: float, reserve: float) -> f
     return room / (room + reserve)
 
 
-def too_narrow(truth: NDArray, units: NDArray, possible: NDArray) -> bool:
-    """Whether new images may well be full of classes that the labels have hardly met.
+def for_labelled(
+    budget: float, truth: NDArray, units: NDArray, possible: NDArray, *, refining: bool
+) -> float:
+    """The part of the budget that the labelled images may use. New ones need the rest.
 
-    A model takes those for classes it knows, confidently, and no labelled error warns of it. Their
-    share is estimated by adding half a draw to each `possible` class. Where classes come image by
-    image, many labels make only one draw.
+    They may hold `possible` classes that the labels have hardly met, which a model takes for
+    classes it knows, confidently. The share of those is estimated by adding half a draw to each.
+    And images that differ in their classes differ in other ways, so after a few such, the next is
+    likely to be of a new kind. Neither harms much where groups are known, as in `refining`.
     """
     units, truth = units[truth >= 0], truth[truth >= 0]
-    counts, total = np.bincount(truth, minlength=len(possible)), np.bincount(units)
+    counts = np.bincount(truth, minlength=len(possible))
+    draws = _draws(truth, units)
+    scarce = np.count_nonzero(possible & (counts < _SCARCE))
+    sure_draws = min(draws, _MOST_DRAWS_A_UNIT * len(np.unique(units)))  # a few may agree by chance
+    unmet = scarce / max(2 * sure_draws + possible.sum(), 1)
+    if unmet > _MOST_UNMET:
+        return 0
+    if refining:
+        return budget
+    return max(budget - _WRONG_IF_UNMET * unmet, 0) / (1 + (_FEW_DRAWS / max(draws, 1)) ** 3)
+
+
+def _draws(truth: NDArray, units: NDArray) -> float:
+    """How many independent labels these are worth: about one an image, if classes come by image."""
+    counts, total = np.bincount(truth), np.bincount(units)
     effects = [design_effect(np.bincount(units, truth == c), total) for c in np.flatnonzero(counts)]
     weights = (counts * (len(truth) - counts))[counts > 0]
-    draws = len(truth) / max(weights @ effects / max(weights.sum(), 1), 1)
-    scarce = np.count_nonzero(possible & (counts < _SCARCE))
-    return bool(scarce / 2 > _MOST_UNMET * (draws + possible.sum() / 2))
+    return float(len(truth) / max(weights @ effects / max(weights.sum(), 1), 1))
 
 
 def labels_needed(confidence: NDArray, budget: float) -> int:

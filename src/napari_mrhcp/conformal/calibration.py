@@ -94,6 +94,8 @@ class Calibration(BaseModel):
     """The share of those that would be wrong."""
     needed: int = 0
     """About how many more labels it takes before anything is accepted."""
+    too_narrow: bool = False
+    """Nothing is accepted, and what lacks most is more images or the rare classes."""
 
     def apply(
         self, scores: Scores, within: NDArray | None = None
@@ -151,10 +153,12 @@ def calibrate(
     edges = bin_edges(goal.method, goal.bins, rows.scores.intensity)
     rule = _rule(goal, rows, edges)
 
-    alpha, least_confidence = goal.level, None
+    alpha, least_confidence, level = goal.level, None, goal.level
     least = floors.for_protected(rows, truth, protected, goal.level)
     if goal.max_error:
-        alpha, least_confidence, least = _meet_budget(rows, truth, units, rule, goal, least)
+        possible = np.ones(len(counts), bool) if within is None else within[order].any(axis=0)
+        level = budget.for_labelled(level, truth, units, possible, refining=within is not None)
+        alpha, least_confidence, least = _meet_budget(rows, truth, units, rule, level, least)
     elif goal.coverage and goal.method in GATED:
         least = np.minimum(least, floors.for_all(rows, truth, units))
     thresholds = rule.fit(_with_runners_up(rows, truth), np.array([alpha]))[0]
@@ -178,7 +182,7 @@ def calibrate(
         return calibration.model_copy(update=outcome)
     to_unblock = [lacking[c] * (len(rows) + 1) // int(counts[c] + 1) for c in blocked_by]
     needed = max([budget.labels_needed(rows.confidence, goal.level), *to_unblock])
-    return calibration.model_copy(update={"needed": needed})
+    return calibration.model_copy(update={"needed": needed, "too_narrow": level < goal.level / 2})
 
 
 def _rule(goal: Goal, rows: Rows, edges: Sequence[float]) -> Rule:
@@ -188,7 +192,7 @@ def _rule(goal: Goal, rows: Rows, edges: Sequence[float]) -> Rule:
 
 
 def _meet_budget(
-    rows: Rows, truth: NDArray, units: NDArray, rule: Rule, goal: Goal, protection: NDArray
+    rows: Rows, truth: NDArray, units: NDArray, rule: Rule, level: float, protection: NDArray
 ) -> tuple[float, float, NDArray]:
     """α, the least confidence and the floors. Rows come most confident first."""
     tables = rule.fit(_with_runners_up(rows, truth), budget.PATH)
@@ -200,11 +204,9 @@ def _meet_budget(
         floored = floors.reached(rows, least)
         path = (_confine(rule.sets(table) | floored, rows) for table in tables)
         singletons = (_alone(sets, blocked) & sets.take(likeliest) for sets in path)
-        return budget.choose(singletons, wrong, units, goal.level, reserve, reach)
+        return budget.choose(singletons, wrong, units, level, reserve, reach)
 
-    possible = np.ones(len(rows.p), bool) if rows.allowed is None else rows.allowed.sum(axis=1) > 0
-    narrow = budget.too_narrow(truth, units, possible)
-    alpha, furthest = choose(protection, 0 if narrow else len(rows))
+    alpha, furthest = choose(protection, len(rows))
     needed, reach = floors.as_needed(rows, truth, units, furthest)
     least = np.minimum(protection, needed)
     if reach < furthest or (least < protection).any():

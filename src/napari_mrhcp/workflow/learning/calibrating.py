@@ -28,6 +28,8 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 _GROWTH = 0.01
 """Recalibration follows decisions once they add this share to the evidence."""
+_ROOM_FOR_ANY = 10
+"""With labels enough to allow this many errors, it is not their number that falls short."""
 _ROOM_FOR_ERRORS = 50
 """With labels enough to allow this many errors, it is the model that falls short."""
 _FEWEST_FOR_A_CLASS = 10
@@ -85,7 +87,13 @@ def keep_up(project: Workspace, progress: Progress = silent) -> str | None:
 
 def shortfall(calibration: Calibration) -> str:
     """What it would take for a calibration that accepts nothing to accept something."""
-    if calibration.examples * calibration.goal.level < _ROOM_FOR_ERRORS:
+    room = calibration.examples * calibration.goal.level
+    if calibration.too_narrow and room > _ROOM_FOR_ANY:
+        return (
+            "that waits for evidence from more images, since those so far differ much from each "
+            "other or hardly hold some classes. Answer the audits of others"
+        )
+    if room < _ROOM_FOR_ERRORS:
         return (
             f"that waits for evidence, about {calibration.needed:,} more audits or labels in "
             "fully decided images"
