@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,8 +22,9 @@ def atomic(target: Path) -> Iterator[Path]:
     try:
         if target.is_dir() and any(target.iterdir()):
             raise MrhcpError(f"{target}: this folder is not empty. Choose a new one.")
-        target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=target.parent))
+        # Not by mkdtemp: on Windows, what is made in such a folder stays closed to colleagues.
+        scratch = target.parent / f".partial-{uuid.uuid4().hex[:8]}"
+        scratch.mkdir(parents=True)
         try:
             draft = scratch / target.name
             yield draft
