@@ -15,6 +15,7 @@ from napari_mrhcp.cli import app, main
 from tests import blobs
 
 ROOT = Path(__file__).parents[1]
+WEIGHTS = ROOT / "src/napari_mrhcp/demo/detector.safetensors"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -30,6 +31,7 @@ def make_the_readers_files():
     with Project.create("source", blobs.TAXONOMY) as source:
         images = [blobs.add(source, seed, "all")[0] for seed in range(6)]
         source.export("labelled.json")
+        source.export("annotations.xml", "cvat")
         for folder in "labelled", "new", "masks":
             Path(folder).mkdir()
         for image in images:
@@ -54,6 +56,41 @@ def test_the_examples_of_your_own_data_run(tmp_path, monkeypatch, capsys):
     [script] = blocks("your-data.md", "python")
     exec(script, {})
     assert Path("instances.xlsx").exists()
+
+
+def run_the_opening_example(page):
+    """The indented commands at the top of a page. Training is brief, and downloads nothing."""
+    lines = re.findall(r"^    mrhcp (.*)", text(page).split("\n## ")[0], re.MULTILINE)
+    assert lines
+    for line in lines:
+        brief = ["--minutes", "0.03", "--base", str(WEIGHTS)] * ("--minutes" in line)
+        assert main([*shlex.split(line), *brief]) == 0, line
+
+
+def test_the_examples_of_formats_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_the_readers_files()
+    Path("labelled").rename("micrographs")
+    [taxonomy] = blocks("formats.md", "yaml")
+    Path("classes.yaml").write_text(taxonomy, encoding="utf-8")
+    with Project.create("with-classes", "classes.yaml") as project:
+        assert [entry.protected for entry in project.taxonomy.classes] == [False, True, False]
+    assert main(["init", "PROJECT"]) == 0
+    run_the_opening_example("formats.md")
+    assert len(list(Path("for-qupath").glob("*.geojson"))) == 6
+
+
+def test_the_example_of_detection_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    make_the_readers_files()
+    Path("labelled.json").rename("annotations.json")
+    Path("labelled").rename("images")
+    Path("new").rename("new-images")
+    with Project.create("PROJECT") as project:
+        project.use_detector(WEIGHTS)  # two seconds of training may give none
+    run_the_opening_example("detection.md")
+    with Project("PROJECT") as project:
+        assert project.image("field.tif").detected_by
 
 
 def test_every_command_and_option_in_the_manual_exists():
