@@ -25,7 +25,7 @@ from napari_mrhcp.ui.launch import session_of
 from tests import blobs
 
 Steps = Iterator[tuple[str, Callable[[], object]]]
-BEAT_MS, KEY_MS, KEYS = 2, 250, 20
+BEAT_MS, KEY_MS, KEYS = 4, 250, 20
 LEFT, CTRL = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier
 
 
@@ -35,19 +35,25 @@ def pause(milliseconds: int) -> None:
     loop.exec()
 
 
-def timed(dock, action: Callable[[], object]) -> tuple[float, float]:
-    """The seconds until every job has ended, and the longest gap between a timer's beats."""
-    beats = [time.perf_counter()]
-    heart = QTimer(interval=BEAT_MS, timeout=lambda: beats.append(time.perf_counter()))
+def timed(dock, action: Callable[[], object]) -> tuple[float, float, int]:
+    """The seconds until every job has ended, the longest gap in a heartbeat, and the most bytes."""
+    process, beats = psutil.Process(), []
+
+    def beat() -> None:
+        beats.append((time.perf_counter(), process.memory_info().rss))
+
+    heart = QTimer(interval=BEAT_MS, timeout=beat)
     heart.start()
+    beat()
     action()
     pause(2 * BEAT_MS)
     while not dock.session.jobs.idle:
         pause(10)
-    total = time.perf_counter() - beats[0]
+    total = time.perf_counter() - beats[0][0]
     pause(50)  # for what is painted last
     heart.stop()
-    return total, np.diff([*beats, time.perf_counter()]).max()
+    times, memory = np.transpose(beats)
+    return total, np.diff(times).max(), memory.max()
 
 
 def reviewing(dock) -> Steps:
@@ -197,11 +203,10 @@ def main() -> None:
             viewer = napari.Viewer()
             viewer.window.resize(1366, 740)
             dock = session_of(viewer).parent()
-            print(f"\n{name:<34}  in all  longest stall  memory after")
+            print(f"\n{name:<38}  in all  longest stall  most memory")
             for feature, action in tour(dock, shutil.copytree(built, Path(scratch, "used", name))):
-                total, stall = timed(dock, action)
-                memory = psutil.Process().memory_info().rss / 2**30
-                print(f"{feature:<34}{total:6.2f} s{1e3 * stall:12.0f} ms{memory:11.1f} GB")
+                total, stall, memory = timed(dock, action)
+                print(f"{feature:<38}{total:6.2f} s{1e3 * stall:12.0f} ms{memory / 1e9:10.1f} GB")
             dock.session.close()
             viewer.close()
 

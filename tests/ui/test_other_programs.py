@@ -70,8 +70,13 @@ def test_no_key_undoes_the_other_program_but_a_button_does(user, dock, session, 
         user.key("z")
     assert label(other, theirs) == "Pale"
     assert f"another program: Label instance {theirs} as Pale" in dock.message.text()
+    other.decide({theirs: "Large"})
     user.press("Take it back")
-    assert not label(other, theirs)
+    assert label(other, theirs) == "Large" and "as Large" in dock.message.text()
+    user.press("Take it back")
+    assert label(other, theirs) == "Pale"
+    user.key("z")
+    user.press("Take it back")
     user.key("z")
     assert not other.sheet(session.image).settled.any()
 

@@ -1,5 +1,6 @@
 """Ways into the dock from outside it."""
 
+import gc
 from collections.abc import Callable
 
 import napari
@@ -17,6 +18,7 @@ def launch(project: Project, image: ImageRef | None = None) -> None:
     viewer = napari.Viewer(title=f"napari: {project.folder.name}")
     session = session_of(viewer)
     session.parent().window().showMaximized()  # two docks leave little of napari's usual window
+    gc.freeze()  # or each full collection stalls for a quarter of a second on napari's objects
     session.open(Project(project.folder))  # its own connection, since the caller closes theirs
     if image is not None:
         session.show(project.image(image))

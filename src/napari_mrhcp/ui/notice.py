@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -98,9 +99,8 @@ def _restore(session: Session, message: str) -> None:
     def done(aside: Path) -> None:
         session.open(project := Project(store))
         [last] = project.log(1)
-        session.say(
-            f"Restored up to “{last.summary}”, of {last.time}. The damaged file is {aside.name}."
-        )
+        when = f"{datetime.fromisoformat(last.time).astimezone():%d %B %Y, %H:%M}"
+        session.say(f"Restored up to “{last.summary}” ({when}). The damaged file is {aside.name}.")
 
     session.run("Restoring", work, done)
 
@@ -112,7 +112,7 @@ def _work_on_a_copy(session: Session, message: str) -> None:
 
     def work(progress: Progress) -> None:
         # File by file, since a copied folder would be read-only too.
-        files = [path for path in source.rglob("*") if path.is_file() and path.name != STORE_NAME]
+        files = [p for p in source.rglob("*") if p.is_file() and not p.name.startswith(STORE_NAME)]
         with atomic(target) as draft, Project(source) as project:
             draft.mkdir()
             project.db.copy_to(draft / STORE_NAME)
@@ -151,8 +151,6 @@ _WAYS_ON = {
     ),
     Remedy.COPY: _WayOn("Its folder is read-only.", "Work on a copy…", _work_on_a_copy),
     Remedy.UNDO_OTHERS: _WayOn(
-        "Nothing was changed.",
-        "Take it back all the same",
-        lambda session, _: session.revert(session.last_revert, others=True),
+        "Nothing was changed.", "Take it back all the same", lambda session, _: session.insist()
     ),
 }

@@ -4,35 +4,29 @@ Panels change the project through `Project` and pass the `Change` to `apply`. Th
 other's doings from the signals. Everything here belongs to the GUI thread.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from threading import Event
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from napari import Viewer
 from numpy.typing import ArrayLike, NDArray
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store import records
-from napari_mrhcp.store.history import Change, Side
+from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, forget, holding, inputs, present, project_of, reuse
 from napari_mrhcp.ui.loading import Loaded, Loader, Request
+from napari_mrhcp.ui.workbench import Workbench
 from napari_mrhcp.workflow.learning.sheet import Sheet
-from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.review import reviewing
 from napari_mrhcp.workflow.review.footprints import Footprints
 from napari_mrhcp.workflow.review.guiding import last_worked_on
 
-WORK = "work"
-"""The key of the one long job that a person asked for."""
 _MOST_IN_PLACE = 2_000
 """More decisions than this at once are read in the background."""
 
@@ -42,8 +36,7 @@ def in_place(change: Change) -> bool:
     return change.only_decisions and len(change.instances) <= _MOST_IN_PLACE
 
 
-class Session(QObject):
-    project_changed = Signal()
+class Session(Workbench):
     sheet_changed = Signal()
     """There is a new `sheet`, of this image or another, or none."""
     rows_changed = Signal(object)
@@ -53,31 +46,10 @@ class Session(QObject):
     """An instance of the sheet is to be brought into view."""
     moved = Signal()
     """The layer's transform changed, and `matrix` with it."""
-    applied = Signal(object)
-    """A `Change`, in any image, is on disk."""
-    project_updated = Signal()
-    """Anything may have changed: images, instances, classes, the model or its calibration."""
     tool_changed = Signal()
-    said = Signal(str, bool)
-    """A message, and whether it is a failure."""
 
     def __init__(self, viewer: Viewer, parent: QWidget | None = None) -> None:
-        super().__init__(parent)
-        # napari's proxy for plugins is not safe in threads, and hides which layer is which.
-        self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
-        self.alive = True
-        self.at_exit = ExitStack()
-        """What to take back from the viewer when the widget is closed."""
-        self.jobs = Jobs(self)
-        self.jobs.failed.connect(self.fail)
-        self.project: Project | None = None
-        self.closed = Event()
-        """Set once the project before this one has been closed."""
-        self.frozen = self.has_detector = False
-        """Kept here, since a job that writes keeps readers of the store waiting."""
-        self.failure = ""
-        """The message, while it is one."""
-        self.last_revert: Side = "undo"
+        super().__init__(viewer, parent)
         self.slice: Slice | None = None
         """The plane on screen, which need not be in the project yet."""
         self.sheet: Sheet | None = None
@@ -88,7 +60,6 @@ class Session(QObject):
         """Instances of the sheet. The card shows the last."""
         self.tool = ""
         """The tool that has the canvas's mouse and keys. Review has them when there is none."""
-        self.windows: dict[Any, QWidget] = {}
         self._loader = Loader(self.jobs, self._arrive, self.mention)
         # napari frees a layer's GL objects in whichever context is current. If that is Qt's own,
         # a later draw crashes.
@@ -100,27 +71,14 @@ class Session(QObject):
         return None if self.sheet is None else self.sheet.image
 
     @property
-    def busy(self) -> str:
-        """Why no long work can start now, or ""."""
-        titles = [job.title for job in self.jobs.shown if job.key == WORK]
-        return f"{titles[0]}: wait for it, or cancel it." if titles else ""
-
-    @property
-    def cannot_learn(self) -> str:
-        """Why the model cannot be changed now, or ""."""
-        return "The model is frozen. Unfreeze it under Model." if self.frozen else self.busy
-
-    @property
     def loading(self) -> bool:
         return self._loader.request is not None
 
     @property
     def outdated(self) -> bool:
         """The sheet is from before the newest calibration."""
-        if self.project is None or self.sheet is None:
-            return False
-        shown, newest = self.sheet.rules.calibrated, calibrated(self.project)
-        return (shown and shown.number) != (newest and newest.number)
+        shown = self.sheet.rules.calibrated if self.sheet else None
+        return bool(self.sheet) and (shown and shown.number) != self.calibration
 
     def open(self, project: Project | None) -> None:
         """Work on a project, which the session will close, or on none."""
@@ -138,62 +96,6 @@ class Session(QObject):
         self.project_changed.emit()
         self.tool_changed.emit()
         self.update()
-
-    def close(self) -> None:
-        """End the session. Its jobs are cancelled, and the project closes after them."""
-        self.alive = False
-        self._close_project()
-        self.at_exit.close()
-
-    def listen(self, emitter: Any, slot: Callable[..., object]) -> None:
-        """Connect to one of napari's events for as long as the session lasts."""
-        emitter.connect(slot)
-        self.at_exit.callback(emitter.disconnect, slot)
-
-    def say(self, message: str) -> None:
-        self.failure = ""
-        self.said.emit(message, False)
-
-    def fail(self, message: str) -> None:
-        self.failure = "" if message == str(Cancelled()) else message
-        self.said.emit(message, bool(self.failure))
-
-    def mention(self, error: MrhcpError) -> None:
-        """For a failure of work that nobody asked for, which must not hide an earlier one."""
-        self.fail(self.failure or str(error))
-
-    @contextmanager
-    def reporting(self) -> Iterator[None]:
-        """Around quick work on the GUI thread: an error becomes the dock's message."""
-        try:
-            yield
-        except MrhcpError as error:
-            self.fail(str(error))
-
-    def run(
-        self, title: str, work: Callable[[Progress], Any], done: Callable[[Any], Any] | None = None
-    ) -> None:
-        """Do long work that changes the project, with a progress bar, and then show the outcome.
-
-        `done` gets the result. With no `done`, a result that is text becomes the message.
-        """
-
-        def finish(result: Any) -> None:
-            self.update()
-            if done:
-                done(result)
-            elif isinstance(result, str):
-                self.say(result)
-
-        def failed(error: MrhcpError) -> None:
-            self.update()  # a batch keeps the images that it finished
-            self.fail(str(error))
-
-        if self.busy:
-            self.fail(self.busy)
-        else:
-            self.say("")
-            self.jobs.start(WORK, work, finish, title=title, failed=failed)
 
     def run_on_image(
         self,
@@ -217,20 +119,11 @@ class Session(QObject):
         self.apply(change)
 
     def apply(self, change: Change | None) -> None:
-        """Show a change that is on disk."""
         if change is None or self.project is None:
             return
         if not (in_place(change) and self._patch(self.project, change)):
             self.update(keep_rules="project.taxonomy" not in change.fields)
         self.applied.emit(change)
-
-    def revert(self, side: Side, *, others: bool = False) -> Change | None:
-        """Undo or redo a step. Without `others`, one of another program is refused."""
-        self.last_revert, change = side, None
-        with self.reporting():
-            self.apply(change := getattr(self.project, side)(others=others))
-            self.say(f"{change.summary}." if change else f"There is nothing to {side}.")
-        return change
 
     def update(self, *, keep_rules: bool = False) -> None:
         """Read everything again, under the newest calibration unless the sheet's is kept."""
@@ -241,20 +134,15 @@ class Session(QObject):
         elif self.slice:
             kept = sheet.rules if keep_rules and sheet and sheet.calibrated else None
             self._load(Request(self.slice, under=kept))
-        elif image := project and last_worked_on(project):
-            self._load(Request(image, arriving=True))
-
-    def announce(self) -> None:
-        """Tell the panels that the project has changed, and leave the sheet as it is."""
-        project = self.project
-        self.frozen = bool(project and project.settings.frozen)
-        self.has_detector = bool(project and records.in_use(project.db, "detector"))
-        self.project_updated.emit()
+        elif project:
+            with self.reporting():
+                image = last_worked_on(project)
+                self._load(Request(image, arriving=True) if image else None)
 
     def look_at(self, shown: Slice | None) -> None:
         """Work on a plane of a layer."""
-        if shown and self.failure:
-            self.say("")
+        if shown and self.project:
+            self.dismiss()
         self.slice = shown
         self._take(None, None)
         self._load(Request(shown) if shown else None)
@@ -271,8 +159,7 @@ class Session(QObject):
                 then()
             return
         assert self.project
-        if self.failure:
-            self.say("")
+        self.dismiss()
         source = holding(self.viewer.layers, self.project, image) or image
         self._load(Request(source, arriving=True, then=then))
 
@@ -324,10 +211,6 @@ class Session(QObject):
             return None
         row = self.footprints.row_at(*self.to_pixel(world))
         return None if row is None else int(self.sheet.ids[row])
-
-    def _close_project(self) -> None:
-        project, self.project = self.project, None
-        self.closed = self.jobs.abandon(project.close if project else lambda: None)
 
     def _patch(self, project: Project, decisions: Change) -> bool:
         self._loader.note(decisions)

@@ -72,7 +72,7 @@ class Watcher(QObject):
 
     def _fail(self, error: MrhcpError) -> None:
         if self._session.project:
-            self._session.mention(error)
+            self._session.fail(str(error))
 
 
 def _stamp(project: Project) -> _Stamp | None:

@@ -1,6 +1,7 @@
 """The catalogue that the gallery and the plot share, kept in step with the project."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from qtpy.QtCore import QEvent, QObject, Signal
@@ -84,8 +85,7 @@ class Browser(QObject):
         self._write(lambda: self.project.decide(answers, how="bulk", shown=seen, recalibrate=False))
 
     def revert(self, side: Side) -> None:
-        self.session.last_revert = side
-        self._write(lambda: getattr(self.project, side)(others=False))
+        self._write(partial(self.session.reverter(side), others=False))
 
     def _write(self, write: Callable[[], Change | None]) -> None:
         """Steps are saved off the GUI thread, and in the order in which they were made."""

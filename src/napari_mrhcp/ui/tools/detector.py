@@ -9,10 +9,11 @@ from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QScrollArea, QWidget
 
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.detection.card import OWN_SUFFIX, Epoch
-from napari_mrhcp.ui.session import WORK, Session
+from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, form
 from napari_mrhcp.ui.tools.tiles import SELECTED
 from napari_mrhcp.ui.widgets import Button, column, row, soon, text
+from napari_mrhcp.ui.workbench import WORK
 from napari_mrhcp.workflow.finding import detector_training, detectors
 from napari_mrhcp.workflow.finding.detector_training import (
     DEFAULT_MINUTES,

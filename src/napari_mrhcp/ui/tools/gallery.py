@@ -9,12 +9,12 @@ from qtpy.QtGui import QKeyEvent, QPainter
 from qtpy.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QSlider, QWidget
 
 from napari_mrhcp.core.instance import Status
-from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT
+from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.ui.choices import Choice
-from napari_mrhcp.ui.keys import HISTORY_KEYS, key_name, label_keys
+from napari_mrhcp.ui.keys import HISTORY_KEYS, key_name
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.browser import Browser
+from napari_mrhcp.ui.tools.bulk import BulkAnswers
 from napari_mrhcp.ui.tools.forms import (
     Dropdown,
     Window,
@@ -26,7 +26,7 @@ from napari_mrhcp.ui.tools.forms import (
 from napari_mrhcp.ui.tools.grid import TILE, Grid
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.tiles import draw_picture, draw_tag
-from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
+from napari_mrhcp.ui.widgets import Button, column, row, text, tip
 from napari_mrhcp.workflow.review.browsing import Catalogue, Grouping, Order, Rows, View
 
 # Title, how it is first arranged, and what it means to be empty.
@@ -61,10 +61,8 @@ class Gallery(Window):
         """A view of its own: its title, its instances, and whether their order counts."""
         self._selected = np.empty(0, np.int64)
         self._names: dict[int, str] = {}
-        self._keys: dict[int, str] = {}
-        """The labels on offer, each with its key if it has one."""
 
-        self.views, self._index, self._classes = _list(), _list(), scrolling(None)
+        self.views, self._index = _list(), _list()
         self._grouping = Dropdown(_GROUPINGS, self._rearrange)
         self._order = Dropdown(_ORDERS, self._rearrange)
         self._only_this = QCheckBox("This image only", clicked=self._rearrange)
@@ -73,10 +71,7 @@ class Gallery(Window):
         self._size.setFixedWidth(80)
         self._size.setToolTip("The size of the tiles")
         self._size.valueChanged.connect(grid.set_tile)
-        self._count = text(role="title")
-        self._accept = Button(
-            "Accept suggestions (Enter)", self._agree, "Give each the label suggested for it."
-        )
+        self._answers = BulkAnswers(browser, grid)
         self._alike = Button("More like this (Ctrl+F)", self._find_alike, "Search every image.")
         self._update = Button("Show the latest (F5)", browser.reload, "The project has changed.")
         self._audits = text(role="hint")
@@ -98,9 +93,8 @@ class Gallery(Window):
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         actions: dict[str, Callable[[], object]] = {
-            **{key: partial(self._label, label) for label, key in self._keys.items()},
+            **self._answers.keys,
             **{key: partial(self.browser.revert, side) for key, side in HISTORY_KEYS.items()},
-            "Enter": self._agree,
             "Ctrl+F": self._find_alike,
             "F5": self.browser.reload,
         }
@@ -111,7 +105,7 @@ class Gallery(Window):
         steps = row(*history_buttons(self.browser.revert))
         left, right = QWidget(), QWidget()
         left.setLayout(column(self.views, text("Jump to", "hint"), self._index, self._audits))
-        right.setLayout(column(self._count, self._accept, self._classes, self._alike, steps))
+        right.setLayout(column(self._answers, self._alike, steps))
         left.setFixedWidth(190)
         right.setFixedWidth(220)
         self.views.setFixedHeight((len(_VIEWS) + 1) * (self.fontMetrics().height() + 7) + 16)
@@ -141,24 +135,13 @@ class Gallery(Window):
             return
         catalogue, self.grid.colors = self._catalogue, self.browser.colors
         self._names = {label: catalogue.taxonomy.name(label) for label in self.browser.colors}
-        self._offer_classes()
+        self._answers.offer(catalogue)
         if self.views.count():
             self._arrange()
             return
         self.views.addItems([""] * (len(_VIEWS) + 1))
         filled = (place for place, name in enumerate(_VIEWS) if len(catalogue.view(name)))
         self.views.setCurrentRow(next(filled, len(_VIEWS) - 1))
-
-    def _offer_classes(self) -> None:
-        taxonomy = self._catalogue.taxonomy
-        keys = label_keys(taxonomy)
-        self._keys = {n: keys.get(n, "") for n in (*taxonomy.class_ids, NOT_OBJECT, CANNOT_TELL)}
-        buttons, holder = [Choice(self._label) for _ in self._keys], QWidget()
-        for button, (label, key) in zip(buttons, self._keys.items(), strict=True):
-            button.offer(label, self._names[label], key, self.browser.colors[label])
-        holder.setLayout(column(*buttons, None))
-        holder.layout().setSpacing(2)
-        self._classes.setWidget(holder)
 
     def _open_view(self, place: int) -> None:
         _, grouping, order, _ = [*_VIEWS.values()][min(place, len(_VIEWS) - 1)]
@@ -194,6 +177,7 @@ class Gallery(Window):
         _, rows, self.grid.message = views[self.views.currentRow()]
         sections = catalogue.sections(rows, self._grouping.value, self._order.value)
         selected = catalogue.rows(self._selected)
+        self._answers.overruling = self._grouping.value == "disagreement"
         self.grid.set_sections(sections, selected)
 
         self._index.clear()
@@ -217,8 +201,6 @@ class Gallery(Window):
 
     def _take_selection(self) -> None:
         rows = self.grid.selection
-        self._count.setText(f"{len(rows):,} selected" if len(rows) else "Nothing selected")
-        self._accept.block("" if len(self._suggested()) else "Select some that have a suggestion.")
         self._alike.block("" if len(rows) else "Select an example first.")
         if self.browser.catalogue is not None:
             self._selected = self._catalogue.ids[rows]
@@ -246,29 +228,6 @@ class Gallery(Window):
 
         if catalogue is not None and len(rows):
             self.session.jobs.start("alike", lambda _: catalogue.nearest(rows), show)
-
-    def _label(self, label: int) -> None:
-        self._give(self.grid.selection, label)
-
-    def _agree(self) -> None:
-        if self._accept.isEnabled():
-            rows = self._suggested()
-            self._give(rows, self._catalogue.guess[rows])
-
-    def _suggested(self) -> Rows:
-        """The selected rows that show a suggestion. A person's label hides it, unless disputed."""
-        rows = self.grid.selection
-        if not len(rows):
-            return rows
-        shown = ~self._catalogue.settled[rows] | (self._grouping.value == "disagreement")
-        return rows[shown & (self._catalogue.guess[rows] != NO_LABEL)]
-
-    def _give(self, rows: Rows, labels: int | np.ndarray) -> None:
-        if len(rows):
-            self.browser.label(rows, labels)
-            self.grid.select(rows[:0])
-        else:
-            self.say("Select some objects first.", True)
 
     def _go_to(self, row: int) -> None:
         self.session.go_to(int(self._catalogue.ids[row]))
