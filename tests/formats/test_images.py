@@ -175,3 +175,15 @@ def test_a_size_past_the_limit_is_refused_unread(tmp_path):
             file.pages[0].tags[tag].overwrite(60_000)
     with pytest.raises(MrhcpError, match="limit of 1 GB"):
         open_image(tmp_path / "a.tif")
+
+
+def test_damage_that_a_lazy_read_meets_names_the_file(tmp_path, monkeypatch):
+    for module in (images, tiff):
+        monkeypatch.setattr(module, "EAGER_BYTES", 0)
+    path = tmp_path / "torn.tif"
+    tifffile.imwrite(path, np.ones((32, 32), np.uint8), tile=(16, 16), compression="zlib")
+    path.write_bytes(path.read_bytes()[:-8] + b"\xff" * 8)
+    plane = open_image(path)
+    assert plane.read((0, 0, 16, 16)).all()
+    with pytest.raises(MrhcpError, match=r"torn\.tif: cannot be read"):
+        plane.read()

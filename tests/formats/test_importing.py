@@ -273,7 +273,7 @@ BAD = {
     "elsewhere.json": (coco(OBJECTS, "gone.png"), "--images"),
     "cut.json": (json.dumps(coco(OBJECTS))[:-30], "cannot be read"),
     "deep.json": ("[" * 10**5 + "]" * 10**5, "nested too deeply"),
-    "wide.json": ("[" + "[]," * 5_000_000 + "[]]", "more than 5,000,000"),
+    "wide.json": ("[" + "[]," * 6_000_000 + "[]]", "more than 6,000,000"),
     "other.json": ({"a": 1}, "no objects"),
     "cut.xml": ("<annotations><image name='a.png'>", "cannot be read"),
     "deep.xml": ("<annotations>" * 10**5, "nested more than 20"),
@@ -302,7 +302,7 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused(data, fresh, monkeypa
     with zipfile.ZipFile(data / "a.zip", "w") as archive:
         archive.writestr("a.roi", b"Iout")
         archive.filelist[0].file_size = 2**31
-    with pytest.raises(MrhcpError, match="limit is 300 MB"):
+    with pytest.raises(MrhcpError, match="limit is 400 MB"):
         fresh().import_(data / "a.zip")
 
 

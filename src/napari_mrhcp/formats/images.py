@@ -46,7 +46,7 @@ def open_image(path: Path | str, plane: int = 0) -> Plane:
     """One plane of an image. A large TIFF, MRC or OME-Zarr is read only where it is sliced."""
     with reading(path, "an image"):
         stack = _open(Path(path))
-        view = PlaneView(stack, plane)
+        view = PlaneView(stack, plane, path)
         small = view.size * view.dtype.itemsize <= EAGER_BYTES
         return Plane(view[:, :] if small else view, stack.pixel_size_um, bar_rows=stack.bar_rows)
 
@@ -66,7 +66,7 @@ def open_values(path: Path | str) -> list[PlaneView]:
     with reading(path, "a label image"):
         stack = replace(_open(Path(path)), palette=None)
         check_decoded(tuple(stack.lengths("YXCS")), 4)
-        return [PlaneView(stack, plane) for plane in range(stack.planes)]
+        return [PlaneView(stack, plane, path) for plane in range(stack.planes)]
 
 
 def save_image(path: Path | str, plane: Plane) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.formats.reading import read_json, read_text, read_yaml, reading
+from napari_mrhcp.formats.reading import MAX_YAML_BYTES, read_json, read_text, read_yaml, reading
 
 _NAME_FILES = ("classes.txt", "class_names.txt", "obj.names")
 
@@ -17,7 +17,7 @@ def read_names(path: Path) -> dict[str, str]:
         elif path.suffix.lower() in (".yaml", ".yml"):
             names = listed_in(read_yaml(path))
         else:
-            names = listed_in({"names": read_text(path).strip().splitlines()})
+            names = listed_in({"names": read_text(path, MAX_YAML_BYTES).strip().splitlines()})
         if not names:
             raise MrhcpError("it lists no names.")
         return names

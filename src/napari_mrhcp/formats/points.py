@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
@@ -10,8 +10,8 @@ from napari_mrhcp.formats import geometry, marks
 from napari_mrhcp.formats.annotations import Intake
 from napari_mrhcp.formats.columns import ALIASES, names_of
 from napari_mrhcp.formats.names import names_beside
-from napari_mrhcp.formats.reading import each_file, read_text
-from napari_mrhcp.formats.tables import MAX_BYTES, Row, has_columns, read_table
+from napari_mrhcp.formats.reading import each_file, read_lines
+from napari_mrhcp.formats.tables import Row, has_columns, read_table
 
 _OPTIONAL = ["image", "image_path", "plane", "class", "id", "axis-2", *marks.ATTRIBUTES]
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
@@ -66,10 +66,6 @@ def _by_image(rows: Iterable[Row]) -> dict[tuple[str, int], list[_Point]]:
     return by_image
 
 
-def _bare_rows(path: Path) -> list[Row]:
-    lines = enumerate(read_text(path, MAX_BYTES).splitlines(), 1)
-    return [
-        Row(path, number, dict(zip(("x", "y", "class"), _words(line), strict=False)), ".")
-        for number, line in lines
-        if line.strip(" \t,;")
-    ]
+def _bare_rows(path: Path) -> Iterator[Row]:
+    for number, line in read_lines(path):
+        yield Row(path, number, dict(zip(("x", "y", "class"), _words(line), strict=False)), ".")

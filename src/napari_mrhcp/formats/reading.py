@@ -13,9 +13,11 @@ from napari_mrhcp.core.progress import Progress, track
 
 T = TypeVar("T")
 
-MAX_TEXT_BYTES = 300 * 2**20
-MAX_JSON_BRACKETS = 5_000_000
-MAX_JSON_VALUES = 25_000_000
+MAX_TEXT_BYTES = 400 * 2**20
+MAX_LINES = 2_000_000
+MAX_CELLS = 60_000_000
+MAX_JSON_BRACKETS = 6_000_000
+MAX_JSON_VALUES = 30_000_000
 MAX_XML_ELEMENTS = 6_000_000
 MAX_XML_ELEMENTS_HELD = 2_000_000
 MAX_XML_DEPTH = 20
@@ -68,6 +70,25 @@ def check_size(size: int, limit: int = MAX_TEXT_BYTES) -> None:
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     check_size(path.stat().st_size, limit)
     return path.read_text(encoding="utf-8-sig")
+
+
+def check_lines(path: Path, separators: str) -> None:
+    """Refuse a text file with too many lines or cells, without holding it in memory."""
+    check_size(path.stat().st_size)
+    lines = cells = 0
+    with path.open(encoding="utf-8-sig") as file:
+        while piece := file.read(2**20):
+            lines += piece.count("\n")
+            cells += sum(map(piece.count, separators))
+            if lines > MAX_LINES or cells > MAX_CELLS:
+                raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that hold anything, each with its number."""
+    check_lines(path, " \t")
+    with path.open(encoding="utf-8-sig") as file:
+        return [(number, line) for number, line in enumerate(file, 1) if line.strip().strip(",;")]
 
 
 def read_json(path: Path) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.formats.reading import reading
 
 EAGER_BYTES = 64 * 2**20
 """A plane up to this size is read at once. A larger one is read where it is needed."""
@@ -99,10 +101,10 @@ class Stack:
 class PlaneView:
     """One plane of a stack as (rows, columns) or (rows, columns, channels), read when sliced."""
 
-    def __init__(self, stack: Stack, plane: int) -> None:
+    def __init__(self, stack: Stack, plane: int, path: Path | str) -> None:
         if not 0 <= plane < stack.planes:
             raise MrhcpError(f"it has {counted(stack.planes, 'plane')}, so no plane {plane}.")
-        self._stack = stack
+        self._stack, self._path = stack, path
         self._position = np.unravel_index(plane, stack.lengths(stack.plane_axes))
         corner = self._read(slice(1), slice(1))
         self.shape = (*stack.lengths("Y"), *stack.lengths("X"), *corner.shape[2:])
@@ -125,7 +127,8 @@ class PlaneView:
         spans = {"Y": rows, "X": columns, "C": slice(None), "S": slice(None)}
         key = tuple(spans[axis] if axis in spans else int(next(position)) for axis in stack.axes)
         left = [axis for axis in stack.axes if axis in spans]
-        pixels = np.asarray(stack.array[key])
+        with reading(self._path, "an image"):  # damage may show only now
+            pixels = np.asarray(stack.array[key])
         pixels = np.moveaxis(pixels, (left.index("Y"), left.index("X")), (0, 1))
         if stack.alpha:
             pixels = pixels[..., :-1]

@@ -15,11 +15,8 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.formats.reading import FileError, read_text, reading
+from napari_mrhcp.formats.reading import FileError, check_lines, reading
 
-MAX_BYTES = 200 * 2**20
-MAX_ROWS = 2_000_000
-MAX_CELLS = 40_000_000
 _HEADER_WITHIN = 20
 _BLOCK_ROWS = 1024
 _END = "\n" * 4  # turns up inside the last cell if a quote is left open
@@ -78,7 +75,7 @@ def read_table(
     path = Path(path)
     names = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
     with reading(path, "a table"):
-        _check_limits(path)
+        check_lines(path, _DELIMITERS)
         for delimiter in _DELIMITERS:
             with path.open(encoding="utf-8-sig") as file:
                 lines = _lines(chain(file, _END), delimiter)
@@ -161,12 +158,6 @@ def _cell(value: Any) -> str:
 def _text(cell: str) -> str:
     cell = cell.strip()
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
-
-
-def _check_limits(path: Path) -> None:
-    text = read_text(path, MAX_BYTES)
-    if text.count("\n") > MAX_ROWS or sum(map(text.count, _DELIMITERS)) > MAX_CELLS:
-        raise MrhcpError(f"it has more than {MAX_ROWS:,} lines or {MAX_CELLS:,} cells.")
 
 
 def _lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:

@@ -15,7 +15,7 @@ from napari_mrhcp.formats.annotations import Intake, Shape
 from napari_mrhcp.formats.marks import PREDICTED, is_predicted
 from napari_mrhcp.formats.names import listed_in, names_beside
 from napari_mrhcp.formats.pages import Book
-from napari_mrhcp.formats.reading import each_file, read_text, read_yaml, reading
+from napari_mrhcp.formats.reading import each_file, read_lines, read_text, read_yaml, reading
 from napari_mrhcp.formats.tables import joined
 from napari_mrhcp.formats.tracing import bridged
 
@@ -68,12 +68,12 @@ def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
     intake.declare({name: own.get("groups", {}).get(name) for name in names.values()})
     if own.get("picked") == "true" or any(map(is_predicted, names.values())):
         intake.picked.add(path)
-    lines = [(n, line.split()) for n, line in enumerate(read_text(path).splitlines(), 1)]
-    lines = [(number, words) for number, words in lines if words]
+    lines = read_lines(path)
     canvas = intake.canvas_named_by(path, len(lines))
     if canvas is None:
         return
-    for number, words in lines:
+    for number, line in lines:
+        words = line.split()
         values = np.array(words[1:5] if "kpt_shape" in settings else words[1:], float)
         category = str(int(float(words[0])))
         if len(values) < 4 or not (np.abs(values - 0.5) < 1).all():
