@@ -54,7 +54,10 @@ def f1(found, truth):
 
 
 class Sahi:
-    """SAHI over ultralytics, with the detector's weights, scale and tiles, and every core."""
+    """SAHI over ultralytics, with the detector's weights, scale and overlap, and every core.
+
+    Its tiles are at most `card.tile` long. Ours may be longer by the overlap, which would slow it.
+    """
 
     def __init__(self, detector, checkpoint):
         import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
@@ -74,7 +77,7 @@ class Sahi:
 
         device()
         card = self.card
-        box = tiles(plane.specimen, card.scale, card.side, card.overlap)[0].box
+        box = tiles(plane.specimen, card.scale, card.tile, card.overlap)[0].box
         rows, columns = (round(side * card.scale) for side in box[2:])
         self.model.image_size = -(-max(rows, columns) // 32) * 32
         return get_sliced_prediction(

@@ -54,11 +54,6 @@ class Card(BaseModel):
         """The card in one of our own weights files."""
         return cls.model_validate_json(notes_of(weights)["card"])
 
-    @property
-    def side(self) -> int:
-        """The longest that a tile may be."""
-        return self.tile + self.overlap
-
     def but(self, **changes: object) -> Self:
         return self.model_validate(self.model_dump() | changes)
 

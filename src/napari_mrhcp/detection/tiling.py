@@ -41,7 +41,7 @@ def detect_tiled(
     """The objects in a region, by default the whole specimen."""
     scale = card.scale_for(plane.pixel_size_um)
     region = region or plane.specimen
-    plan = tiles(region, scale, card.side, card.overlap)
+    plan = tiles(region, scale, card.tile + card.overlap, card.overlap)
 
     def in_tiles(some: Sequence[Tile], step: Progress) -> list[list[Detection]]:
         step("Detecting objects", 0)
