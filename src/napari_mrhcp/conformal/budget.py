@@ -18,7 +18,7 @@ _SCARCE = 10
 _MOST_UNMET = 0.1
 _MOST_DRAWS_A_UNIT = 2
 _WRONG_IF_UNMET = 0.3
-_FEW_DRAWS = 14
+_FEW_DRAWS = 13
 """With so many, half the budget is kept back. Both come from `benchmarks.few_labels`."""
 
 
@@ -88,7 +88,7 @@ def for_labelled(
         return 0
     if refining:
         return budget
-    return max(budget - _WRONG_IF_UNMET * unmet, 0) / (1 + (_FEW_DRAWS / max(draws, 1)) ** 3)
+    return max(budget - _WRONG_IF_UNMET * unmet, 0) / (1 + (_FEW_DRAWS / max(draws, 1)) ** 5)
 
 
 def _draws(truth: NDArray, units: NDArray) -> float:
