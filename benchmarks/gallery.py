@@ -96,7 +96,7 @@ def speed(folder: Path, count: int) -> None:
     control = Qt.KeyboardModifier.ControlModifier
     timed("More like this", lambda: QTest.keyClick(grid, "f", control))
     print(f"Qt's icon view: {scrolling(icon_view(count, grid.size()))}.")
-    session.close()
+    session.finish()
 
 
 def agreement(catalogue: Catalogue, order: str) -> float:

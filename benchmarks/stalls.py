@@ -8,7 +8,9 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import napari
@@ -21,12 +23,13 @@ from benchmarks import scale, widget
 from benchmarks.common import parser
 from napari_mrhcp import Project
 from napari_mrhcp.ui import toolbox
+from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.launch import session_of
 from tests import blobs
 
 Steps = Iterator[tuple[str, Callable[[], object]]]
 BEAT_MS, KEY_MS, KEYS = 4, 250, 20
-LEFT, CTRL = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier
+LEFT, CTRL, ENTER = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier, Qt.Key.Key_Enter
 
 
 def pause(milliseconds: int) -> None:
@@ -56,26 +59,22 @@ def timed(dock, action: Callable[[], object]) -> tuple[float, float, int]:
     return total, np.diff(times).max(), memory.max()
 
 
-def reviewing(dock) -> Steps:
+def answer(dock, more: Callable[[], object]) -> None:
+    """Press the likeliest class's key, card after card."""
     session, canvas = dock.session, dock.session.viewer.window._qt_viewer.canvas.native
-    keys = dict(zip(blobs.TAXONOMY.class_ids, "123", strict=True))
+    while more():
+        [row] = session.sheet.rows(session.selection[-1:] or session.sheet.ids[:1])
+        likeliest = session.sheet.columns[session.sheet.probabilities[row].argmax()]
+        QTest.keyClick(canvas, label_keys(blobs.TAXONOMY)[likeliest])
+        pause(KEY_MS)
 
-    def answer(count: int, until: Callable[[], bool] = lambda: True) -> None:
-        while (count := count - 1) >= 0 or not until():
-            [row] = session.sheet.rows(session.selection[-1:] or session.sheet.ids[:1])
-            likeliest = session.sheet.columns[session.sheet.probabilities[row].argmax()]
-            QTest.keyClick(canvas, keys[likeliest])
-            pause(KEY_MS)
 
-    def while_retraining() -> None:
-        session.jobs.start("retraining", lambda progress: session.project.train(progress=progress))
-        answer(1, lambda: not session.jobs.running("retraining"))
-
+def reviewing(dock) -> Steps:
+    session, keys = dock.session, iter(range(KEYS, -1, -1))
     yield "review: the first card", dock.reviewer.advance
-    yield f"review: {KEYS} keys", partial(answer, KEYS)
-    yield "review: undo", partial(QTest.keyClick, canvas, "z")
-    yield "review: keys while retraining", while_retraining
-    yield "review: stop, with a new model", dock.reviewer.stop
+    yield f"review: {KEYS} keys", partial(answer, dock, keys.__next__)
+    yield "review: undo", partial(dock.reviewer.revert, "undo")
+    yield "review: stop", dock.reviewer.stop
     yield "the whole image", session.viewer.reset_view
     yield "colour by class", partial(dock.legend.mode.setCurrentIndex, 1)
     yield "colour by set", partial(dock.legend.mode.setCurrentIndex, 0)
@@ -122,11 +121,8 @@ def browsing(dock) -> Steps:
     yield "gallery: jump", lambda: bar.setValue(bar.maximum() // 2)
     yield "gallery: select all", partial(QTest.keyClick, grid, "a", CTRL)
     yield "gallery: select 100", lambda: grid.select(grid.rows[grid.in_view().start :][:100])
-    yield "gallery: label them", partial(QTest.keyClick, grid, Qt.Key.Key_Return)
+    yield "gallery: label them", partial(QTest.keyClick, grid, ENTER)
     yield "gallery: undo", partial(QTest.keyClick, grid, "z")
-    grid.select(grid.rows[:20_000])
-    yield "gallery: label up to 20,000", partial(QTest.keyClick, grid, Qt.Key.Key_Return)
-    yield "gallery: undo those", partial(QTest.keyClick, grid, "z")
     grid.select(grid.rows[:1])
     yield "gallery: more like this", partial(QTest.keyClick, grid, "f", CTRL)
     yield "plot: open", partial(toolbox.plot, session)
@@ -143,11 +139,11 @@ def browsing(dock) -> Steps:
     yield "plot: hover", partial(QTest.mouseMove, scatter, middle)
     yield "plot: circle", circle
 
-    def answer() -> None:
+    def decide() -> None:
         session.decide({session.sheet.ids[7]: 2}, "picked")
         pause(800)  # until both have followed
 
-    yield "review: a key beside both", answer
+    yield "review: a key beside both", decide
     gallery.close()
     scatter.window().close()
 
@@ -171,6 +167,25 @@ def windows(dock) -> Steps:
     yield "export: open", partial(toolbox.export, session)
     yield "export: a Labels layer", toolbox.export(session).layers["labels"].click
     session.viewer.layers.pop()
+    for window in session.windows.values():
+        window.close()
+
+
+def learning(dock) -> Steps:
+    """Last, since after a new model every image is classified again."""
+    gallery = toolbox.gallery(dock.session)
+    yield "gallery: open again", partial(gallery.views.setCurrentRow, 1)
+    models = dock.session.project.models
+    before = len(models())
+
+    def label_and_review() -> None:
+        gallery.grid.select(gallery.grid.rows[:5_000])
+        QTest.keyClick(gallery.grid, ENTER)
+        gallery.close()
+        dock.reviewer.advance()
+        answer(dock, lambda: len(models()) == before)
+
+    yield "label 5,000; keys while it retrains", label_and_review
 
 
 def tour(dock, folder: Path) -> Steps:
@@ -180,6 +195,7 @@ def tour(dock, folder: Path) -> Steps:
     yield from mending(dock)
     yield from browsing(dock)
     yield from windows(dock)
+    yield from learning(dock)
     yield "next image", partial(session.show, session.project.image(scale.LABELLED + 1))
 
 
@@ -192,23 +208,29 @@ def build(folder: Path) -> None:
             project.classify()
 
 
+def visit(built: Path, copy: Path) -> None:
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 740)
+    dock = session_of(viewer).parent()
+    print(f"\n{built.name:<38}  in all  longest stall  most memory")
+    for feature, action in tour(dock, shutil.copytree(built, copy)):
+        total, stall, memory = timed(dock, action)
+        print(f"{feature:<38}{total:6.2f} s{1e3 * stall:12.0f} ms{memory / 1e9:10.1f} GB")
+    dock.session.finish()
+    viewer.close()
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--keep", type=Path, help="build the projects here, and reuse them")
     arguments.add_argument("projects", nargs="*", default=["10", "1000", "crowded"])
     options = arguments.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in options.projects:
+    for name in options.projects:
+        with tempfile.TemporaryDirectory() as scratch:
             build(built := (options.keep or Path(scratch)) / name)
-            viewer = napari.Viewer()
-            viewer.window.resize(1366, 740)
-            dock = session_of(viewer).parent()
-            print(f"\n{name:<38}  in all  longest stall  most memory")
-            for feature, action in tour(dock, shutil.copytree(built, Path(scratch, "used", name))):
-                total, stall, memory = timed(dock, action)
-                print(f"{feature:<38}{total:6.2f} s{1e3 * stall:12.0f} ms{memory / 1e9:10.1f} GB")
-            dock.session.close()
-            viewer.close()
+            # A process for each, so that none finds the other's memory in use or its code compiled.
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                pool.submit(visit, built, Path(scratch, "copy")).result()
 
 
 if __name__ == "__main__":

@@ -136,7 +136,7 @@ def main() -> None:
                 f"{1000 * ready:.1f} ms, or {1000 * drawn:.0f} ms with the drawing."
             )
         peer = recolouring(viewer, labels)
-        viewer.window.remove_dock_widget("all")
+        dock.session.finish()
     print(f"A new DirectLabelColormap takes {peer:.2f} s: {peer / times[1]:.0f} times as long.")
     print(f"A decision among {many:,} takes {times[1] / times[0]:.2f} times one among 1,000.")
 

@@ -91,7 +91,7 @@ class Dock(QWidget):
         self.reviewer.changed.connect(self._turn_tab)
         session.listen(session.viewer.events.theme, self._restyle)
         self.destroyed.connect(partial(Session.close, session))
-        QApplication.instance().aboutToQuit.connect(session.close)
+        QApplication.instance().aboutToQuit.connect(session.finish)
         self.chooser = LayerChooser(session)
         top = row(self.menu, self.chooser)
         top.setStretch(1, 1)

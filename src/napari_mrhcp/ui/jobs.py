@@ -121,8 +121,10 @@ class Jobs(QObject):
         def wait() -> None:
             for thread in threads:
                 thread.join()
-            then()
-            over.set()
+            try:
+                then()
+            finally:
+                over.set()
 
         if threads:
             threading.Thread(target=wait, name="mrhcp closing").start()

@@ -83,9 +83,15 @@ class Workbench(QObject):
 
     def close(self) -> None:
         """End the session. Its jobs are cancelled, and the project closes after them."""
-        self.alive = False
-        self._close_project()
-        self.at_exit.close()
+        if self.alive:
+            self.alive = False
+            self._close_project()
+            self.at_exit.close()
+
+    def finish(self) -> None:
+        """Close, and wait for the project's last backup: an ending Python starts no threads."""
+        self.close()
+        self.closed.wait()
 
     def listen(self, emitter: Any, slot: Callable[..., object]) -> None:
         """Connect to one of napari's events for as long as the session lasts."""

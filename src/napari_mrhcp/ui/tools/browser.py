@@ -63,6 +63,10 @@ class Browser(QObject):
             (self.reload if self.stale else self._catch_up)()
         return False
 
+    @property
+    def _watched(self) -> bool:
+        return any(window.isVisible() for window in self._windows)
+
     def reload(self) -> None:
         if self.session.project is not self.project:
             return
@@ -99,7 +103,8 @@ class Browser(QObject):
             if isinstance(outcome, Change):
                 self.session.apply(outcome)
                 self.session.say(f"{outcome.summary}.")
-                (self._catch_up if in_place(outcome) else self.reload)()
+                if self._watched:
+                    (self._catch_up if in_place(outcome) else self.reload)()
             elif outcome is None:
                 self.session.say("There is no such step.")
             else:  # maybe for what another program did, which must then be seen
@@ -113,7 +118,7 @@ class Browser(QObject):
     def _note(self, change: Change) -> None:
         if in_place(change):
             self._decided |= change.instances
-            if any(window.isVisible() for window in self._windows):
+            if self._watched:
                 self._timer.start()
 
     def _catch_up(self) -> None:
