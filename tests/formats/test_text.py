@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats.tables import read_table, write_table
-from napari_mrhcp.formats.taxonomy import PRESETS, read_taxonomy, write_taxonomy
+from napari_mrhcp.formats.taxonomy import PRESETS, read_taxonomy
 from tests.formats.files import write
 
 
@@ -83,12 +83,18 @@ def test_forms_of_a_taxonomy(tmp_path, text, groups):
     assert read_taxonomy(write(tmp_path / "t.yaml", text)) == Taxonomy.of(groups)
 
 
-def test_a_taxonomy_comes_back_whole(tmp_path):
+def test_a_taxonomy_with_every_option(tmp_path):
     taxonomy = Taxonomy.of({"classes": ["no", "=1+1", "a: b"], "细胞": ["<b>x</b>", "../x"]})
     one, other = taxonomy.label("no"), taxonomy.label("../x")
     taxonomy = taxonomy.recolor(one, "#112233").protect(one).set_risk(other, 0)
-    write_taxonomy(taxonomy := taxonomy.set_confusable([(one, other)]), tmp_path / "t.yaml")
-    assert read_taxonomy(tmp_path / "t.yaml") == taxonomy
+    text = """
+    groups:
+      classes: [{name: no, colour: "#112233", protected: yes}, =1+1, "a: b"]
+      细胞: [<b>x</b>, {name: ../x, risk: 0}]
+    confusable: [[no, ../x]]
+    """
+    found = read_taxonomy(write(tmp_path / "t.yaml", text))
+    assert found == taxonomy.set_confusable([(one, other)])
 
 
 @pytest.mark.parametrize(

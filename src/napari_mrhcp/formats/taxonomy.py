@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.files import atomic
-from napari_mrhcp.core.taxonomy import Class, Taxonomy, fold
+from napari_mrhcp.core.taxonomy import Taxonomy, fold
 from napari_mrhcp.formats.reading import read_yaml, reading
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
@@ -40,26 +39,6 @@ def read_taxonomy(file_or_preset: Path | str) -> Taxonomy:
         if not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
             raise MrhcpError("each entry under 'confusable' must be a pair: [one, other].")
         return taxonomy.set_confusable((taxonomy.label(a), taxonomy.label(b)) for a, b in pairs)
-
-
-def write_taxonomy(taxonomy: Taxonomy, path: Path | str) -> None:
-    import yaml
-
-    content: dict[str, Any] = {
-        "groups": {
-            group.name: [_entry(entry) for entry in taxonomy.classes if entry.group == group.id]
-            for group in taxonomy.groups
-        }
-    }
-    if taxonomy.confusable:
-        content["confusable"] = [list(map(taxonomy.name, pair)) for pair in taxonomy.confusable]
-    with atomic(Path(path)) as draft:
-        draft.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), "utf-8")
-
-
-def _entry(entry: Class) -> Any:
-    options = entry.model_dump(include=set(_OPTIONS), exclude_defaults=True)
-    return options if len(options) > 1 else entry.name
 
 
 def _sections(content: Any) -> dict[str, Any]:
