@@ -135,6 +135,7 @@ def in_the_widget(folder: Path) -> dict[str, float]:
     found = {"open an image, widget": best_time(show)}
     found["decide, widget"], _ = widget.deciding(viewer, dock)
     project.freeze(False)
+    dock.session.finish()
     viewer.close()
     return found
 

@@ -18,6 +18,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats import excel
+from napari_mrhcp.formats.tables import Table
 from napari_mrhcp.workflow.exchange.exporting import FORMATS
 from napari_mrhcp.workflow.exchange.importing import Layer
 from tests.formats.files import contents, labels, objects, picture, write
@@ -145,6 +146,16 @@ def test_a_table_too_long_for_excel_goes_on_in_further_sheets(project, tmp_path,
     assert book.sheetnames[2] == "counts" and first[0] == second[0]
     assert [row[0] for row in first[1:] + second[1:]] == list(range(1, 73))
     assert [path.name for path in tmp_path.glob("t.*")] == ["t.xlsx"]
+
+
+def test_a_workbook_keeps_any_text_and_leaves_gaps_empty(tmp_path):
+    texts = ["=1+1", "{=A1}", "https://example.org", "<r><t>x</t></r>", "007", "细胞"]
+    excel.write(
+        tmp_path / "t.xlsx", {"t": Table.of_rows(texts, [[None, np.nan, "", 1.5, True, 2]])}
+    )
+    sheet = openpyxl.load_workbook(tmp_path / "t.xlsx")["t"]
+    assert list(sheet.values) == [tuple(texts), (None, None, None, 1.5, True, 2)]
+    assert {(cell.data_type, cell.hyperlink) for cell in sheet[1]} == {("s", None)}
 
 
 def test_other_libraries_accept_what_is_written(project, tmp_path):

@@ -28,8 +28,11 @@ def atomic(target: Path) -> Iterator[Path]:
         try:
             draft = scratch / target.name
             yield draft
-            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
-                list(pool.map(_sync, draft.rglob("*") if draft.is_dir() else [draft]))
+            if draft.is_dir():
+                with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+                    list(pool.map(_sync, draft.rglob("*")))
+            else:
+                _sync(draft)  # with no pool, which cannot start while Python is ending
             if target.is_dir():
                 target.rmdir()  # Windows cannot rename onto an empty folder
             draft.replace(target)

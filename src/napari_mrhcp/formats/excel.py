@@ -1,20 +1,11 @@
-"""Excel workbooks, in which text is never a formula.
+"""Excel workbooks, in which text is never a formula."""
 
-openpyxl makes the workbook with empty sheets, and the rows are put into those as text: its own
-cells take ten times as long.
-"""
-
-import io
-import re
-from collections.abc import Iterable, Mapping
-from itertools import chain, count, islice
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
-from xml.sax.saxutils import escape
-from zipfile import ZIP_DEFLATED, ZipFile
 
-from openpyxl import Workbook
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+from xlsxwriter import Workbook
+from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.worksheet import Worksheet
 
 from napari_mrhcp.formats.tables import Table
 
@@ -23,44 +14,30 @@ MAX_ROWS = 1_048_576
 
 def write(path: Path, tables: Mapping[str, Table]) -> None:
     """A sheet for each table. One that is too long for Excel goes on in further sheets."""
-    empty = _parts(["sheet"])["xl/worksheets/sheet1.xml"]
-    head, tail = re.split("<sheetData></sheetData>|<sheetData ?/>", empty.decode())
-    titles, scratch = [], path.with_name(f"{path.name}.xml")
-    with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
-        for title, table in tables.items():
-            lines = table.lines(_cell, "", ("<c><v>", "</v></c>"))
-            header, first = next(lines), list(islice(lines, 1))
-            for number in count(1):
-                rows = chain([header, *first], islice(lines, MAX_ROWS - 2))
-                # By way of a file, since Zip64 is for known sizes that need it: Excel distrusts it.
-                with scratch.open("w", encoding="utf-8", newline="") as file:
-                    file.write(f"{head}<sheetData>")
-                    file.writelines(f'<row r="{n}">{row}</row>' for n, row in enumerate(rows, 1))
-                    file.write(f"</sheetData>{tail}")
-                titles.append(title if number == 1 else f"{title} {number}")
-                archive.write(scratch, f"xl/worksheets/sheet{len(titles)}.xml")
-                if not (first := list(islice(lines, 1))):
-                    break
-        scratch.unlink()
-        for name, content in _parts(titles).items():
-            if name not in archive.namelist():
-                archive.writestr(name, content)
+    options = {"constant_memory": True, "use_zip64": True, "tmpdir": str(path.parent)}
+    try:
+        with Workbook(path, options) as workbook:
+            for title, table in tables.items():
+                sheet = _sheet(workbook, title, table)
+                for number, row in enumerate(table.rows()):
+                    full, line = divmod(number, MAX_ROWS - 1)
+                    if full and not line:
+                        sheet = _sheet(workbook, f"{title} {full + 1}", table)
+                    sheet.write_row(line + 1, 0, [cell if cell == cell else None for cell in row])
+    except FileCreateError as error:
+        raise error.args[0] from None  # the OSError behind it
 
 
-def _parts(titles: Iterable[str]) -> dict[str, bytes]:
-    """The files of a workbook whose sheets are empty, with their first rows frozen."""
-    workbook, saved = Workbook(write_only=True), io.BytesIO()
-    for title in titles:
-        workbook.create_sheet(title).freeze_panes = "A2"
-    workbook.save(saved)
-    with ZipFile(saved) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+def _sheet(workbook: Workbook, title: str, table: Table) -> Worksheet:
+    sheet = workbook.add_worksheet(title)
+    sheet.add_write_handler(str, _write_text)
+    sheet.freeze_panes(1, 0)
+    sheet.write_row(0, 0, table.header)
+    return sheet
 
 
-def _cell(value: Any) -> str:
-    if value is None or value == "":
-        return "<c/>"
-    if isinstance(value, str):
-        text = escape(ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
-        return f'<c t="inlineStr"><is><t xml:space="preserve">{text}</t></is></c>'
-    return f'<c t="b"><v>{value:d}</v></c>' if isinstance(value, bool) else f"<c><v>{value}</v></c>"
+def _write_text(sheet: Worksheet, row: int, column: int, text: str, _: object) -> int:
+    """In place of the library's guess that text may be a formula, a link or its own XML."""
+    if text.startswith("<r>"):
+        return sheet.write_rich_string(row, column, "<", "r", text[2:])
+    return sheet.write_string(row, column, text) if text else 0

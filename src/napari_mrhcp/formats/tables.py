@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
@@ -112,29 +112,26 @@ class Table(NamedTuple):
         blocks = iter(lambda: list(islice(left, _BLOCK_ROWS)), [])
         return cls(header, (zip(*block, strict=True) for block in blocks))
 
-    def lines(
-        self, cell: Callable[[Any], str], between: str, around_number: tuple[str, str] = ("", "")
-    ) -> Iterator[str]:
-        """The header and each row, as the texts that `cell` gives. NaN is spelled as None is."""
-        known = lru_cache(_BLOCK_ROWS, typed=True)(lambda v: cell(v if v == v else None))
-        before, after = around_number
-
-        def spelled(column: Column) -> Iterable[str]:
-            if not (isinstance(column, np.ndarray) and len(column)):
-                return map(known, column)
-            cells = before + joined(column.tolist(), f"{after},{before}") + after
-            return cells.replace(f"{before}null{after}", cell(None)).split(",")
-
-        yield between.join(spelled(self.header))
+    def rows(self) -> Iterator[tuple[Any, ...]]:
         for block in self.blocks:
-            yield from map(between.join, zip(*map(spelled, block), strict=True))
+            columns = (each.tolist() if isinstance(each, np.ndarray) else each for each in block)
+            yield from zip(*columns, strict=True)
 
     def write_csv(self, file: TextIO) -> None:
         """To a file opened with `newline=""`. None and NaN are empty cells.
 
         Text that a spreadsheet would run gets a leading apostrophe, which `read_table` takes off.
         """
-        file.writelines(f"{line}\n" for line in self.lines(_cell, ","))
+        cell = lru_cache(_BLOCK_ROWS, typed=True)(_cell)
+
+        def spelled(column: Column) -> Iterable[str]:
+            if isinstance(column, np.ndarray) and len(column):
+                return joined(column.tolist(), ",").replace("null", "").split(",")
+            return map(cell, column)
+
+        file.write(f"{','.join(spelled(self.header))}\n")
+        for block in self.blocks:
+            file.writelines(f"{','.join(row)}\n" for row in zip(*map(spelled, block), strict=True))
 
 
 def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -152,7 +149,7 @@ def _cell(value: Any) -> str:
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
     if isinstance(value, bool):
         return "true" if value else "false"
-    return "" if value is None else str(value)
+    return "" if value is None or value != value else str(value)
 
 
 def _text(cell: str) -> str:
