@@ -102,7 +102,7 @@ def test_a_full_disk_keeps_the_question(user, dock, session, project, settle):
         session.select(chosen)
         saved = len(project.log(1000))
         user.key("1")
-    settle()
+    settle(learning=True)
     assert "the disk is full" in dock.message.text()
     assert session.selection == chosen and len(project.log(1000)) == saved
     project.db.read("PRAGMA max_page_count = 100000")

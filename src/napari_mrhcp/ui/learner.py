@@ -70,7 +70,8 @@ class Learner(QObject):
             return
         if session.sheet is not None and _must_replace(session.sheet, fresh):
             session.update()
-            session.say(news)
+            if not session.failure:  # which may tell of an answer that was not saved
+                session.say(news)
         else:
             session.announce()
         self._report(news)

@@ -141,6 +141,7 @@ def test_the_scale_bar_gives_the_pixel_size(askew, take, user, session, settle):
     take("Image settings")
     window = session.windows[ImageSettings]
     user.press("Measure", window)
+    settle()
     user.drag(askew(180, 20), askew(180, 70), askew(180, 120))
     settle()
     window.unit.choose(1e-3)

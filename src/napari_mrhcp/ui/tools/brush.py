@@ -18,7 +18,6 @@ _ERASED, _BLANK, _PAINTED, _SAVED = range(4)
 _COLORS = {_ERASED: "#ff3b30", _BLANK: "transparent", _SAVED: "#ffffff66", None: INK}
 _SIDE = 4096
 """The layer covers no more of a large image than this, and follows the mouse."""
-_PREPARING = "blank layer"
 _MODES = {"Brush": "paint", "Eraser": "erase", "Polygon": "polygon"}
 _GROWS = "from inside an object to enlarge it, or from the background to make a new one."
 _HINTS = {
@@ -35,21 +34,18 @@ class Brushes(Tool):
         super().__init__(session, _HINTS)
 
     def start(self, cleanup: ExitStack) -> None:
-        image, jobs = self.session.image, self.session.jobs
+        image = self.session.image
         assert image
 
         def ready(layer: Labels) -> None:
             slate = Slate(self.session, layer)
-            self.borrow(layer, cleanup)
             slate.follow_tool()
             cleanup.callback(slate.close)
 
-        jobs.start(_PREPARING, lambda _: _blank_layer(image.shape), ready)
-        cleanup.callback(jobs.drop, _PREPARING)
+        self.borrow(partial(_blank_layer, image.shape), ready, cleanup)
 
 
 def _blank_layer(shape: tuple[int, int]) -> Labels:
-    """Call it in a job: napari compiles code for the first one."""
     pixels = np.full(np.minimum(shape, _SIDE), _BLANK, np.uint8)
     colors = DirectLabelColormap(color_dict=_COLORS)
     return Labels(pixels, name="Mending", colormap=colors, opacity=0.6)
@@ -64,7 +60,6 @@ class Slate:
         self._owner: int | None = None
         """The instance in which the stroke began."""
         self._saved: list[Outline] = []
-        layer.affine = session.matrix
         areas = session.sheet.roster["area"]
         layer.brush_size = max(2, round(np.sqrt(np.median(areas)) / 4)) if len(areas) else 6
         layer.selected_label = _PAINTED

@@ -47,8 +47,23 @@ class Tool(QWidget):
             self.session.use_tool("")
             self.session.say("")
 
-    def borrow(self, layer: Layer, cleanup: ExitStack) -> None:
-        """Draw on a layer of our own. Deleting it, or choosing another, puts the tool down."""
+    def borrow(
+        self, make: Callable[[], Layer], ready: Callable[[Layer], object], cleanup: ExitStack
+    ) -> None:
+        """Draw on a layer of our own. Deleting it, or choosing another, puts the tool down.
+
+        It is made in a job, since napari compiles code for the first of each kind.
+        """
+
+        def done(layer: Layer) -> None:
+            self._add(layer, cleanup)
+            ready(layer)
+
+        jobs, key = self.session.jobs, f"layer {id(self)}"
+        jobs.start(key, lambda _: make(), done)
+        cleanup.callback(jobs.drop, key)
+
+    def _add(self, layer: Layer, cleanup: ExitStack) -> None:
         assert self.session.slice
         layers = self.session.viewer.layers
         before = layers.selection.active
@@ -70,6 +85,7 @@ class Tool(QWidget):
 
         timer = QTimer(singleShot=True, interval=0, timeout=check)
         layer.metadata[HELPER] = True
+        layer.affine = self.session.matrix
         layer.units = self.session.slice.layer.units[-2:]
         layers.append(layer)
         layers.selection.events.changed.connect(check_soon)
@@ -140,9 +156,9 @@ class ShapeTool(Tool):
         self._mode, self._drawn = mode, drawn
 
     def start(self, cleanup: ExitStack) -> None:
-        layer = Shapes(name=self.session.tool, ndim=2, affine=self.session.matrix)
-        layer.current_edge_color, layer.current_face_color = INK, "transparent"
-        self.borrow(layer, cleanup)
+        self.borrow(partial(_empty_shapes, self.session.tool), self._listen, cleanup)
+
+    def _listen(self, layer: Shapes) -> None:
         layer.mode = self._mode
 
         def finish(corners: NDArray) -> None:
@@ -163,6 +179,15 @@ def add_to_project(session: Session) -> None:
     """Store the plane on screen, if it is new."""
     if session.slice and session.image is None:
         session.run_on_image("Adding the image", lambda image, progress: None)
+
+
+def _empty_shapes(name: str) -> Shapes:
+    corners = np.array([(0, 0), (0, 9), (5, 3), (9, 0)], float)
+    trial = Shapes([corners, corners[:2], corners], shape_type=["polygon", "line", "path"])
+    trial.selected_data = {0}  # so that napari compiles what drawing needs
+    layer = Shapes(name=name, ndim=2)
+    layer.current_edge_color, layer.current_face_color = INK, "transparent"
+    return layer
 
 
 def _retire(shortcut: QShortcut) -> None:
