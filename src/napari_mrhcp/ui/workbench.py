@@ -89,7 +89,7 @@ class Workbench(QObject):
             self.at_exit.close()
 
     def finish(self) -> None:
-        """Close, and wait for the project's last backup: an ending Python starts no threads."""
+        """Close, and wait for the jobs to end and for the last backup."""
         self.close()
         self.closed.wait()
 
