@@ -18,7 +18,7 @@ _SCARCE = 10
 _MOST_UNMET = 0.1
 _MOST_DRAWS_A_UNIT = 2
 _WRONG_IF_UNMET = 0.3
-_FEW_DRAWS = 13
+_FEW_DRAWS = 15
 """With so many, half the budget is kept back. Both come from `benchmarks.few_labels`."""
 
 
@@ -96,7 +96,10 @@ def _draws(truth: NDArray, units: NDArray) -> float:
     counts, total = np.bincount(truth), np.bincount(units)
     effects = [design_effect(np.bincount(units, truth == c), total) for c in np.flatnonzero(counts)]
     weights = (counts * (len(truth) - counts))[counts > 0]
-    return float(len(truth) / max(weights @ effects / max(weights.sum(), 1), 1))
+    surplus = weights @ effects / max(weights.sum(), 1) - 1
+    correlation = np.clip(surplus * len(truth) / max(total @ (total - 1), 1), 0, 1)
+    # Image by image, so that a few crowded ones do not hide the many that have only audits.
+    return float((total / (1 + correlation * (total - 1).clip(0))).sum())
 
 
 def labels_needed(confidence: NDArray, budget: float) -> int:
