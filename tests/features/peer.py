@@ -1,12 +1,29 @@
-"""The embeddings by timm's own network. This runs in the child, like all torch work."""
+"""What tests need of torch and OpenVINO. This runs in the child."""
 
+import threading
+
+import numpy as np
 import torch
 
-from napari_mrhcp.features import network
+from napari_mrhcp.features import network, streams
+
+
+def doubled_on_streams(count):
+    """For each of some numbers: its double, and whether the calling thread computed it."""
+    ops = streams.openvino.opset13
+    number = ops.parameter([1], np.float32)
+    pool = streams.Streams(streams.openvino.Model([number + number], [number]), 2)
+    caller = threading.current_thread()
+
+    def double(forward, value):
+        return forward(np.float32([value]))[0].item(), threading.current_thread() is caller
+
+    return pool.map(double, range(count))
 
 
 @torch.inference_mode()
 def embed(name, *views):
+    """By timm's own network."""
     trunk = network.pretrained(name).eval()
     close, close_mask, middle, mask, wide = (torch.from_numpy(view) / 255 for view in views)
 

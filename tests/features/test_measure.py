@@ -174,3 +174,8 @@ def test_embeddings_are_timms_and_in_8_bits_close_to_them(channels):
     expected = worker.run("tests.features.peer:embed", spec.network, *views)
     np.testing.assert_allclose(exact, expected, atol=2e-3)
     assert 0 < np.linalg.norm(rounded - expected) < 0.1 * np.linalg.norm(expected)
+
+
+def test_a_networks_first_input_runs_alone():
+    results = worker.run("tests.features.peer:doubled_on_streams", 3)
+    assert results == [(0, True), (2, False), (4, False)]

@@ -2,7 +2,7 @@
 
 import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
@@ -32,9 +32,9 @@ class Streams:
         core.set_property({"ENABLE_MMAP": False})  # Windows could not move a mapped file's project
         compiled = core.compile_model(network, "CPU", threads | settings)
         self._idle = [compiled.create_infer_request() for _ in range(count)]
-        self._pool = ThreadPoolExecutor(count)
+        self._pool, self._used = ThreadPoolExecutor(count), False
 
-    def map(self, work: Callable[[Forward, T], R], items: Iterable[T]) -> list[R]:
+    def map(self, work: Callable[[Forward, T], R], items: Sequence[T]) -> list[R]:
         def on_a_stream(item: T) -> R:
             request = self._idle.pop()
 
@@ -46,4 +46,7 @@ class Streams:
             finally:
                 self._idle.append(request)
 
-        return list(self._pool.map(on_a_stream, items))
+        # OpenVINO's bindings set themselves up on first use, and two threads at that can deadlock.
+        alone = [] if self._used else [on_a_stream(items[0])]
+        self._used = True
+        return [*alone, *self._pool.map(on_a_stream, items[len(alone) :])]
