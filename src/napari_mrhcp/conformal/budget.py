@@ -96,8 +96,8 @@ def _draws(truth: NDArray, units: NDArray) -> float:
     counts, total = np.bincount(truth), np.bincount(units)
     effects = [design_effect(np.bincount(units, truth == c), total) for c in np.flatnonzero(counts)]
     weights = (counts * (len(truth) - counts))[counts > 0]
-    surplus = weights @ effects / max(weights.sum(), 1) - 1
-    correlation = np.clip(surplus * len(truth) / max(total @ (total - 1), 1), 0, 1)
+    surplus = float(weights @ effects) / max(int(weights.sum()), 1) - 1
+    correlation = np.clip(surplus * len(truth) / max(int(total @ (total - 1)), 1), 0, 1)
     # Image by image, so that a few crowded ones do not hide the many that have only audits.
     return float((total / (1 + correlation * (total - 1).clip(0))).sum())
 

@@ -156,7 +156,7 @@ def calibrate(
     alpha, least_confidence, level = goal.level, None, goal.level
     least = floors.for_protected(rows, truth, protected, goal.level)
     if goal.max_error:
-        possible = np.ones(len(counts), bool) if within is None else within[order].any(axis=0)
+        possible = np.ones(len(counts), bool) if within is None else within[order].sum(axis=0) > 0
         level = budget.for_labelled(level, truth, units, possible, refining=within is not None)
         alpha, least_confidence, least = _meet_budget(rows, truth, units, rule, level, least)
     elif goal.coverage and goal.method in GATED:
