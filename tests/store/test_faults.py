@@ -1,13 +1,17 @@
 """Nothing acknowledged is lost."""
 
+import csv
+import shutil
 import sqlite3
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
 
 import pytest
 
 from napari_mrhcp import MrhcpError, Project
+from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import history
 from napari_mrhcp.store.database import FORMAT_VERSION
 from tests import blobs
@@ -65,10 +69,88 @@ def test_a_damaged_store_is_restored_in_one_step(tmp_path, damage):
     project.db.path.write_bytes(damage(project.db.path.read_bytes()))
     with pytest.raises(MrhcpError, match="mrhcp restore"), Project(tmp_path) as project:
         project.status()
-    _, aside = Project.restore(tmp_path)
-    assert aside.exists()
+    assert Project.restore(tmp_path).aside.exists()
     with Project(tmp_path) as project:
         assert project.status() == before
+
+
+def spoil(store, name):
+    """Overwrite the first page of a table or an index."""
+    with closing(sqlite3.connect(store)) as connection:
+        [(page,)] = connection.execute("SELECT rootpage FROM sqlite_schema WHERE name = ?", [name])
+    with store.open("r+b") as file:
+        file.seek(4096 * (page - 1))
+        file.write(b"x" * 4096)
+
+
+def test_work_on_a_store_that_is_damaged_unnoticed_is_reported_and_then_restored(tmp_path):
+    with Project.create(tmp_path, blobs.TAXONOMY) as project:
+        blobs.add(project, 0)
+    project = Project(tmp_path)
+    blobs.add(project, 1, "all")
+    project.db.close()  # with no backup
+    spoil(project.db.path, "images_by_digest")
+    project = Project(tmp_path)
+    project.decide({1: "Pale", 2: "Dark"})
+    project.mend({3: Outline.of_box(0, 0, 4, 4), 4: None})
+    project.set_taxonomy(project.taxonomy.add("Rod"))
+    before = project.status(), project.log(), project.outlines([3])[0].box
+    with pytest.raises(MrhcpError, match="mrhcp restore"):
+        project.close()
+    assert "Nothing was lost" in str(Project.restore(tmp_path))
+    shutil.rmtree(tmp_path / "cache")
+    with Project(tmp_path) as project:
+        assert (project.status(), project.log(), project.outlines([3])[0].box) == before
+        assert project.undo().summary == "Undo: Edit classes"
+
+
+def test_a_garbled_outline_is_named_as_damage_and_comes_back_from_the_backup(tmp_path):
+    with Project.create(tmp_path, blobs.TAXONOMY) as project:
+        blobs.add(project, 0)
+        area = project.outlines([5])[0].area
+    project = Project(tmp_path)
+    project.db.write("UPDATE outlines SET bottom = -9 WHERE id = 5")
+    for work in lambda: project.outlines([5]), project.close:
+        with pytest.raises(MrhcpError, match="damaged"):
+            work()
+    Project.restore(tmp_path)
+    with Project(tmp_path) as project:
+        assert project.outlines([5])[0].area == area
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="an open file cannot be deleted")
+def test_a_store_deleted_while_open_is_backed_up_and_a_bad_backup_is_passed_over(tmp_path):
+    with Project.create(tmp_path, blobs.TAXONOMY) as project:
+        blobs.add(project, 0, "all")
+        project.db.path.unlink()
+    (tmp_path / "backups" / "999999999999.sqlite").write_bytes(b"")
+    for way_in in Project, Project.create:
+        with pytest.raises(MrhcpError, match=r"store is missing.*mrhcp restore"):
+            way_in(tmp_path)
+    assert Project.restore(tmp_path).aside is None
+    with Project(tmp_path) as project:
+        assert project.status()["status"]["confirmed"] == 64
+
+
+def test_the_work_goes_on_without_an_image_that_is_lost_for_good(taught, tmp_path):
+    (lost, truth), _ = blobs.add(taught, 100), blobs.add(taught, 101)
+    taught.decide(dict(list(truth.items())[:10]))
+    for image in lost, blobs.add(taught, 102, "all")[0]:
+        taught.path(image).unlink()
+    taught.cache.prune("")
+    with Project(taught.folder) as project:
+        assert "without 2 missing images" in project.train()
+        failures = []
+        assert {question.image for question in project.queue(failures=failures)} == {
+            "blobs-101.tif"
+        }
+        assert failures == project.counts().failures == project.export(tmp_path / "a.csv").failures
+        assert len(failures) == 2
+        rows = csv.DictReader((tmp_path / "a.csv").read_text(encoding="utf-8").splitlines())
+        statuses = Counter(row["status"] for row in rows if row["image"] == lost.name)
+        assert statuses == {"confirmed": 10, "unclassified": 54}
+        project.report(tmp_path / "report.html")
+        assert "the image is missing" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_key_on_a_stale_view_does_not_replace_another_programs_label(blank):
@@ -91,6 +173,8 @@ def test_a_newer_store_is_refused(blank):
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     with pytest.raises(MrhcpError, match="Upgrade"):
         Project(blank.folder)
+    with pytest.raises(MrhcpError, match="Upgrade"):
+        Project.restore(blank.folder)
 
 
 def test_the_journal_suits_a_network_drive(blank):

@@ -49,3 +49,7 @@ def test_wrong_audits_stop_an_image_though_the_thresholds_stay(taught, monkeypat
     assert calibrated(taught).record.thresholds == before.thresholds
     assert "audits were wrong" in taught.status()["images"][-1]["stopped"]
     assert taught.promise().wrong > 5
+    taught.undo()
+    assert not taught.status()["images"][-1]["stopped"]
+    taught.redo()
+    assert taught.status()["images"][-1]["stopped"]

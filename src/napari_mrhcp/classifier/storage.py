@@ -22,6 +22,7 @@ class _Shelf:
 
     folder: Path
     arrays: Any = field(default_factory=dict)
+    texts: dict[str, bytes] = field(default_factory=dict)
 
     def trees(self, digest: str) -> Path:
         return self.folder / f"trees-{int(digest, 16):016x}.txt"
@@ -43,7 +44,7 @@ def _get_array(value: Any, info: Any) -> NDArray:
 
 def _put_trees(trees: Forest, info: Any) -> str:
     text = trees.text.encode()
-    info.context.trees(_digest(text)).write_bytes(text)
+    info.context.texts[_digest(text)] = text  # written later: pydantic would hide a full disk
     return _digest(text)
 
 
@@ -72,6 +73,8 @@ def write(part: Part, folder: Path) -> None:
         shelf = _Shelf(draft)
         (draft / HEADER).write_text(part.model_dump_json(context=shelf), encoding="utf-8")
         np.savez(draft / ARRAYS, **shelf.arrays)
+        for digest, text in shelf.texts.items():
+            shelf.trees(digest).write_bytes(text)
 
 
 def read(kind: type[P], folder: Path) -> P:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from napari_mrhcp.cli.common import AsJson, ProjectFolder, opened, progress_bar
+from napari_mrhcp.cli.common import AsJson, ProjectFolder, fail_if_any, opened, progress_bar
 
 adjust = typer.Typer(
     help="Shape the label sets, or correct for class shares. One adjustment holds at a time.",
@@ -35,6 +35,7 @@ def counts(
         print(f"Wrote {file}.")
     else:
         print(*map(tables.counts, found.strata), sep="\n\n")
+    fail_if_any(found.failures)
 
 
 def evaluate(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
 
 
@@ -97,3 +97,4 @@ def export(
     with opened(folder) as project, progress_bar() as progress:
         done = exporting.export(project, target, format, images=images or None, progress=progress)
     print(*done.lines(), sep="\n")
+    fail_if_any(done.failures)

@@ -105,9 +105,11 @@ def freeze(folder: ProjectFolder) -> None:
 @model.command()
 def unfreeze(folder: ProjectFolder) -> None:
     """Let the model learn again."""
-    with opened(folder) as project:
+    from napari_mrhcp.workflow.learning.calibrating import keep_up
+
+    with opened(folder) as project, progress_bar() as progress:
         project.freeze(False)
-    print("The model is no longer frozen.")
+        print(f"The model is no longer frozen. {keep_up(project, progress) or ''}".rstrip())
 
 
 @model.command("export")

@@ -80,18 +80,18 @@ def relink(
     with opened(folder) as project, progress_bar() as progress:
         missing = project.relink(images, accept_changed=accept_changed, progress=progress)
     if missing:
+        hint = " A changed file must have the same name and size in pixels." * accept_changed
         raise MrhcpError(
-            f"{images}: did not find {counted(len(missing), 'image')}, such as {missing[0]}."
+            f"{images}: did not find {counted(len(missing), 'image')}, such as {missing[0]}.{hint}"
         )
     print("Every image is found.")
 
 
 def restore(folder: ProjectFolder) -> None:
-    """Go back to the store's newest backup."""
+    """Mend a damaged store from its newest backup."""
     from napari_mrhcp.workflow.project import Project
 
-    backup, aside = Project.restore(folder)
-    print(f"Restored {backup}. The store that it replaces is now {aside}.")
+    print(Project.restore(folder))
 
 
 @classes.command("list")

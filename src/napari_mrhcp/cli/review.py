@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_mrhcp.cli.common import AsJson, ProjectFolder, opened, progress_bar
+from napari_mrhcp.cli.common import AsJson, ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.words import counted
 
 
@@ -20,13 +20,15 @@ def queue(
     from napari_mrhcp.formats.tables import write_table
     from napari_mrhcp.workflow.review.queueing import Question
 
+    failures: list[str] = []
     with opened(folder) as project, progress_bar() as progress:
-        questions = project.queue(images, limit=limit, progress=progress)
+        questions = project.queue(images, limit=limit, failures=failures, progress=progress)
     rows = (
         (*q[:3], round(q.x, 1), round(q.y, 1), q.audit, "|".join(q.label_set), "")
         for q in questions
     )
     write_table(sys.stdout, [*Question._fields, "label"], rows)
+    fail_if_any(failures)
 
 
 def decide(

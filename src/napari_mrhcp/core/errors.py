@@ -24,7 +24,7 @@ class Remedy(StrEnum):
         "Put the original back, or run 'mrhcp relink PROJECT FOLDER --accept-changed' "
         "if the outlines still fit."
     )
-    RESTORE = "Run 'mrhcp restore' on the project to go back to its last backup."
+    RESTORE = "Run 'mrhcp restore' on the project to mend it from its last backup."
     COPY = "Copy the project to a folder that you may write to."
     UNDO_OTHERS = "To take it back all the same, run 'mrhcp undo' or 'mrhcp redo'."
 

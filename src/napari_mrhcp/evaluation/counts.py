@@ -88,6 +88,8 @@ class Stratum(BaseModel):
 class Counts(BaseModel):
     by: str
     strata: list[Stratum]
+    failures: list[str] = []
+    """A line for each image that could not be classified. Only its decided objects are counted."""
 
 
 def estimate(census: Census, outcomes: int) -> Estimate:

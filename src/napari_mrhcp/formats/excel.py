@@ -1,5 +1,6 @@
 """Excel workbooks, in which text is never a formula."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -15,8 +16,9 @@ MAX_ROWS = 1_048_576
 def write(path: Path, tables: Mapping[str, Table]) -> None:
     """A sheet for each table. One that is too long for Excel goes on in further sheets."""
     options = {"constant_memory": True, "use_zip64": True, "tmpdir": str(path.parent)}
+    zipped = io.BytesIO()  # a zip file that the disk cut short would complain again when freed
     try:
-        with Workbook(path, options) as workbook:
+        with Workbook(zipped, options) as workbook:
             for title, table in tables.items():
                 sheet = _sheet(workbook, title, table)
                 for number, row in enumerate(table.rows()):
@@ -26,6 +28,7 @@ def write(path: Path, tables: Mapping[str, Table]) -> None:
                     sheet.write_row(line + 1, 0, [cell if cell == cell else None for cell in row])
     except FileCreateError as error:
         raise error.args[0] from None  # the OSError behind it
+    path.write_bytes(zipped.getbuffer())
 
 
 def _sheet(workbook: Workbook, title: str, table: Table) -> Worksheet:

@@ -57,7 +57,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError) or "recursion limit" in str(error):
         return "it is nested too deeply"
     if isinstance(error, UnicodeError):
-        return "it is not UTF-8 text; save it as UTF-8"
+        return "it is not UTF-8 text; save it as UTF-8 (in Excel, as 'CSV UTF-8')"
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split())[:200].rstrip(".")
 

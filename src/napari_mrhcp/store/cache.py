@@ -65,8 +65,8 @@ class Cache:
         """`get`, with the slots that are not cached computed and kept."""
         known = self.get(kind, stamps)
         if missing := [slot for slot in stamps if slot not in known]:
-            known |= compute(missing)
-            self.put(kind, ((slot, stamps[slot], known[slot]) for slot in missing))
+            known |= (fresh := compute(missing))
+            self.put(kind, ((slot, stamps[slot], arrays) for slot, arrays in fresh.items()))
         return known
 
     def put(self, kind: str, slots: Iterable[Slot]) -> None:

@@ -3,11 +3,11 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
@@ -17,15 +17,27 @@ APPLICATION_ID = 0x4D524843  # "MRHC"
 _WAIT_SECONDS = 60
 
 DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
-_DAMAGED = f"the store is damaged. {Remedy.RESTORE}"
 _READ_ONLY = f"the store cannot be written. {Remedy.COPY}"
-_CAUSES = dict.fromkeys(DAMAGE, _DAMAGED) | {
+_CAUSES = {
     sqlite3.SQLITE_READONLY: _READ_ONLY,
     sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
     sqlite3.SQLITE_FULL: "the disk is full. Earlier work is safe: free some space and try again.",
     sqlite3.SQLITE_IOERR: "the disk failed or is full. Earlier work is safe: check it, try again.",
     sqlite3.SQLITE_BUSY: "another program is writing to the store. Try again when it has finished.",
 }
+
+
+SOUND_OUTLINE = (
+    'bottom > top AND "right" > "left" AND kind IN (0, 1, 2) '
+    'AND (kind > 0 OR length(bits) = ((bottom - top) * ("right" - "left") + 7) / 8)'
+)
+"""SQLite notices damage to its pages, but not to the values in them."""
+
+
+class Damaged(MrhcpError):
+    @classmethod
+    def at(cls, store: Path) -> Self:
+        return cls(f"{store}: the store is damaged. {Remedy.RESTORE}")
 
 
 def cause_of(error: Exception) -> int:
@@ -101,18 +113,26 @@ class Database:
         with self.using():
             return self._connection.execute(sql, parameters).lastrowid or 0
 
-    def write_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def write_many(self, sql: str, rows: Iterable[Sequence[Any] | Mapping[str, Any]]) -> None:
         with self.transaction():
             self._connection.executemany(sql, rows)
 
+    def check(self) -> None:
+        """Read everything, and fail if it is not sound."""
+        odd = f"SELECT 1 FROM outlines WHERE ({SOUND_OUTLINE}) IS NOT TRUE LIMIT 1"
+        if self.value("PRAGMA quick_check(1)") != "ok" or self.value(odd):
+            raise Damaged.at(self.path)
+
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy, and fail if it is not sound."""
-        # On a connection of its own, so that other threads can read meanwhile.
-        source = sqlite3.connect(self.path, timeout=_WAIT_SECONDS)
-        with self._explaining(), closing(source), closing(sqlite3.connect(path)) as copy:
-            source.backup(copy)
-            if copy.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                raise MrhcpError(f"{self.path}: {_DAMAGED}")
+        # Our own connection has the data even if the file was deleted.
+        with self.using(), closing(sqlite3.connect(path)) as copy:
+            self._connection.backup(copy)
+        try:
+            with closing(Database(path)) as written:
+                written.check()
+        except Damaged:
+            raise Damaged.at(self.path) from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -135,6 +155,8 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
+            if cause_of(error) in DAMAGE:
+                raise Damaged.at(self.path) from error
             cause = _CAUSES.get(cause_of(error))
             if cause is None:
                 raise
@@ -142,7 +164,7 @@ class Database:
 
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise MrhcpError(f"{self.path}: {_DAMAGED}")
+            raise Damaged.at(self.path)
         if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
             raise MrhcpError(
                 f"{self.path}: saved by a newer napari-mrhcp (format {version}; this one reads "

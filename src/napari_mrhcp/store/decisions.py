@@ -57,10 +57,12 @@ def last(db: Database) -> int:
     return db.value("SELECT max(id) FROM decisions") or 0
 
 
-def contradicted_since(db: Database, decision: int) -> bool:
-    """Whether a later decision went against an auto-accepted label."""
-    sql = "SELECT 1 FROM decisions WHERE id > ? AND accepted NOT IN (0, label) LIMIT 1"
-    return bool(db.value(sql, decision))
+def contradicted_since(db: Database, decision: int, entry: int) -> bool:
+    """Whether a decision after both of these went against an auto-accepted label."""
+    sql = (
+        "SELECT 1 FROM decisions WHERE id > ? AND entry > ? AND accepted NOT IN (0, label) LIMIT 1"
+    )
+    return bool(db.value(sql, decision, entry))
 
 
 def images_with_any(db: Database) -> list[Image]:

@@ -136,6 +136,10 @@ def last_entry(db: Database) -> int:
     return db.value("SELECT max(id) FROM history") or 0
 
 
+def reverted_since(db: Database, entry: int) -> bool:
+    return bool(db.value("SELECT 1 FROM history WHERE id > ? AND reverts LIMIT 1", entry))
+
+
 def mark(db: Database, entry: int) -> str | None:
     """Tells an entry from one with the same id in another history."""
     return db.value("SELECT time || author || summary FROM history WHERE id = ?", entry)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.instance import Box, Detection, Kind, Outline, Packed
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import SOUND_OUTLINE, Damaged, Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 
@@ -101,9 +101,12 @@ def outlines(db: Database, outline_ids: Iterable[int]) -> list[Outline]:
 def packed_outlines(db: Database, outline_ids: Iterable[int]) -> list[Packed]:
     rows = db.read(
         'SELECT kind, top, "left", bottom, "right", y, x, area, bits '
-        "FROM json_each(?) wanted JOIN outlines o ON o.id = wanted.value ORDER BY wanted.key",
+        f"FROM json_each(?) wanted LEFT JOIN outlines o ON o.id = wanted.value AND {SOUND_OUTLINE} "
+        "ORDER BY wanted.key",
         _json(outline_ids),
     )
+    if any(row[0] is None for row in rows):
+        raise Damaged.at(db.path)
     return [Packed(KINDS[row[0]], row[1:5], row[5:7], *row[7:]) for row in rows]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import pint
+
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
@@ -67,6 +69,8 @@ class Loader:
 
         self._request, self._missed = request, []
         work = partial(_load, project, request, earlier)
+        # The job makes a layer, and napari's table of units breaks if two threads load it at once.
+        pint.get_application_registry().Unit("pixel")
         self._jobs.start(LOADING, work, finish, title="Opening the image", failed=self._failed)
 
     def note(self, decisions: Change) -> None:

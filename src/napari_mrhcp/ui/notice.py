@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, track
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.store.restoring import Restored
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import open_project
 from napari_mrhcp.ui.widgets import Button, column, row, text
@@ -91,16 +91,14 @@ def _restore(session: Session, message: str) -> None:
     session.open(None)
     closed = session.closed
 
-    def work(progress: Progress) -> Path:
+    def work(progress: Progress) -> Restored:
         while not closed.wait(0.1):  # Windows cannot move an open file
             progress("Closing the project", None)
-        return Project.restore(store)[1]
+        return Project.restore(store)
 
-    def done(aside: Path) -> None:
-        session.open(project := Project(store))
-        [last] = project.log(1)
-        when = f"{datetime.fromisoformat(last.time).astimezone():%d %B %Y, %H:%M}"
-        session.say(f"Restored up to “{last.summary}” ({when}). The damaged file is {aside.name}.")
+    def done(restored: Restored) -> None:
+        session.open(Project(store))
+        session.say(str(restored))
 
     session.run("Restoring", work, done)
 
@@ -147,7 +145,9 @@ _WAYS_ON = {
         _accept,
     ),
     Remedy.RESTORE: _WayOn(
-        "Restoring loses only what was done since the last backup.", "Restore the backup", _restore
+        "At worst, restoring loses what was done since the last backup.",
+        "Restore the backup",
+        _restore,
     ),
     Remedy.COPY: _WayOn("Its folder is read-only.", "Work on a copy…", _work_on_a_copy),
     Remedy.UNDO_OTHERS: _WayOn(

@@ -1,7 +1,8 @@
 """The open project, the work that runs on it, and the messages about that work."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from threading import Event
 from typing import Any
 
@@ -12,6 +13,7 @@ from qtpy.QtWidgets import QWidget
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store import history, records
+from napari_mrhcp.store.database import Damaged
 from napari_mrhcp.store.history import Change, Side
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.workflow.learning.versions import calibrated
@@ -159,7 +161,7 @@ class Workbench(QObject):
         """The project's undo or redo, for `revert` or for a job."""
         assert self.project
         self._last_revert = side, history.last_entry(self.project.db)
-        return getattr(self.project, side)
+        return partial(getattr(self.project, side), recalibrate=False)  # the learner does that
 
     def insist(self) -> None:
         """Revert the step that was refused, unless a later one has taken its place."""
@@ -169,4 +171,10 @@ class Workbench(QObject):
 
     def _close_project(self) -> None:
         project, self.project = self.project, None
-        self.closed = self.jobs.abandon(project.close if project else lambda: None)
+
+        def close() -> None:
+            with suppress(Damaged):  # the learner's backups tell of that while there is a dock
+                if project:
+                    project.close()
+
+        self.closed = self.jobs.abandon(close)

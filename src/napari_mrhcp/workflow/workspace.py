@@ -5,8 +5,8 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,9 +18,10 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import backups, history, images, records, rosters
 from napari_mrhcp.store.cache import Cache
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import Damaged, Database
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Roster, State
+from napari_mrhcp.store.restoring import Restored, restore
 
 STORE_NAME = "project.mrhcp"
 ImageRef = Image | int | str | Path
@@ -33,6 +34,7 @@ class Workspace:
         """Open the project in a folder."""
         self.folder = _project_folder(folder)
         if not (self.folder / STORE_NAME).is_file():
+            _refuse_if_backed_up(self.folder / STORE_NAME)
             raise MrhcpError(f"{folder}: not a project. {Remedy.INIT}")
         self.db = Database(self.folder / STORE_NAME)
         self.cache = Cache(self.folder / "cache" / "arrays.sqlite", self.db)
@@ -48,6 +50,7 @@ class Workspace:
         store = Path(folder) / STORE_NAME
         if store.exists():
             raise MrhcpError(f"{folder}: there is already a project here.")
+        _refuse_if_backed_up(store)
         Database.create(store)
         project = cls(folder)
         project.cache.prune("")  # an earlier project may have left one
@@ -56,20 +59,23 @@ class Workspace:
         return project
 
     @classmethod
-    def restore(cls, folder: str | Path) -> tuple[Path, Path]:
-        """Go back to the newest backup. Returns it, and where the replaced store was put."""
-        return backups.restore(_project_folder(folder) / STORE_NAME)
+    def restore(cls, folder: str | Path) -> Restored:
+        """Replace the store by its newest backup, and what can be read of the work since."""
+        return restore(_project_folder(folder) / STORE_NAME)
 
     def close(self) -> None:
-        if not self.db.closed and self.db.changed:
-            self.back_up(closing=True)
-        self.cache.close()
-        self.db.close()
+        """Fails if the backup shows the store to be damaged."""
+        with closing(self.db), closing(self.cache):
+            if not self.db.closed and self.db.changed:
+                self.back_up(closing=True)
 
     def back_up(self, *, closing: bool = False) -> None:
         """Copy the store if a copy is due. The work is saved even if there is no room for one."""
-        with suppress(MrhcpError, OSError):
+        try:
             backups.back_up(self.db, closing=closing)
+        except (MrhcpError, OSError) as error:
+            if isinstance(error, Damaged):
+                raise
 
     def __enter__(self) -> Self:
         return self
@@ -124,6 +130,21 @@ class Workspace:
         channels = tuple(image.channels) if image.channels else None
         settings = image.pixel_size_um, channels, image.bar_rows
         return self._planes(self.path(image), image.plane, image.digest, *settings)
+
+    def problem_with(self, image: Image) -> str:
+        """Why the image's pixels cannot be read, or ""."""
+        try:
+            self.plane(image)
+        except MrhcpError as error:
+            return str(error)
+        return ""
+
+    def missing(self, images: Sequence[Image]) -> set[int]:
+        """The ids of those that have no file. Where that is most, a folder has moved: it fails."""
+        gone = [image for image in images if not self.path(image).exists()]
+        if 2 * len(gone) > len(images):
+            raise MrhcpError(self.problem_with(gone[0]))
+        return {image.id for image in gone}
 
     def inspect(self, path: str | Path, plane: int = 0) -> Image:
         """The stored image of a file, or a new one for `store.images.add`. Reads the file."""
@@ -229,6 +250,11 @@ def digest(path: Path) -> str:
 def _check_unaltered(path: Path, found: str, expected: str) -> None:
     if found != expected:
         raise MrhcpError(f"{path}: the image has changed since it was imported. {Remedy.ACCEPT}")
+
+
+def _refuse_if_backed_up(store: Path) -> None:
+    if backups.copies(store):
+        raise MrhcpError(f"{store}: the store is missing. {Remedy.RESTORE}")
 
 
 def _project_folder(folder: str | Path) -> Path:

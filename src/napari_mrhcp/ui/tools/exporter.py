@@ -64,7 +64,7 @@ class Exporter(Window):
 
         def work(progress: Progress) -> str:
             written = self.project.export(target, name, images=images, progress=progress)
-            return " ".join(written.lines())
+            return " ".join([*written.lines(), *written.failures[:1]])
 
         self.session.run("Exporting", work)
 

@@ -56,6 +56,8 @@ class Exported(NamedTuple):
     images: int
     instances: int
     left_out: Counter[str]
+    failures: list[str]
+    """A line for each image that could not be read. It has only its outlines and decisions."""
 
     def lines(self) -> list[str]:
         objects = f" with {counted(self.instances, 'instance')}" if self.instances else ""
@@ -96,7 +98,8 @@ def export(
         else:
             _write_table(draft, name, listing)
     left_out = book.left_out + Counter({"rejected as not an object": listing.rejected})
-    return Exported(target, len(chosen), listing.count - left_out.total(), left_out)
+    failures = list(dict.fromkeys(listing.failures))
+    return Exported(target, len(chosen), listing.count - left_out.total(), left_out, failures)
 
 
 def export_layer(project: Workspace, image: ImageRef, kind: "LayerKind") -> "LayerData":

@@ -70,6 +70,8 @@ class Listing:
         self._groups = {label: _group_name(taxonomy, label) for label in self._colors}
         self._tallies: dict[int, Counter[tuple[str, str]]] = {}
         self.count = self.rejected = 0
+        self.failures: list[str] = []
+        """A line for each image that could not be classified or measured."""
         by_age = sorted(taxonomy.classes, key=lambda entry: entry.id)
         self.classes = {entry.name: self._groups[entry.id] for entry in by_age}
         """The group of each class."""
@@ -124,7 +126,10 @@ class Listing:
         def report(message: str, share: float | None = None) -> None:
             self._progress(message, len(self._tallies) / len(self._images))
 
-        for sheet in sheets(self._project, self._images, under=self._rules, progress=report):
+        chosen, under = self._images, self._rules
+        for sheet in sheets(
+            self._project, chosen, under=under, failures=self.failures, progress=report
+        ):
             report(f"Exporting {sheet.image.name}")
             facts = self._facts(sheet)
             self.count += len(sheet)
@@ -202,6 +207,8 @@ class Listing:
             spec = sheet.calibrated.model.record.spec
             [features] = scoring.features(project, spec, [Population(sheet.image, sheet.roster)])
             values[masks] = features[: len(sheet), : len(REFERENCE_NAMES)][masks]
+        elif masks.any() and (problem := project.problem_with(sheet.image)):
+            self.failures.append(problem)
         elif masks.any():
             from napari_mrhcp.features.reference import describe
 

@@ -58,27 +58,30 @@ def calibrate(
 def keep_up(project: Workspace, progress: Progress = silent) -> str | None:
     """Recalibrate if the evidence has grown, and say what changed.
 
-    Else a decision against an auto-accepted label brings only the guard up to date. Thresholds
+    Else only the guard is brought up to date, where a stop may have begun or ended. Thresholds
     that stay leave every image's cached counts good.
     """
     current, db = calibrated(project), project.db
     if current is None or project.settings.frozen:
         return None
-    record, last_decision = current.record, decisions.last(db)
-    news = max(history.last_entry(db) - record.last_entry, last_decision - record.last_decision)
+    record, last_entry = current.record, history.last_entry(db)
+    news = max(last_entry - record.last_entry, decisions.last(db) - record.last_decision)
     if (
         news > _GROWTH * record.main.examples
         or (news > 0 and not record.main.share)
         or record.detector != (records.in_use(db, "detector") or OUTLINED)
     ):
         return calibrate(project, progress=progress)
-    if not decisions.contradicted_since(db, max(record.last_decision, record.last_checked)):
+    seen = max(record.last_entry, record.last_checked)
+    stopped = record.guard.halted or record.guard.failing
+    contradicted = decisions.contradicted_since(db, record.last_decision, seen)
+    if not (contradicted or history.reverted_since(db, seen) or (stopped and last_entry > seen)):
         return None
     evidence = gather(project, current.model, progress)
     judged = _judged(
         project, current.model, evidence, record.thresholds, record.main.goal, record.guard
     )
-    checked = record.model_copy(update={"guard": judged, "last_checked": last_decision})
+    checked = record.model_copy(update={"guard": judged, "last_checked": last_entry})
     with db.transaction():
         if records.in_use(db, "calibration") == current.number:  # else another program was quicker
             _use(project, checked)
@@ -90,8 +93,8 @@ def shortfall(calibration: Calibration) -> str:
     room = calibration.examples * calibration.goal.level
     if calibration.too_narrow and room > _ROOM_FOR_ANY:
         return (
-            "that waits for evidence from more images, since those so far differ much from each "
-            "other or hardly hold some classes. Answer the audits of others"
+            "that waits for evidence from more images, as the labelled ones differ much or lack "
+            "some classes. Review another, audits first, and it is judged again"
         )
     if room < _ROOM_FOR_ERRORS:
         return (

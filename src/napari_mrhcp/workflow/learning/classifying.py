@@ -8,7 +8,6 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
@@ -118,18 +117,10 @@ def _scored(
     except MrhcpError as error:
         if failures is None or isinstance(error, Cancelled):
             raise
-        problems = {p: problem for p in batch if (problem := problem_with(project, p.image))}
+        problems = {p: problem for p in batch if (problem := project.problem_with(p.image))}
         if not problems:
             raise
         failures += problems.values()
         sound = [population for population in batch if population not in problems]
         results = dict(zip(sound, scoring.scored(project, model, sound, progress), strict=True))
         return [results.get(population) for population in batch]
-
-
-def problem_with(project: Workspace, image: Image) -> str:
-    try:
-        project.plane(image)
-    except MrhcpError as error:
-        return str(error)
-    return ""

@@ -61,7 +61,9 @@ def gather(project: Workspace, model: Version, progress: Progress = silent) -> E
     parts = project.cache.through(
         "evidence", stamps, lambda stale: _gather(project, model, project.images(stale), progress)
     )
-    images = [image for image in images if parts[image.id]]
+    if len(parts) < len(images):
+        project.missing(images)  # a few may be done without
+    images = [image for image in images if parts.get(image.id)]
     filled = [parts[image.id] for image in images]
     facts = np.concatenate([np.empty((0, len(_FACTS)), np.int64), *(p["facts"] for p in filled)])
     columns = dict(zip(_FACTS, facts.T, strict=True))
@@ -155,10 +157,18 @@ def _gather(
         for each in labelled(project, image)
         if each.fair.any()
     ]
-    results = scoring.scored(project, model, [each.population for each in found], progress)
-    parts: dict[int, Arrays] = {image.id: {} for image in images}
-    for each, result in zip(found, results, strict=True):
-        assert result
+    populations = [each.population for each in found]
+    gone = {image.id for image in images if not project.path(image).exists()}
+    results: dict[Population, scoring.Scored | None] = {}
+    for missing in False, True:  # an image with no file may still have its scores
+        some = [p for p in populations if (p.image.id in gone) == missing]
+        scored = scoring.scored(project, model, some, progress, compute=not missing)
+        results.update(zip(some, scored, strict=True))
+    lost = {population.image.id for population, result in results.items() if not result}
+    parts: dict[int, Arrays] = {image.id: {} for image in images if image.id not in lost}
+    for each in found:
+        if not (result := results[each.population]) or each.population.image.id in lost:
+            continue
         part = parts[each.population.image.id]
         rows = vars(result.scores[each.population.as_found[each.fair]]) | {"facts": _facts(each)}
         part |= {k: np.concatenate([part[k], v]) if k in part else v for k, v in rows.items()}

@@ -54,7 +54,10 @@ def why_stopped(calibration: CalibrationRecord, population: Population, scored: 
     finders = set(population.roster["detector"][population.roster["label"] == NO_LABEL].tolist())
     outdated = finders - {OUTLINED, calibration.detector}
     if outdated and not any(calibration.of_detector(finder).share for finder in finders):
-        return "an earlier detector found its objects, so detect them again"
+        return (
+            "an earlier detector found its objects, so detect them again; or the model was frozen "
+            "before their detector came, so unfreeze it"
+        )
     if not scored.unfamiliar:
         return ""
     alike = [t for t in guard.trials if math.dist(t.signature, scored.signature) <= 1]

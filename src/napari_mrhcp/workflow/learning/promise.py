@@ -55,7 +55,8 @@ class Promise:
         if not self.worst_class:
             return ""
         return (
-            f"Fares worst: {self.worst_class}, {self.worst_share:.0%} accepted as something else."
+            f"“{self.worst_class}” fares worst: {self.worst_share:.0%} of those are auto-accepted "
+            "under another name."
         )
 
 
@@ -86,6 +87,8 @@ class Preview:
         self._evidence = gather(project, self._model, progress)
         unseen = sorted(project.images(), key=lambda image: image.digest)
         populations: list[Population] = []
+        lost = project.missing(unseen[-_PREVIEW_IMAGES:])
+        unseen = [image for image in unseen if image.id not in lost]
         total, size = len(unseen), 0
         while unseen and len(populations) < _PREVIEW_IMAGES and size < _PREVIEW_INSTANCES:
             population = Population.of(project, unseen.pop())

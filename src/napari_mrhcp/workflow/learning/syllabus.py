@@ -23,7 +23,9 @@ def training_labels(
     project: Workspace, cap: int | None = None, progress: Progress = silent
 ) -> list[Labelled]:
     """At most `cap` labels of a class, from as many images as a laptop can hold."""
-    images = track(decisions.images_with_any(project.db), "Reading labels", progress)
+    decided = decisions.images_with_any(project.db)
+    lost = project.missing(decided)
+    images = track([image for image in decided if image.id not in lost], "Reading labels", progress)
     examples = [each for image in images for each in labelled(project, image) if each.label.any()]
     return _capped(_that_fit(examples), cap) if examples else []
 

@@ -109,7 +109,9 @@ def train(
     calibration = adopt(project, version, within(progress, 0.9, 1), {"cap": cap})
     scoring.forget_all_but(project, [version, previous or version])
     project.back_up()
-    return f"Trained on {record.examples:,} labels. {calibration}"
+    lost = len(project.missing(decisions.images_with_any(project.db)))
+    without = f", without {counted(lost, 'missing image')}" if lost else ""
+    return f"Trained on {record.examples:,} labels{without}. {calibration}"
 
 
 def retraining_due(project: Workspace) -> bool:

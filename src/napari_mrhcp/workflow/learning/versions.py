@@ -87,7 +87,7 @@ class CalibrationRecord(BaseModel):
     last_decision: int
     """This and the last say what the thresholds have seen."""
     last_checked: int = 0
-    """The last decision that the guard has seen, if that is a later one."""
+    """The last history entry that the guard has seen, if that is a later one."""
     worst: tuple[int, float] | None = None
     """The class whose fair labels are most often accepted under another name, and that share."""
 

@@ -63,7 +63,8 @@ def counts_at(
     if unknown := set(levels) - set(LEVELS):
         raise MrhcpError(f"Cannot count by {unknown.pop()!r}. Choose from: {', '.join(LEVELS)}.")
     rules = classifying.rules(project)
-    every = classifying.sheets(project, under=rules, progress=progress)
+    failures: list[str] = []
+    every = classifying.sheets(project, under=rules, failures=failures, progress=progress)
     # An image in which nothing was ever looked for would only dilute the densities.
     parts = [_count(s, border) for s in every if len(s) or s.image.complete or s.image.detected_by]
     if not parts:
@@ -74,7 +75,7 @@ def counts_at(
         for part in parts:
             groups[LEVELS[by](part.image), by == "image" and part.image.id].append(part)
         strata = [_stratum(name, group, rules.taxonomy) for (name, _), group in groups.items()]
-        found.append(Counts(by=by, strata=strata))
+        found.append(Counts(by=by, strata=strata, failures=failures))
     return found
 
 

@@ -60,7 +60,7 @@ def counts_section(
         project, ["project", *levels], border=border, progress=progress
     )
     colors = list(map(label_colors(project.taxonomy).__getitem__, project.taxonomy.class_ids))
-    blocks: list[Block] = [tables.counts(whole.strata[0])]
+    blocks: list[Block] = [*whole.failures, tables.counts(whole.strata[0])]
     if colors:
         blocks.append(plots.picture("Counts", plots.counts(whole.strata[0], colors)))
     for found in parts:

@@ -234,7 +234,7 @@ def browse(
     except Cancelled:
         raise
     except MrhcpError:
-        problems = [classifying.problem_with(project, sheet.image) for sheet in sheets]
+        problems = [project.problem_with(sheet.image) for sheet in sheets]
         failures = list(filter(None, problems))
         sheets = [sheet for sheet, problem in zip(sheets, problems, strict=True) if not problem]
         looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))

@@ -36,16 +36,19 @@ def queue(
     images: Iterable[ImageRef] | None = None,
     *,
     limit: int | None = None,
+    failures: list[str] | None = None,
     progress: Progress = silent,
 ) -> list[Question]:
     """Audits in their random order, then the flagged image by image, then what was skipped.
 
     Until there is a model, a varied sample comes first, so that every kind of object is seen soon.
+    With a list of `failures`, an image that cannot be classified is added to it and left out.
     """
     parts, unscored = [np.empty(0, _WAITING)], []
-    for sheet in sheets(project, images, progress=progress):
-        parts.append(_waiting(sheet))
-        if sheet.calibrated is None:
+    for sheet in sheets(project, images, failures=failures, progress=progress):
+        if sheet.calibrated == sheet.rules.calibrated:
+            parts.append(_waiting(sheet))
+        if sheet.rules.calibrated is None:
             unscored.append(sheet)
     waiting = np.concatenate(parts)
     for place, number in enumerate(varied_sample(project, unscored), -SAMPLE):

@@ -54,12 +54,7 @@ def decide(
         ]
         decisions.add(entry, made)
     if recalibrate:
-        try:
-            keep_up(project)
-        except MrhcpError as error:
-            raise MrhcpError(
-                f"The decisions are saved, but recalibrating failed: {error}"
-            ) from error
+        _follow(project)
     return entry.change
 
 
@@ -101,16 +96,16 @@ def decide_from(project: Workspace, table: str | Path) -> int:
     return len(new)
 
 
-def undo(project: Workspace, *, others: bool = True) -> Change | None:
+def undo(project: Workspace, *, others: bool = True, recalibrate: bool = True) -> Change | None:
     """Take back the last gesture, also after a restart. None if there is nothing to undo.
 
     Without `others`, one that another program made while this project was open is refused.
     """
-    return history.revert(project.db, "undo", others=others)
+    return _revert(project, "undo", others, recalibrate)
 
 
-def redo(project: Workspace, *, others: bool = True) -> Change | None:
-    return history.revert(project.db, "redo", others=others)
+def redo(project: Workspace, *, others: bool = True, recalibrate: bool = True) -> Change | None:
+    return _revert(project, "redo", others, recalibrate)
 
 
 def log(project: Workspace, limit: int = 50) -> list[history.Logged]:
@@ -149,6 +144,22 @@ def decision_on(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxo
         predicted=sheet.label_set(row) if sheet.calibrated else None,
         accepted=int(sheet.accepted[row]),
     )
+
+
+def _revert(
+    project: Workspace, side: history.Side, others: bool, recalibrate: bool
+) -> Change | None:
+    change = history.revert(project.db, side, others=others)
+    if change and recalibrate:
+        _follow(project)
+    return change
+
+
+def _follow(project: Workspace) -> None:
+    try:
+        keep_up(project)
+    except MrhcpError as error:
+        raise MrhcpError(f"That is saved, but recalibrating failed: {error}") from error
 
 
 def _refuse_if_stale(shown: Sheet, now: Roster, taxonomy: Taxonomy) -> None:

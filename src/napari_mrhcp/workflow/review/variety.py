@@ -21,7 +21,7 @@ def varied_sample(project: Workspace, sheets: Sequence[Sheet]) -> list[int]:
             break
         roster = sheet.roster[sheet.open & ~sheet.audit & ~sheet.skipped]
         roster = roster[np.argsort(roster["rank"])[: _CANDIDATES - len(ids)]]
-        if len(roster):
+        if len(roster) and not project.problem_with(sheet.image):
             from napari_mrhcp.features.reference import describe
 
             outlines = instances.outlines(project.db, roster["outline"])

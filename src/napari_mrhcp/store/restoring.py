@@ -1,0 +1,90 @@
+"""Putting a backup in a damaged store's place, with whatever later work can still be read."""
+
+import shutil
+import sqlite3
+import time
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.files import atomic
+from napari_mrhcp.store import backups, history
+from napari_mrhcp.store.database import Damaged, Database
+
+# Rows are never deleted, and few ever change, so later work is at the ends of its tables.
+_CATCH_UP = [
+    "REPLACE INTO instances SELECT * FROM later.instances WHERE id IN "
+    "(SELECT target FROM later.changes WHERE entry > :entry AND field GLOB 'instances.*')",
+    "INSERT INTO changes SELECT * FROM later.changes WHERE entry > :entry",
+    *(
+        f"INSERT INTO {table} SELECT * FROM later.{table} "
+        f"WHERE id > (SELECT coalesce(max(id), 0) FROM main.{table})"
+        for table in ("history", "decisions", "outlines")
+    ),
+    "REPLACE INTO instances SELECT * FROM later.instances WHERE id > :instance",
+    "INSERT OR IGNORE INTO records SELECT * FROM later.records",
+    "DELETE FROM stacks",
+    *(f"REPLACE INTO {t} SELECT * FROM later.{t}" for t in ("images", "project", "stacks")),
+]
+
+
+class Restored(NamedTuple):
+    last: history.Logged
+    """The last step that the project now holds."""
+    whole: bool
+    """It is known that no step was lost."""
+    aside: Path | None
+    """Where the replaced store was put."""
+
+    def __str__(self) -> str:
+        lost = "Nothing was lost." if self.whole else "Anything done after that is lost."
+        aside = f" The replaced file is now {self.aside.name}." if self.aside else ""
+        when = f"{datetime.fromisoformat(self.last.time).astimezone():%d %B %Y, %H:%M}"
+        return f"Restored up to “{self.last.summary}” ({when}). {lost}{aside}"
+
+
+def restore(store: Path) -> Restored:
+    with suppress(Damaged):
+        if store.exists():
+            Database(store).close()  # one from a newer version must stay
+    aside = store.with_name(f"replaced-{time.time_ns()}.sqlite") if store.exists() else None
+    with atomic(store) as draft:
+        backup = _newest_sound(store)
+        shutil.copyfile(backup, draft)
+        if not (whole := bool(aside) and _catch_up(draft, store)):
+            shutil.copyfile(backup, draft)
+        with closing(Database(draft)) as restored:
+            [last] = history.log(restored, 1)
+        # A journal left beside the store would be played into the backup.
+        for suffix in ("", "-journal"):
+            if (path := Path(f"{store}{suffix}")).exists():
+                path.replace(f"{aside or draft.with_name('stray')}{suffix}")
+    return Restored(last, whole, aside)
+
+
+def _newest_sound(store: Path) -> Path:
+    for path in reversed(backups.copies(store)):
+        with suppress(Damaged), closing(Database(path)) as backup:
+            backup.check()
+            return path
+    raise MrhcpError(f"{store.parent}: there is no sound backup to restore.")
+
+
+def _catch_up(draft: Path, later: Path) -> bool:
+    """Add what a later state of the same store holds. If that fails, the draft is spoilt."""
+    with suppress(Damaged, sqlite3.DatabaseError), closing(Database(draft)) as db:
+        entry = history.last_entry(db)
+        with closing(Database(later)) as other:
+            if history.mark(other, entry) != history.mark(db, entry):
+                return False
+        since = {"entry": entry, "instance": db.value("SELECT max(id) FROM instances") or 0}
+        db.write("ATTACH ? AS later", str(later))
+        with db.transaction():
+            for statement in _CATCH_UP:
+                db.write_many(statement, [since])
+        db.write("DETACH later")
+        db.check()
+        return True
+    return False
