@@ -2,19 +2,29 @@
 
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from benchmarks.common import parser
 
-SPEED = "descriptors training detection pipeline proposals importing exchanging widget gallery scale stalls"
+SPEED = "descriptors training detection pipeline proposals importing widget gallery"
+ON_BUILT_PROJECTS = "scale exchanging stalls"
 
 
 def main() -> None:
-    data = parser(__doc__).parse_args().data
-    failed = []
-    for name in SPEED.split():
-        print(f"\n== {name}", flush=True)
-        if subprocess.call([sys.executable, "-m", f"benchmarks.{name}", "--data", data]):
-            failed.append(name)
+    arguments = parser(__doc__)
+    arguments.add_argument("--weights", type=Path, help="a detector of red blood cells")
+    options, failed = arguments.parse_args(), []
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [[name] for name in SPEED.split()]
+        if options.weights:
+            runs += [[name, "--weights", options.weights] for name in ("detection", "pipeline")]
+        runs += [[name, "--keep", scratch] for name in ON_BUILT_PROJECTS.split()]
+        for name, *more in runs:
+            print("\n==", name, *more, flush=True)
+            script = [sys.executable, "-m", f"benchmarks.{name}", "--data", options.data]
+            if subprocess.call([*script, *more]):
+                failed.append(name)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 
