@@ -14,7 +14,7 @@ from napari_mrhcp.workflow.learning.population import Labelled, labelled
 from napari_mrhcp.workflow.workspace import Workspace
 
 _BUDGET, _COST_OF_A_LABEL = 200_000, 3
-"""In instances held in memory, 15 kB each with embeddings. A label is copied for each fold."""
+"""In instances held in memory. A label is copied for each fold."""
 _SHARE_OF_THE_LATEST = 0.25
 _STAND_INS, _REPLACED_BY_A_LABEL = 40, 4
 
