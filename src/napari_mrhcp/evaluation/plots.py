@@ -29,7 +29,8 @@ def encoded(figure: Figure, file_format: str, dpi: int) -> bytes:
     installed = {font.name for font in fontManager.ttflist}
     families = ["DejaVu Sans", *(family for family in _OTHER_SCRIPTS if family in installed)]
     for label in figure.findobj(Text):
-        label.set_fontfamily(families)
+        if label.get_fontweight() == "normal" or not label.get_text().isascii():
+            label.set_fontfamily(families)  # matplotlib complains of each that has no bold
         label.set_parse_math(False)  # a class's name may hold dollar signs
     stream = io.BytesIO()
     figure.savefig(stream, format=file_format, dpi=dpi)

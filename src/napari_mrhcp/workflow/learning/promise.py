@@ -7,10 +7,11 @@ from napari_mrhcp.conformal.intervals import rate_interval
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.workflow.learning import classifying, scoring
-from napari_mrhcp.workflow.learning.calibrating import goal_of, propose, shortfall
+from napari_mrhcp.workflow.learning.calibrating import shortfall
 from napari_mrhcp.workflow.learning.evidence import audited, gather
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.thresholds import goal_of, propose
 from napari_mrhcp.workflow.learning.versions import (
     Calibrated,
     calibrated,
@@ -55,8 +56,8 @@ class Promise:
         if not self.worst_class:
             return ""
         return (
-            f"“{self.worst_class}” fares worst: {self.worst_share:.0%} of those are auto-accepted "
-            "under another name."
+            f"The class that fares worst is “{self.worst_class}”: {self.worst_share:.0%} of it is "
+            "auto-accepted under another name."
         )
 
 

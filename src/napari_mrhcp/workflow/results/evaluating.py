@@ -18,8 +18,8 @@ from napari_mrhcp.evaluation.sample import Sample
 from napari_mrhcp.store import decisions, instances, records
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.calibrating import goal_of
 from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather, unit_numbers
+from napari_mrhcp.workflow.learning.thresholds import goal_of
 from napari_mrhcp.workflow.learning.versions import Version, usable_model
 from napari_mrhcp.workflow.review import likeness
 from napari_mrhcp.workflow.workspace import Workspace
