@@ -80,6 +80,11 @@ def roster(db: Database, image: int, *states: State) -> Roster:
     return np.array(db.read(sql, image, _json(states or [State.PRESENT])), ROSTER)
 
 
+def count_present(db: Database, image: int) -> int:
+    sql = "SELECT count(*) FROM instances WHERE image = ? AND state = ?"
+    return db.value(sql, image, int(State.PRESENT))
+
+
 def roster_near(db: Database, image: int, box: Box) -> Roster:
     """An image's present instances whose boxes meet a box."""
     sql = (

@@ -73,9 +73,10 @@ class Workspace:
         """Copy the store if a copy is due. The work is saved even if there is no room for one."""
         try:
             backups.back_up(self.db, closing=closing)
-        except (MrhcpError, OSError) as error:
-            if isinstance(error, Damaged):
-                raise
+        except Damaged:
+            raise
+        except (MrhcpError, OSError):
+            return
 
     def __enter__(self) -> Self:
         return self

@@ -16,7 +16,7 @@ from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image, add, mark_detected
-from napari_mrhcp.store.instances import Origin, roster
+from napari_mrhcp.store.instances import Origin, count_present
 from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.finding.detectors import DetectorVersion, runnable, usable_detector
 from napari_mrhcp.workflow.finding.found import (
@@ -138,9 +138,9 @@ def _store(
 ) -> tuple[int, int]:
     """Returns how many instances are new, and how many are gone."""
     with project.entry(f"Detect in {image.name}", undoable=False) as entry:
-        before = len(roster(project.db, image.id))
+        before = count_present(project.db, image.id)
         added = len(store_found(entry, image, found, Origin.DETECTOR, version.number))
-        removed = before + added - len(roster(project.db, image.id))
+        removed = before + added - count_present(project.db, image.id)
         mark_detected(entry, image.id, version.number)
     project.cache.put("detected", [(image.id, stamp(version.number, image), {})])
     return added, removed

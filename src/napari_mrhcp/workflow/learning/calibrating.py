@@ -6,7 +6,7 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, history, records
 from napari_mrhcp.workflow.learning.evidence import gather
-from napari_mrhcp.workflow.learning.thresholds import goal_of, judged, propose
+from napari_mrhcp.workflow.learning.thresholds import goal_of, judged, propose, worst_class
 from napari_mrhcp.workflow.learning.versions import (
     OUTLINED,
     CalibrationRecord,
@@ -114,7 +114,8 @@ def adopt(
     evidence = gather(project, model, progress)
     progress("Choosing thresholds", None)
     record = propose(project, model, evidence, goal, before.record.guard if before else Guard())
-    record = record.model_copy(update={"last_entry": last_entry, "last_decision": last_decision})
+    seen = {"last_entry": last_entry, "last_decision": last_decision}
+    record = record.model_copy(update=seen | {"worst": worst_class(evidence, record, model.record)})
     with db.transaction():
         records.update_settings(db, **settings)
         _use(project, record)

@@ -12,7 +12,7 @@ from napari_mrhcp.core.progress import Progress, silent, track
 from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED, Taxonomy
 from napari_mrhcp.store import decisions, records
-from napari_mrhcp.store.cache import Arrays
+from napari_mrhcp.store.cache import Arrays, joined
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.population import Labelled, Population, labelled
@@ -57,7 +57,7 @@ class Evidence:
 def gather(project: Workspace, model: Version, progress: Progress = silent) -> Evidence:
     """Cached by image, so that after a decision only its image is looked at again."""
     images = decisions.images_with_any(project.db)
-    stamps = _stamps(project, images, _FACTS, model.record.folder)
+    stamps = revision_stamps(project, images, _FACTS, model.record.folder)
     parts = project.cache.through(
         "evidence", stamps, lambda stale: _gather(project, model, project.images(stale), progress)
     )
@@ -92,7 +92,7 @@ def audited(
         return {image.id: _audited(labelled(project, image)[0]) for image in chosen}
 
     images = decisions.images_with_any(project.db)
-    parts = project.cache.through("audited", _stamps(project, images), count)
+    parts = project.cache.through("audited", revision_stamps(project, images), count)
     by_cell = np.reshape([parts[image.id]["by_cell"] for image in images], (-1, 2, _GRID**2))
     wrong, total = by_cell[:, 0], by_cell[:, 1]
     if by_regions:
@@ -125,7 +125,8 @@ def no_scores(model: ModelRecord) -> Scores:
     return Scores(classes, classes, empty(len(model.groups)), empty(), empty(), np.empty(0, bool))
 
 
-def _stamps(project: Workspace, images: Sequence[Image], *more: object) -> dict[int, str]:
+def revision_stamps(project: Workspace, images: Sequence[Image], *more: object) -> dict[int, str]:
+    """For caching what follows from an image's labels and audits, and from `more`."""
     context = f"{more}:{records.in_use(project.db, 'taxonomy')}:{project.settings.audit_rate}"
     return {image.id: f"{context}:{image.revision}" for image in images}
 
@@ -165,16 +166,16 @@ def _gather(
         scored = scoring.scored(project, model, some, progress, compute=not missing)
         results.update(zip(some, scored, strict=True))
     lost = {population.image.id for population, result in results.items() if not result}
-    parts: dict[int, Arrays] = {image.id: {} for image in images if image.id not in lost}
+    rows: dict[int, list[Arrays]] = {image.id: [] for image in images if image.id not in lost}
+    likeness: dict[int, Arrays] = {}
     for each in found:
-        if not (result := results[each.population]) or each.population.image.id in lost:
-            continue
-        part = parts[each.population.image.id]
-        rows = vars(result.scores[each.population.as_found[each.fair]]) | {"facts": _facts(each)}
-        part |= {k: np.concatenate([part[k], v]) if k in part else v for k, v in rows.items()}
-        part.setdefault("unfamiliar", np.array(bool(result.unfamiliar)))
-        part.setdefault("signature", result.signature)
-    return parts
+        image, result = each.population.image.id, results[each.population]
+        if result and image in rows:
+            scores = result.scores[each.population.as_found[each.fair]]
+            rows[image].append(vars(scores) | {"facts": _facts(each)})
+            own = {"unfamiliar": np.array(bool(result.unfamiliar)), "signature": result.signature}
+            likeness.setdefault(image, own)
+    return {image: joined(*own) | likeness[image] if own else {} for image, own in rows.items()}
 
 
 def _facts(each: Labelled) -> NDArray[np.int64]:

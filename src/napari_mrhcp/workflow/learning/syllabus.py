@@ -1,5 +1,6 @@
 """Which of a project's labels a model is trained on."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import compress
 
@@ -20,12 +21,16 @@ _STAND_INS, _REPLACED_BY_A_LABEL = 40, 4
 
 
 def training_labels(
-    project: Workspace, cap: int | None = None, progress: Progress = silent
+    project: Workspace,
+    cap: int | None = None,
+    progress: Progress = silent,
+    without: Collection[int] = (),
 ) -> list[Labelled]:
-    """At most `cap` labels of a class, from as many images as a laptop can hold."""
+    """At most `cap` labels of a class, from as many images as a laptop can hold, `without` some."""
     decided = decisions.images_with_any(project.db)
-    lost = project.missing(decided)
-    images = track([image for image in decided if image.id not in lost], "Reading labels", progress)
+    images = track(
+        [image for image in decided if image.id not in without], "Reading labels", progress
+    )
     examples = [each for image in images for each in labelled(project, image) if each.label.any()]
     return _capped(_that_fit(examples), cap) if examples else []
 

@@ -67,17 +67,14 @@ def propose(
         known.inherited,
     )
 
-    detector = records.in_use(project.db, "detector") or OUTLINED
-    suggesting = fit(np.zeros_like(usable), Goal(max_error=goal.level))
     return CalibrationRecord(
         model=model.number,
         thresholds=thresholds,
-        suggesting=suggesting,
+        suggesting=fit(np.zeros_like(usable), Goal(max_error=goal.level)),
         guard=judged(project, model, evidence, thresholds, goal, before),
-        detector=detector,
+        detector=records.in_use(project.db, "detector") or OUTLINED,
         last_entry=0,
         last_decision=0,
-        worst=_worst(evidence, thresholds.by_detector.get(detector, suggesting), detector, known),
     )
 
 
@@ -105,11 +102,11 @@ def judged(
     return guard.assess(evidence, accepted, wrong, budget, before)
 
 
-def _worst(
-    evidence: Evidence, main: Calibration, detector: int, model: ModelRecord
+def worst_class(
+    evidence: Evidence, record: CalibrationRecord, model: ModelRecord
 ) -> tuple[int, float] | None:
-    rows = (evidence.detector == detector) & evidence.scores.held_out & (evidence.truth >= 0)
-    _, wrong = evidence.outcome(main, rows)
+    rows = (evidence.detector == record.detector) & evidence.scores.held_out & (evidence.truth >= 0)
+    _, wrong = evidence.outcome(record.main, rows)
     totals = np.bincount(evidence.truth[rows], minlength=len(model.labels))
     shares = np.bincount(evidence.truth[rows], wrong, len(totals)) / np.maximum(totals, 1)
     shares[totals < _FEWEST_FOR_A_CLASS] = 0

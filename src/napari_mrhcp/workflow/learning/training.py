@@ -70,7 +70,8 @@ def train(
     refresh_probes(project, within(progress, 0, 0))
     last_decision, taxonomy = decisions.last(project.db), project.taxonomy
     cap = project.settings.cap if cap is None else cap
-    examples = training_labels(project, cap, within(progress, 0, 0.02))
+    lost = project.missing(decisions.images_with_any(project.db))
+    examples = training_labels(project, cap, within(progress, 0, 0.02), without=lost)
     columns = _Columns.of(taxonomy, rejected=NOT_OBJECT in _enough(examples))
     count = sum(int(each.trains.sum()) for each in examples if not each.population.probes)
     examples = [each for each in with_stand_ins(examples, taxonomy) if each.trains.any()]
@@ -109,8 +110,7 @@ def train(
     calibration = adopt(project, version, within(progress, 0.9, 1), {"cap": cap})
     scoring.forget_all_but(project, [version, previous or version])
     project.back_up()
-    lost = len(project.missing(decisions.images_with_any(project.db)))
-    without = f", without {counted(lost, 'missing image')}" if lost else ""
+    without = f", without {counted(len(lost), 'missing image')}" if lost else ""
     return f"Trained on {record.examples:,} labels{without}. {calibration}"
 
 

@@ -15,7 +15,7 @@ from napari_mrhcp.evaluation import comparison, shaping
 from napari_mrhcp.evaluation.comparison import Comparison, Detections
 from napari_mrhcp.evaluation.reliability import Examples, Reliability, rate
 from napari_mrhcp.evaluation.sample import Sample
-from napari_mrhcp.store import decisions, instances, records
+from napari_mrhcp.store import decisions, records
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather, unit_numbers
@@ -127,7 +127,7 @@ def _detections(
     for image in track(np.unique(evidence.image[probes]).tolist(), "Matching detections", progress):
         sheet = classifying.sheet(project, image, compute=False)
         real = sheet.inside & (sheet.label != NOT_OBJECT)
-        twins = instances.roster(project.db, image, State.PROBE)["twin"]
+        twins = project.roster(sheet.image, State.PROBE)["twin"]
         objects += int(real.sum())
         missed += int((real & ~np.isin(sheet.ids, twins)).sum())
         own = probes[evidence.image[probes] == image]

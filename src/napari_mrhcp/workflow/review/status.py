@@ -14,6 +14,7 @@ from napari_mrhcp.store import records
 from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.learning.classifying import rules, sheets
+from napari_mrhcp.workflow.learning.evidence import revision_stamps
 from napari_mrhcp.workflow.learning.promise import promise
 from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
@@ -43,8 +44,8 @@ def tallies(
     """Each image's counts, cached until it or the calibration changes. See `sheets`."""
     chosen, under = project.images(images), rules(project)
     calibration = under.calibrated and under.calibrated.record.fingerprint
-    context = f"{calibration}:{records.in_use(project.db, 'taxonomy')}:{under.audit_rate}"
-    known = project.cache.get("tally", {i.id: f"{context}:{i.revision}" for i in chosen})
+    stamps = revision_stamps(project, chosen, calibration, under.audit_rate)
+    known = project.cache.get("tally", stamps)
     stale = [image for image in chosen if image.id not in known]
     fresh = []
     for sheet in sheets(
@@ -52,7 +53,7 @@ def tallies(
     ):
         known[sheet.image.id] = arrays = _count(sheet)
         if sheet.calibrated == under.calibrated or not len(sheet):
-            fresh.append((sheet.image.id, f"{context}:{sheet.image.revision}", arrays))
+            fresh.append((sheet.image.id, stamps[sheet.image.id], arrays))
     project.cache.put("tally", fresh)
     return [_tally(image, known[image.id]) for image in chosen]
 
