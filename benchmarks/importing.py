@@ -68,9 +68,9 @@ def round_trips(source: Path) -> None:
     def objects(project: Project) -> Counter:
         name = cache(project.taxonomy.name)
         return Counter(
-            (sheet.image.key, outline.pack(), name(label))
-            for sheet in project.sheets()
-            for outline, label in zip(project.outlines(sheet.ids), sheet.label, strict=True)
+            (table.image.key, outline.pack(), name(label))
+            for table in project.sheets()
+            for outline, label in zip(project.outlines(table.ids), table.label, strict=True)
         )
 
     with tempfile.TemporaryDirectory() as folder, Project.create(Path(folder, "p")) as project:

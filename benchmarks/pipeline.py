@@ -76,9 +76,9 @@ def median_time(work: Callable[[Path], object], paths: Sequence[Path]) -> float:
 def our_chain(project: Project) -> Callable[[Path], object]:
     def run(path: Path) -> np.ndarray:
         project.detect([path])
-        sheet = project.sheet(path)
-        owners = Footprints.of(project, sheet, None).sample(*map(np.arange, sheet.image.shape))
-        return Coloring(sheet, "set", set()).paint(np.pad(owners, BAND), 0, 0)
+        table = project.sheet(path)
+        owners = Footprints.of(project, table, None).sample(*map(np.arange, table.image.shape))
+        return Coloring(table, "set", set()).paint(np.pad(owners, BAND), 0, 0)
 
     return run
 
@@ -105,8 +105,8 @@ def smears(scratch: Path, rbc: Path, weights: Path) -> tuple[Project, list[Label
     project.import_(scratch / "labels.json", images=rbc / "images")
     project.use_detector(weights)
     labels = [
-        (project.plane(sheet.image).data, project.outlines(sheet.roster["id"]), sheet.label)
-        for sheet in project.sheets()
+        (project.plane(table.image).data, project.outlines(table.stored["id"]), table.label)
+        for table in project.sheets()
     ]
     return project, labels, (rbc / image["file_name"] for image in rest)
 

@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.common import parser
 from napari_mrhcp import Project
 from napari_mrhcp.core.instance import Status
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 
 START = 5
 RUNS = ["default/careful", "default/skips", "default/stops", "reference/careful"]
@@ -55,22 +55,22 @@ def prepare(folder: Path, source: Path, seed: int) -> tuple[list[str], dict[int,
     return [Path(image["file_name"]).name for image in coco["images"][START:]], truth
 
 
-def answers(reviewer: str, sheet: Sheet, truth: dict[int, int]) -> dict[int, int | str]:
-    rows = sheet.queue()
+def answers(reviewer: str, table: InstanceTable, truth: dict[int, int]) -> dict[int, int | str]:
+    rows = table.queue()
     if reviewer == "stops":
         rows = rows[: -(-len(rows) // 2)]
-    given: dict[int, int | str] = {number: truth[number] for number in sheet.ids[rows].tolist()}
+    given: dict[int, int | str] = {number: truth[number] for number in table.ids[rows].tolist()}
     if reviewer == "skips":
         # The hardest are those whose true class the model finds least likely.
-        ease = sheet.probabilities[rows, [sheet.columns.index(truth[n]) for n in given]]
+        ease = table.probabilities[rows, [table.columns.index(truth[n]) for n in given]]
         hardest = rows[np.argsort(ease)[: round(SKIPPED_SHARE * len(rows))]]
-        given |= dict.fromkeys(sheet.ids[hardest].tolist(), "skip")
+        given |= dict.fromkeys(table.ids[hardest].tolist(), "skip")
     return given
 
 
-def mistakes(sheet: Sheet, truth: dict[int, int]) -> int:
-    wrong = sheet.label != [truth[number] for number in sheet.ids.tolist()]
-    return int((wrong & (sheet.status == Status.AUTO)).sum())
+def mistakes(table: InstanceTable, truth: dict[int, int]) -> int:
+    wrong = table.label != [truth[number] for number in table.ids.tolist()]
+    return int((wrong & (table.status == Status.AUTO)).sum())
 
 
 def replay(project: Project, reviewer: str, order: list[str], names: dict[int, str]) -> Run:
@@ -78,16 +78,16 @@ def replay(project: Project, reviewer: str, order: list[str], names: dict[int, s
     truth = {number: labels[name] for number, name in names.items()}
     asked, left = [0], [0]
     for image in order:
-        sheet = project.sheet(image)
-        if given := answers(reviewer, sheet, truth):
-            project.refresh(sheet, project.decide(given, shown=sheet, recalibrate=False))
+        table = project.sheet(image)
+        if given := answers(reviewer, table, truth):
+            project.refresh(table, project.decide(given, shown=table, recalibrate=False))
         asked.append(asked[-1] + len(given))
-        left.append(left[-1] + mistakes(sheet, truth))
+        left.append(left[-1] + mistakes(table, truth))
         project.learn()
     final = list(project.sheets(order))
-    auto = sum(int((sheet.status == Status.AUTO).sum()) for sheet in final)
-    still_open = sum(int(sheet.open.sum()) for sheet in final)
-    wrong = sum(mistakes(sheet, truth) for sheet in final)
+    auto = sum(int((table.status == Status.AUTO).sum()) for table in final)
+    still_open = sum(int(table.open.sum()) for table in final)
+    wrong = sum(mistakes(table, truth) for table in final)
     return Run(asked, left, auto, wrong, still_open, sum(map(len, final)))
 
 

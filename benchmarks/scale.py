@@ -63,19 +63,19 @@ def everyday(folder: Path) -> dict[str, float]:
             project.outlines(project.sheet(LABELLED + 1).ids)
 
     def decide_from_file() -> None:
-        table.write_text(f"instance,label\n{next(flagged)},Small\n")
-        mrhcp("decide", folder, table)
+        csv_file.write_text(f"instance,label\n{next(flagged)},Small\n")
+        mrhcp("decide", folder, csv_file)
 
     def status_after_deciding() -> float:
         decide_from_file()
         return best_time(lambda: mrhcp("status", folder), 1)
 
-    table = folder / "answers.csv"
+    csv_file = folder / "answers.csv"
     with Project(folder) as project:
         project.calibrate()
         project.status()
-        sheet = project.sheet(LABELLED + 1)
-        flagged = itertools.cycle(sheet.ids[sheet.open & ~sheet.audit].tolist())
+        table = project.sheet(LABELLED + 1)
+        flagged = itertools.cycle(table.ids[table.open & ~table.audit].tolist())
         box = Outline.of_box(1, 1, 6, 6)
         found = {
             "open an image, Python": best_time(open_image, 5),

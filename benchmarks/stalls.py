@@ -63,8 +63,8 @@ def answer(dock, more: Callable[[], object]) -> None:
     """Press the likeliest class's key, card after card."""
     session, canvas = dock.session, dock.session.viewer.window._qt_viewer.canvas.native
     while more():
-        [row] = session.sheet.rows(session.selection[-1:] or session.sheet.ids[:1])
-        likeliest = session.sheet.columns[session.sheet.probabilities[row].argmax()]
+        [row] = session.table.rows(session.selection[-1:] or session.table.ids[:1])
+        likeliest = session.table.columns[session.table.probabilities[row].argmax()]
         QTest.keyClick(canvas, label_keys(blobs.TAXONOMY)[likeliest])
         pause(KEY_MS)
 
@@ -96,7 +96,7 @@ def mending(dock) -> Steps:
         QTest.mouseRelease(canvas, LEFT, pos=middle + QPoint(48, 0))
 
     yield "tools tab", partial(dock.tabs.setCurrentIndex, 4)
-    session.go_to(int(session.sheet.ids[len(session.sheet) // 2 + 5]))
+    session.go_to(int(session.table.ids[len(session.table) // 2 + 5]))
     yield "brush: pick up", partial(session.use_tool, "Brush")
     yield "brush: a stroke", stroke
     session.use_tool("Eraser")
@@ -104,7 +104,7 @@ def mending(dock) -> Steps:
     yield "mending: undo", partial(session.revert, "undo")
     session.use_tool("Delete")
     yield "delete", partial(QTest.mouseClick, canvas, LEFT, pos=middle)
-    session.go_to(int(session.sheet.ids[len(session.sheet) // 2 + 9]))
+    session.go_to(int(session.table.ids[len(session.table) // 2 + 9]))
     session.use_tool("Split")
     QTest.mouseClick(canvas, LEFT, pos=middle - QPoint(9, 0))
     yield "split", partial(QTest.mouseClick, canvas, LEFT, pos=middle + QPoint(9, 0))
@@ -140,7 +140,7 @@ def browsing(dock) -> Steps:
     yield "plot: circle", circle
 
     def decide() -> None:
-        session.decide({session.sheet.ids[7]: 2}, "picked")
+        session.decide({session.table.ids[7]: 2}, "picked")
         pause(800)  # until both have followed
 
     yield "review: a key beside both", decide

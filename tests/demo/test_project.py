@@ -33,13 +33,13 @@ def test_the_fresh_image_is_detected_and_mostly_labelled_rightly(folder):
     with make_demo(folder) as project:
         assert len(project.sheet(FRESH)) == 0
         project.detect([FRESH])
-        sheet = project.sheet(FRESH)
-        rows, twins, _ = match(project.outlines(sheet.ids), outlines)
+        table = project.sheet(FRESH)
+        rows, twins, _ = match(project.outlines(table.ids), outlines)
         truth = np.array([project.taxonomy.label(names[twin]) for twin in twins])
-    auto = sheet.status[rows] == Status.AUTO
-    assert len(rows) > 0.95 * max(len(sheet), len(outlines))
+    auto = table.status[rows] == Status.AUTO
+    assert len(rows) > 0.95 * max(len(table), len(outlines))
     assert 0.55 < auto.mean() < 0.95
-    assert (sheet.label[rows] != truth)[auto].mean() < 0.1
+    assert (table.label[rows] != truth)[auto].mean() < 0.1
 
 
 def test_with_no_display_it_writes_the_picture_and_the_table(folder, capsys, monkeypatch):

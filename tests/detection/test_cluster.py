@@ -58,24 +58,24 @@ def test_detections_equal_the_local_ones(cluster, equipped, add, tmp_path):
     equipped.path(lost := blobs.add(equipped, 0)[0]).unlink()
     with Project(shutil.copytree(equipped.folder, tmp_path / "local")) as local:
         local.detect()
-        expected = [instances.roster(local.db, image.id) for image in images]
+        expected = [instances.of_image(local.db, image.id) for image in images]
 
     killer = Killer(cluster)
     [failure] = equipped.detect(scheduler=cluster.scheduler.address, progress=killer).failures
     assert killer.killed
     assert lost.name in failure
-    for image, roster in zip(images, expected, strict=True):
-        np.testing.assert_array_equal(instances.roster(equipped.db, image.id), roster)
+    for image, stored in zip(images, expected, strict=True):
+        np.testing.assert_array_equal(instances.of_image(equipped.db, image.id), stored)
 
 
 def test_probabilities_equal_the_local_ones(cluster, taught, tmp_path, monkeypatch):
     images = [blobs.add(taught, 100 + number)[0] for number in range(3)]
     with Project(shutil.copytree(taught.folder, tmp_path / "local")) as local:
-        expected = [sheet.probabilities for sheet in local.sheets(images)]
+        expected = [table.probabilities for table in local.sheets(images)]
 
     monkeypatch.setattr(measure, "measure", lambda *_: pytest.fail("measured by the caller"))
     killer = Killer(cluster)
     assert taught.classify(scheduler=cluster.scheduler.address, progress=killer).failures == []
     assert killer.killed
-    for sheet, probabilities in zip(taught.sheets(images, compute=False), expected, strict=True):
-        np.testing.assert_allclose(sheet.probabilities, probabilities, atol=1e-6)
+    for table, probabilities in zip(taught.sheets(images, compute=False), expected, strict=True):
+        np.testing.assert_allclose(table.probabilities, probabilities, atol=1e-6)

@@ -14,7 +14,7 @@ from napari_mrhcp.workflow.learning.versions import calibrated
 
 
 def present(project, image):
-    ids = instances.roster(project.db, image.id)["id"].tolist()
+    ids = instances.of_image(project.db, image.id)["id"].tolist()
     return dict(zip(ids, project.outlines(ids), strict=True))
 
 
@@ -45,7 +45,7 @@ def test_finding_again_keeps_what_people_did(blank):
     assert list(after) == [decided, rejected, mended, untouched, drawn, drawn + 1]
     assert all(after[n].box == before[n].box for n in (decided, rejected, mended, drawn))
     assert (after[untouched].left, after[drawn + 1].left) == (81, 141)
-    assert instances.roster_of(blank.db, [lost])["state"] == State.GONE
+    assert instances.by_id(blank.db, [lost])["state"] == State.GONE
 
 
 def test_only_the_region_is_found_again(blank):
@@ -119,11 +119,11 @@ def test_thresholds_come_from_the_detectors_own_detections(equipped, add):
     before = present(equipped, labelled[0])
     equipped.train(embeddings=False)
     version = equipped.use_detector(confidence=0.3)
-    probes = instances.roster(equipped.db, labelled[0].id, State.PROBE)
+    probes = instances.of_image(equipped.db, labelled[0].id, State.PROBE)
     twins = probes[probes["twin"] > 0]
     assert len(twins) > 0.9 * len(before)
     assert np.allclose(
-        twins["x"], instances.roster_of(equipped.db, before)["x"][twins["twin"] - 1], atol=4
+        twins["x"], instances.by_id(equipped.db, before)["x"][twins["twin"] - 1], atol=4
     )
     assert calibrated(equipped).record.thresholds.by_detector[version.number].examples > 100
 

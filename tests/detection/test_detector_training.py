@@ -76,7 +76,7 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
     assert stopped_training(equipped) is None
     assert calibrated(equipped).model.number == 2
     assert trained.version.number in calibrated(equipped).record.thresholds.by_detector
-    probes = {i.key: instances.roster(equipped.db, i.id, instances.State.PROBE) for i in images}
-    probed = {key for key, roster in probes.items() if trained.version.number in roster["detector"]}
+    probes = {i.key: instances.of_image(equipped.db, i.id, instances.State.PROBE) for i in images}
+    probed = {key for key, stored in probes.items() if trained.version.number in stored["detector"]}
     assert len(probed) == 1
     assert probed == {image.key for image in images} - set(trained.version.record.trained_on)

@@ -48,13 +48,13 @@ def test_box_only_weights_give_boxes_and_probes(equipped, fields, add, weights, 
     peer("write", "DetectionModel", "yolo11n.yaml", boxes := tmp_path / "boxes.pt", weights)
     labelled, fresh = add(equipped, 1, complete=True), add(equipped, 0)
     equipped.detect(weights=boxes)
-    found = equipped.outlines(instances.roster(equipped.db, fresh.id)["id"])
+    found = equipped.outlines(instances.of_image(equipped.db, fresh.id)["id"])
     expected, _, _ = peer("predict", boxes, Plane(fields[0][0]).rgb(), 0.25)
     assert {outline.kind for outline in found} == {"box"}
     assert len(match(found, expected, 0.8)[0]) >= max(len(found), len(expected), 30) - 2
     assert detectors(equipped)[-1].record.groups == tuple(g.id for g in equipped.taxonomy.groups)
 
-    probes = instances.roster(equipped.db, labelled.id, instances.State.PROBE)
+    probes = instances.of_image(equipped.db, labelled.id, instances.State.PROBE)
     assert np.mean(probes["twin"] > 0) > 0.9
     # Nobody knows what these weights were trained on, so their word on a class is no evidence.
     assert np.isnan(instances.logits(equipped.db, probes["id"])).all()
@@ -150,4 +150,4 @@ def test_outside_pytest_nothing_connects_and_detecting_needs_no_torch(equipped, 
     training = "train-detector", equipped.folder, "--base", base, "--minutes", 0.01, "--force"
     assert events(*training) == {"torch", "openvino"}
     assert events("detect", equipped.folder) == {"openvino"}
-    assert len(instances.roster(equipped.db, 2)) > 30
+    assert len(instances.of_image(equipped.db, 2)) > 30

@@ -51,10 +51,10 @@ def contents(project):
     taxonomy, found = project.taxonomy, []
     names = {label: taxonomy.name(label) for label in range(-3, taxonomy.next_id)}
     for image in project.images():
-        roster = instances.roster(project.db, image.id)
-        outlines = instances.outlines(project.db, roster["outline"])
-        sources = instances.source_ids(project.db, roster["id"])
-        labels = (names[label] for label in roster["label"].tolist())
+        stored = instances.of_image(project.db, image.id)
+        outlines = instances.outlines(project.db, stored["outline"])
+        sources = instances.source_ids(project.db, stored["id"])
+        labels = (names[label] for label in stored["label"].tolist())
         found += [(image, *each) for each in zip(outlines, labels, sources, strict=True)]
     return found
 

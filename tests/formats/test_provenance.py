@@ -19,13 +19,13 @@ from tests.formats.files import labels
 def project(taught):
     """With an image of auto-accepted, flagged and audited instances; one flagged is decided."""
     taught.field, _ = blobs.add(taught, 50, side=12)
-    sheet = taught.sheet(taught.field)
-    taught.decide({first(sheet, Status.FLAGGED): "Small"}, recalibrate=False)
+    table = taught.sheet(taught.field)
+    taught.decide({first(table, Status.FLAGGED): "Small"}, recalibrate=False)
     return taught
 
 
-def first(sheet, status, place=0):
-    return int(sheet.ids[(sheet.status == status) & ~sheet.audit][place])
+def first(table, status, place=0):
+    return int(table.ids[(table.status == status) & ~table.audit][place])
 
 
 def edited(project, path, edit):
@@ -37,7 +37,7 @@ def edited(project, path, edit):
 
 
 def stored(project, number):
-    [row] = instances.roster_of(project.db, [number])
+    [row] = instances.by_id(project.db, [number])
     return project.taxonomy.name(row["label"]), row["reason"]
 
 
@@ -76,10 +76,10 @@ def test_the_marks_outlive_a_tool_that_drops_attributes(project, fresh, tmp_path
 
 
 def test_edits_in_cvat_come_back_as_decisions(project, tmp_path):
-    sheet = project.sheet(project.field)
-    flagged, late, mended = (first(sheet, Status.FLAGGED, place) for place in range(3))
-    auto, decided = first(sheet, Status.AUTO), first(sheet, Status.CONFIRMED)
-    audit = int(sheet.ids[sheet.pending][0])
+    table = project.sheet(project.field)
+    flagged, late, mended = (first(table, Status.FLAGGED, place) for place in range(3))
+    auto, decided = first(table, Status.AUTO), first(table, Status.CONFIRMED)
+    audit = int(table.ids[table.pending][0])
 
     def review(shapes):
         hidden = ElementTree.tostring(shapes[audit], "unicode")

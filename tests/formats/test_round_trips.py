@@ -153,9 +153,9 @@ def test_a_workbook_keeps_any_text_and_leaves_gaps_empty(tmp_path):
     excel.write(
         tmp_path / "t.xlsx", {"t": Table.of_rows(texts, [[None, np.nan, "", 1.5, True, 2]])}
     )
-    sheet = openpyxl.load_workbook(tmp_path / "t.xlsx")["t"]
-    assert list(sheet.values) == [tuple(texts), (None, None, None, 1.5, True, 2)]
-    assert {(cell.data_type, cell.hyperlink) for cell in sheet[1]} == {("s", None)}
+    table = openpyxl.load_workbook(tmp_path / "t.xlsx")["t"]
+    assert list(table.values) == [tuple(texts), (None, None, None, 1.5, True, 2)]
+    assert {(cell.data_type, cell.hyperlink) for cell in table[1]} == {("s", None)}
 
 
 def test_other_libraries_accept_what_is_written(project, tmp_path):
@@ -216,7 +216,7 @@ def test_tables_hold_text_as_text(project, tmp_path):
         assert float(row["equivalent_diameter"]) == pytest.approx(2 * (outline.area / np.pi) ** 0.5)
 
     book = openpyxl.load_workbook(project.export(tmp_path / "t.xlsx").path)
-    cells = [cell for sheet in book for row in sheet for cell in row]
+    cells = [cell for table in book for row in table for cell in row]
     assert {"=1+1", "@SUM(1)"} <= {cell.value for cell in cells}
     assert "f" not in {cell.data_type for cell in cells}
     header, *counts = book["counts"].values

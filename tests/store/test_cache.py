@@ -53,7 +53,7 @@ def test_a_step_that_is_rolled_back_leaves_nothing_cached(blank):
     assert not blank.sheet(image).settled.any()
 
 
-def test_a_cached_roster_follows_every_kind_of_change(blank):
+def test_cached_instances_follow_every_kind_of_change(blank):
     (image, truth), _ = blobs.add(blank, 0, side=12), blobs.add(blank, 1)
     rng, box = np.random.default_rng(0), Outline.of_box(5, 5, 9, 9)
 
@@ -63,7 +63,7 @@ def test_a_cached_roster_follows_every_kind_of_change(blank):
             store_found(entry, image, [Detection(moved)], Origin.SEGMENTER)
 
     def one():
-        return int(rng.choice(instances.roster(blank.db, image.id)["id"]))
+        return int(rng.choice(instances.of_image(blank.db, image.id)["id"]))
 
     gestures = [
         lambda: blank.decide({one(): rng.choice(["Pale", "Dark", "skip"])}),
@@ -77,8 +77,8 @@ def test_a_cached_roster_follows_every_kind_of_change(blank):
         for choice in rng.integers(len(gestures), size=rng.integers(1, 4)):
             gestures[choice]()
         for states in (), (State.PRESENT, State.DELETED):
-            stored = instances.roster(blank.db, image.id, *states)
-            assert np.array_equal(blank.roster(image, *states), stored)
+            stored = instances.of_image(blank.db, image.id, *states)
+            assert np.array_equal(blank.stored_instances(image, *states), stored)
 
 
 def test_a_damaged_cache_costs_only_time_and_is_made_anew(taught):

@@ -73,8 +73,8 @@ class History(RuleBasedStateMachine):
     def detect_again(self, spots):
         labels = sum((square(n, 10).window(0, 0, *self.image.shape) * (n + 1) for n in spots), 0)
         self.project.add_segmentation(self.image, np.zeros(self.image.shape, int) + labels)
-        roster = self.project.sheet(self.image).roster
-        ids = dict(zip(roster["left"] // PITCH, roster["id"], strict=True))
+        stored = self.project.sheet(self.image).stored
+        ids = dict(zip(stored["left"] // PITCH, stored["id"], strict=True))
         changes = {}
         for spot in range(SPOTS):
             held = self.now.get(spot, ())
@@ -115,14 +115,14 @@ class History(RuleBasedStateMachine):
 
     @invariant()
     def agrees(self):
-        sheet = self.project.sheet(self.image)
+        table = self.project.sheet(self.image)
         found = {
             outline.left // PITCH: (number, len(outline.mask), label)
             for number, outline, label in zip(
-                sheet.ids, self.project.outlines(sheet.ids), sheet.label, strict=True
+                table.ids, self.project.outlines(table.ids), table.label, strict=True
             )
         }
-        assert len(found) == len(sheet)
+        assert len(found) == len(table)
         assert found == {spot: held for spot, held in self.now.items() if held}
 
     @invariant()

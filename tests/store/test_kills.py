@@ -74,15 +74,15 @@ def test_a_killed_process_loses_no_acknowledged_decision(taught):
 
         with Project(taught.folder) as project:
             assert project.db.value("PRAGMA integrity_check") == "ok"
-            sheet = project.sheet(image)
-            stored = dict(sheet.roster[sheet.settled][["id", "label"]].tolist())
+            table = project.sheet(image)
+            stored = dict(table.stored[table.settled][["id", "label"]].tolist())
             assert stored in (acknowledged, acknowledged | in_flight)
             acknowledged = stored
             assert {tally.instances for tally in project.tallies(compute=False)} == {64}
             for info in project.models():
                 assert load_model(project, model_version(project, info.number))
-        if (table := taught.folder.parent / "table.csv").exists():
-            with table.open(encoding="utf-8-sig") as file:
+        if (csv_file := taught.folder.parent / "table.csv").exists():
+            with csv_file.open(encoding="utf-8-sig") as file:
                 rows = list(csv.DictReader(file))
             assert len(rows) % 64 == 0
             assert None not in rows[-1].values()

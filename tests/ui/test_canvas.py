@@ -32,12 +32,12 @@ def test_colour_tells_the_class_or_set_and_the_line_the_status(dock, session, pr
     project.calibrate(coverage=0.98)
     session.update()
     settle()
-    sheet, palette = session.sheet, label_colors(project.taxonomy)
-    auto = np.flatnonzero((sheet.status == Status.AUTO) & ~sheet.audit)[0]
-    flagged = np.flatnonzero((sheet.sets.sum(axis=1) == 2) & ~sheet.audit)[0]
-    assert colors(drawn(dock, flagged)) > {rgb(palette[c]) for c in sheet.label_set(flagged)}
-    before, label = drawn(dock, auto), int(sheet.label[auto])
-    session.decide({int(sheet.ids[auto]): label}, "picked")
+    table, palette = session.table, label_colors(project.taxonomy)
+    auto = np.flatnonzero((table.status == Status.AUTO) & ~table.audit)[0]
+    flagged = np.flatnonzero((table.sets.sum(axis=1) == 2) & ~table.audit)[0]
+    assert colors(drawn(dock, flagged)) > {rgb(palette[c]) for c in table.label_set(flagged)}
+    before, label = drawn(dock, auto), int(table.label[auto])
+    session.decide({int(table.ids[auto]): label}, "picked")
     after = drawn(dock, auto)
     assert colors(before) == colors(after) == {rgb(palette[label])}
     middle = len(after) // 2, len(after) // 2, 3
@@ -45,8 +45,8 @@ def test_colour_tells_the_class_or_set_and_the_line_the_status(dock, session, pr
 
 
 def test_the_legend_counts_filters_and_changes_the_colours(user, dock, session, settle):
-    sheet, tree = session.sheet, dock.legend.tree
-    auto = np.flatnonzero((sheet.status == Status.AUTO) & ~sheet.audit)
+    table, tree = session.table, dock.legend.tree
+    auto = np.flatnonzero((table.status == Status.AUTO) & ~table.audit)
 
     def section(title):
         return tree.findItems(title, Qt.MatchFlag.MatchExactly)[0]
@@ -55,14 +55,14 @@ def test_the_legend_counts_filters_and_changes_the_colours(user, dock, session, 
         items = map(section(title).child, range(section(title).childCount()))
         return {item.text(0): int(item.text(1)) for item in items}
 
-    names = [session.project.taxonomy.name(label) for label in sheet.label[auto].tolist()]
+    names = [session.project.taxonomy.name(label) for label in table.label[auto].tolist()]
     assert lines("Auto-accepted") == {name: names.count(name) for name in names}
-    assert int(section("Needs review").text(1)) == sheet.open.sum()
+    assert int(section("Needs review").text(1)) == table.open.sum()
     tick = tree.visualItemRect(section("Auto-accepted")).adjusted(10, 0, 0, 0)
     tick.setWidth(1)
     QTest.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=tick.center())
     settle()
-    assert not drawn(dock, auto[0]).any() and drawn(dock, sheet.queue()[0]).any()
+    assert not drawn(dock, auto[0]).any() and drawn(dock, table.queue()[0]).any()
     user.press("Show all")
     assert drawn(dock, auto[0]).any()
     for mode, expected in ("group", {"Dark", "Pale"}), ("set size", {"1 class"}):
@@ -73,14 +73,14 @@ def test_the_legend_counts_filters_and_changes_the_colours(user, dock, session, 
 
 
 def test_hovering_names_the_set(user, session, qtbot):
-    sheet = session.sheet
-    row = np.flatnonzero((sheet.status == Status.AUTO) & ~sheet.audit)[0]
-    world = session.to_world(sheet.roster["y"][row], sheet.roster["x"][row])
+    table = session.table
+    row = np.flatnonzero((table.status == Status.AUTO) & ~table.audit)[0]
+    world = session.to_world(table.stored["y"][row], table.stored["x"][row])
     QTest.mouseMove(
         user.canvas.window().windowHandle(),
         user.canvas.mapTo(user.canvas.window(), user.on_canvas(world)),
     )
-    name = session.project.taxonomy.name(int(sheet.label[row]))
+    name = session.project.taxonomy.name(int(table.label[row]))
     qtbot.waitUntil(lambda: f"Auto-accepted: {name}" in QToolTip.text())
 
 
@@ -133,10 +133,10 @@ def test_each_plane_of_a_stack_file_is_its_own_image(user, viewer, dock, blank, 
     assert (blank.path(image), image.plane) == (tmp_path / "stack.tif", 3)
     viewer.dims.set_current_step(0, 1)
     settle()
-    assert session.sheet is None and not dock.overlay.layer.data[-3][:, :].any()
+    assert session.table is None and not dock.overlay.layer.data[-3][:, :].any()
     session.show(image)
     settle()
-    assert viewer.dims.current_step[0] == 3 and len(session.sheet) == len(OUTLINES)
+    assert viewer.dims.current_step[0] == 3 and len(session.table) == len(OUTLINES)
 
 
 def test_renaming_or_deleting_our_layers_breaks_nothing(user, viewer, dock, session, settle):
@@ -147,11 +147,11 @@ def test_renaming_or_deleting_our_layers_breaks_nothing(user, viewer, dock, sess
     user.press("Review next")
     viewer.layers.remove(dock.overlay.layer)
     user.key("1")
-    assert dock.overlay.layer in viewer.layers and session.sheet.settled.sum() == 1
+    assert dock.overlay.layer in viewer.layers and session.table.settled.sum() == 1
     viewer.layers.clear()
     settle()
     user.key("1")
-    assert session.sheet is None and not len(viewer.layers)
+    assert session.table is None and not len(viewer.layers)
     session.show(image)
     settle()
-    assert session.sheet.settled.sum() == 1 and len(viewer.layers) == 2
+    assert session.table.settled.sum() == 1 and len(viewer.layers) == 2

@@ -64,7 +64,7 @@ def test_from_a_plain_image_to_suggestions(user, viewer, dock, settle, tmp_path,
     labels.data = sum(n * s.window(0, 0, *pixels.shape) for n, s in enumerate(outlines, 1))
     user.press("Use the layer")
     settle()
-    expected = varied_sample(project, [session.sheet])[:12]
+    expected = varied_sample(project, [session.table])[:12]
     classes = {shape.box: name for shape, name in zip(outlines, names, strict=True)}
     user.press("Review next")
     for instance in expected:
@@ -74,7 +74,7 @@ def test_from_a_plain_image_to_suggestions(user, viewer, dock, settle, tmp_path,
     asked = session.selection
     settle(learning=True)
     assert session.selection == asked
-    assert (session.sheet.status == Status.FLAGGED).sum() == 64 - 12
+    assert (session.table.status == Status.FLAGGED).sum() == 64 - 12
 
 
 def test_one_button_detects_and_colours_the_next_image(user, dock, settle, tmp_path):
@@ -111,7 +111,7 @@ def test_reopening_brings_everything_back(user, viewer, dock, session, project, 
     assert again.session.project.folder == folder
     assert again.overlay.coloring.counts() == before
     again.reviewer.revert("undo")
-    assert again.session.sheet.settled.sum() == 1
+    assert again.session.table.settled.sum() == 1
     viewer.window.remove_dock_widget(frame)
 
 
@@ -121,20 +121,20 @@ def test_another_project_replaces_the_image_and_the_card(user, viewer, session, 
     session.open(Project(blank.folder))
     settle()
     assert [layer.name for layer in viewer.layers] == [image.name, "Objects"]
-    assert len(session.sheet) == 9 and not session.selection
+    assert len(session.table) == 9 and not session.selection
 
 
 def test_the_slider_previews_a_limit_and_apply_gives_just_that(user, dock, session, settle):
     panel = dock.promise
     assert "at most 5% of the auto-accepted" in panel.sentence.text()
     assert not panel.apply.isEnabled()
-    before = ((session.sheet.status == Status.FLAGGED) & ~session.sheet.audit).sum()
+    before = ((session.table.status == Status.FLAGGED) & ~session.table.audit).sum()
     for _ in range(3):
         QTest.keyClick(panel.slider, Qt.Key.Key_Left)
     foretold = panel.outcome.text()
     user.press("Apply")
     settle()
-    after = ((session.sheet.status == Status.FLAGGED) & ~session.sheet.audit).sum()
+    after = ((session.table.status == Status.FLAGGED) & ~session.table.audit).sum()
     assert after > before
     assert foretold.startswith(f"At most 2% wrong: {after} ")
     assert "at most 2% of the auto-accepted" in panel.sentence.text()
@@ -146,12 +146,12 @@ def test_retrain_go_back_and_freeze(user, dock, session, project, settle):
     assert "wait for it" in dock.model.recalibrate.toolTip()
     settle()
     assert dock.message.text().startswith("Trained on 512 labels")
-    assert session.sheet.calibrated.model.number == 2
+    assert session.table.calibrated.model.number == 2
     dock.model.versions.setFocus()
     user.key(Qt.Key.Key_Down)
     user.press("Use")
     settle()
-    assert session.sheet.calibrated.model.number == 1
+    assert session.table.calibrated.model.number == 1
     user.press("Recalibrate")
     settle()
     assert "before:" in dock.message.text()
@@ -166,7 +166,7 @@ def test_the_image_list_shows_progress_and_opens_images(dock, session, project, 
     settle()
     tree = dock.images.tree
     states = [tree.topLevelItem(n).text(2) for n in range(tree.topLevelItemCount())]
-    assert states == ["done"] * 8 + [str(session.sheet.open.sum())]
+    assert states == ["done"] * 8 + [str(session.table.open.sum())]
     project.path(blobs.add(project, 50)[0]).unlink()
     session.update()
     for place in (1, 9):

@@ -62,7 +62,7 @@ def test_the_queue_stops_at_a_missing_image(user, dock, session, project, settle
     with Project(project.folder) as other:
         other.classify()
     project.path(image).unlink()
-    session.decide(dict.fromkeys(session.sheet.ids.tolist(), 2), "bulk")
+    session.decide(dict.fromkeys(session.table.ids.tolist(), 2), "bulk")
     settle()
     user.press("Review next image")
     settle()
@@ -74,7 +74,7 @@ def test_a_damaged_store_is_restored(dock, taught, pick, way_on):
     taught.db.path.write_bytes(b"rubbish" * 1000)
     pick(taught.folder)
     way_on("the store is damaged", "Restore the backup")
-    assert dock.session.sheet.settled.all() and "Restored up to" in dock.message.text()
+    assert dock.session.table.settled.all() and "Restored up to" in dock.message.text()
 
 
 def test_a_newer_store_is_left_alone(dock, taught, pick):
@@ -92,12 +92,12 @@ def test_a_read_only_project_is_copied(user, session, project, way_on, tmp_path)
     user.press("Review next")
     user.key("1")
     assert session.project.folder == tmp_path / "mine" / "taught"
-    assert session.sheet.calibrated and session.sheet.settled.sum() == 1
+    assert session.table.calibrated and session.table.settled.sum() == 1
 
 
 def test_a_full_disk_keeps_the_question(user, dock, session, project, settle):
     project.db.read("PRAGMA max_page_count = 1")  # no more than it has
-    session.select(chosen := tuple(session.sheet.ids.tolist()))
+    session.select(chosen := tuple(session.table.ids.tolist()))
     while not dock.message.failure:
         session.select(chosen)
         saved = len(project.log(1000))

@@ -21,7 +21,7 @@ def other(dock, project):
 
 
 def label(project, instance):
-    return project.taxonomy.name(instances.roster_of(project.db, [instance])["label"][0])
+    return project.taxonomy.name(instances.by_id(project.db, [instance])["label"][0])
 
 
 def test_a_change_shows_by_itself_and_replacing_it_is_said(user, dock, session, other, qtbot):
@@ -34,19 +34,19 @@ def test_a_change_shows_by_itself_and_replacing_it_is_said(user, dock, session, 
     user.key("1")
     assert dock.message.text() == "Small: saved in place of Pale."
 
-    shown = session.sheet
+    shown = session.table
     other.set_taxonomy(other.taxonomy.rename(other.taxonomy.label("Large"), "Big"))
-    qtbot.waitUntil(lambda: session.sheet is not shown)
+    qtbot.waitUntil(lambda: session.table is not shown)
     assert "Big" in [choice.name for choice in dock.card.classes]
 
 
-def test_work_on_another_image_leaves_the_sheet_alone(dock, session, other, qtbot):
+def test_work_on_another_image_leaves_the_table_alone(dock, session, other, qtbot):
     dock.tabs.setCurrentWidget(dock.images)
-    shown = session.sheet
+    shown = session.table
     blobs.add(other, 50)
     dock.watcher.timer.start(10)
     qtbot.waitUntil(lambda: dock.images.tree.topLevelItemCount() == 10)
-    assert session.sheet is shown and not session.loading
+    assert session.table is shown and not session.loading
 
 
 def test_a_key_on_a_stale_card_saves_nothing_and_shows_why(user, dock, session, other, settle):

@@ -21,17 +21,17 @@ CONTROL = Qt.KeyboardModifier.ControlModifier
 def on_disk(project, instance, column="label"):
     """What another program would read."""
     with Project(project.folder) as other:
-        return instances.roster_of(other.db, [instance])[column][0]
+        return instances.by_id(other.db, [instance])[column][0]
 
 
 def centre(session, instance):
-    [row] = session.sheet.roster[session.sheet.rows([instance])]
+    [row] = session.table.stored[session.table.rows([instance])]
     return session.to_world(row["y"], row["x"])
 
 
 def auto_accepted(session):
-    sheet = session.sheet
-    return sheet.ids[(sheet.status == Status.AUTO) & ~sheet.audit].tolist()
+    table = session.table
+    return table.ids[(table.status == Status.AUTO) & ~table.audit].tolist()
 
 
 def answer(user, session, truth):
@@ -41,7 +41,7 @@ def answer(user, session, truth):
 
 
 def test_one_key_saves_the_answer_and_brings_the_next_card(user, session, project, truth):
-    first, second = session.sheet.ids[session.sheet.queue()[:2]]
+    first, second = session.table.ids[session.table.queue()[:2]]
     user.press("Review next")
     assert answer(user, session, truth) == first
     assert on_disk(project, first) == truth[first]
@@ -71,29 +71,29 @@ def test_skip_back_undo_redo_and_the_two_verdicts(user, session, project):
 
 
 def test_a_pending_audit_shows_no_prediction(user, dock, session, project):
-    sheet, coloring = session.sheet, dock.overlay.coloring
-    rows = np.flatnonzero(sheet.pending)
-    assert len({*sheet.probabilities[rows].argmax(axis=1)}) > 1
+    table, coloring = session.table, dock.overlay.coloring
+    rows = np.flatnonzero(table.pending)
+    assert len({*table.probabilities[rows].argmax(axis=1)}) > 1
     assert len({*coloring.codes[rows + 1]}) == 1
     assert {coloring.describe(row) for row in rows} == {"Needs review: audit"}
     assert dock.overlay.layer.metadata.keys() == {"mrhcp", "mrhcp helper"}
     for row in rows:
-        session.go_to(int(sheet.ids[row]))
+        session.go_to(int(table.ids[row]))
         offered = [(c.label, c.probability) for c in dock.card.candidates if c.isVisible()]
         assert offered == [(label, None) for label in project.taxonomy.class_ids]
         assert not dock.card.unusual.text()
         user.key(Qt.Key.Key_Return)
-    assert sheet.pending[rows].all()
+    assert table.pending[rows].all()
 
 
 def test_a_click_opens_any_card_and_enter_confirms_it(user, dock, session, project):
     instance = auto_accepted(session)[0]
-    [row] = session.sheet.rows([instance])
-    accepted = session.sheet.label[row]
+    [row] = session.table.rows([instance])
+    accepted = session.table.label[row]
     user.click(centre(session, instance))
     first = dock.card.candidates[0]
     assert dock.card.isVisible() and dock.card.title.text().startswith("Auto-accepted")
-    assert (first.label, first.probability) == (accepted, session.sheet.probabilities[row].max())
+    assert (first.label, first.probability) == (accepted, session.table.probabilities[row].max())
     assert len(first.examples) == 3
     user.key(Qt.Key.Key_Return)
     assert on_disk(project, instance) == accepted
@@ -163,7 +163,7 @@ def test_thirty_classes_have_keys_and_any_is_found_by_name(user, dock, blank, se
     for label, choice in zip(taxonomy.class_ids[:30], dock.card.classes, strict=False):
         [asked] = session.selection
         user.key(choice.key.lower())
-        assert session.sheet.label[session.sheet.rows([asked])] == label
+        assert session.table.label[session.table.rows([asked])] == label
     for typed, name in ("rare", "rare"), ("odd", "<b>Odd & rare"), ("dark", "Dark"):
         [asked] = session.selection
         user.key("/")
@@ -195,14 +195,14 @@ def test_the_queue_runs_on_to_the_next_image_and_ends_in_export(user, dock, taug
 
 
 def test_learning_follows_without_reshuffling_the_screen(user, session, project, truth, settle):
-    shown = session.sheet
+    shown = session.table
     user.press("Review next")
     for _ in range(6):
         answer(user, session, truth)
     selection = session.selection
     settle(learning=True)
     assert session.outdated
-    assert session.sheet is shown and session.selection == selection
+    assert session.table is shown and session.selection == selection
     user.key(Qt.Key.Key_Escape)
     settle()
     assert not session.outdated

@@ -36,8 +36,8 @@ def test_alike_objects_come_together_before_there_is_a_model(blank):
 
 def test_an_unanswered_audit_is_nowhere_and_returns_there_on_undo(taught):
     image, truth = blobs.add(taught, 50, side=12)
-    sheet, catalogue = taught.sheet(image), browse(taught)
-    audits = sheet.ids[sheet.pending]
+    table, catalogue = taught.sheet(image), browse(taught)
+    audits = table.ids[table.pending]
     hidden = np.isin(catalogue.ids, audits)
     assert hidden.sum() > 5
     assert not any(hidden[catalogue.view(name)].any() for name in VIEWS)
@@ -57,17 +57,17 @@ def test_an_unanswered_audit_is_nowhere_and_returns_there_on_undo(taught):
 def test_sections_hold_each_row_once_under_its_own_heading(taught, grouping):
     image, _ = blobs.add(taught, 50, side=12)
     blobs.add(taught, 51, "groups")
-    catalogue, sheet = browse(taught), taught.sheet(image)
+    catalogue, table = browse(taught), taught.sheet(image)
     rows = catalogue.view("all")
     sections = catalogue.sections(rows, grouping, "size")
     assert sorted(np.concatenate([section.rows for section in sections])) == rows.tolist()
     for section in sections:
-        assert (np.diff(catalogue.roster["area"][section.rows]) <= 0).all()
-        for row in sheet.rows(np.intersect1d(catalogue.ids[section.rows], sheet.ids)):
+        assert (np.diff(catalogue.stored["area"][section.rows]) <= 0).all()
+        for row in table.rows(np.intersect1d(catalogue.ids[section.rows], table.ids)):
             if grouping == "set":
-                assert set(section.labels) == set(sheet.label_set(row))
-            elif grouping == "class" and sheet.status[row] == Status.AUTO:
-                assert section.labels == (sheet.label[row],)
+                assert set(section.labels) == set(table.label_set(row))
+            elif grouping == "class" and table.status[row] == Status.AUTO:
+                assert section.labels == (table.label[row],)
 
 
 def test_updating_gives_what_browsing_again_would(taught):
@@ -125,7 +125,7 @@ def test_thumbnails_share_a_scale_follow_a_mend_and_outlast_their_image(blank):
     pictures = dict(thumbnails(blank, catalogue, rows, 64, outlined=False))
     dark = [np.count_nonzero(pictures[row][..., 0] < 175) for row in rows]
     inner = [row for row in rows if 0 < row % 8 < 7 and 8 < row < 56]
-    assert np.corrcoef(np.take(dark, inner), catalogue.roster["area"][inner])[0, 1] > 0.95
+    assert np.corrcoef(np.take(dark, inner), catalogue.stored["area"][inner])[0, 1] > 0.95
     assert np.array_equal(pictures[0], pictures[9]) and not np.array_equal(pictures[0], before)
     blank.path(image).unlink()
     again = dict(thumbnails(blank, catalogue, rows, 64, outlined=False))

@@ -21,8 +21,8 @@ SMALL, LARGE, PALE = blobs.TAXONOMY.class_ids
 
 
 def answer_audits(project, image, truth):
-    sheet = project.sheet(image)
-    project.decide({number: truth[number] for number in sheet.ids[sheet.pending].tolist()})
+    table = project.sheet(image)
+    project.decide({number: truth[number] for number in table.ids[table.pending].tolist()})
 
 
 def test_decided_images_are_counted_exactly_and_in_physical_units(blank):
@@ -99,18 +99,18 @@ def test_detections_are_measured_matched_and_unmatched_apart(taught):
 def test_shaped_sets_outlast_retraining_until_removed(taught, tmp_path):
     with pytest.raises(MrhcpError, match="no confusable pair"):
         taught.shape_sets("no-confusable")
-    table = tmp_path / "margins.csv"
-    table.write_text("class,other,margin\nSmall,Huge,5\n")
+    margins = tmp_path / "margins.csv"
+    margins.write_text("class,other,margin\nSmall,Huge,5\n")
     with pytest.raises(MrhcpError, match=r"margins\.csv, line 2: 'Huge'"):
-        taught.shape_sets(table)
+        taught.shape_sets(margins)
     taught.calibrate(coverage=0.98, method="lac")
 
     def both():
-        return sum(sheet.sets[:, :2].all(axis=1).sum() for sheet in taught.sheets())
+        return sum(table.sets[:, :2].all(axis=1).sum() for table in taught.sheets())
 
     plain = both()
-    table.write_text("class,other,margin\nSmall,Large,5\nLarge,Small,5\n")
-    taught.shape_sets(table)
+    margins.write_text("class,other,margin\nSmall,Large,5\nLarge,Small,5\n")
+    taught.shape_sets(margins)
     shaped = both()
     assert shaped != plain
     taught.train()

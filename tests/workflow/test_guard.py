@@ -12,18 +12,18 @@ def test_an_unfamiliar_image_is_stopped_and_says_why(taught):
     usual, _ = blobs.add(taught, 100)
     unusual, _ = blobs.add(taught, 101, alter=darker)
     assert not taught.sheet(usual).stopped
-    sheet = taught.sheet(unusual)
-    assert "darker" in sheet.stopped
-    assert (sheet.status == Status.FLAGGED).all()
+    table = taught.sheet(unusual)
+    assert "darker" in table.stopped
+    assert (table.status == Status.FLAGGED).all()
 
 
 def test_the_stop_lifts_for_like_images_once_a_fair_sample_meets_the_budget(taught):
     sampled, _ = blobs.add(taught, 101, side=30, alter=darker)
     alike, _ = blobs.add(taught, 102, alter=darker)
     unlike, _ = blobs.add(taught, 103, alter=lambda pixels: pixels // 5)
-    sheet = taught.sheet(sampled)
-    likeliest = np.take(sheet.columns, sheet.probabilities.argmax(axis=1))
-    taught.decide(dict(zip(sheet.ids[sheet.audit], likeliest[sheet.audit], strict=True)))
+    table = taught.sheet(sampled)
+    likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
+    taught.decide(dict(zip(table.ids[table.audit], likeliest[table.audit], strict=True)))
     assert not taught.sheet(alike).stopped
     assert taught.sheet(unlike).stopped
 
@@ -36,8 +36,8 @@ def test_failed_audits_stop_auto_acceptance_until_they_are_put_right(taught):
     assert "audits were wrong" in taught.sheet(image).stopped
     assert not (taught.sheet(other).status == Status.AUTO).any()
     assert "stopped" in taught.promise().sentence
-    sheet = taught.sheet(image)
-    likeliest = np.take(sheet.columns, sheet.probabilities[sheet.rows(audits)].argmax(axis=1))
+    table = taught.sheet(image)
+    likeliest = np.take(table.columns, table.probabilities[table.rows(audits)].argmax(axis=1))
     taught.decide(dict(zip(audits, likeliest, strict=True)))
     assert not taught.sheet(image).stopped
 

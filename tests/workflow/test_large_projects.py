@@ -34,18 +34,18 @@ def test_the_start_of_a_queue_is_that_of_the_whole(taught):
     whole = taught.queue()
     assert taught.queue(limit=40) == whole[:40]
     for question in whole:
-        sheet = taught.sheet(question.image)
-        [row] = sheet.rows([question.instance])
-        names = tuple(map(taught.taxonomy.name, sheet.label_set(row)))
-        assert question.label_set == (() if sheet.audit[row] else names)
+        table = taught.sheet(question.image)
+        [row] = table.rows([question.instance])
+        names = tuple(map(taught.taxonomy.name, table.label_set(row)))
+        assert question.label_set == (() if table.audit[row] else names)
 
 
 def test_wrong_audits_stop_an_image_though_the_thresholds_stay(taught, monkeypatch):
     monkeypatch.setattr("napari_mrhcp.workflow.learning.calibrating._GROWTH", 10)
     image, _ = blobs.add(taught, 100, side=16)
-    before, sheet = calibrated(taught).record, taught.sheet(image)
+    before, table = calibrated(taught).record, taught.sheet(image)
     assert not taught.status()["images"][-1]["stopped"]
-    taught.decide(dict.fromkeys(sheet.ids[sheet.audit].tolist(), "Pale"))
+    taught.decide(dict.fromkeys(table.ids[table.audit].tolist(), "Pale"))
     assert calibrated(taught).record.thresholds == before.thresholds
     assert "audits were wrong" in taught.status()["images"][-1]["stopped"]
     assert taught.promise().wrong > 5

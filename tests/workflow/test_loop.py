@@ -24,10 +24,10 @@ def evidence(project):
 def auto_and_wrong(project, truths):
     auto = wrong = 0
     for image, truth in truths:
-        sheet = project.sheet(image)
-        accepted = sheet.status == Status.AUTO
+        table = project.sheet(image)
+        accepted = table.status == Status.AUTO
         auto += accepted.sum()
-        wrong += (sheet.label != [truth[n] for n in sheet.ids])[accepted].sum()
+        wrong += (table.label != [truth[n] for n in table.ids])[accepted].sum()
     return auto, wrong
 
 
@@ -39,14 +39,14 @@ def test_most_are_auto_accepted_and_few_of_those_are_wrong(taught):
 
 def test_the_queue_is_blind_audits_by_rank_and_then_the_flagged(taught):
     image, _ = blobs.add(taught, 100, side=16)
-    sheet, questions = taught.sheet(image), taught.queue()
+    table, questions = taught.sheet(image), taught.queue()
     audits = [q for q in questions if q.audit]
     assert questions[: len(audits)] == audits
     assert 12 < len(audits) < 42
-    ranks = sheet.roster["rank"]
-    assert [q.instance for q in audits] == sheet.ids[np.argsort(ranks)[: len(audits)]].tolist()
+    ranks = table.stored["rank"]
+    assert [q.instance for q in audits] == table.ids[np.argsort(ranks)[: len(audits)]].tolist()
     assert not any(q.label_set for q in audits)
-    flagged = sheet.ids[(sheet.status == Status.FLAGGED) & ~sheet.audit]
+    flagged = table.ids[(table.status == Status.FLAGGED) & ~table.audit]
     assert {q.instance for q in questions[len(audits) :]} == set(flagged)
 
 
@@ -59,7 +59,7 @@ def test_audits_calibrate_flagged_only_train_and_auto_accepted_do_neither(taught
         q.instance for q in questions if q.audit
     }
     [ours] = [each for each in training_labels(taught) if each.population.image.id == image.id]
-    assert set(ours.population.roster["id"][ours.trains]) == {q.instance for q in questions}
+    assert set(ours.population.stored["id"][ours.trains]) == {q.instance for q in questions}
     assert taught.queue() == []
 
 
@@ -93,12 +93,12 @@ def test_a_fully_decided_image_calibrates_but_picked_imports_never_do(taught):
 
 def test_the_audited_error_uses_the_first_prediction_and_counts_skips(taught):
     image, _ = blobs.add(taught, 100, side=16)
-    sheet = taught.sheet(image)
-    rows = [row for row in sheet.queue() if sheet.pending[row]]
-    answers = {sheet.ids[row]: sheet.accepted[row] or "Pale" for row in rows}
-    first, second, *_ = accepted = [sheet.ids[row] for row in rows if sheet.accepted[row]]
-    taught.decide(answers | {first: "skip"}, shown=sheet)
-    assert taught.sheet(image).status[sheet.rows([first])] == Status.FLAGGED
+    table = taught.sheet(image)
+    rows = [row for row in table.queue() if table.pending[row]]
+    answers = {table.ids[row]: table.accepted[row] or "Pale" for row in rows}
+    first, second, *_ = accepted = [table.ids[row] for row in rows if table.accepted[row]]
+    taught.decide(answers | {first: "skip"}, shown=table)
+    assert taught.sheet(image).status[table.rows([first])] == Status.FLAGGED
     taught.calibrate(max_error=0.001)
     taught.decide({second: "not an object"}, how="picked")
     promise = taught.promise()
@@ -106,14 +106,14 @@ def test_the_audited_error_uses_the_first_prediction_and_counts_skips(taught):
     assert promise.interval[0] < 2 / len(accepted) < promise.interval[1]
 
 
-def test_refreshing_a_sheet_equals_making_it_again(taught):
+def test_refreshing_a_table_equals_making_it_again(taught):
     image, truth = blobs.add(taught, 100)
-    sheet, (first, second, *_) = taught.sheet(image), truth
-    change = taught.decide({first: "Dark", second: "cannot tell"}, shown=sheet, recalibrate=False)
-    assert taught.refresh(sheet, change) == [0, 1]
+    table, (first, second, *_) = taught.sheet(image), truth
+    change = taught.decide({first: "Dark", second: "cannot tell"}, shown=table, recalibrate=False)
+    assert taught.refresh(table, change) == [0, 1]
     fresh = taught.sheet(image)
     for name in ("status", "label", "sets", "pending", "probabilities"):
-        np.testing.assert_array_equal(getattr(sheet, name), getattr(fresh, name))
+        np.testing.assert_array_equal(getattr(table, name), getattr(fresh, name))
 
 
 def test_group_only_labels_are_refined_within_their_group_and_do_not_skew_calibration(taught):
@@ -124,9 +124,9 @@ def test_group_only_labels_are_refined_within_their_group_and_do_not_skew_calibr
     assert wrong / auto < 0.08
     taxonomy = taught.taxonomy
     for image, truth in truths:
-        sheet = taught.sheet(image)
-        for row, number in enumerate(sheet.ids):
-            groups = {taxonomy.get(label).group for label in sheet.label_set(row)}
+        table = taught.sheet(image)
+        for row, number in enumerate(table.ids):
+            groups = {taxonomy.get(label).group for label in table.label_set(row)}
             assert groups <= {taxonomy.get(truth[number]).group}
     # "Pale" is settled by its group, and would swamp the sample if all of it counted.
     assert np.isin(evidence(taught).image, [image.id for image, _ in truths]).sum() < 30
@@ -146,10 +146,10 @@ def test_splitting_a_class_accepts_none_of_its_parts_without_evidence(taught):
     assert taught.status()["classes"] == before
     taught.redo()
     image, truth = blobs.add(taught, 100)
-    sheet = taught.sheet(image)
-    rows = sheet.rows(number for number in truth if truth[number] == pale)
-    assert not (sheet.status[rows] == Status.AUTO).any()
-    assert {taught.taxonomy.name(sheet.label_set(row)[0]) for row in rows} <= {"Round", "Oval"}
+    table = taught.sheet(image)
+    rows = table.rows(number for number in truth if truth[number] == pale)
+    assert not (table.status[rows] == Status.AUTO).any()
+    assert {taught.taxonomy.name(table.label_set(row)[0]) for row in rows} <= {"Round", "Oval"}
 
 
 def test_from_no_labels_suggestions_come_first_and_auto_acceptance_later(blank):
@@ -180,8 +180,8 @@ def test_a_mended_instance_is_scored_anew_but_calibrates_as_it_was_found(taught)
     before = found.scores.probabilities[found.instance == number]
     row, column = map(round, outline.centre)
     taught.mend({number: Outline(row - 2, column - 2, np.ones((5, 5), bool))})
-    sheet, found = taught.sheet(image), evidence(taught)
-    assert not np.allclose(sheet.probabilities[sheet.rows([number])], before, atol=0.05)
+    table, found = taught.sheet(image), evidence(taught)
+    assert not np.allclose(table.probabilities[table.rows([number])], before, atol=0.05)
     np.testing.assert_array_equal(found.scores.probabilities[found.instance == number], before)
 
 

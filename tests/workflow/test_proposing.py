@@ -180,10 +180,10 @@ def test_rejections_make_the_next_image_cleaner(blank):
         blank.decide(speckled(blank, seed)[1])
     blank.train(embeddings=False)
     image, names = speckled(blank, 3)
-    sheet = blank.sheet(image)
-    dirt = np.array([names[number] == "not an object" for number in sheet.ids])
-    assert (sheet.label[dirt] == NOT_OBJECT).mean() > 0.8
-    assert not (sheet.label[~dirt] == NOT_OBJECT).any()
+    table = blank.sheet(image)
+    dirt = np.array([names[number] == "not an object" for number in table.ids])
+    assert (table.label[dirt] == NOT_OBJECT).mean() > 0.8
+    assert not (table.label[~dirt] == NOT_OBJECT).any()
 
 
 def test_the_commands(blank, capsys):

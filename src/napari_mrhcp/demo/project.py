@@ -34,10 +34,10 @@ def make_demo(folder: str | Path, progress: Progress = silent) -> Project:
 
 
 def summary(project: Project) -> str:
-    sheet = project.sheet(DETECTED)
-    auto = ((sheet.status == Status.AUTO) & ~sheet.open).sum()
+    table = project.sheet(DETECTED)
+    auto = ((table.status == Status.AUTO) & ~table.open).sum()
     return (
-        f"Of {len(sheet)} objects in {DETECTED}, {auto} are auto-accepted and {sheet.open.sum()} "
+        f"Of {len(table)} objects in {DETECTED}, {auto} are auto-accepted and {table.open.sum()} "
         "need review, random audits included.\n"
         f"{project.promise().sentence}"
     )

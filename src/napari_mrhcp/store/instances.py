@@ -61,9 +61,9 @@ _COLUMNS = [
     ("within", "i4", "coalesce(f.within, 0)"),
     ("accepted", "i4", "coalesce(nullif(f.accepted, 0), s.accepted, 0)"),
 ]
-ROSTER = np.dtype([(name, kind) for name, kind, _ in _COLUMNS])
-Roster = NDArray[np.void]
-"""Instances without their masks: a structured array of `ROSTER`, in order of id."""
+INSTANCE_DTYPE = np.dtype([(name, kind) for name, kind, _ in _COLUMNS])
+StoredInstances = NDArray[np.void]
+"""Instances without their masks: a structured array of `INSTANCE_DTYPE`, in order of id."""
 
 _SELECT = f"""
     SELECT {", ".join(expression for _, _, expression in _COLUMNS)}
@@ -74,10 +74,10 @@ _SELECT = f"""
 """
 
 
-def roster(db: Database, image: int, *states: State) -> Roster:
+def of_image(db: Database, image: int, *states: State) -> StoredInstances:
     """An image's instances in the given states; the present ones if none is given."""
     sql = f"{_SELECT} WHERE i.image = ? AND i.state {_AMONG} ORDER BY i.id"
-    return np.array(db.read(sql, image, _json(states or [State.PRESENT])), ROSTER)
+    return np.array(db.read(sql, image, _json(states or [State.PRESENT])), INSTANCE_DTYPE)
 
 
 def count_present(db: Database, image: int) -> int:
@@ -85,21 +85,23 @@ def count_present(db: Database, image: int) -> int:
     return db.value(sql, image, int(State.PRESENT))
 
 
-def roster_near(db: Database, image: int, box: Box) -> Roster:
+def near_box(db: Database, image: int, box: Box) -> StoredInstances:
     """An image's present instances whose boxes meet a box."""
     sql = (
         f"{_SELECT} WHERE i.image = ? AND i.state = {State.PRESENT} "
         'AND o.bottom > ? AND o."right" > ? AND o.top < ? AND o."left" < ? ORDER BY i.id'
     )
-    return np.array(db.read(sql, image, *map(int, box)), ROSTER)
+    return np.array(db.read(sql, image, *map(int, box)), INSTANCE_DTYPE)
 
 
-def roster_of(db: Database, ids: Iterable[int]) -> Roster:
-    return np.array(db.read(f"{_SELECT} WHERE i.id {_AMONG} ORDER BY i.id", _json(ids)), ROSTER)
+def by_id(db: Database, ids: Iterable[int]) -> StoredInstances:
+    return np.array(
+        db.read(f"{_SELECT} WHERE i.id {_AMONG} ORDER BY i.id", _json(ids)), INSTANCE_DTYPE
+    )
 
 
 def outlines(db: Database, outline_ids: Iterable[int]) -> list[Outline]:
-    """The outlines that a roster's `outline` or `first_outline` column names, in that order."""
+    """The outlines that the `outline` or `first_outline` column names, in that order."""
     return [outline.unpack() for outline in packed_outlines(db, outline_ids)]
 
 

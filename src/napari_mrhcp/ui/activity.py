@@ -30,7 +30,7 @@ class Activity(QWidget):
         if not self._timer.isActive():
             self._timer.start()
         # A quick reload is over before the first tick, and should not make the dock flicker.
-        if session.busy or session.sheet is None or not session.jobs.shown:
+        if session.busy or session.table is None or not session.jobs.shown:
             self._tick()
 
     def _tick(self) -> None:

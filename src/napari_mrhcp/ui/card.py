@@ -16,7 +16,7 @@ from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, soon, text
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.coloring import FLAG
 
 _ODDITIES = "oddities"
@@ -90,7 +90,7 @@ class Card(QWidget):
         self._show()
 
     def _show(self) -> None:
-        session, sheet = self._session, self._session.sheet
+        session, table = self._session, self._session.table
         self._later.stop()
         self._suggestion = None
         self._body.setVisible(bool(session.selection))
@@ -98,40 +98,40 @@ class Card(QWidget):
         self._empty.setVisible(not session.selection)
         self._back.block("" if self._reviewer.can_go_back else "Nothing has been answered yet.")
         self._skip.block("" if session.selection else "No instance is selected.")
-        if not (sheet and session.selection and session.footprints):
+        if not (table and session.selection and session.footprints):
             return
-        self._offer(sheet.rules.taxonomy)
+        self._offer(table.rules.taxonomy)
         instance = session.selection[-1]
-        [at] = sheet.rows([instance])
+        [at] = table.rows([instance])
         outline = session.footprints.outlines[at]
-        title, reason = self._explain(sheet, at)
+        title, reason = self._explain(table, at)
         alone = len(session.selection) == 1
         self.title.setText(title if alone else f"{len(session.selection)} selected")
         self.reason.setText(reason if alone else "An answer labels them all.")
         # A model that arrives meanwhile must not change what Enter does under the reader's eyes.
-        subject = session.selection, sheet.roster[at].tobytes(), sheet.rules.taxonomy
-        if subject != self._subject or not self._odds or sheet.blind[at]:
+        subject = session.selection, table.stored[at].tobytes(), table.rules.taxonomy
+        if subject != self._subject or not self._odds or table.blind[at]:
             self._subject = subject
-            self._odds = _candidates(sheet, at) if alone and not sheet.blind[at] else {}
+            self._odds = _candidates(table, at) if alone and not table.blind[at] else {}
         odds = self._odds
         self._suggestion = next(iter(odds), None)
         self._keys.setText(
             ("Enter: the first suggestion\n" if odds else "") + "Hold H: peek    Esc: stop"
         )
-        self._list(odds, sheet, at)
+        self._list(odds, table, at)
         self._illustrate(outline)
 
-    def _list(self, odds: dict[int, float], sheet: Sheet, at: int) -> None:
-        taxonomy = sheet.rules.taxonomy
+    def _list(self, odds: dict[int, float], table: InstanceTable, at: int) -> None:
+        taxonomy = table.rules.taxonomy
         # A person's group is no prediction, so even an audit may offer its classes first.
-        known = sheet.roster["label"][at] if not sheet.settled[at] else 0
+        known = table.stored["label"][at] if not table.settled[at] else 0
         plain = taxonomy.allowed(known) or taxonomy.class_ids
         labels = [*odds] or (plain if len(plain) <= _MOST_CANDIDATES else ())
         for place, choice in enumerate(self.candidates):
             choice.setVisible(place < len(labels))
             if place < len(labels):
                 choice.probability = odds.get(labels[place])
-                choice.examples = self._examples.of(labels[place], sheet.ids[at])
+                choice.examples = self._examples.of(labels[place], table.ids[at])
                 choice.offer(*self._offers[labels[place]])
         rest = bool(set(taxonomy.class_ids) - set(labels))
         self._others.setVisible(rest and bool(labels))
@@ -139,7 +139,7 @@ class Card(QWidget):
         room = LOW if labels else _GRID_HEIGHT // max(1, (len(self.classes) + 1) // 2)
         height = min(room, TALL) if room > 1.5 * LOW else LOW
         for choice in self.classes:
-            examples = self._examples.of(choice.label, sheet.ids[at])
+            examples = self._examples.of(choice.label, table.ids[at])
             choice.examples = examples[:1] if height > LOW else ()
             choice.setFixedHeight(height)
             choice.setVisible(rest)
@@ -165,22 +165,22 @@ class Card(QWidget):
 
             self._session.jobs.start(_ODDITIES, describe, self.unusual.setText)
 
-    def _explain(self, sheet: Sheet, at: int) -> tuple[str, str]:
-        status, size = Status(sheet.status[at]), int(sheet.sets[at].sum())
-        name = self._offers.get(int(sheet.label[at]), (0, ""))[1]
-        if sheet.blind[at]:
+    def _explain(self, table: InstanceTable, at: int) -> tuple[str, str]:
+        status, size = Status(table.status[at]), int(table.sets[at].sum())
+        name = self._offers.get(int(table.label[at]), (0, ""))[1]
+        if table.blind[at]:
             return "Audit", "Drawn at random to measure the error, so no suggestion is shown."
-        if sheet.settled[at]:
+        if table.settled[at]:
             return f"Confirmed: {name}", "Another answer replaces this one."
         if status == Status.AUTO:
             return f"Auto-accepted: {name}", "Answer only if you disagree, or to confirm it."
-        if not sheet.inside[at]:
+        if not table.inside[at]:
             return "Outside the region", "It is not counted unless you label it."
         if status == Status.UNCLASSIFIED:
             return "Not labelled yet", "Press its class's key, or click the class."
         if size != 1:
             return "Needs review", f"{size} answers fit." if size else "It is like no class."
-        if not sheet.accepted.any():
+        if not table.accepted.any():
             return "Needs review", "Nothing is auto-accepted in this image."
         return "Needs review", "Not sure enough to accept."
 
@@ -204,13 +204,13 @@ class Card(QWidget):
         self.finder.offer(taxonomy)
 
 
-def _candidates(sheet: Sheet, at: int) -> dict[int, float]:
+def _candidates(table: InstanceTable, at: int) -> dict[int, float]:
     """The label set, likeliest first. A set of under two is joined by what else is likely."""
-    odds = dict(zip(sheet.columns, sheet.probabilities[at].tolist(), strict=True))
-    labels = sheet.label_set(at) if odds else []
+    odds = dict(zip(table.columns, table.probabilities[at].tolist(), strict=True))
+    labels = table.label_set(at) if odds else []
     if len(labels) < 2:
-        likeliest = [sheet.columns[column] for column in np.argsort(-sheet.probabilities[at])[:2]]
+        likeliest = [table.columns[column] for column in np.argsort(-table.probabilities[at])[:2]]
         labels += [label for label in likeliest if odds[label] >= _WORTH_SHOWING]
-    if sheet.settled[at] and sheet.label[at] in odds:
-        labels.insert(0, int(sheet.label[at]))
+    if table.settled[at] and table.label[at] in odds:
+        labels.insert(0, int(table.label[at]))
     return {label: odds[label] for label in labels[:_MOST_CANDIDATES]}

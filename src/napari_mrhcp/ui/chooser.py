@@ -23,7 +23,7 @@ class LayerChooser(QComboBox):
         session.listen(viewer.layers.events.removed, self._removed)
         session.listen(viewer.layers.events, self._layer_changed)
         session.listen(viewer.dims.events.point, self._stepped)
-        session.sheet_changed.connect(self._list)
+        session.table_changed.connect(self._list)
         self.activated.connect(self._chosen)
         self._topmost()
 

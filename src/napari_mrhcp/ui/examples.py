@@ -34,7 +34,7 @@ class Examples(QObject):
         session.project_changed.connect(self._forget)
         session.project_updated.connect(self._outdate)
         session.applied.connect(self._outdate)
-        session.sheet_changed.connect(self._gather)
+        session.table_changed.connect(self._gather)
         session.selection_changed.connect(self._gather)
 
     def of(self, label: int, besides: int) -> list[QImage]:
@@ -50,7 +50,7 @@ class Examples(QObject):
     def _gather(self) -> None:
         project, jobs, start = self._session.project, self._session.jobs, time.monotonic()
         due = self._stale and start >= self._rested_at and not jobs.running(_JOB)
-        if not (project and self._session.sheet and due):
+        if not (project and self._session.table and due):
             return
 
         def take(found: tuple[Classes, Pictures]) -> None:

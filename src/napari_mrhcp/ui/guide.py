@@ -30,7 +30,7 @@ class Guide(QWidget):
         self.activity.toggled.connect(step.setHidden)
         session.project_updated.connect(self._count)
         for signal in (
-            session.sheet_changed,
+            session.table_changed,
             session.rows_changed,
             session.jobs.changed,
             reviewer.changed,

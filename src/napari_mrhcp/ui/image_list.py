@@ -50,7 +50,7 @@ class ImageList(Panel):
         )
         add = Button("Add…", lambda: open_tool(session, "import_"), "Add images or annotations")
         self.setLayout(column(self.summary, tree, row(add, self._detect, self._settings)))
-        session.sheet_changed.connect(self._mark)
+        session.table_changed.connect(self._mark)
         session.jobs.changed.connect(self._enable)
 
     def fill(self, project: Project) -> None:

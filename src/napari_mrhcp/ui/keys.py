@@ -81,10 +81,10 @@ class Keys(QObject):
         return True
 
     def _action(self, name: str) -> Callable[[], object] | None:
-        sheet, reviewer = self._session.sheet, self._reviewer
-        if sheet is None or not (self._session.selection or reviewer.advancing):
+        table, reviewer = self._session.table, self._reviewer
+        if table is None or not (self._session.selection or reviewer.advancing):
             return self._always.get(name)
-        keys = label_keys(sheet.rules.taxonomy)  # as on the card, whatever the store says by now
+        keys = label_keys(table.rules.taxonomy)  # as on the card, whatever the store says by now
         answers = {key: partial(reviewer.answer, label) for label, key in keys.items()}
         return (answers | self._on_card | self._always).get(name)
 

@@ -7,7 +7,7 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.learning.training import retraining_due
 from napari_mrhcp.workflow.review.guiding import waiting
 
@@ -55,7 +55,7 @@ class Learner(QObject):
             self._schedule()
             return
 
-        def work(progress: Progress) -> tuple[str | None, Sheet | None]:
+        def work(progress: Progress) -> tuple[str | None, InstanceTable | None]:
             self._retraining = retraining_due(project)
             session.jobs.post(self.changed.emit)
             news = project.learn(progress=progress)
@@ -64,11 +64,11 @@ class Learner(QObject):
         self._retraining = False
         session.jobs.start(LEARNING, work, lambda both: self._learnt(*both), failed=self._failed)
 
-    def _learnt(self, news: str | None, fresh: Sheet | None) -> None:
+    def _learnt(self, news: str | None, fresh: InstanceTable | None) -> None:
         session = self._session
         if not news:
             return
-        if session.sheet is not None and _must_replace(session.sheet, fresh):
+        if session.table is not None and _must_replace(session.table, fresh):
             session.update()
             if not session.failure:  # which may tell of an answer that was not saved
                 session.say(news)
@@ -86,12 +86,12 @@ class Learner(QObject):
         self.changed.emit()
 
 
-def _must_replace(shown: Sheet, fresh: Sheet | None) -> bool:
+def _must_replace(shown: InstanceTable, fresh: InstanceTable | None) -> bool:
     """What is on screen stays as it is, unless it would mislead or has nothing to lose."""
     if fresh is None or fresh.image.id != shown.image.id:
         return True
-    accepted, accepts = ((sheet.status == Status.AUTO).any() for sheet in (shown, fresh))
+    accepted, accepts = ((table.status == Status.AUTO).any() for table in (shown, fresh))
     if accepted != accepts or not waiting(shown).any():
         return True
-    models = [sheet.calibrated and sheet.calibrated.model.number for sheet in (shown, fresh)]
+    models = [table.calibrated and table.calibrated.model.number for table in (shown, fresh)]
     return not accepted and (models[0] != models[1] or shown.stopped != fresh.stopped)

@@ -13,7 +13,7 @@ from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, new_layer
-from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.review.footprints import Footprints
 
@@ -33,7 +33,7 @@ class Loaded(NamedTuple):
     shown: Slice
     """In a new layer, for an image that no layer holds."""
     plane: Plane | None
-    sheet: Sheet
+    table: InstanceTable
     footprints: Footprints
     problem: MrhcpError | None
 
@@ -61,8 +61,8 @@ class Loader:
             try:
                 for change in self._missed:
                     if loaded:
-                        project.refresh(loaded.sheet, change)
-            except MrhcpError:  # the instance is newer than the sheet
+                        project.refresh(loaded.table, change)
+            except MrhcpError:  # the instance is newer than the table
                 self.start(project, request, earlier)
             else:
                 self._done(request, loaded)
@@ -74,7 +74,7 @@ class Loader:
         self._jobs.start(LOADING, work, finish, title="Opening the image", failed=self._failed)
 
     def note(self, decisions: Change) -> None:
-        """The sheet may have been read just before these."""
+        """The table may have been read just before these."""
         if self.request:
             self._missed.append(decisions)
 
@@ -93,7 +93,7 @@ def _load(
     plane, problem = None, None
     try:
         plane = project.plane(image)
-        sheet = project.sheet(image, under=under, progress=progress)
+        table = project.sheet(image, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
-        sheet, problem = project.sheet(image, under=under, compute=False), error
-    return Loaded(shown, plane, sheet, Footprints.of(project, sheet, earlier), problem)
+        table, problem = project.sheet(image, under=under, compute=False), error
+    return Loaded(shown, plane, table, Footprints.of(project, table, earlier), problem)

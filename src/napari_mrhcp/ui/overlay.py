@@ -56,15 +56,15 @@ class Overlay(QObject):
         self._peeking = False
         # After a decision the camera mostly moves, and napari then asks for fresh pixels anyway.
         self.repaint = soon(self, self._refresh, _REPAINT_MS)
-        session.sheet_changed.connect(self.recolor)
+        session.table_changed.connect(self.recolor)
         session.rows_changed.connect(self._patch)
         session.selection_changed.connect(self.repaint.start)
         session.moved.connect(self._place)
 
     def recolor(self) -> None:
-        """Draw the sheet anew, under `mode` and `hidden`. This brings back a deleted layer."""
+        """Draw the table anew, under `mode` and `hidden`. This brings back a deleted layer."""
         session, layers = self._session, self._session.viewer.layers
-        self.coloring = Coloring(session.sheet, self.mode, self.hidden) if session.sheet else None
+        self.coloring = Coloring(session.table, self.mode, self.hidden) if session.table else None
         if self.layer in layers and not session.slice:
             layers.remove(self.layer)
         if self.layer not in layers:
@@ -124,7 +124,7 @@ class Overlay(QObject):
         self.repaint.stop()
         top, left, bottom, right = box
         session, footprints = self._session, self._session.footprints
-        if not (self.coloring and footprints and session.sheet):
+        if not (self.coloring and footprints and session.table):
             return np.zeros((bottom - top, right - left, 4), np.uint8)
         scale = shape / footprints.size
         spans = (top - BAND, bottom + BAND), (left - BAND, right + BAND)
@@ -136,9 +136,9 @@ class Overlay(QObject):
         owners[(rows < 0) | (rows >= height)] = owners[:, (columns < 0) | (columns >= width)] = 0
         close_up = footprints.usual_width * scale[0] > _CLOSE_UP
         picture = Picture.fromarray(self.coloring.paint(owners, top, left, close_up))
-        region = session.sheet.image.region
+        region = session.table.image.region
         lines = [np.add([*region, region[0]], 0.5) * scale] if region else []
-        for row in session.sheet.rows(session.selection):
+        for row in session.table.rows(session.selection):
             lines += _brackets(footprints.boxes[:, row].reshape(2, 2) * scale)
         pen = ImageDraw.Draw(picture)
         for color, thickness in ("black", 6), ("white", 2):  # which shows on any image

@@ -48,10 +48,10 @@ class Pointer(QObject):
         session, coloring = self._session, self._overlay.coloring
         active = session.viewer.layers.selection.active
         drawing = session.tool or (active is not None and active.mode != "pan_zoom")
-        if drawing or not (coloring and session.sheet) or session.viewer.dims.ndisplay != 2:
+        if drawing or not (coloring and session.table) or session.viewer.dims.ndisplay != 2:
             return None
         instance = session.instance_at(event.position)
-        return instance if instance and coloring.shows(session.sheet.rows([instance])[0]) else None
+        return instance if instance and coloring.shows(session.table.rows([instance])[0]) else None
 
     def _click(self, viewer: Any, event: Any) -> Iterator[None]:
         instance = self._under(event) if event.button == 1 else None
@@ -62,10 +62,10 @@ class Pointer(QObject):
             self._session.select(others if instance in before else [*others, instance])
 
     def _hover(self, viewer: Any, event: Any) -> None:
-        sheet, coloring = self._session.sheet, self._overlay.coloring
+        table, coloring = self._session.table, self._overlay.coloring
         instance = None if event.is_dragging else self._under(event)
         words = (
-            coloring.describe(sheet.rows([instance])[0]) if instance and sheet and coloring else ""
+            coloring.describe(table.rows([instance])[0]) if instance and table and coloring else ""
         )
         if words or self._hovered:
             QToolTip.showText(QCursor.pos(), tip(words))
@@ -73,9 +73,9 @@ class Pointer(QObject):
 
     def _zoom_to(self, instance: int) -> None:
         session, viewer = self._session, self._session.viewer
-        assert session.sheet and session.footprints
+        assert session.table and session.footprints
         self._overlay.restore()
-        top, left, bottom, right = session.footprints.boxes[:, session.sheet.rows([instance])[0]]
+        top, left, bottom, right = session.footprints.boxes[:, session.table.rows([instance])[0]]
         centre = session.to_world((top + bottom - 1) / 2, (left + right - 1) / 2)
         stretch = np.abs(session.matrix[:2, :2])
         share = (stretch * (bottom - top, right - left)).max() / min(viewer.canvas.size)

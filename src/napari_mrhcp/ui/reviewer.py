@@ -8,7 +8,7 @@ from napari_mrhcp.core.taxonomy import SKIPPED
 from napari_mrhcp.store.history import Side
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.guiding import next_to_review, waiting
 from napari_mrhcp.workflow.review.reviewing import How
 from napari_mrhcp.workflow.review.variety import varied_sample
@@ -33,20 +33,20 @@ class Reviewer(QObject):
         self.advancing = False
         """The next question is being fetched."""
         session.project_changed.connect(self._forget)
-        session.sheet_changed.connect(self._line_up)
+        session.table_changed.connect(self._line_up)
         session.rows_changed.connect(self._look_ahead)
         session.selection_changed.connect(self._follow_selection)
         session.said.connect(self._give_up)
 
     @property
     def left(self) -> int:
-        sheet = self._session.sheet
-        return int(np.count_nonzero(waiting(sheet))) if sheet else 0
+        table = self._session.table
+        return int(np.count_nonzero(waiting(table))) if table else 0
 
     @property
     def skipped(self) -> int:
-        sheet = self._session.sheet
-        return int(np.count_nonzero(sheet.open & sheet.skipped)) if sheet else 0
+        table = self._session.table
+        return int(np.count_nonzero(table.open & table.skipped)) if table else 0
 
     @property
     def asking(self) -> bool:
@@ -63,14 +63,14 @@ class Reviewer(QObject):
 
     def advance(self) -> None:
         """Ask the next question. Where there is none yet, it is asked once it has been found."""
-        session, sheet = self._session, self._session.sheet
+        session, table = self._session, self._session.table
         self.active = self.advancing = True
-        if sheet is None or session.jobs.running(_VARIED):
+        if table is None or session.jobs.running(_VARIED):
             pass
         elif (row := self._next_row()) is not None:
             self.advancing = False
-            self._asked.add(int(sheet.ids[row]))
-            session.go_to(int(sheet.ids[row]))
+            self._asked.add(int(table.ids[row]))
+            session.go_to(int(table.ids[row]))
         else:
             self.advancing = bool(session.outdated or self.ahead or self.searching)
             session.select([])
@@ -83,9 +83,9 @@ class Reviewer(QObject):
         self.changed.emit()
 
     def ask_skipped(self) -> None:
-        sheet = self._session.sheet
-        assert sheet
-        self._again = set(sheet.ids[sheet.open & sheet.skipped].tolist())
+        table = self._session.table
+        assert table
+        self._again = set(table.ids[table.open & table.skipped].tolist())
         self.advance()
 
     def stop(self) -> None:
@@ -97,15 +97,15 @@ class Reviewer(QObject):
 
     def answer(self, label: int) -> None:
         """Label the selection. If it was waiting for that, go on to the next question."""
-        session, sheet, chosen = self._session, self._session.sheet, self._session.selection
-        if not (sheet and chosen):
+        session, table, chosen = self._session, self._session.table, self._session.selection
+        if not (table and chosen):
             return
-        rows = sheet.rows(chosen)
-        onward = self.asking or sheet.open[rows].all() or label == SKIPPED
+        rows = table.rows(chosen)
+        onward = self.asking or table.open[rows].all() or label == SKIPPED
         how: How = "bulk" if len(chosen) > 1 else "queue" if self.asking else "picked"
         with session.reporting():
-            if label != SKIPPED or sheet.open[rows].any():
-                outcome = _outcome(sheet, rows, label)
+            if label != SKIPPED or table.open[rows].any():
+                outcome = _outcome(table, rows, label)
                 session.decide(dict.fromkeys(chosen, label), how)
                 session.say(outcome)
             self._again.difference_update(chosen)
@@ -128,11 +128,11 @@ class Reviewer(QObject):
             self._session.go_to(instance)
 
     def _next_row(self) -> int | None:
-        sheet = self._session.sheet
-        assert sheet is not None
-        asking = waiting(sheet)
+        table = self._session.table
+        assert table is not None
+        asking = waiting(table)
         if self._again:
-            asking |= sheet.open & np.isin(sheet.ids, [*self._again])
+            asking |= table.open & np.isin(table.ids, [*self._again])
         if not asking.any():
             return None
         places = asking[self._order]
@@ -140,18 +140,18 @@ class Reviewer(QObject):
         return int(self._order[places.argmax()] if places.any() else asking.argmax())
 
     def _line_up(self) -> None:
-        session, project, sheet = self._session, self._session.project, self._session.sheet
+        session, project, table = self._session, self._session.project, self._session.table
         session.jobs.drop(_VARIED)
-        self._order = sheet.queue() if sheet else np.empty(0, np.intp)
-        if project and sheet and sheet.calibrated is None and self.left:
+        self._order = table.queue() if table else np.empty(0, np.intp)
+        if project and table and table.calibrated is None and self.left:
 
             def put_first(ids: list[int]) -> None:
-                self._order = np.concatenate([sheet.rows(ids), self._order])
+                self._order = np.concatenate([table.rows(ids), self._order])
                 self._resume()
 
             session.jobs.start(
                 _VARIED,
-                lambda progress: varied_sample(project, [sheet]),
+                lambda progress: varied_sample(project, [table]),
                 put_first,
                 failed=lambda error: put_first([]),
             )
@@ -191,10 +191,10 @@ class Reviewer(QObject):
         self.stop()
 
 
-def _outcome(sheet: Sheet, rows: NDArray[np.intp], label: int) -> str:
+def _outcome(table: InstanceTable, rows: NDArray[np.intp], label: int) -> str:
     """It names the labels that are replaced: another program may have just given them."""
     if label == SKIPPED:
         return "Skipped."
-    name, given = sheet.rules.taxonomy.name, sheet.label[rows[sheet.settled[rows]]]
+    name, given = table.rules.taxonomy.name, table.label[rows[table.settled[rows]]]
     replaced = " and ".join(map(name, np.unique(given[given != label]).tolist()))
     return f"{name(label)}: saved{f' in place of {replaced}' if replaced else ''}."

@@ -1,4 +1,4 @@
-"""What the widget is working on: a project, one of its images, that image's sheet, a selection.
+"""What the widget is working on: a project, one of its images, that image's table, a selection.
 
 Panels change the project through `Project` and pass the `Change` to `apply`. They learn of each
 other's doings from the signals. Everything here belongs to the GUI thread.
@@ -21,7 +21,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, forget, holding, inputs, present, project_of, reuse
 from napari_mrhcp.ui.loading import Loaded, Loader, Request
 from napari_mrhcp.ui.workbench import Workbench
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.project import Project
 from napari_mrhcp.workflow.review import reviewing
 from napari_mrhcp.workflow.review.footprints import Footprints
@@ -37,13 +37,13 @@ def in_place(change: Change) -> bool:
 
 
 class Session(Workbench):
-    sheet_changed = Signal()
-    """There is a new `sheet`, of this image or another, or none."""
+    table_changed = Signal()
+    """There is a new `table`, of this image or another, or none."""
     rows_changed = Signal(object)
-    """These rows of the sheet were updated in place."""
+    """These rows of the table were updated in place."""
     selection_changed = Signal()
     went_to = Signal(int)
-    """An instance of the sheet is to be brought into view."""
+    """An instance of the table is to be brought into view."""
     moved = Signal()
     """The layer's transform changed, and `matrix` with it."""
     tool_changed = Signal()
@@ -52,12 +52,12 @@ class Session(Workbench):
         super().__init__(viewer, parent)
         self.slice: Slice | None = None
         """The plane on screen, which need not be in the project yet."""
-        self.sheet: Sheet | None = None
+        self.table: InstanceTable | None = None
         self.footprints: Footprints | None = None
         self.plane: Plane | None = None
-        """The sheet's pixels, if they could be read."""
+        """The table's pixels, if they could be read."""
         self.selection: tuple[int, ...] = ()
-        """Instances of the sheet. The card shows the last."""
+        """Instances of the table. The card shows the last."""
         self.tool = ""
         """The tool that has the canvas's mouse and keys. Review has them when there is none."""
         self._loader = Loader(self.jobs, self._arrive, self.mention)
@@ -68,7 +68,7 @@ class Session(Workbench):
 
     @property
     def image(self) -> Image | None:
-        return None if self.sheet is None else self.sheet.image
+        return None if self.table is None else self.table.image
 
     @property
     def loading(self) -> bool:
@@ -76,9 +76,9 @@ class Session(Workbench):
 
     @property
     def outdated(self) -> bool:
-        """The sheet is from before the newest calibration."""
-        shown = self.sheet.rules.calibrated if self.sheet else None
-        return bool(self.sheet) and (shown and shown.number) != self.calibration
+        """The table is from before the newest calibration."""
+        shown = self.table.rules.calibrated if self.table else None
+        return bool(self.table) and (shown and shown.number) != self.calibration
 
     def open(self, project: Project | None) -> None:
         """Work on a project, which the session will close, or on none."""
@@ -112,7 +112,7 @@ class Session(Workbench):
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
         try:
-            change = self.project.decide(labels, how=how, shown=self.sheet or (), recalibrate=False)
+            change = self.project.decide(labels, how=how, shown=self.table or (), recalibrate=False)
         except MrhcpError:  # maybe for what another program did, which must then be seen
             self.update(keep_rules=True)
             raise
@@ -126,13 +126,13 @@ class Session(Workbench):
         self.applied.emit(change)
 
     def update(self, *, keep_rules: bool = False) -> None:
-        """Read everything again, under the newest calibration unless the sheet's is kept."""
+        """Read everything again, under the newest calibration unless the table's is kept."""
         self.announce()  # first, or the panels would wait behind the loader for the store
-        project, sheet, request = self.project, self.sheet, self._loader.request
+        project, table, request = self.project, self.table, self._loader.request
         if request:
             self._load(request if keep_rules else request._replace(under=None))
         elif self.slice:
-            kept = sheet.rules if keep_rules and sheet and sheet.calibrated else None
+            kept = table.rules if keep_rules and table and table.calibrated else None
             self._load(Request(self.slice, under=kept))
         elif project:
             with self.reporting():
@@ -150,7 +150,7 @@ class Session(Workbench):
     def let_go(self) -> None:
         """Drop the layer at once and tell nobody. `look_at` must follow."""
         self._loader.stop()
-        self.slice, self.sheet, self.footprints, self.selection = None, None, None, ()
+        self.slice, self.table, self.footprints, self.selection = None, None, None, ()
 
     def show(self, image: Image, then: Callable[[], object] | None = None) -> None:
         """Open an image of the project, in the layer that holds it or in a new one."""
@@ -173,7 +173,7 @@ class Session(Workbench):
                 self.went_to.emit(instance)
 
         request = self._loader.request
-        if self._in_sheet([instance]) and not (request and request.arriving):
+        if self._in_table([instance]) and not (request and request.arriving):
             arrive()
             return
         with self.reporting():
@@ -181,8 +181,8 @@ class Session(Workbench):
             self.show(self.project.image(owner), arrive)
 
     def select(self, instances: Iterable[int]) -> None:
-        """Those that are not in the sheet are left out."""
-        self.selection = self._in_sheet(instances)
+        """Those that are not in the table are left out."""
+        self.selection = self._in_table(instances)
         self.selection_changed.emit()
 
     def use_tool(self, tool: str) -> None:
@@ -207,16 +207,16 @@ class Session(Workbench):
 
     def instance_at(self, world: ArrayLike) -> int | None:
         """The smallest instance under a position in the viewer."""
-        if self.sheet is None or self.footprints is None:
+        if self.table is None or self.footprints is None:
             return None
         row = self.footprints.row_at(*self.to_pixel(world))
-        return None if row is None else int(self.sheet.ids[row])
+        return None if row is None else int(self.table.ids[row])
 
     def _patch(self, project: Project, decisions: Change) -> bool:
         self._loader.note(decisions)
         try:
-            rows = self.sheet and project.refresh(self.sheet, decisions)
-        except MrhcpError:  # the instance is newer than the sheet
+            rows = self.table and project.refresh(self.table, decisions)
+        except MrhcpError:  # the instance is newer than the table
             return False
         if rows:
             self.rows_changed.emit(rows)
@@ -235,7 +235,7 @@ class Session(Workbench):
         if request.arriving:
             self._present(loaded.shown)
         self.plane = loaded.plane
-        self._take(loaded.sheet, loaded.footprints)
+        self._take(loaded.table, loaded.footprints)
         if loaded.problem:
             self.mention(loaded.problem)
         if request.then:
@@ -250,14 +250,14 @@ class Session(Workbench):
         self._take(None, None)
         self.viewer.reset_view()
 
-    def _take(self, sheet: Sheet | None, footprints: Footprints | None) -> None:
-        self.sheet, self.footprints = sheet, footprints
-        self.selection = self._in_sheet(self.selection)
-        self.sheet_changed.emit()
+    def _take(self, table: InstanceTable | None, footprints: Footprints | None) -> None:
+        self.table, self.footprints = table, footprints
+        self.selection = self._in_table(self.selection)
+        self.table_changed.emit()
         self.selection_changed.emit()
 
-    def _in_sheet(self, instances: Iterable[int]) -> tuple[int, ...]:
-        if not self.sheet:
+    def _in_table(self, instances: Iterable[int]) -> tuple[int, ...]:
+        if not self.table:
             return ()
-        wanted, ids = np.fromiter(instances, np.int64), self.sheet.ids
+        wanted, ids = np.fromiter(instances, np.int64), self.table.ids
         return tuple(wanted[ids[np.searchsorted(ids, wanted) % len(ids)] == wanted].tolist())

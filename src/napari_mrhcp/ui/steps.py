@@ -18,7 +18,7 @@ from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
 from napari_mrhcp.workflow.finding.detecting import Detected
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 
 
 class Action(NamedTuple):
@@ -44,7 +44,7 @@ def next_step(
     session: Session, reviewer: Reviewer, learner: Learner, untouched: list[Image]
 ) -> Step:
     """`untouched` are the project's images in which no objects were looked for."""
-    project, sheet = session.project, session.sheet
+    project, table = session.project, session.table
     if project is None:
         sentence = "Start with a project: a folder that keeps your classes, labels and models."
         return Step(sentence, beginnings(session))
@@ -60,20 +60,20 @@ def next_step(
     if fresh:
         words = "Detect in next image" if session.has_detector else "Open next image"
         onward.append(Action(words, partial(_turn_to, session, fresh[0])))
-    if not sheet:
-        searched = sheet is not None and sheet.image.detected_by
+    if not table:
+        searched = table is not None and table.image.detected_by
         sentence = "The detector found nothing here." if searched else "Now outline the objects."
         return Step(sentence, (onward if searched else []) + outliners(session))
-    if len(sheet.rules.taxonomy.classes) < 2:
+    if len(table.rules.taxonomy.classes) < 2:
         return Step(
             "Name at least two classes to tell apart.",
             [Action("Edit classes…", partial(open_tool, session, "classes"))],
         )
-    if sheet.rules.calibrated and not sheet.calibrated:
+    if table.rules.calibrated and not table.calibrated:
         return Step("These objects are not classified yet.", [Action("Classify", session.update)])
     if reviewer.left:
         actions = [] if reviewer.asking else [Action("Review next", reviewer.advance), *onward]
-        return Step(_standing(sheet, reviewer.left, learner.training), actions)
+        return Step(_standing(table, reviewer.left, learner.training), actions)
     again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
     done = "This image is done" + (f", but for {reviewer.skipped:,} skipped." if again else ".")
     if reviewer.ahead or reviewer.searching:
@@ -123,16 +123,16 @@ def detect_all(session: Session) -> None:
     session.run("Detecting", lambda p: project.detect(progress=p), partial(_report, session))
 
 
-def _standing(sheet: Sheet, left: int, training: bool) -> str:
-    if sheet.stopped:
-        return f"Nothing is auto-accepted here: {sheet.stopped.rstrip('.')}. {left:,} to review."
-    if sheet.calibrated is None:
+def _standing(table: InstanceTable, left: int, training: bool) -> str:
+    if table.stopped:
+        return f"Nothing is auto-accepted here: {table.stopped.rstrip('.')}. {left:,} to review."
+    if table.calibrated is None:
         soon = "A model is being trained." if training else "Suggestions follow a few answers."
         return f"{left:,} to label. {soon}"
-    accepted = np.count_nonzero((sheet.status == Status.AUTO) & ~sheet.blind)
-    if not sheet.accepted.any():
+    accepted = np.count_nonzero((table.status == Status.AUTO) & ~table.blind)
+    if not table.accepted.any():
         return f"{left:,} to review, with suggestions only."
-    return f"{accepted:,} of {len(sheet):,} auto-accepted, {left:,} to review."
+    return f"{accepted:,} of {len(table):,} auto-accepted, {left:,} to review."
 
 
 def _turn_to(session: Session, image: Image) -> None:

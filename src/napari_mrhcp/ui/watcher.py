@@ -62,10 +62,10 @@ class Watcher(QObject):
                 self._catch_up(project)
 
     def _catch_up(self, project: Project) -> None:
-        session, sheet = self._session, self._session.sheet
+        session, table = self._session, self._session.table
         if not session.failure:  # which may be an answer that was refused for this very change
             session.say("Another program has changed the project.")
-        if sheet and (sheet.image, sheet.rules) == (project.image(sheet.image), rules(project)):
+        if table and (table.image, table.rules) == (project.image(table.image), rules(project)):
             session.announce()
         else:
             session.update()

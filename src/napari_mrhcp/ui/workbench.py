@@ -74,7 +74,7 @@ class Workbench(QObject):
         raise NotImplementedError
 
     def announce(self) -> None:
-        """Tell the panels that the project has changed, and leave the sheet as it is."""
+        """Tell the panels that the project has changed, and leave the table as it is."""
         project = self.project
         with self.reporting():
             self.frozen = bool(project and project.settings.frozen)

@@ -41,8 +41,8 @@ class Project(Workspace):
     calibrate = calibrating.calibrate
     learn = models.learn
     classify = classifying.classify
-    sheet = classifying.sheet
-    sheets = classifying.sheets
+    sheet = classifying.table
+    sheets = classifying.tables
     refresh = classifying.refresh
     outlines = classifying.outlines
 

@@ -16,11 +16,11 @@ from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.store import backups, history, images, records, rosters
+from napari_mrhcp.store import backups, history, images, instance_cache, records
 from napari_mrhcp.store.cache import Cache
 from napari_mrhcp.store.database import Damaged, Database
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Roster, State
+from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.store.restoring import Restored, restore
 
 STORE_NAME = "project.mrhcp"
@@ -116,9 +116,9 @@ class Workspace:
             raise MrhcpError(f"{ref}: {len(found)} images have this name. Give its path or its id.")
         return found[0]
 
-    def roster(self, image: Image, *states: State) -> Roster:
-        """Like `store.instances.roster`, but cached until the image changes, so much quicker."""
-        return rosters.cached(self.db, self.cache, image.id, *states)
+    def stored_instances(self, image: Image, *states: State) -> StoredInstances:
+        """Like `store.instances.of_image`, but cached until the image changes, so much quicker."""
+        return instance_cache.cached(self.db, self.cache, image.id, *states)
 
     def path(self, image: Image) -> Path:
         """Where the image's file is, whether the project moved with it or without."""

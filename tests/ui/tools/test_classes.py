@@ -28,8 +28,8 @@ def retype(field, words):
 
 
 def labelled(project):
-    sheet = project.sheet("blobs-0.tif", compute=False)
-    return [project.taxonomy.name(label) for label in sheet.label.tolist()]
+    table = project.sheet("blobs-0.tif", compute=False)
+    return [project.taxonomy.name(label) for label in table.label.tolist()]
 
 
 def test_renaming_moving_merging_and_splitting_lose_no_decision(editor, project, user):

@@ -31,7 +31,7 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
     assert "Separability" in shown()
     window.cap.setValue(50)
     press("Retrain")
-    assert session.project.settings.cap == 50 and session.sheet.calibrated.model.number == 2
+    assert session.project.settings.cap == 50 and session.table.calibrated.model.number == 2
     assert "Label about 50 more" in shown()
 
     window.tabs.setCurrentIndex(3)

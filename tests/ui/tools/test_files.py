@@ -38,16 +38,16 @@ def pick(dropdown, value):
 
 
 def last(session, count):
-    sheet = session.sheet
-    names = [sheet.rules.taxonomy.name(label) for label in sheet.roster["label"][-count:].tolist()]
-    return names, sheet.roster[["y", "x"]][-count:].tolist()
+    table = session.table
+    names = [table.rules.taxonomy.name(label) for label in table.stored["label"][-count:].tolist()]
+    return names, table.stored[["y", "x"]][-count:].tolist()
 
 
 def test_a_dropped_file_is_previewed_mapped_and_imported(coco, viewer, session, user, settle):
     viewer.open(coco, plugin=PLUGIN)
     settle()
     window = session.windows[Importer]
-    assert "3 new instances" in window.report.toPlainText() and len(session.sheet) == 64
+    assert "3 new instances" in window.report.toPlainText() and len(session.table) == 64
     assert window.names.item(1, 0).text() == "<b>Big</b>" and not window.go.isEnabled()
     for line, target in (1, "Large"), (2, None):
         pick(window.names.cellWidget(line, 2), target)
@@ -82,7 +82,7 @@ def test_a_layer_lands_where_it_shows(kind, viewer, session, user, settle):
     user.press("Import", window)
     settle()
     names, centres = last(session, 1)
-    assert names == ["Pale"] and len(session.sheet) == 65
+    assert names == ["Pale"] and len(session.table) == 65
     np.testing.assert_allclose(centres, [(24, 48)], atol=0.6)
 
 
@@ -118,7 +118,7 @@ def test_every_format_can_be_exported(session, user, settle, tmp_path, monkeypat
 def test_saving_the_objects_layer_exports_its_image(viewer, session, tmp_path):
     viewer.layers["Objects"].save(str(tmp_path / "objects.csv"), plugin=PLUGIN)
     with (tmp_path / "objects.csv").open(encoding="utf-8-sig") as file:
-        assert [int(row["instance"]) for row in csv.DictReader(file)] == session.sheet.ids.tolist()
+        assert [int(row["instance"]) for row in csv.DictReader(file)] == session.table.ids.tolist()
 
 
 @pytest.mark.parametrize("part", ["", "project.mrhcp"])
@@ -127,7 +127,7 @@ def test_a_dropped_project_opens_on_its_image(part, viewer, dock, taught, settle
     QApplication.processEvents()
     viewer.open(taught.folder / part, plugin=PLUGIN)
     settle()
-    assert dock.session.project.folder == taught.folder and len(dock.session.sheet) == 64
+    assert dock.session.project.folder == taught.folder and len(dock.session.table) == 64
 
 
 def test_a_vendor_stack_opens_and_joins_a_project_by_its_file(viewer, session, tmp_path, settle):

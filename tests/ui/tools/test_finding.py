@@ -27,7 +27,7 @@ def test_objects_are_found_from_one_clicked_example(bare, tools, take, user, ses
     user.click((36, 36))
     user.click((60, 60))
     settle()
-    assert len(session.sheet) == 2 and session.instance_at((36, 36))
+    assert len(session.table) == 2 and session.instance_at((36, 36))
 
     take("Click to add")
     panel.sizing.choose("example")
@@ -36,13 +36,13 @@ def test_objects_are_found_from_one_clicked_example(bare, tools, take, user, ses
     user.click((36, 36))
     user.press("Find objects", panel)
     settle()
-    assert 12 <= len(session.sheet) <= 16
+    assert 12 <= len(session.table) <= 16
 
 
 def test_points_become_outlines(bare, take, session, project):
     session.apply(project.add_outlines(session.image, [Outline.of_point(36, 60)]))
     take("Outline points and boxes")
-    assert session.sheet.roster["area"][0] > 20
+    assert session.table.stored["area"][0] > 20
 
 
 def test_training_shows_its_curve_stops_and_offers_a_worse_detector(

@@ -49,36 +49,36 @@ def test_a_range_is_labelled_by_one_key_and_taken_back_by_one(gallery, session, 
     assert ids(gallery, gallery.grid.selection) == chosen
     QTest.keyClick(gallery.grid, Qt.Key.Key_3)
     settle()
-    stored = instances.roster_of(project.db, chosen)
+    stored = instances.by_id(project.db, chosen)
     assert set(stored["label"]) == {project.taxonomy.label("Pale")}
     assert set(stored["reason"]) == {Reason.BULK}
-    assert set(session.sheet.status[session.sheet.rows(chosen)]) == {Status.CONFIRMED}
+    assert set(session.table.status[session.table.rows(chosen)]) == {Status.CONFIRMED}
     assert not set(chosen) & set(ids(gallery, gallery.grid.rows))
 
     QTest.keyClick(gallery.grid, Qt.Key.Key_Z, CTRL)
     settle()
-    assert not instances.roster_of(project.db, chosen)["label"].any()
+    assert not instances.by_id(project.db, chosen)["label"].any()
     assert set(chosen) <= set(ids(gallery, gallery.grid.rows))
 
 
 def test_accepting_everything_confirms_each_suggestion_and_no_audit(gallery, session, settle):
-    sheet = session.sheet
-    auto, before = (sheet.status == Status.AUTO) & ~sheet.pending, sheet.label.copy()
-    waiting = sheet.pending.copy()
+    table = session.table
+    auto, before = (table.status == Status.AUTO) & ~table.pending, table.label.copy()
+    waiting = table.pending.copy()
     open_view(gallery, "Auto-accepted")
     QTest.keyClick(gallery.grid, Qt.Key.Key_A, CTRL)
     QTest.keyClick(gallery.grid, Qt.Key.Key_Return)
     settle()
-    sheet = session.project.sheet(session.image)
-    assert waiting.any() and np.array_equal(sheet.pending, waiting)
-    assert np.array_equal(sheet.settled, auto)
-    assert np.array_equal(sheet.label[auto], before[auto])
+    table = session.project.sheet(session.image)
+    assert waiting.any() and np.array_equal(table.pending, waiting)
+    assert np.array_equal(table.settled, auto)
+    assert np.array_equal(table.label[auto], before[auto])
 
 
 def test_enter_overrules_a_person_only_among_likely_mistakes(session, project, user, settle):
-    sheet = project.sheet("blobs-0.tif")
+    table = project.sheet("blobs-0.tif")
     pale, large = map(project.taxonomy.label, ("Pale", "Large"))
-    wrong = int(sheet.ids[sheet.probabilities[:, sheet.columns.index(pale)].argmax()])
+    wrong = int(table.ids[table.probabilities[:, table.columns.index(pale)].argmax()])
     project.decide({wrong: large}, how="picked", recalibrate=False)
     gallery = toolbox.gallery(session)
     settle()
@@ -87,7 +87,7 @@ def test_enter_overrules_a_person_only_among_likely_mistakes(session, project, u
         gallery.grid.select(gallery.browser.catalogue.rows([wrong]))
         QTest.keyClick(gallery.grid, Qt.Key.Key_Return)
         settle()
-        assert instances.roster_of(project.db, [wrong])["label"] == expected
+        assert instances.by_id(project.db, [wrong])["label"] == expected
 
 
 def test_dragging_headings_and_arrows_select(gallery):
@@ -128,7 +128,7 @@ def test_tiles_get_their_pictures_and_lead_to_their_image(gallery, session, proj
     QTest.mouseDClick(gallery.grid.viewport(), LEFT, pos=tile.center())
     settle()
     assert session.selection == (example,)
-    assert session.image.id == instances.roster_of(project.db, [example])["image"]
+    assert session.image.id == instances.by_id(project.db, [example])["image"]
 
 
 def test_tiles_keep_still_until_the_latest_is_asked_for(gallery, session, project, user, settle):
@@ -165,7 +165,7 @@ def test_the_plot_is_linked_to_the_image_and_the_gallery(session, user, settle):
 
     click(gallery, 3)
     assert scatter.marked.tolist() == [gallery.grid.rows[3]]
-    other = session.sheet.ids[~session.sheet.pending][0]
+    other = session.table.ids[~session.table.pending][0]
     session.select([other])
     assert catalogue.ids[scatter.marked].tolist() == [other]
 

@@ -36,15 +36,15 @@ def test_the_brush_enlarges_and_the_object_is_scored_again(
     askew, take, user, session, project, settle, viewer
 ):
     number = session.instance_at(askew(60, 60))
-    [row] = session.sheet.rows([number])
-    before, [old] = session.sheet.probabilities[row].copy(), project.outlines([number])
+    [row] = session.table.rows([number])
+    before, [old] = session.table.probabilities[row].copy(), project.outlines([number])
     take("Brush")
     user.drag(askew(60, 60), askew(66, 66), askew(72, 72))
     settle()
     [new] = project.outlines([number])
     assert covers(new, 71, 71) and not covers(old, 71, 71) and new.overlap(old) == old.area
-    assert not np.allclose(session.sheet.probabilities[row], before)
-    assert session.sheet.status[row] in (Status.AUTO, Status.FLAGGED)
+    assert not np.allclose(session.table.probabilities[row], before)
+    assert session.table.status[row] in (Status.AUTO, Status.FLAGGED)
     assert len(np.unique(viewer.layers["Mending"].data)) == 1
 
     viewer.layers["Mending"].undo()
@@ -62,7 +62,7 @@ def test_a_polygon_adds_and_the_eraser_takes_away_on_a_layer_that_follows_the_mo
     take("Polygon")
     corners(user, askew(144, 144), askew(144, 164), askew(164, 164), askew(164, 144))
     settle()
-    [added] = project.outlines(session.sheet.ids[-1:])
+    [added] = project.outlines(session.table.ids[-1:])
     np.testing.assert_allclose(added.box, (144, 144, 165, 165), atol=1)
 
     take("Eraser")
@@ -76,36 +76,36 @@ def test_a_polygon_adds_and_the_eraser_takes_away_on_a_layer_that_follows_the_mo
 def test_merge_split_and_delete_are_clicks_in_one_history(
     askew, take, user, session, project, settle
 ):
-    ids = session.sheet.ids.tolist()
+    ids = session.table.ids.tolist()
     one, other = askew(36, 36), askew(36, 60)
     for tool, count in ("Merge", len(ids) - 1), ("Split", len(ids)):
         take(tool)
         user.click(one)
         user.click(other)
         settle()
-        assert len(session.sheet) == count
+        assert len(session.table) == count
     assert session.instance_at(one) != session.instance_at(other)
 
     take("Delete")
     user.drag(askew(84, 84), askew(84, 100))
     user.click(one)
     settle()
-    assert len(session.sheet) == len(ids) - 1 and session.instance_at(one) is None
+    assert len(session.table) == len(ids) - 1 and session.instance_at(one) is None
     for _ in range(3):
         user.key(Qt.Key.Key_Z, CTRL)
     settle()
-    assert session.sheet.ids.tolist() == ids
+    assert session.table.ids.tolist() == ids
 
 
 def test_a_region_limits_the_work_and_can_be_complete(askew, take, user, session, settle):
     take("Draw a region")
     corners(user, askew(24, 24), askew(24, 96), askew(72, 96), askew(72, 24))
     settle()
-    assert session.tool == "" and session.sheet.inside.sum() == 6
+    assert session.tool == "" and session.table.inside.sum() == 6
     take("Every object in this region")
     assert session.image.complete
     take("Whole image")
-    assert session.sheet.inside.all() and not session.image.complete
+    assert session.table.inside.all() and not session.image.complete
 
 
 def test_a_tool_leaves_when_its_layer_or_the_dock_does(take, session, viewer, dock, settle):
@@ -133,7 +133,7 @@ def test_a_layer_that_is_new_to_the_project_can_be_drawn_on(take, user, session,
     settle()
     assert session.image.shape == (80, 90)
     np.testing.assert_allclose(
-        session.sheet.roster[["y", "x"]].tolist(), [(20, 30), (60, 25)], atol=1
+        session.table.stored[["y", "x"]].tolist(), [(20, 30), (60, 25)], atol=1
     )
 
 

@@ -85,7 +85,7 @@ class Browser(QObject):
         assert self.catalogue is not None
         given = np.broadcast_to(labels, len(rows)).tolist()
         answers = dict(zip(self.catalogue.ids[rows].tolist(), given, strict=True))
-        seen = list(self.catalogue.sheets.values())
+        seen = list(self.catalogue.tables.values())
         self._write(lambda: self.project.decide(answers, how="bulk", shown=seen, recalibrate=False))
 
     def revert(self, side: Side) -> None:

@@ -53,14 +53,14 @@ def _blank_layer(shape: tuple[int, int]) -> Labels:
 
 class Slate:
     def __init__(self, session: Session, layer: Labels) -> None:
-        assert session.sheet is not None
-        self._session, self._image, self.layer = session, session.sheet.image, layer
+        assert session.table is not None
+        self._session, self._image, self.layer = session, session.table.image, layer
         self._corner = np.zeros(2, int)
         self._drawing = False
         self._owner: int | None = None
         """The instance in which the stroke began."""
         self._saved: list[Outline] = []
-        areas = session.sheet.roster["area"]
+        areas = session.table.stored["area"]
         layer.brush_size = max(2, round(np.sqrt(np.median(areas)) / 4)) if len(areas) else 6
         layer.selected_label = _PAINTED
         layer.undo, layer.redo = partial(session.revert, "undo"), partial(session.revert, "redo")
@@ -68,7 +68,7 @@ class Slate:
         layer.mouse_move_callbacks.append(self._hover)
         layer.events.paint.connect(self._painted)
         layer.events.mode.connect(self._check_mode)
-        session.sheet_changed.connect(self.wipe)
+        session.table_changed.connect(self.wipe)
         session.tool_changed.connect(self.follow_tool)
 
     def follow_tool(self) -> None:
@@ -84,7 +84,7 @@ class Slate:
 
     def close(self) -> None:
         with suppress(RuntimeError):  # the session went with the dock
-            self._session.sheet_changed.disconnect(self.wipe)
+            self._session.table_changed.disconnect(self.wipe)
             self._session.tool_changed.disconnect(self.follow_tool)
         self.layer.events.paint.disconnect(self._painted)
 

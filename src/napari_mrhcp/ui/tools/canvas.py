@@ -34,7 +34,7 @@ class Tool(QWidget):
             button.setCheckable(True)
         self.setLayout(row(*self._buttons.values()))
         session.at_exit.callback(self._cleanup.close)
-        for signal in (session.tool_changed, session.sheet_changed, session.moved):
+        for signal in (session.tool_changed, session.table_changed, session.moved):
             signal.connect(self._follow)
         self._follow()
 

@@ -39,7 +39,7 @@ class Exporter(Window):
             self.message,
             None,
         )
-        session.sheet_changed.connect(self._refresh)
+        session.table_changed.connect(self._refresh)
         session.jobs.changed.connect(self._refresh)
         self._refresh()
 

@@ -71,7 +71,7 @@ class Finding(QWidget):
                 self._marks,
             )
         )
-        for signal in (session.sheet_changed, session.selection_changed, session.jobs.changed):
+        for signal in (session.table_changed, session.selection_changed, session.jobs.changed):
             signal.connect(self._refresh)
         if find_spec("transformers") is None:
             self.method.setToolTip('SAM needs an extra: pip install ".[sam]"')

@@ -87,7 +87,7 @@ class Gallery(Window):
         browser.changed.connect(self._arrange)
         browser.state_changed.connect(self._show_state)
         browser.chosen.connect(self._follow_plot)
-        session.sheet_changed.connect(self._follow_image)
+        session.table_changed.connect(self._follow_image)
         self._take_catalogue()
         self._show_state()
 
@@ -169,7 +169,7 @@ class Gallery(Window):
         title, ids, _ = self._found or ("", [], False)
         views.append((title, catalogue.rows(ids), "Nothing was found."))
         if self._only_this.isChecked():
-            here = catalogue.roster["image"] == (image.id if image else 0)
+            here = catalogue.stored["image"] == (image.id if image else 0)
             views = [(title, rows[here[rows]], why) for title, rows, why in views]
         for place, (title, rows, _) in enumerate(views):
             self.views.item(place).setText(f"{title} ({len(rows):,})")

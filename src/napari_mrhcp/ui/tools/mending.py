@@ -83,7 +83,7 @@ class Region(QWidget):
         self._complete.setToolTip(tip("A detector learns only from where no object is missed."))
         self._complete.clicked.connect(lambda ticked: self._set(complete=ticked))
         self.setLayout(column(text("Region", "title"), row(draw, self._lift), self._complete))
-        session.sheet_changed.connect(self._refresh)
+        session.table_changed.connect(self._refresh)
         self._refresh()
 
     def _limit(self, corners: NDArray) -> None:

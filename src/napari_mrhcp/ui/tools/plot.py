@@ -112,7 +112,7 @@ class Plot(Window):
             self.session.go_to(int(catalogue.ids[rows[0]]))
         else:
             image = self.session.image
-            here = catalogue.ids[rows[catalogue.roster["image"][rows] == (image and image.id)]]
+            here = catalogue.ids[rows[catalogue.stored["image"][rows] == (image and image.id)]]
             self.session.select(here if len(here) <= _MOST_IN_IMAGE else [])
         self.browser.chosen.emit(rows, self)
 

@@ -69,7 +69,7 @@ class ImageSettings(Window):
         self._title = text(role="title")
         self.fill(self._title, self._form, row(self.copied, self._share), self.message, None)
         self._shown: Any = ()
-        session.sheet_changed.connect(self._refresh)
+        session.table_changed.connect(self._refresh)
         self._refresh()
 
     def _set(self, **values: Any) -> None:
@@ -132,7 +132,7 @@ class ImageSettings(Window):
 
     def _refresh(self) -> None:
         image = self.session.image
-        # Not on every new sheet, which would wipe what is being typed.
+        # Not on every new table, which would wipe what is being typed.
         if self._shown != (shown := image and image._replace(revision=0)):
             self._shown = shown
             self._form.setRowVisible(self._measured, False)

@@ -22,7 +22,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.exchange.gathering import Gatherer, Layer, Source, title
 from napari_mrhcp.workflow.exchange.naming import Naming, place_names
 from napari_mrhcp.workflow.exchange.reconciling import Said, Scene
-from napari_mrhcp.workflow.learning.classifying import sheets
+from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.review.reviewing import decision_on, present
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -167,7 +167,7 @@ class _Plan:
             return
         reviewed = {t.id: t.label for s in scenes for t in s.objects if t.reason == Reason.FLAGGED}
         owners = set(present(project, reviewed)["image"].tolist())
-        seen = {sheet.image.id: sheet for sheet in sheets(project, owners, compute=False)}
+        seen = {table.image.id: table for table in tables(project, owners, compute=False)}
         with project.entry(description, undoable=False) as entry:
             stored = [scene.image for scene in scenes if scene.image.id]
             stale = any(project.image(image).revision != image.revision for image in stored)

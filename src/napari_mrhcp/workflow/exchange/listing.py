@@ -21,10 +21,10 @@ from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.exchange.page_names import page_names
 from napari_mrhcp.workflow.learning import scoring
-from napari_mrhcp.workflow.learning.classifying import rules, sheets
+from napari_mrhcp.workflow.learning.classifying import rules, tables
 from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.learning.standing import Standing
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import Workspace
 
 _ORIGINS = {0: "", **{reason.value: reason.name.lower() for reason in Reason}}
@@ -77,20 +77,20 @@ class Listing:
         """The group of each class."""
 
     def points(self) -> Table:
-        return Table(Facts._fields, (facts for _, facts in self._sheets()))
+        return Table(Facts._fields, (facts for _, facts in self._tables()))
 
     def table(self) -> Table:
         calibrated = self._rules.calibrated
         labels = calibrated.model.record.labels if calibrated else ()
 
-        def block(sheet: Sheet, facts: Facts) -> list[Column]:
-            unknown = np.full((len(sheet), len(labels)), np.nan)
-            odds = sheet.probabilities if sheet.calibrated else unknown
-            values = np.hstack([odds, self._measure(sheet)[:, 1:]], dtype=float)
+        def block(table: InstanceTable, facts: Facts) -> list[Column]:
+            unknown = np.full((len(table), len(labels)), np.nan)
+            odds = table.probabilities if table.calibrated else unknown
+            values = np.hstack([odds, self._measure(table)[:, 1:]], dtype=float)
             return [*facts, *values.round(6).T]
 
         header = *Facts._fields, *(f"p_{self._labels[n]}" for n in labels), *REFERENCE_NAMES[1:]
-        return Table(header, (block(*each) for each in self._sheets()))
+        return Table(header, (block(*each) for each in self._tables()))
 
     def counts(self) -> Table:
         """A row for each image and label. Read it after `table`."""
@@ -115,68 +115,68 @@ class Listing:
 
     def pages(self, for_review: bool) -> Iterator[Page]:
         project = self._project
-        for sheet, facts in self._sheets():
-            image = sheet.image
-            records = self._records(sheet, facts, hide_audits=for_review and bool(sheet.calibrated))
-            self.rejected += len(sheet) - len(records)
+        for table, facts in self._tables():
+            image = table.image
+            records = self._records(table, facts, hide_audits=for_review and bool(table.calibrated))
+            self.rejected += len(table) - len(records)
             pixels, path = partial(project.plane, image), project.path(image)
             yield Page(*self._names[image.id], path, image.plane, image.shape, pixels, records)
 
-    def _sheets(self) -> Iterator[tuple[Sheet, Facts]]:
+    def _tables(self) -> Iterator[tuple[InstanceTable, Facts]]:
         def report(message: str, share: float | None = None) -> None:
             self._progress(message, len(self._tallies) / len(self._images))
 
         chosen, under = self._images, self._rules
-        for sheet in sheets(
+        for table in tables(
             self._project, chosen, under=under, failures=self.failures, progress=report
         ):
-            report(f"Exporting {sheet.image.name}")
-            facts = self._facts(sheet)
-            self.count += len(sheet)
-            self._tallies[sheet.image.id] = Counter(zip(facts.label, facts.status, strict=True))
-            yield sheet, facts
+            report(f"Exporting {table.image.name}")
+            facts = self._facts(table)
+            self.count += len(table)
+            self._tallies[table.image.id] = Counter(zip(facts.label, facts.status, strict=True))
+            yield table, facts
 
-    def _facts(self, sheet: Sheet) -> Facts:
-        image, roster, count = sheet.image, sheet.roster, len(sheet)
-        standing = Standing(roster, image, self._rules.taxonomy, self._rules.audit_rate)
-        model = sheet.calibrated.model.number if sheet.calibrated else None
-        predicted = (sheet.status == Status.AUTO) | (sheet.status == Status.FLAGGED)
-        origin = np.where(sheet.status == Status.AUTO, -1, roster["reason"])
+    def _facts(self, table: InstanceTable) -> Facts:
+        image, stored, count = table.image, table.stored, len(table)
+        standing = Standing(stored, image, self._rules.taxonomy, self._rules.audit_rate)
+        model = table.calibrated.model.number if table.calibrated else None
+        predicted = (table.status == Status.AUTO) | (table.status == Status.FLAGGED)
+        origin = np.where(table.status == Status.AUTO, -1, stored["reason"])
         return Facts(
-            instance=sheet.ids,
+            instance=table.ids,
             image=[image.name] * count,
-            source_id=instances.source_ids(self._project.db, sheet.ids),
-            x=roster["x"].round(3),
-            y=roster["y"].round(3),
-            area=roster["area"],
+            source_id=instances.source_ids(self._project.db, table.ids),
+            x=stored["x"].round(3),
+            y=stored["y"].round(3),
+            area=stored["area"],
             pixel_size_um=[image.pixel_size_um] * count,
-            status=_named(sheet.status, STATUS_NAMES),
-            label=_named(sheet.label, self._labels),
-            label_set=self._label_sets(sheet),
-            audit=sheet.audit.tolist(),
+            status=_named(table.status, STATUS_NAMES),
+            label=_named(table.label, self._labels),
+            label_set=self._label_sets(table),
+            audit=table.audit.tolist(),
             model=_named(predicted, (None, model)),
             origin=_named(origin, _ORIGINS | {-1: "model"}),
             plane=[image.plane] * count,
-            fair=(standing.fair & sheet.settled).tolist(),
-            group=_named(sheet.label, self._groups),
-            within=_named(np.where(sheet.settled, NO_LABEL, roster["label"]), self._labels),
-            kind=_named(roster["kind"], instances.KINDS),
+            fair=(standing.fair & table.settled).tolist(),
+            group=_named(table.label, self._groups),
+            within=_named(np.where(table.settled, NO_LABEL, stored["label"]), self._labels),
+            kind=_named(stored["kind"], instances.KINDS),
             image_path=[self._names[image.id].name] * count,
             subject=[image.subject] * count,
             condition=[image.condition] * count,
         )
 
-    def _label_sets(self, sheet: Sheet) -> list[str]:
-        sets, which = sheet.label_sets(np.arange(len(sheet)))
+    def _label_sets(self, table: InstanceTable) -> list[str]:
+        sets, which = table.label_sets(np.arange(len(table)))
         return _named(which, ["|".join(self._labels[label] for label in each) for each in sets])
 
-    def _records(self, sheet: Sheet, facts: Facts, hide_audits: bool) -> list[Record]:
+    def _records(self, table: InstanceTable, facts: Facts, hide_audits: bool) -> list[Record]:
         records = []
         for number, outline, label, hidden, status, label_set, within, fair in zip(
-            sheet.ids.tolist(),
-            instances.packed_outlines(self._project.db, sheet.roster["outline"]),
-            sheet.label.tolist(),
-            (sheet.blind & hide_audits).tolist(),
+            table.ids.tolist(),
+            instances.packed_outlines(self._project.db, table.stored["outline"]),
+            table.label.tolist(),
+            (table.blind & hide_audits).tolist(),
             *(facts.status, facts.label_set, facts.within, facts.fair),
             strict=True,
         ):
@@ -198,22 +198,22 @@ class Listing:
             records.append(Record(number, outline.unpack(), name, self._colors[label], attributes))
         return records
 
-    def _measure(self, sheet: Sheet) -> NDArray[np.float32]:
+    def _measure(self, table: InstanceTable) -> NDArray[np.float32]:
         """The reference descriptors of masks. A model has them among its cached features."""
         project = self._project
-        values = np.full((len(sheet), len(REFERENCE_NAMES)), np.nan, np.float32)
-        masks = sheet.roster["kind"] == instances.KINDS.index("mask")
-        if masks.any() and sheet.calibrated:
-            spec = sheet.calibrated.model.record.spec
-            [features] = scoring.features(project, spec, [Population(sheet.image, sheet.roster)])
-            values[masks] = features[: len(sheet), : len(REFERENCE_NAMES)][masks]
-        elif masks.any() and (problem := project.problem_with(sheet.image)):
+        values = np.full((len(table), len(REFERENCE_NAMES)), np.nan, np.float32)
+        masks = table.stored["kind"] == instances.KINDS.index("mask")
+        if masks.any() and table.calibrated:
+            spec = table.calibrated.model.record.spec
+            [features] = scoring.features(project, spec, [Population(table.image, table.stored)])
+            values[masks] = features[: len(table), : len(REFERENCE_NAMES)][masks]
+        elif masks.any() and (problem := project.problem_with(table.image)):
             self.failures.append(problem)
         elif masks.any():
             from napari_mrhcp.features.reference import describe
 
-            outlines = instances.outlines(project.db, sheet.roster["outline"][masks])
-            values[masks] = describe(project.plane(sheet.image), outlines)
+            outlines = instances.outlines(project.db, table.stored["outline"][masks])
+            values[masks] = describe(project.plane(table.image), outlines)
         return values
 
 

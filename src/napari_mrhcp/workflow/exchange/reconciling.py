@@ -86,8 +86,8 @@ class Scene:
 
 
 def _stored(db: Database, image: Image) -> list[Tracked]:
-    roster = instances.roster(db, image.id, State.PRESENT, State.DELETED)
-    mended = roster[roster["outline"] != roster["first_outline"]]
+    stored = instances.of_image(db, image.id, State.PRESENT, State.DELETED)
+    mended = stored[stored["outline"] != stored["first_outline"]]
     firsts = instances.packed_outlines(db, mended["first_outline"])
     first_of = dict(zip(mended["id"].tolist(), firsts, strict=True))
     return [
@@ -97,9 +97,9 @@ def _stored(db: Database, image: Image) -> list[Tracked]:
             machine_made=origin in (Origin.DETECTOR, Origin.SEGMENTER) and number not in first_of,
         )
         for (number, label, state, origin), outline, source_id in zip(
-            roster[["id", "label", "state", "origin"]].tolist(),
-            instances.packed_outlines(db, roster["outline"]),
-            instances.source_ids(db, roster["id"]),
+            stored[["id", "label", "state", "origin"]].tolist(),
+            instances.packed_outlines(db, stored["outline"]),
+            instances.source_ids(db, stored["id"]),
             strict=True,
         )
     ]  # fmt: skip

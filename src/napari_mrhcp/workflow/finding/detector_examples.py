@@ -57,14 +57,14 @@ def gather(project: Workspace, seen: Collection[str], progress: Progress) -> Mat
 
 
 def _example(project: Workspace, taxonomy: Taxonomy, image: Image) -> Example | None:
-    roster = project.roster(image)
-    inside = in_region(image, np.column_stack([roster["y"], roster["x"]]))
-    roster = roster[inside & (roster["label"] != NOT_OBJECT)]
-    outlines = instances.outlines(project.db, roster["outline"])
+    stored = project.stored_instances(image)
+    inside = in_region(image, np.column_stack([stored["y"], stored["x"]]))
+    stored = stored[inside & (stored["label"] != NOT_OBJECT)]
+    outlines = instances.outlines(project.db, stored["outline"])
     top, left, bottom, right = box = bounds(image)
     if top == bottom or left == right or any(outline.kind == "point" for outline in outlines):
         return None
-    labels = roster["label"].tolist()
+    labels = stored["label"].tolist()
     columns = {label: _column(taxonomy, label) for label in set(labels)}
     plane, classes = partial(project.plane, image), [columns[label] for label in labels]
     return Example(plane, image.pixel_size_um, box, image.region, outlines, classes).cropped(box)

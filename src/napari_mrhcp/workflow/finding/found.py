@@ -16,7 +16,7 @@ from napari_mrhcp.store import instances
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Origin, Roster, State
+from napari_mrhcp.store.instances import Origin, State, StoredInstances
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -72,9 +72,9 @@ def check_incomplete(image: Image) -> None:
         raise MrhcpError(f"{image.name}: its outlines are marked complete. Unmark it to add more.")
 
 
-def first_and_last(db: Database, roster: Roster) -> list[Outline]:
+def first_and_last(db: Database, stored: StoredInstances) -> list[Outline]:
     """The instances' outlines, and those that the mended ones began with."""
-    return instances.outlines(db, np.union1d(roster["outline"], roster["first_outline"]))
+    return instances.outlines(db, np.union1d(stored["outline"], stored["first_outline"]))
 
 
 def store_found(
@@ -93,12 +93,12 @@ def store_found(
     """
     from napari_mrhcp.detection.matching import match
 
-    roster = instances.roster(entry.db, image.id, State.PRESENT, State.DELETED)
-    stays = (roster["label"] != NO_LABEL) | roster["skipped"] | (roster["state"] == State.DELETED)
-    stays |= roster["outline"] != roster["first_outline"]
-    stays |= np.isin(roster["origin"], [Origin.IMPORTED, Origin.DRAWN])
-    stays |= ~in_region(image, np.column_stack([roster["y"], roster["x"]]))
-    kept, open_ = roster[stays], roster[~stays]
+    stored = instances.of_image(entry.db, image.id, State.PRESENT, State.DELETED)
+    stays = (stored["label"] != NO_LABEL) | stored["skipped"] | (stored["state"] == State.DELETED)
+    stays |= stored["outline"] != stored["first_outline"]
+    stays |= np.isin(stored["origin"], [Origin.IMPORTED, Origin.DRAWN])
+    stays |= ~in_region(image, np.column_stack([stored["y"], stored["x"]]))
+    kept, open_ = stored[stays], stored[~stays]
     shapes = [detection.outline for detection in found]
     free = np.setdiff1d(np.arange(len(found)), doubles(shapes, first_and_last(entry.db, kept)))
 

@@ -18,7 +18,7 @@ from napari_mrhcp.core.instance import Detection
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.store import decisions, instances, records
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Origin, Roster, State
+from napari_mrhcp.store.instances import Origin, State, StoredInstances
 from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.finding.detectors import (
     DetectorVersion,
@@ -61,11 +61,11 @@ def refresh_probes(project: Workspace, progress: Progress = silent) -> None:
     version = detector(project)
     if version is None:
         return
-    taught, stamps, rosters = set(version.record.trained_on), {}, {}
+    taught, stamps, by_image = set(version.record.trained_on), {}, {}
     for image in decisions.images_with_any(project.db):
         if image.complete and image.key not in taught and image.detected_by != version.number:
-            rosters[image.id] = roster = project.roster(image)
-            shapes = zlib.crc32(roster["outline"].tobytes())
+            by_image[image.id] = stored = project.stored_instances(image)
+            shapes = zlib.crc32(stored["outline"].tobytes())
             stamps[image.id] = f"{stamp(version.number, image)}:{shapes}"
     stale = project.images(sorted(stamps.keys() - project.cache.get("probes", stamps).keys()))
     if not stale:
@@ -74,7 +74,7 @@ def refresh_probes(project: Workspace, progress: Progress = silent) -> None:
     # An image that cannot be read gives no probes. Training and detecting report it.
     with closing(map_images(project, work, stale, [], progress=progress)) as results:
         for image, found in results:
-            _store(project, version, image, rosters[image.id], found)
+            _store(project, version, image, by_image[image.id], found)
             project.cache.put("probes", [(image.id, stamps[image.id], {})])
 
 
@@ -82,22 +82,22 @@ def _store(
     project: Workspace,
     version: DetectorVersion,
     image: Image,
-    roster: Roster,
+    stored: StoredInstances,
     found: Sequence[Detection],
 ) -> None:
     from napari_mrhcp.detection.matching import like_for_like, match
 
-    known = instances.outlines(project.db, roster["outline"])
+    known = instances.outlines(project.db, stored["outline"])
     if any(outline.kind == "point" for outline in known):
         return
     rows, twins, _ = match(*like_for_like([detection.outline for detection in found], known))
-    twin_of = dict(zip(rows.tolist(), roster["id"][twins].tolist(), strict=True))
+    twin_of = dict(zip(rows.tolist(), stored["id"][twins].tolist(), strict=True))
     if version.record.card.trained_on is None:
         # These weights may have learnt this image's labels, and would look too sure of them.
         unknown = np.full(len(version.record.card.classes), np.nan, np.float32)
         found = [replace(detection, logits=unknown) for detection in found]
     with project.entry(f"Probe {image.name}", undoable=False) as entry:
-        earlier = instances.roster(project.db, image.id, State.PROBE)
+        earlier = instances.of_image(project.db, image.id, State.PROBE)
         instances.set_state(entry, earlier["id"], State.GONE)
         instances.add(
             entry, image, found, Origin.DETECTOR,

@@ -71,8 +71,8 @@ def find_objects(
     if box[0] == box[2] or box[1] == box[3]:
         raise MrhcpError(f"{owner.name}: the region lies outside the image.")
     size = _size(diameter, lambda: _usual(project, owner, box, like), _FIND_SPREAD)
-    roster = project.roster(owner, State.PRESENT, State.DELETED)
-    taken = found.first_and_last(project.db, roster)
+    stored = project.stored_instances(owner, State.PRESENT, State.DELETED)
+    taken = found.first_and_last(project.db, stored)
     added: list[int] = []
 
     def store(batch: list[Detection]) -> None:
@@ -144,14 +144,14 @@ def outline_marks(
     total = 0
     try:
         for image, step in steps(chosen, progress):
-            roster = project.roster(image)
-            roster = roster[roster["kind"] != _MASK]
-            if not len(roster):
+            stored = project.stored_instances(image)
+            stored = stored[stored["kind"] != _MASK]
+            if not len(stored):
                 continue
-            plane, marks = project.plane(image), instances.outlines(project.db, roster["outline"])
+            plane, marks = project.plane(image), instances.outlines(project.db, stored["outline"])
             size = _size(diameter, partial(_usual_at, plane, marks), _MARK_SPREAD)
             outlines = share_out(finder.outline(plane, marks, size, step), marks)
-            pairs = zip(roster["id"].tolist(), outlines, strict=True)
+            pairs = zip(stored["id"].tolist(), outlines, strict=True)
             shapes |= {number: outline for number, outline in pairs if outline}
             total += len(marks)
     finally:
@@ -182,8 +182,8 @@ def _usual(project: Workspace, image: Image, region: Box, like: "Example | None"
 
     if like:
         return like.diameter_in(project.plane(image))
-    roster = project.roster(image)
-    areas = roster["area"][(roster["kind"] == _MASK) & (roster["label"] != NOT_OBJECT)]
+    stored = project.stored_instances(image)
+    areas = stored["area"][(stored["kind"] == _MASK) & (stored["label"] != NOT_OBJECT)]
     if len(areas):
         return diameter_of(float(np.median(areas)))
     return guess_diameter(project.plane(image), region)
@@ -210,11 +210,11 @@ def _example(project: Workspace, instance: int) -> "Example":
 def _make_undoable(project: Workspace, added: list[int]) -> None:
     """Log the batches as a single gesture, less the instances that were worked on meanwhile."""
     with project.db.transaction():
-        roster = instances.roster_of(project.db, added)
-        untouched = roster["id"][
-            (roster["state"] == State.PRESENT)
-            & (roster["answer"] == 0)
-            & (roster["outline"] == roster["first_outline"])
+        stored = instances.by_id(project.db, added)
+        untouched = stored["id"][
+            (stored["state"] == State.PRESENT)
+            & (stored["answer"] == 0)
+            & (stored["outline"] == stored["first_outline"])
         ]
         if len(untouched):
             with project.entry("Gather the proposals", undoable=False) as entry:

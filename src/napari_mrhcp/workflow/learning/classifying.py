@@ -10,7 +10,7 @@ from napari_mrhcp.store import instances
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
 from napari_mrhcp.workflow.learning.versions import calibrated, usable_model
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -25,7 +25,7 @@ def rules(project: Workspace) -> Rules:
     return Rules(project.taxonomy, project.settings.audit_rate, calibrated(project))
 
 
-def sheets(
+def tables(
     project: Workspace,
     images: Iterable[ImageRef] | None = None,
     *,
@@ -33,8 +33,8 @@ def sheets(
     under: Rules | None = None,
     failures: list[str] | None = None,
     progress: Progress = silent,
-) -> Iterator[Sheet]:
-    """Each image's sheet, under the current rules or those of an earlier sheet.
+) -> Iterator[InstanceTable]:
+    """Each image's table, under the current rules or those of an earlier table.
 
     Without `compute`, an image whose scores are not cached comes without predictions. So does one
     that cannot be read, if there is a list of `failures` to add it to.
@@ -45,29 +45,29 @@ def sheets(
         step("Classifying objects", 0)
         results = _scored(project, under, batch, compute, failures, step)
         for population, scored in zip(batch, results, strict=True):
-            yield Sheet(population, scored, under)
+            yield InstanceTable(population, scored, under)
 
 
-def sheet(
+def table(
     project: Workspace,
     image: ImageRef,
     *,
     compute: bool = True,
     under: Rules | None = None,
     progress: Progress = silent,
-) -> Sheet:
-    """One image's sheet: see `sheets`."""
-    return next(sheets(project, [image], compute=compute, under=under, progress=progress))
+) -> InstanceTable:
+    """One image's table: see `tables`."""
+    return next(tables(project, [image], compute=compute, under=under, progress=progress))
 
 
-def refresh(project: Workspace, shown: Sheet, change: Change) -> list[int] | None:
-    """Bring a sheet up to date in place, and return the rows that changed.
+def refresh(project: Workspace, shown: InstanceTable, change: Change) -> list[int] | None:
+    """Bring a table up to date in place, and return the rows that changed.
 
-    Returns None where more than decisions changed: make a new sheet then.
+    Returns None where more than decisions changed: make a new table then.
     """
     if not change.only_decisions:
         return None
-    changed = instances.roster_of(project.db, change.instances)
+    changed = instances.by_id(project.db, change.instances)
     ours = (changed["image"] == shown.image.id) & (changed["state"] == instances.State.PRESENT)
     return shown.update(changed[ours]).tolist()
 
@@ -75,8 +75,8 @@ def refresh(project: Workspace, shown: Sheet, change: Change) -> list[int] | Non
 def outlines(project: Workspace, ids: Iterable[int]) -> list[Outline]:
     """The outlines of instances, in the order given."""
     ids = list(ids)
-    roster = instances.roster_of(project.db, ids)
-    outline = dict(zip(roster["id"].tolist(), roster["outline"].tolist(), strict=True))
+    stored = instances.by_id(project.db, ids)
+    outline = dict(zip(stored["id"].tolist(), stored["outline"].tolist(), strict=True))
     if unknown := [number for number in ids if number not in outline]:
         raise MrhcpError(f"The project has no instance {unknown[0]}.")
     return instances.outlines(project.db, [outline[number] for number in ids])
@@ -97,7 +97,7 @@ def classify(
     if scheduler:
         scoring.measure_on_cluster(project, model, images, scheduler, progress)
     failures: list[str] = []
-    count = sum(1 for _ in sheets(project, images, failures=failures, progress=progress))
+    count = sum(1 for _ in tables(project, images, failures=failures, progress=progress))
     return Classified(count - len(failures), failures)
 
 

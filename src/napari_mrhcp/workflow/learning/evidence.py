@@ -132,7 +132,7 @@ def revision_stamps(project: Workspace, images: Sequence[Image], *more: object) 
 
 
 def _audited(each: Labelled) -> Arrays:
-    claimed = each.population.roster["accepted"]
+    claimed = each.population.stored["accepted"]
     checked = each.audit & (claimed != NO_LABEL)
     wrong = checked & (each.skipped | (claimed != each.label))
     cells = _cells(each.population)
@@ -141,8 +141,8 @@ def _audited(each: Labelled) -> Arrays:
 
 def _cells(population: Population) -> NDArray[np.intp]:
     """The part of the image that each instance lies in."""
-    roster, (height, width) = population.roster, population.image.shape
-    return (roster["y"] * _GRID // height * _GRID + roster["x"] * _GRID // width).astype(np.intp)
+    stored, (height, width) = population.stored, population.image.shape
+    return (stored["y"] * _GRID // height * _GRID + stored["x"] * _GRID // width).astype(np.intp)
 
 
 def _scores(arrays: Arrays) -> Scores:
@@ -179,16 +179,16 @@ def _gather(
 
 
 def _facts(each: Labelled) -> NDArray[np.int64]:
-    roster = each.population.roster
-    known_group = np.where(each.skipped & (each.label != NO_LABEL), each.label, roster["within"])
+    stored = each.population.stored
+    known_group = np.where(each.skipped & (each.label != NO_LABEL), each.label, stored["within"])
     facts = {
-        "instance": roster["id"],
-        "image": roster["image"],
-        "detector": roster["detector"],
-        "probe": np.full(len(roster), each.population.probes),
+        "instance": stored["id"],
+        "image": stored["image"],
+        "detector": stored["detector"],
+        "probe": np.full(len(stored), each.population.probes),
         "label": np.where(each.skipped, SKIPPED, each.label),
         "within": NO_LABEL * known_group if each.population.probes else known_group,
-        "audit": each.audit * np.maximum(roster["answer"], 1),
+        "audit": each.audit * np.maximum(stored["answer"], 1),
         "cell": _cells(each.population),
     }
     return np.column_stack([facts[name] for name in _FACTS]).astype(np.int64)[each.fair]

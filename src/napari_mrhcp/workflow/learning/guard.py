@@ -51,7 +51,7 @@ def why_stopped(calibration: CalibrationRecord, population: Population, scored: 
     guard = calibration.guard
     if reason := guard.halted or guard.failing.get(population.image.id):
         return reason
-    finders = set(population.roster["detector"][population.roster["label"] == NO_LABEL].tolist())
+    finders = set(population.stored["detector"][population.stored["label"] == NO_LABEL].tolist())
     outdated = finders - {OUTLINED, calibration.detector}
     if outdated and not any(calibration.of_detector(finder).share for finder in finders):
         return (

@@ -13,7 +13,7 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.features.spec import Sample
 from napari_mrhcp.store import instances, records
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Origin, Roster, State
+from napari_mrhcp.store.instances import Origin, State, StoredInstances
 from napari_mrhcp.workflow.learning.standing import Mask, Standing
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -30,12 +30,12 @@ class Population:
     """
 
     image: Image
-    roster: Roster
+    stored: StoredInstances
     probes: bool = False
 
     @classmethod
     def of(cls, project: Workspace, image: Image) -> Self:
-        return cls(image, project.roster(image, State.PRESENT, State.DELETED))
+        return cls(image, project.stored_instances(image, State.PRESENT, State.DELETED))
 
     def __len__(self) -> int:
         return len(self.outline_ids)
@@ -47,18 +47,18 @@ class Population:
 
     @cached_property
     def mended(self) -> NDArray[np.intp]:
-        origin = self.roster["origin"]
+        origin = self.stored["origin"]
         by_machine = (origin == Origin.DETECTOR) | (origin == Origin.SEGMENTER)
-        return np.flatnonzero(by_machine & (self.roster["outline"] != self.roster["first_outline"]))
+        return np.flatnonzero(by_machine & (self.stored["outline"] != self.stored["first_outline"]))
 
     @cached_property
     def outline_ids(self) -> NDArray[np.int64]:
-        return np.concatenate([self.roster["outline"], self.roster["first_outline"][self.mended]])
+        return np.concatenate([self.stored["outline"], self.stored["first_outline"][self.mended]])
 
     @cached_property
-    def owners(self) -> Roster:
+    def owners(self) -> StoredInstances:
         """The instance of each row."""
-        return np.concatenate([self.roster, self.roster[self.mended]])
+        return np.concatenate([self.stored, self.stored[self.mended]])
 
     def confidences(self, project: Workspace) -> NDArray[np.float64]:
         """For each row. What no detector found has one half, which says nothing."""
@@ -69,8 +69,8 @@ class Population:
     @property
     def as_found(self) -> NDArray[np.intp]:
         """For each instance, the row that calibrates."""
-        rows = np.arange(len(self.roster))
-        rows[self.mended] = np.arange(len(self.roster), len(self))
+        rows = np.arange(len(self.stored))
+        rows[self.mended] = np.arange(len(self.stored), len(self))
         return rows
 
     def sample(self, project: Workspace, rows: NDArray | slice = slice(None)) -> Sample:
@@ -116,9 +116,9 @@ class Labelled:
 def labelled(project: Workspace, image: Image) -> list[Labelled]:
     """The image's instances, and then its probes if it has any."""
     population = Population.of(project, image)
-    roster = population.roster
-    standing = Standing(roster, image, project.taxonomy, project.settings.audit_rate)
-    fair = standing.fair & ~_taught(project, image, roster)
+    stored = population.stored
+    standing = Standing(stored, image, project.taxonomy, project.settings.audit_rate)
+    fair = standing.fair & ~_taught(project, image, stored)
     audit = fair & standing.run & standing.audit & ~standing.pending
     wholesale = bool(standing.wholesale.any())
     found = [
@@ -126,9 +126,9 @@ def labelled(project: Workspace, image: Image) -> list[Labelled]:
             population, standing.label, standing.trains, fair, ~standing.settled, audit, wholesale
         )
     ]
-    probes = project.roster(image, State.PROBE)
+    probes = project.stored_instances(image, State.PROBE)
     if len(probes):
-        twin = places(roster["id"], probes["twin"])
+        twin = places(stored["id"], probes["twin"])
         false, matched = probes["twin"] == 0, twin >= 0
         label = np.where(false, NOT_OBJECT, np.where(matched, standing.label[twin], CANNOT_TELL))
         trains = matched & standing.trains[twin] | false & image.complete
@@ -146,14 +146,16 @@ def _detector(project: Workspace, number: int) -> dict[str, list]:
     return json.loads(records.get(project.db, "detector", number) or "{}")
 
 
-def _taught(project: Workspace, image: Image, roster: Roster) -> Mask:
+def _taught(project: Workspace, image: Image, stored: StoredInstances) -> Mask:
     """Found by a detector that was trained on this very image."""
-    numbers = set(roster["detector"].tolist()) - {0}
+    numbers = set(stored["detector"].tolist()) - {0}
     taught = [n for n in numbers if image.key in _detector(project, n).get("trained_on", ())]
-    return np.isin(roster["detector"], taught)
+    return np.isin(stored["detector"], taught)
 
 
-def _detector_beliefs(project: Workspace, owners: Roster, groups: tuple[int, ...]) -> NDArray:
+def _detector_beliefs(
+    project: Workspace, owners: StoredInstances, groups: tuple[int, ...]
+) -> NDArray:
     beliefs = np.full((len(owners), len(groups)), np.nan, np.float32)
     for number in set(owners["detector"].tolist()) - {0}:
         known = _detector(project, number).get("groups", [])

@@ -10,7 +10,7 @@ from napari_mrhcp.workflow.learning import classifying, scoring
 from napari_mrhcp.workflow.learning.calibrating import shortfall
 from napari_mrhcp.workflow.learning.evidence import audited, gather
 from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.learning.thresholds import goal_of, propose
 from napari_mrhcp.workflow.learning.versions import (
     Calibrated,
@@ -93,7 +93,7 @@ class Preview:
         total, size = len(unseen), 0
         while unseen and len(populations) < _PREVIEW_IMAGES and size < _PREVIEW_INSTANCES:
             population = Population.of(project, unseen.pop())
-            if not Sheet(population, None, self._rules).settled.all():
+            if not InstanceTable(population, None, self._rules).settled.all():
                 populations.append(population)
                 size += len(population)
         self.exact = not unseen
@@ -110,8 +110,8 @@ class Preview:
         goal = goal_of(asked, self._model.record, self._rules.taxonomy)
         record = propose(self._project, self._model, self._evidence, goal, current.record.guard)
         rules = self._rules._replace(calibrated=current._replace(record=record))
-        sheets = (Sheet(*pair, rules) for pair in self._scored)
-        flagged = sum((sheet.open & ~sheet.pending).sum() for sheet in sheets)
+        tables = (InstanceTable(*pair, rules) for pair in self._scored)
+        flagged = sum((table.open & ~table.pending).sum() for table in tables)
         return round(flagged * self._scale)
 
 

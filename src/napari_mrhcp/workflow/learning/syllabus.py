@@ -53,7 +53,7 @@ def _capped(examples: list[Labelled], cap: int | None) -> list[Labelled]:
     if not cap:
         return examples
     labels = np.concatenate([np.where(each.trains, each.label, NO_LABEL) for each in examples])
-    claimed = np.concatenate([each.population.roster["accepted"] for each in examples])
+    claimed = np.concatenate([each.population.stored["accepted"] for each in examples])
     kept = capped(labels, (claimed != NO_LABEL) & (claimed != labels), cap)
     return _relabelled(examples, np.concatenate([e.label for e in examples]), kept & (labels != 0))
 

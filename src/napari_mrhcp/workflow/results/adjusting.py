@@ -67,7 +67,7 @@ def correct_priors(
     known = held_out(project, within(progress, 0, 0.3))
     sample = known.sample(adjusted=False)
     wanted = None if shares is None else _shares(shares, known)
-    every = classifying.sheets(project, images, progress=within(progress, 0.3, 0.8))
+    every = classifying.tables(project, images, progress=within(progress, 0.3, 0.8))
     scored = [(s.image.id, s.scores, s.settled.all()) for s in every if s.scores is not None]
     if images is None:
         scored = [each for each in scored if not each[2]] or scored

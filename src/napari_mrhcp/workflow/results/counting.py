@@ -21,8 +21,8 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import KINDS
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.evidence import columns_of
-from napari_mrhcp.workflow.learning.sheet import Sheet
 from napari_mrhcp.workflow.learning.standing import Standing
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import Workspace
 
 LEVELS: dict[str, Callable[[Image], str]] = {
@@ -64,7 +64,7 @@ def counts_at(
         raise MrhcpError(f"Cannot count by {unknown.pop()!r}. Choose from: {', '.join(LEVELS)}.")
     rules = classifying.rules(project)
     failures: list[str] = []
-    every = classifying.sheets(project, under=rules, failures=failures, progress=progress)
+    every = classifying.tables(project, under=rules, failures=failures, progress=progress)
     # An image in which nothing was ever looked for would only dilute the densities.
     parts = [_count(s, border) for s in every if len(s) or s.image.complete or s.image.detected_by]
     if not parts:
@@ -98,30 +98,30 @@ def _outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
     return *taxonomy.class_ids, NOT_OBJECT, CANNOT_TELL
 
 
-def _count(sheet: Sheet, border: bool) -> _Counted:
-    image, roster, outcomes = sheet.image, sheet.roster, _outcomes(sheet.rules.taxonomy)
-    audit = sheet.audit & ~sheet.pending
-    audit &= Standing(roster, image, sheet.rules.taxonomy, sheet.rules.audit_rate).run
-    accepted, predicted = sheet.accepted != NO_LABEL, sheet.accepted
-    if sheet.scores is not None:
-        audit &= sheet.scores.held_out
-        likeliest = np.take(sheet.columns, sheet.probabilities.argmax(axis=1))
-        predicted = np.where(accepted, sheet.accepted, likeliest)
-    grouped = (roster["within"] != NO_LABEL) | (~sheet.settled & (roster["label"] != NO_LABEL))
+def _count(table: InstanceTable, border: bool) -> _Counted:
+    image, stored, outcomes = table.image, table.stored, _outcomes(table.rules.taxonomy)
+    audit = table.audit & ~table.pending
+    audit &= Standing(stored, image, table.rules.taxonomy, table.rules.audit_rate).run
+    accepted, predicted = table.accepted != NO_LABEL, table.accepted
+    if table.scores is not None:
+        audit &= table.scores.held_out
+        likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
+        predicted = np.where(accepted, table.accepted, likeliest)
+    grouped = (stored["within"] != NO_LABEL) | (~table.settled & (stored["label"] != NO_LABEL))
     census = Census(
         predicted=columns_of(predicted, outcomes),
         kind=accepted + 2 * grouped,
-        answer=np.where(sheet.settled, columns_of(sheet.label, outcomes), UNKNOWN),
+        answer=np.where(table.settled, columns_of(table.label, outcomes), UNKNOWN),
         audit=audit,
-        image=roster["image"],
+        image=stored["image"],
     )
-    known = sheet.settled | (sheet.status == Status.AUTO)
-    labelled = np.where(known, columns_of(sheet.label, outcomes), UNKNOWN)
-    areas = np.where(roster["kind"] == KINDS.index("mask"), roster["area"], np.nan)
-    touching = (roster["top"] <= 0) | (roster["left"] <= 0) | (roster["right"] >= image.width)
-    touching |= roster["bottom"] >= image.height - image.bar_rows
-    left_out = sheet.inside & touching & (not border)
-    kept = sheet.inside & ~left_out
+    known = table.settled | (table.status == Status.AUTO)
+    labelled = np.where(known, columns_of(table.label, outcomes), UNKNOWN)
+    areas = np.where(stored["kind"] == KINDS.index("mask"), stored["area"], np.nan)
+    touching = (stored["top"] <= 0) | (stored["left"] <= 0) | (stored["right"] >= image.width)
+    touching |= stored["bottom"] >= image.height - image.bar_rows
+    left_out = table.inside & touching & (not border)
+    kept = table.inside & ~left_out
     return _Counted(image, census[kept], labelled[kept], areas[kept], int(left_out.sum()))
 
 

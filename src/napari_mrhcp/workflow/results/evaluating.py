@@ -102,11 +102,11 @@ def reliability(project: Workspace, *, progress: Progress = silent) -> Reliabili
     """Rate each class, and say what would help it."""
     known = held_out(project, within(progress, 0, 0.3))
     labels, decided = known.model.record.labels, decisions.images_with_any(project.db)
-    sheets = [sheet for sheet in classifying.sheets(project, decided, compute=False) if len(sheet)]
-    vectors = likeness.looks(project, sheets, within(progress, 0.3, 0.9)).vectors
-    truth = columns_of(np.concatenate([s.label * s.settled for s in sheets]), labels)
-    units = unit_numbers([sheet.image for sheet in sheets])
-    units = (units if units.any() else np.arange(len(sheets))).repeat(list(map(len, sheets)))
+    tables = [table for table in classifying.tables(project, decided, compute=False) if len(table)]
+    vectors = likeness.looks(project, tables, within(progress, 0.3, 0.9)).vectors
+    truth = columns_of(np.concatenate([s.label * s.settled for s in tables]), labels)
+    units = unit_numbers([table.image for table in tables])
+    units = (units if units.any() else np.arange(len(tables))).repeat(list(map(len, tables)))
     progress("Rating the classes", 0.9)
     training = np.bincount(truth[truth >= 0], minlength=len(labels))
     capped = np.minimum(training, project.settings.cap or len(truth))
@@ -125,15 +125,15 @@ def _detections(
     truths = {iou: np.full(len(evidence.truth), -1) for iou in comparison.IOUS}
     objects = missed = 0
     for image in track(np.unique(evidence.image[probes]).tolist(), "Matching detections", progress):
-        sheet = classifying.sheet(project, image, compute=False)
-        real = sheet.inside & (sheet.label != NOT_OBJECT)
-        twins = project.roster(sheet.image, State.PROBE)["twin"]
+        table = classifying.table(project, image, compute=False)
+        real = table.inside & (table.label != NOT_OBJECT)
+        twins = project.stored_instances(table.image, State.PROBE)["twin"]
         objects += int(real.sum())
-        missed += int((real & ~np.isin(sheet.ids, twins)).sum())
+        missed += int((real & ~np.isin(table.ids, twins)).sum())
         own = probes[evidence.image[probes] == image]
-        labels = np.where(sheet.settled, sheet.label, NO_LABEL)[real]
+        labels = np.where(table.settled, table.label, NO_LABEL)[real]
         columns = columns_of(labels, known.model.record.labels)
-        for iou, (ours, theirs) in _matches(project, evidence.instance[own], sheet.ids[real]):
+        for iou, (ours, theirs) in _matches(project, evidence.instance[own], table.ids[real]):
             truths[iou][own[ours]] = columns[theirs]
     rematched = {
         iou: replace(known.sample(truth >= 0), truth=truth[truth >= 0])

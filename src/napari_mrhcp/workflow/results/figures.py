@@ -32,7 +32,7 @@ def save_overlay(
     from napari_mrhcp.workflow.results.picture import picture
 
     target = _checked(path)
-    _save(picture(project, classifying.sheet(project, image, progress=progress)), target)
+    _save(picture(project, classifying.table(project, image, progress=progress)), target)
 
 
 def save_montage(

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from napari_mrhcp.core.image import Plane
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.coloring import BAND, Coloring, Kind, Look, swatch
 from napari_mrhcp.workflow.review.footprints import Footprints
 from napari_mrhcp.workflow.workspace import Workspace
@@ -25,12 +25,12 @@ _FULL_SIZE_LETTERS, _MOST_LETTERS = 48, 76
 """A name is set smaller past the first length, and cut at the second."""
 
 
-def picture(project: Workspace, sheet: Sheet) -> Figure:
-    plane, coloring = project.plane(sheet.image), Coloring(sheet, "set", set())
+def picture(project: Workspace, table: InstanceTable) -> Figure:
+    plane, coloring = project.plane(table.image), Coloring(table, "set", set())
     height, width = plane.shape
     shape = tuple(max(round(side * _SIDE / max(plane.shape)), 1) for side in plane.shape)
     centres = (np.arange(0.5, n) * side // n for n, side in zip(shape, plane.shape, strict=True))
-    owners = Footprints.of(project, sheet, None).sample(*(each.astype(int) for each in centres))
+    owners = Footprints.of(project, table, None).sample(*(each.astype(int) for each in centres))
     drawn = _scaled(plane, *shape).convert("RGBA")
     drawn.alpha_composite(Image.fromarray(coloring.paint(np.pad(owners, BAND), 0, 0)))
 
@@ -41,7 +41,7 @@ def picture(project: Workspace, sheet: Sheet) -> Figure:
     view.set_axis_off()
     if plane.pixel_size_um:
         _scale_bar(view, plane, plane.pixel_size_um)
-    _legend(figure.add_axes((share, 0, 1 - share, 1)), sheet.image.name, coloring.counts())
+    _legend(figure.add_axes((share, 0, 1 - share, 1)), table.image.name, coloring.counts())
     return figure
 
 

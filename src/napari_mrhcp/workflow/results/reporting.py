@@ -89,8 +89,8 @@ def _looks(project: Workspace, progress: Progress) -> list[Block]:
     shown = figures.examples(catalogue, _MOST_POINTS)
     points = {name(label): catalogue.positions[rows] for label, rows in shown.items()}
     feature_map = plots.feature_map(points, {name(label): colors[label] for label in shown})
-    sheets = list(catalogue.sheets.values())[:: -(-len(catalogue.sheets) // _MEASURED_IMAGES)]
-    populations = [Population(sheet.image, sheet.roster) for sheet in sheets]
+    tables = list(catalogue.tables.values())[:: -(-len(catalogue.tables) // _MEASURED_IMAGES)]
+    populations = [Population(table.image, table.stored) for table in tables]
     measured = scoring.features(project, catalogue.spec, populations, within(progress, 0.8, 1))
     descriptors = np.concatenate([values[:, : len(REFERENCE_NAMES)] for values in measured])
     return [

@@ -13,9 +13,9 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.store import instances
-from napari_mrhcp.store.instances import ROSTER, State
+from napari_mrhcp.store.instances import INSTANCE_DTYPE, State
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.sheet import Rules, Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
 from napari_mrhcp.workflow.review import likeness
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -39,21 +39,23 @@ class Section(NamedTuple):
 
 
 class Catalogue:
-    """A row for each instance of some sheets.
+    """A row for each instance of some tables.
 
     An unanswered audit is `blind`. It has no prediction here, and is in no view, since even its
     neighbours would hint at one, and since a label given in bulk would spoil it as an audit.
     """
 
     def __init__(
-        self, sheets: Sequence[Sheet], rules: Rules, looks: likeness.Looks, tour: Rows
+        self, tables: Sequence[InstanceTable], rules: Rules, looks: likeness.Looks, tour: Rows
     ) -> None:
-        self.sheets = {sheet.image.id: sheet for sheet in sheets}
+        self.tables = {table.image.id: table for table in tables}
         self.taxonomy = rules.taxonomy
         self.columns = rules.calibrated.model.record.labels if rules.calibrated else ()
         self.spec, self.vectors = looks
-        self.roster = np.concatenate([np.empty(0, ROSTER), *(sheet.roster for sheet in sheets)])
-        self.ids = self.roster["id"].copy()
+        self.stored = np.concatenate(
+            [np.empty(0, INSTANCE_DTYPE), *(table.stored for table in tables)]
+        )
+        self.ids = self.stored["id"].copy()
         self.failures: list[str] = []
         """A line for each image that is left out because it could not be read."""
 
@@ -72,10 +74,10 @@ class Catalogue:
         """One less the probability of the label, or else of the guess."""
         self._by_id = np.argsort(self.ids)
         self._tour = tour
-        starts = np.cumsum([0, *map(len, sheets)]).tolist()
-        self._starts = dict(zip(self.sheets, starts, strict=False))
-        for sheet in sheets:
-            self._take(sheet, np.arange(len(sheet)))
+        starts = np.cumsum([0, *map(len, tables)]).tolist()
+        self._starts = dict(zip(self.tables, starts, strict=False))
+        for table in tables:
+            self._take(table, np.arange(len(table)))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -117,9 +119,9 @@ class Catalogue:
     def span(self) -> float:
         """The side of a picture that holds nearly any of the objects, in the spec's pixels."""
         sides = [
-            self.spec.zoom(sheet.image.pixel_size_um)
-            * np.maximum(*(sheet.roster[b] - sheet.roster[a] for a, b in _OPPOSITES))
-            for sheet in self.sheets.values()
+            self.spec.zoom(table.image.pixel_size_um)
+            * np.maximum(*(table.stored[b] - table.stored[a] for a, b in _OPPOSITES))
+            for table in self.tables.values()
         ]
         usual, large = np.percentile(np.concatenate(sides), [50, 95])
         # In steps, so that a few more objects do not outdate every cached picture.
@@ -147,12 +149,12 @@ class Catalogue:
 
     def update(self, project: Workspace, ids: Iterable[int]) -> None:
         """Take in new decisions on these instances. After any other change, browse again."""
-        changed = instances.roster_of(project.db, ids)
+        changed = instances.by_id(project.db, ids)
         known = places(self.ids, changed["id"], self._by_id) >= 0
         changed = changed[(changed["state"] == State.PRESENT) & known]
         for image in np.unique(changed["image"]).tolist():
-            sheet = self.sheets[image]
-            self._take(sheet, sheet.update(changed[changed["image"] == image]))
+            table = self.tables[image]
+            self._take(table, table.update(changed[changed["image"] == image]))
 
     def _ordered(self, rows: Rows, order: Order) -> Rows:
         if order == "given":
@@ -161,7 +163,7 @@ class Catalogue:
             chosen = np.zeros(len(self), bool)
             chosen[rows] = True
             return self._tour[chosen[self._tour]]
-        values = self.doubt if order == "doubt" else self.roster["area"]
+        values = self.doubt if order == "doubt" else self.stored["area"]
         return rows[np.argsort(-values[rows], kind="stable")]
 
     def _disputed(self) -> NDArray[np.bool_]:
@@ -173,19 +175,19 @@ class Catalogue:
         disputed[rows] = known[kinds] & (self.belief[rows] > MISTAKE_ODDS * support)
         return disputed
 
-    def _take(self, sheet: Sheet, own: Rows) -> None:
-        rows = own + self._starts[sheet.image.id]
-        self.settled[rows], self.inside[rows] = sheet.settled[own], sheet.inside[own]
-        self.blind[rows] = blind = sheet.blind[own]
-        self.status[rows] = np.where(blind, Status.UNCLASSIFIED, sheet.status[own])
-        self.label[rows] = np.where(blind, NO_LABEL, sheet.label[own])
-        if not sheet.columns:
+    def _take(self, table: InstanceTable, own: Rows) -> None:
+        rows = own + self._starts[table.image.id]
+        self.settled[rows], self.inside[rows] = table.settled[own], table.inside[own]
+        self.blind[rows] = blind = table.blind[own]
+        self.status[rows] = np.where(blind, Status.UNCLASSIFIED, table.status[own])
+        self.label[rows] = np.where(blind, NO_LABEL, table.label[own])
+        if not table.columns:
             return
-        probabilities = sheet.probabilities[own] * ~blind[:, None]
-        self.sets[rows] = sheet.sets[own] & ~blind[:, None]
+        probabilities = table.probabilities[own] * ~blind[:, None]
+        self.sets[rows] = table.sets[own] & ~blind[:, None]
         self.belief[rows] = probabilities.max(axis=1)
         guess = np.take(self.columns, probabilities.argmax(axis=1))
-        guess = np.where(sheet.accepted[own] == NO_LABEL, guess, sheet.accepted[own])
+        guess = np.where(table.accepted[own] == NO_LABEL, guess, table.accepted[own])
         self.guess[rows] = np.where(blind, NO_LABEL, guess)
         meant = np.where(self.settled[rows], self.label[rows], guess)
         self.doubt[rows] = 1 - (probabilities * np.equal.outer(meant, self.columns)).sum(axis=1)
@@ -199,7 +201,7 @@ class Catalogue:
         keys = {
             "class": [self.likeliest[rows]],
             "disagreement": [self.likeliest[rows], self.guess[rows]],
-            "image": [self.roster["image"][rows]],
+            "image": [self.stored["image"][rows]],
             "none": [np.zeros(len(rows))],
         }
         return np.column_stack(keys[grouping])
@@ -209,7 +211,7 @@ class Catalogue:
         if grouping == "none":
             return "Objects", ()
         if grouping == "image":
-            return self.sheets[self.roster["image"][row]].image.name, ()
+            return self.tables[self.stored["image"][row]].image.name, ()
         if grouping == "disagreement" and self.settled[row] and guess not in (label, NO_LABEL):
             return f"{name(label)}, but like {name(guess)}", (label, guess)
         if grouping == "set" and guess and not self.settled[row]:
@@ -225,20 +227,20 @@ def browse(
     """The instances of some images, or of all. An image that cannot be read is left out."""
     rules = classifying.rules(project)
     failures: list[str] = []
-    every = classifying.sheets(
+    every = classifying.tables(
         project, images, under=rules, failures=[], progress=within(progress, 0, 0.5)
     )
-    sheets = [sheet for sheet in every if len(sheet)]
+    tables = [table for table in every if len(table)]
     try:
-        looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))
+        looks = likeness.looks(project, tables, within(progress, 0.5, 0.9))
     except Cancelled:
         raise
     except MrhcpError:
-        problems = [project.problem_with(sheet.image) for sheet in sheets]
+        problems = [project.problem_with(table.image) for table in tables]
         failures = list(filter(None, problems))
-        sheets = [sheet for sheet, problem in zip(sheets, problems, strict=True) if not problem]
-        looks = likeness.looks(project, sheets, within(progress, 0.5, 0.9))
+        tables = [table for table, problem in zip(tables, problems, strict=True) if not problem]
+        looks = likeness.looks(project, tables, within(progress, 0.5, 0.9))
     tour = likeness.cached_tour(project, looks.vectors, within(progress, 0.9, 1))
-    catalogue = Catalogue(sheets, rules, looks, tour)
+    catalogue = Catalogue(tables, rules, looks, tour)
     catalogue.failures = failures
     return catalogue

@@ -1,4 +1,4 @@
-"""How each row of a sheet is drawn: colour tells the class or set, and the line the status."""
+"""How each row of a table is drawn: colour tells the class or set, and the line the status."""
 
 from collections.abc import Iterable
 from enum import Enum
@@ -11,7 +11,7 @@ from napari_mrhcp.core.arrays import alike
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.palette import label_colors, rgb
 from napari_mrhcp.core.taxonomy import NO_LABEL
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 
 MODES = ("set", "class", "group", "status", "set size")
 BAND = 8
@@ -58,15 +58,15 @@ class Look(NamedTuple):
 class Coloring:
     """A code for each row and a table of colours for each code. A decision changes one code."""
 
-    def __init__(self, sheet: Sheet, mode: str, hidden: set[tuple[Kind, str]]) -> None:
-        self._sheet, self._mode, self._hidden = sheet, mode, hidden
-        self._colors = label_colors(sheet.rules.taxonomy)
-        self._names = {label: sheet.rules.taxonomy.name(label) for label in self._colors}
+    def __init__(self, table: InstanceTable, mode: str, hidden: set[tuple[Kind, str]]) -> None:
+        self._table, self._mode, self._hidden = table, mode, hidden
+        self._colors = label_colors(table.rules.taxonomy)
+        self._names = {label: table.rules.taxonomy.name(label) for label in self._colors}
         self.looks: dict[Look, int] = {}
-        self.codes = np.zeros(len(sheet) + 1, np.int32)
+        self.codes = np.zeros(len(table) + 1, np.int32)
         """The background's 0, and then each row's."""
         self._tables = [np.zeros(3 * _PHASES, np.uint32)]
-        self.update(np.arange(len(sheet)))
+        self.update(np.arange(len(table)))
 
     def counts(self) -> dict[Look, int]:
         counts = np.bincount(self.codes, minlength=len(self._tables)).tolist()
@@ -76,10 +76,10 @@ class Coloring:
         return bool(self._tables[self.codes[row + 1]].any())
 
     def update(self, rows: NDArray[np.intp]) -> None:
-        sheet = self._sheet
-        guess = sheet.probabilities[rows].argmax(axis=1) if sheet.columns else rows * 0
-        flags = (getattr(sheet, name)[rows] for name in ("status", "audit", "pending", "inside"))
-        keys = np.vstack([*flags, sheet.label[rows], guess, np.packbits(sheet.sets[rows], 1).T])
+        table = self._table
+        guess = table.probabilities[rows].argmax(axis=1) if table.columns else rows * 0
+        flags = (getattr(table, name)[rows] for name in ("status", "audit", "pending", "inside"))
+        keys = np.vstack([*flags, table.label[rows], guess, np.packbits(table.sets[rows], 1).T])
         first, which = alike(keys.T)
         codes = [self._code(self._look(row)) for row in rows[first].tolist()]
         self.codes[rows + 1] = np.array(codes, np.int32)[which]
@@ -102,43 +102,43 @@ class Coloring:
         return self.looks[look]
 
     def _by_set(self, row: int) -> Look:
-        sheet, label = self._sheet, int(self._sheet.label[row])
-        status = Status(sheet.status[row])
-        if sheet.pending[row]:
+        table, label = self._table, int(self._table.label[row])
+        status = Status(table.status[row])
+        if table.pending[row]:
             return Look(Kind.OPEN, "audit", (_WHITE, _BLACK))
-        if sheet.blind[row]:
+        if table.blind[row]:
             return Look(Kind.ASIDE, "skipped audit", (_WHITE, _BLACK))
         if status in (Status.REJECTED, Status.UNCLEAR):
             rest = ("", "") if status == Status.REJECTED else (_BLACK, "")
             return Look(Kind.ASIDE, self._names[label], (self._colors[label], *rest))
         if status in (Status.AUTO, Status.CONFIRMED):
             return self._of([label], Kind.AUTO if status == Status.AUTO else Kind.CONFIRMED)
-        if not sheet.inside[row]:
+        if not table.inside[row]:
             return Look(Kind.ASIDE, "outside the region", (self._colors[NO_LABEL], "", "", ""))
         if status == Status.UNCLASSIFIED:
             name = f"some kind of {self._names[label]}" if label else "no class"
             return Look(Kind.UNLABELLED, name, (self._colors[label], _BLACK) if label else (FLAG,))
-        members = [sheet.columns[column] for column in np.flatnonzero(sheet.sets[row])]
+        members = [table.columns[column] for column in np.flatnonzero(table.sets[row])]
         if not members:
             return Look(Kind.OPEN, "unusual: like no class", (_ALARM, _BLACK))
         look = self._of(members, Kind.OPEN)
         return look._replace(name=f"probably {look.name}") if len(members) == 1 else look
 
     def _look(self, row: int) -> Look:
-        sheet, look = self._sheet, self._by_set(row)
-        flagged = look.kind is Kind.OPEN and not sheet.blind[row]
+        table, look = self._table, self._by_set(row)
+        flagged = look.kind is Kind.OPEN and not table.blind[row]
         if self._mode == "set" or not (flagged or look.kind in (Kind.AUTO, Kind.CONFIRMED)):
             return look
         if self._mode == "status":
             color = {Kind.OPEN: "#d55e00", Kind.AUTO: "#0072b2", Kind.CONFIRMED: "#009e73"}
             return Look(look.kind, "any class", (color[look.kind],))
         if self._mode == "set size":
-            size = min(int(sheet.sets[row].sum()) if flagged else 1, len(_BY_SIZE) - 1)
+            size = min(int(table.sets[row].sum()) if flagged else 1, len(_BY_SIZE) - 1)
             name = ("no class", "1 class", "2 classes", "3 classes", "4 or more classes")[size]
             return Look(look.kind, name, (_BY_SIZE[size],))
-        label = sheet.columns[sheet.probabilities[row].argmax()] if flagged else sheet.label[row]
+        label = table.columns[table.probabilities[row].argmax()] if flagged else table.label[row]
         if self._mode == "group" and label > NO_LABEL:
-            label = sheet.rules.taxonomy.get(int(label)).group
+            label = table.rules.taxonomy.get(int(label)).group
         return self._of([int(label)], look.kind)
 
     def _of(self, labels: Iterable[int], kind: Kind) -> Look:

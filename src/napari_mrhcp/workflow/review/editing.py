@@ -54,16 +54,16 @@ def delete(project: Workspace, ids: Iterable[int]) -> Change:
 
 def merge(project: Workspace, ids: Iterable[int]) -> Change:
     """Join instances. The result is the largest that has a label, or else the largest."""
-    roster = present(project, ids)
-    if len(roster) < 2 or len(set(roster["image"])) > 1:
+    stored = present(project, ids)
+    if len(stored) < 2 or len(set(stored["image"])) > 1:
         raise MrhcpError("Merging takes two or more instances of one image.")
-    heir = int(roster["id"][np.lexsort([roster["area"], roster["label"] > NO_LABEL])[-1]])
-    top, left = int(roster["top"].min()), int(roster["left"].min())
-    box = top, left, int(roster["bottom"].max()), int(roster["right"].max())
-    union = np.any([shape.window(*box) for shape in outlines(project, roster["id"])], axis=0)
-    with project.entry(f"Merge {len(roster)} instances") as entry:
+    heir = int(stored["id"][np.lexsort([stored["area"], stored["label"] > NO_LABEL])[-1]])
+    top, left = int(stored["top"].min()), int(stored["left"].min())
+    box = top, left, int(stored["bottom"].max()), int(stored["right"].max())
+    union = np.any([shape.window(*box) for shape in outlines(project, stored["id"])], axis=0)
+    with project.entry(f"Merge {len(stored)} instances") as entry:
         instances.reshape(entry, {heir: Outline(top, left, union)})
-        instances.set_state(entry, set(roster["id"].tolist()) - {heir}, State.DELETED)
+        instances.set_state(entry, set(stored["id"].tolist()) - {heir}, State.DELETED)
     return entry.change
 
 

@@ -47,12 +47,12 @@ class Classes:
         self._traits: dict[int, NDArray] = {}
         taxonomy, rows = project.taxonomy, defaultdict(list)
         for image in track(_richest(project), "Looking at confirmed examples", progress):
-            roster = project.roster(image)
+            stored = project.stored_instances(image)
             with suppress(MrhcpError):  # examples are a help, not worth a message
                 plane = project.plane(image)
-                for label in np.unique(roster["label"]).tolist():
+                for label in np.unique(stored["label"]).tolist():
                     if len(meant := taxonomy.allowed(label)) == 1:
-                        own = roster[roster["label"] == label]
+                        own = stored[stored["label"] == label]
                         own = own[np.argsort(own["rank"])[:_MOST_PER_IMAGE]]
                         shapes = instances.outlines(project.db, own["outline"])
                         rows[meant[0]].append(_traits(plane, shapes))

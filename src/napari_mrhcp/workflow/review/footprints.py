@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import Workspace
 
 _OVERVIEW_SIDE = 4096
@@ -27,7 +27,7 @@ def footprint(outline: Outline) -> Outline:
 
 
 class Footprints:
-    """The shapes of a sheet's rows. Where they overlap, the smaller lies on top."""
+    """The shapes of a table's rows. Where they overlap, the smaller lies on top."""
 
     def __init__(self, size: tuple[int, int]) -> None:
         self.size = size
@@ -40,11 +40,11 @@ class Footprints:
         self._overview = np.zeros([-(-side // self._step) for side in size], np.int32)
 
     @classmethod
-    def of(cls, project: Workspace, sheet: Sheet, earlier: Self | None) -> Self:
+    def of(cls, project: Workspace, table: InstanceTable, earlier: Self | None) -> Self:
         """Only what differs from `earlier` is read and painted."""
-        if earlier is None or earlier.size != sheet.image.shape:
-            earlier = cls(sheet.image.shape)
-        return earlier.showing(sheet.roster["outline"], partial(instances.outlines, project.db))
+        if earlier is None or earlier.size != table.image.shape:
+            earlier = cls(table.image.shape)
+        return earlier.showing(table.stored["outline"], partial(instances.outlines, project.db))
 
     def showing(self, numbers: NDArray, read: Callable[[NDArray], list[Outline]]) -> Self:
         """A copy with these numbered outlines as its rows. `read` gives those that are new."""
@@ -65,7 +65,7 @@ class Footprints:
         return new
 
     def sample(self, rows: NDArray, columns: NDArray) -> NDArray[np.int32]:
-        """On a grid of rising pixel positions: the sheet's row plus one, or 0 for background."""
+        """On a grid of rising pixel positions: the table's row plus one, or 0 for background."""
         spacing = (rows[-1] - rows[0]) / max(1, len(rows) - 1)
         if self._step == 1 or spacing >= 0.7 * self._step:
             first, last = columns[0] // self._step, columns[-1] // self._step

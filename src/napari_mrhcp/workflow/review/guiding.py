@@ -7,8 +7,8 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import images
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State
-from napari_mrhcp.workflow.learning.classifying import sheets
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.status import tallies
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -18,9 +18,9 @@ _HAS_INSTANCES = (
 _IMAGES_AT_ONCE = 8
 
 
-def waiting(sheet: Sheet) -> NDArray[np.bool_]:
+def waiting(table: InstanceTable) -> NDArray[np.bool_]:
     """The rows that the queue will still ask about."""
-    return sheet.open & ~sheet.skipped
+    return table.open & ~table.skipped
 
 
 def untouched(project: Workspace) -> list[Image]:
@@ -46,7 +46,7 @@ def next_to_review(project: Workspace, after: Image, progress: Progress = silent
         for tally in tallies(project, some, compute=False):
             if tally.to_review:
                 failures: list[str] = []
-                [sheet] = sheets(project, [tally.image], failures=failures, progress=progress)
-                if waiting(sheet).any() and not failures:
+                [table] = tables(project, [tally.image], failures=failures, progress=progress)
+                if waiting(table).any() and not failures:
                     return tally.image
     return None

@@ -13,7 +13,7 @@ from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.learning.versions import Version, load_model, model_version
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -28,25 +28,27 @@ class Looks(NamedTuple):
     vectors: Vectors
 
 
-def looks(project: Workspace, sheets: Sequence[Sheet], progress: Progress = silent) -> Looks:
-    """A vector for each row of the sheets: the model's, or else from the reference descriptors."""
-    if not sheets:
+def looks(
+    project: Workspace, tables: Sequence[InstanceTable], progress: Progress = silent
+) -> Looks:
+    """A vector for each row of the tables: the model's, or else from the reference descriptors."""
+    if not tables:
         return Looks(FeatureSpec.model_validate({}), np.empty((0, 2), np.float32))
     model = model_version(project)  # one that the taxonomy has outgrown still sees as well
-    spec = model.record.spec if model else _plain_spec(project, sheets)
+    spec = model.record.spec if model else _plain_spec(project, tables)
     source = model.record.folder if model else spec.key
     stamps = {
-        s.image.id: f"{source}:{s.image.look}:{zlib.crc32(s.roster['outline'].tobytes())}"
-        for s in sheets
+        s.image.id: f"{source}:{s.image.look}:{zlib.crc32(s.stored['outline'].tobytes())}"
+        for s in tables
     }
-    by_image = {sheet.image.id: sheet for sheet in sheets}
+    by_image = {table.image.id: table for table in tables}
 
     def measure(stale: list[int]) -> dict[int, Arrays]:
         found = _measure(project, spec, model, [by_image[image] for image in stale], progress)
         return {image: {"vectors": vectors} for image, vectors in found}
 
     known = project.cache.through("looks", stamps, measure)
-    vectors = np.nan_to_num(np.concatenate([known[sheet.image.id]["vectors"] for sheet in sheets]))
+    vectors = np.nan_to_num(np.concatenate([known[table.image.id]["vectors"] for table in tables]))
     if model is None:
         from napari_mrhcp.classifier.projection import Projection
 
@@ -93,9 +95,9 @@ def principal_plane(vectors: Vectors) -> Vectors:
     return centred @ (axes * np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]]))
 
 
-def _plain_spec(project: Workspace, sheets: Sequence[Sheet]) -> FeatureSpec:
-    looked_at = sheets[:: -(-len(sheets) // _IMAGES_FOR_SPEC)]
-    samples = [Population(sheet.image, sheet.roster).sample(project) for sheet in looked_at]
+def _plain_spec(project: Workspace, tables: Sequence[InstanceTable]) -> FeatureSpec:
+    looked_at = tables[:: -(-len(tables) // _IMAGES_FOR_SPEC)]
+    samples = [Population(table.image, table.stored).sample(project) for table in looked_at]
     return choose_spec("reference", samples)
 
 
@@ -103,13 +105,13 @@ def _measure(
     project: Workspace,
     spec: FeatureSpec,
     model: Version | None,
-    sheets: Sequence[Sheet],
+    tables: Sequence[InstanceTable],
     progress: Progress,
 ) -> Iterator[tuple[int, Vectors]]:
     from napari_mrhcp.classifier.context import handmade
 
-    populations = (Population(sheet.image, sheet.roster) for sheet in sheets)
-    for batch, step in scoring.batches(populations, len(sheets), progress):
+    populations = (Population(table.image, table.stored) for table in tables)
+    for batch, step in scoring.batches(populations, len(tables), progress):
         measured = scoring.features(project, spec, batch, step)
         for population, features in zip(batch, measured, strict=True):
             field = population.field(project, features, ())
@@ -118,4 +120,4 @@ def _measure(
             else:
                 vectors = handmade(spec, field)[:, : len(REFERENCE_NAMES)]
                 vectors[:, : len(LENGTH_POWERS)] = np.log1p(vectors[:, : len(LENGTH_POWERS)])
-            yield population.image.id, vectors[: len(population.roster)]
+            yield population.image.id, vectors[: len(population.stored)]

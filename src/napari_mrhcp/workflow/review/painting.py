@@ -43,6 +43,6 @@ def erase(project: Workspace, image: ImageRef, stroke: Outline) -> Change | None
 
 def under(project: Workspace, image: ImageRef, stroke: Outline) -> dict[int, Outline]:
     """The instances that share a pixel with a stroke."""
-    near = instances.roster_near(project.db, project.image(image).id, stroke.box)
+    near = instances.near_box(project.db, project.image(image).id, stroke.box)
     found = zip(near["id"].tolist(), instances.outlines(project.db, near["outline"]), strict=True)
     return {number: outline for number, outline in found if outline.overlap(stroke)}

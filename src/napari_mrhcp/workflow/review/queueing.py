@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.learning.classifying import sheets
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.variety import SAMPLE, varied_sample
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -45,11 +45,11 @@ def queue(
     With a list of `failures`, an image that cannot be classified is added to it and left out.
     """
     parts, unscored = [np.empty(0, _WAITING)], []
-    for sheet in sheets(project, images, failures=failures, progress=progress):
-        if sheet.calibrated == sheet.rules.calibrated:
-            parts.append(_waiting(sheet))
-        if sheet.rules.calibrated is None:
-            unscored.append(sheet)
+    for table in tables(project, images, failures=failures, progress=progress):
+        if table.calibrated == table.rules.calibrated:
+            parts.append(_waiting(table))
+        if table.rules.calibrated is None:
+            unscored.append(table)
     waiting = np.concatenate(parts)
     for place, number in enumerate(varied_sample(project, unscored), -SAMPLE):
         waiting["place"][waiting["id"] == number] = place
@@ -58,14 +58,14 @@ def queue(
     return list(map(Question, ids, names, instances.source_ids(project.db, ids), *others))
 
 
-def _waiting(sheet: Sheet) -> NDArray[np.void]:
-    rows = sheet.queue()
-    roster, waiting = sheet.roster.take(rows), np.empty(len(rows), _WAITING)
+def _waiting(table: InstanceTable) -> NDArray[np.void]:
+    rows = table.queue()
+    stored, waiting = table.stored.take(rows), np.empty(len(rows), _WAITING)
     for name in "id", "x", "y":
-        waiting[name] = roster[name]
-    waiting["image"], waiting["audit"] = sheet.image.name, sheet.audit[rows]
-    distinct, which = sheet.label_sets(rows)
-    named = (tuple(map(sheet.rules.taxonomy.name, labels)) for labels in [*distinct, []])
+        waiting[name] = stored[name]
+    waiting["image"], waiting["audit"] = table.image.name, table.audit[rows]
+    distinct, which = table.label_sets(rows)
+    named = (tuple(map(table.rules.taxonomy.name, labels)) for labels in [*distinct, []])
     waiting["label_set"] = np.fromiter(named, object)[np.where(waiting["audit"], -1, which)]
-    waiting["place"] = np.where(sheet.pending[rows], roster["rank"], 1 + sheet.skipped[rows])
+    waiting["place"] = np.where(table.pending[rows], stored["rank"], 1 + table.skipped[rows])
     return waiting

@@ -12,10 +12,10 @@ from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED, Taxonomy
 from napari_mrhcp.store import decisions, history, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.instances import Roster, State
+from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.workflow.learning.calibrating import keep_up
-from napari_mrhcp.workflow.learning.classifying import sheets
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import Workspace
 
 How = Literal["queue", "picked", "bulk"]
@@ -26,31 +26,33 @@ def decide(
     labels: Mapping[int, str | int],
     *,
     how: How = "queue",
-    shown: Sheet | Iterable[Sheet] = (),
+    shown: InstanceTable | Iterable[InstanceTable] = (),
     recalibrate: bool = True,
 ) -> Change:
     """Record a person's labels as one undoable step. They are on disk when this returns.
 
     A label is a class, a group, "not an object", "cannot tell" or "skip", by name or id. `how`
     says whether the instances came from the queue, were picked, or were labelled in bulk.
-    `shown` is the sheet or sheets that the person saw: their predictions are stored too.
+    `shown` is the table or tables that the person saw: their predictions are stored too.
     """
     taxonomy = project.taxonomy
     known = {given: taxonomy.label(given) for given in set(labels.values())}
     answers = {int(number): known[given] for number, given in labels.items()}
-    roster = present(project, answers)
-    owners = np.unique(roster["image"]).tolist()
-    seen = {sheet.image.id: sheet for sheet in ([shown] if isinstance(shown, Sheet) else shown)}
-    unseen = sheets(project, [image for image in owners if image not in seen], compute=False)
-    by_image = seen | {sheet.image.id: sheet for sheet in unseen}
+    stored = present(project, answers)
+    owners = np.unique(stored["image"]).tolist()
+    seen = {
+        table.image.id: table for table in ([shown] if isinstance(shown, InstanceTable) else shown)
+    }
+    unseen = tables(project, [image for image in owners if image not in seen], compute=False)
+    by_image = seen | {table.image.id: table for table in unseen}
     with project.entry(_summary(answers, taxonomy)) as entry:
         # Read again under the lock: another program may have decided or detected meanwhile.
-        roster = present(project, answers)
-        for sheet in seen.values():
-            _refuse_if_stale(sheet, roster[roster["image"] == sheet.image.id], taxonomy)
+        stored = present(project, answers)
+        for table in seen.values():
+            _refuse_if_stale(table, stored[stored["image"] == table.image.id], taxonomy)
         made = [
             decision_on(by_image[now["image"]], now, answers[now["id"]], how, taxonomy)
-            for now in roster
+            for now in stored
         ]
         decisions.add(entry, made)
     if recalibrate:
@@ -113,22 +115,24 @@ def log(project: Workspace, limit: int = 50) -> list[history.Logged]:
     return history.log(project.db, limit)
 
 
-def present(project: Workspace, ids: Iterable[int]) -> Roster:
-    """The roster of these instances, all of which must be there."""
+def present(project: Workspace, ids: Iterable[int]) -> StoredInstances:
+    """The stored rows of these instances, all of which must be there."""
     wanted = set(ids)
-    roster = instances.roster_of(project.db, wanted)
-    if absent := wanted - set(roster["id"][roster["state"] == State.PRESENT].tolist()):
+    stored = instances.by_id(project.db, wanted)
+    if absent := wanted - set(stored["id"][stored["state"] == State.PRESENT].tolist()):
         raise MrhcpError(f"The project has no instance {min(absent)}.")
-    return roster
+    return stored
 
 
-def decision_on(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxonomy) -> Decision:
-    [row] = sheet.rows([now["id"]])
+def decision_on(
+    table: InstanceTable, now: np.void, label: int, how: How, taxonomy: Taxonomy
+) -> Decision:
+    [row] = table.rows([now["id"]])
     if how == "bulk":
         reason = Reason.BULK
-    elif how == "queue" and sheet.audit[row]:
+    elif how == "queue" and table.audit[row]:
         reason = Reason.AUDIT
-    elif how == "queue" and sheet.status[row] in (Status.FLAGGED, Status.UNCLASSIFIED):
+    elif how == "queue" and table.status[row] in (Status.FLAGGED, Status.UNCLASSIFIED):
         reason = Reason.FLAGGED
     else:
         reason = Reason.PICKED
@@ -140,9 +144,9 @@ def decision_on(sheet: Sheet, now: np.void, label: int, how: How, taxonomy: Taxo
         reason=reason,
         within=earlier if partial else NO_LABEL,
         corrects=int(now["answer"]) if earlier != NO_LABEL and not partial else None,
-        calibration=sheet.calibrated.number if sheet.calibrated else None,
-        predicted=sheet.label_set(row) if sheet.calibrated else None,
-        accepted=int(sheet.accepted[row]),
+        calibration=table.calibrated.number if table.calibrated else None,
+        predicted=table.label_set(row) if table.calibrated else None,
+        accepted=int(table.accepted[row]),
     )
 
 
@@ -162,9 +166,9 @@ def _follow(project: Workspace) -> None:
         raise MrhcpError(f"That is saved, but recalibrating failed: {error}") from error
 
 
-def _refuse_if_stale(shown: Sheet, now: Roster, taxonomy: Taxonomy) -> None:
+def _refuse_if_stale(shown: InstanceTable, now: StoredInstances, taxonomy: Taxonomy) -> None:
     """A person must not replace a label that they have not seen."""
-    unseen = now[now["label"] != shown.roster["label"][shown.rows(now["id"])]]
+    unseen = now[now["label"] != shown.stored["label"][shown.rows(now["id"])]]
     for number, label in unseen[["id", "label"]].tolist():
         if label != NO_LABEL:
             raise MrhcpError(

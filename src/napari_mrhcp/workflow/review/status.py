@@ -13,10 +13,10 @@ from napari_mrhcp.evaluation.sampling import representative
 from napari_mrhcp.store import records
 from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.learning.classifying import rules, sheets
+from napari_mrhcp.workflow.learning.classifying import rules, tables
 from napari_mrhcp.workflow.learning.evidence import revision_stamps
 from napari_mrhcp.workflow.learning.promise import promise
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
@@ -41,19 +41,19 @@ def tallies(
     failures: list[str] | None = None,
     progress: Progress = silent,
 ) -> list[Tally]:
-    """Each image's counts, cached until it or the calibration changes. See `sheets`."""
+    """Each image's counts, cached until it or the calibration changes. See `tables`."""
     chosen, under = project.images(images), rules(project)
     calibration = under.calibrated and under.calibrated.record.fingerprint
     stamps = revision_stamps(project, chosen, calibration, under.audit_rate)
     known = project.cache.get("tally", stamps)
     stale = [image for image in chosen if image.id not in known]
     fresh = []
-    for sheet in sheets(
+    for table in tables(
         project, stale, compute=compute, under=under, failures=failures, progress=progress
     ):
-        known[sheet.image.id] = arrays = _count(sheet)
-        if sheet.calibrated == under.calibrated or not len(sheet):
-            fresh.append((sheet.image.id, stamps[sheet.image.id], arrays))
+        known[table.image.id] = arrays = _count(table)
+        if table.calibrated == under.calibrated or not len(table):
+            fresh.append((table.image.id, stamps[table.image.id], arrays))
     project.cache.put("tally", fresh)
     return [_tally(image, known[image.id]) for image in chosen]
 
@@ -103,12 +103,12 @@ def status(project: Workspace, *, progress: Progress = silent) -> dict[str, Any]
     }
 
 
-def _count(sheet: Sheet) -> Arrays:
+def _count(table: InstanceTable) -> Arrays:
     statuses = len(STATUS_NAMES)
-    pairs, counts = np.unique(sheet.label * statuses + sheet.status, return_counts=True)
+    pairs, counts = np.unique(table.label * statuses + table.status, return_counts=True)
     rows = np.column_stack([pairs % statuses, pairs // statuses, counts])
-    waiting = (sheet.open.sum(), sheet.pending.sum(), 0)
-    return {"rows": np.vstack([waiting, rows]), "stopped": np.array(sheet.stopped)}
+    waiting = (table.open.sum(), table.pending.sum(), 0)
+    return {"rows": np.vstack([waiting, rows]), "stopped": np.array(table.stopped)}
 
 
 def _tally(image: Image, arrays: Arrays) -> Tally:

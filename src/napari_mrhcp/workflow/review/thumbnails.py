@@ -28,16 +28,16 @@ def thumbnails(
 
     An image that cannot be read raises its error after the others.
     """
-    roster = catalogue.roster
+    stored = catalogue.stored
     cached = project.cache.get("thumbnail", _stamps(catalogue, rows))
-    shapes = instances.outlines(project.db, roster["outline"][rows])
+    shapes = instances.outlines(project.db, stored["outline"][rows])
     wanted = dict(zip(rows.tolist(), shapes, strict=True))
-    missing = rows[~np.isin(roster["outline"][rows], list(cached))]
+    missing = rows[~np.isin(stored["outline"][rows], list(cached))]
 
     def finished(part: Rows) -> Iterator[tuple[int, NDArray[np.uint8]]]:
         for row in part.tolist():
             picture = Picture.open(
-                io.BytesIO(cached[roster["outline"][row]]["jpeg"].tobytes()), "r", ["JPEG"]
+                io.BytesIO(cached[stored["outline"][row]]["jpeg"].tobytes()), "r", ["JPEG"]
             )
             pixels = np.array(picture.resize((size, size), Picture.Resampling.BICUBIC))
             if outlined and wanted[row].kind != "point":
@@ -47,8 +47,8 @@ def thumbnails(
 
     yield from finished(rows[~np.isin(rows, missing)])
     failures = []
-    for image in dict.fromkeys(roster["image"][missing].tolist()):
-        part = missing[roster["image"][missing] == image]
+    for image in dict.fromkeys(stored["image"][missing].tolist()):
+        part = missing[stored["image"][missing] == image]
         try:
             cached |= _cut_out(project, catalogue, image, part)
         except MrhcpError as error:
@@ -83,11 +83,11 @@ def edge(outline: Outline, box: Box, size: int) -> NDArray[np.bool_]:
 
 
 def _cut_out(project: Workspace, catalogue: Catalogue, image: int, rows: Rows) -> dict[int, Arrays]:
-    sheet = catalogue.sheets[image]
-    plane = project.plane(sheet.image)
+    table = catalogue.tables[image]
+    plane = project.plane(table.image)
     # Opening a large image costs more than all of its pictures, so do not come back for the rest.
-    if isinstance(plane.data, np.ndarray) and np.prod(plane.shape) > _PIXELS_PER_CUT * len(sheet):
-        rows = np.flatnonzero(catalogue.roster["image"] == image)
+    if isinstance(plane.data, np.ndarray) and np.prod(plane.shape) > _PIXELS_PER_CUT * len(table):
+        rows = np.flatnonzero(catalogue.stored["image"] == image)
     stamps = _stamps(catalogue, rows)
     made = {n: _encoded(plane, _box(catalogue, row)) for n, row in zip(stamps, rows, strict=True)}
     project.cache.put("thumbnail", ((n, stamps[n], arrays) for n, arrays in made.items()))
@@ -96,17 +96,17 @@ def _cut_out(project: Workspace, catalogue: Catalogue, image: int, rows: Rows) -
 
 def _stamps(catalogue: Catalogue, rows: Rows) -> dict[int, str]:
     """By outline."""
-    owners = catalogue.roster[["outline", "image"]][rows].tolist()
+    owners = catalogue.stored[["outline", "image"]][rows].tolist()
     return {
-        outline: f"{catalogue.sheets[image].image.look}:{_box(catalogue, row)}"
+        outline: f"{catalogue.tables[image].image.look}:{_box(catalogue, row)}"
         for row, (outline, image) in zip(rows, owners, strict=True)
     }
 
 
 def _box(catalogue: Catalogue, row: int) -> Box:
-    one, spec = catalogue.roster[row], catalogue.spec
+    one, spec = catalogue.stored[row], catalogue.spec
     top, left, bottom, right = (int(one[side]) for side in ("top", "left", "bottom", "right"))
-    image = catalogue.sheets[one["image"]].image
+    image = catalogue.tables[one["image"]].image
     usual = spec.crop if instances.KINDS[one["kind"]] == "point" else catalogue.span
     own = max(bottom - top, right - left)
     side = min(max(usual / spec.zoom(image.pixel_size_um), 1.15 * own), max(image.shape))

@@ -5,28 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.learning.sheet import Sheet
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import Workspace
 
 SAMPLE = 20
 _CANDIDATES = 400
 
 
-def varied_sample(project: Workspace, sheets: Sequence[Sheet]) -> list[int]:
+def varied_sample(project: Workspace, tables: Sequence[InstanceTable]) -> list[int]:
     """Open instances that are no audits. Each stands for a cluster of the reference descriptors."""
     ids: list[int] = []
     described = []
-    for sheet in sorted(sheets, key=lambda sheet: sheet.image.digest):
+    for table in sorted(tables, key=lambda table: table.image.digest):
         if len(ids) == _CANDIDATES:
             break
-        roster = sheet.roster[sheet.open & ~sheet.audit & ~sheet.skipped]
-        roster = roster[np.argsort(roster["rank"])[: _CANDIDATES - len(ids)]]
-        if len(roster) and not project.problem_with(sheet.image):
+        stored = table.stored[table.open & ~table.audit & ~table.skipped]
+        stored = stored[np.argsort(stored["rank"])[: _CANDIDATES - len(ids)]]
+        if len(stored) and not project.problem_with(table.image):
             from napari_mrhcp.features.reference import describe
 
-            outlines = instances.outlines(project.db, roster["outline"])
-            described.append(describe(project.plane(sheet.image), outlines))
-            ids += roster["id"].tolist()
+            outlines = instances.outlines(project.db, stored["outline"])
+            described.append(describe(project.plane(table.image), outlines))
+            ids += stored["id"].tolist()
     if len(ids) <= SAMPLE:
         return ids
     from scipy.cluster.hierarchy import fcluster, ward

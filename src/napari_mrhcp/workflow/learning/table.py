@@ -11,7 +11,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import Roster, State
+from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.workflow.learning.evidence import allowed_columns
 from napari_mrhcp.workflow.learning.guard import why_stopped
 from napari_mrhcp.workflow.learning.population import Population
@@ -24,24 +24,24 @@ _FEWEST_EXAMPLES = 3
 
 
 class Rules(NamedTuple):
-    """Everything beside an image's own data that its sheet depends on."""
+    """Everything beside an image's own data that its table depends on."""
 
     taxonomy: Taxonomy
     audit_rate: float
     calibrated: Calibrated | None
 
 
-class Sheet:
+class InstanceTable:
     """A row for each present instance, in order of id.
 
     Its predictions are those of the calibration that it was made with, whatever comes later.
     """
 
     def __init__(self, population: Population, scored: Scored | None, rules: Rules) -> None:
-        present = np.flatnonzero(population.roster["state"] == State.PRESENT)
+        present = np.flatnonzero(population.stored["state"] == State.PRESENT)
         self.image: Image = population.image
-        self.roster: Roster = population.roster.take(present)
-        self.ids: NDArray[np.int64] = self.roster["id"].copy()
+        self.stored: StoredInstances = population.stored.take(present)
+        self.ids: NDArray[np.int64] = self.stored["id"].copy()
         self.rules = rules
         self.calibrated = rules.calibrated if scored else None
         self.scores = scored.scores[present] if scored else None
@@ -109,22 +109,22 @@ class Sheet:
         """The open rows: audits by rank, then the flagged set by set, then the skipped."""
         rows = np.flatnonzero(self.open)
         sets = np.packbits(self.sets[rows] & ~self.pending[rows, None], axis=1).T
-        keys = self.roster["rank"][rows], *sets, ~self.pending[rows], self.skipped[rows]
+        keys = self.stored["rank"][rows], *sets, ~self.pending[rows], self.skipped[rows]
         return rows[np.lexsort(keys)]
 
-    def update(self, changed: Roster) -> NDArray[np.intp]:
+    def update(self, changed: StoredInstances) -> NDArray[np.intp]:
         """Take in new decisions on some instances, and return their rows."""
         rows = self.rows(changed["id"])
-        self.roster[rows] = changed
+        self.stored[rows] = changed
         self._derive(rows)
         return rows
 
     def _derive(self, rows: NDArray[np.intp]) -> None:
-        roster = self.roster.take(rows)
-        standing = Standing(roster, self.image, self.rules.taxonomy, self.rules.audit_rate)
+        stored = self.stored.take(rows)
+        standing = Standing(stored, self.image, self.rules.taxonomy, self.rules.audit_rate)
         for name in ("audit", "pending", "skipped", "settled", "inside"):
             getattr(self, name)[rows] = getattr(standing, name)
-        self._predict(rows, np.where(standing.partial, standing.label, roster["within"]))
+        self._predict(rows, np.where(standing.partial, standing.label, stored["within"]))
         predicted = standing.inside & (self.scores is not None)
         # What a person found too hard to answer is not decided for them.
         undecided = ~standing.settled & ~standing.skipped
@@ -145,7 +145,7 @@ class Sheet:
         record = self.calibrated.record
         accepted = np.zeros(len(rows), bool)
         self.probabilities[rows] = record.main.goal.adjusted(self.scores[rows]).probabilities
-        detectors, free = self.roster["detector"][rows], group == NO_LABEL
+        detectors, free = self.stored["detector"][rows], group == NO_LABEL
         for detector in np.unique(detectors[free]).tolist():
             part = free & (detectors == detector)
             decided = record.of_detector(detector).apply(self.scores[rows[part]])
