@@ -2,21 +2,11 @@
 
 from enum import StrEnum
 from importlib.util import find_spec
-
-
-class MrhcpError(Exception):
-    """A failure that the user can act on. Its message is one line that names the cause."""
-
-
-class Cancelled(MrhcpError):
-    """Raised by a progress callback to stop the work that called it."""
-
-    def __init__(self, message: str = "Cancelled.") -> None:
-        super().__init__(message)
+from pathlib import Path
 
 
 class Remedy(StrEnum):
-    """Advice that ends a message. The widget shows a button in its place."""
+    """What to do about an error, worded for the command line. The widget has its own words."""
 
     INIT = "Make one with 'mrhcp init'."
     RELINK = "If it has moved, run 'mrhcp relink PROJECT FOLDER'."
@@ -27,6 +17,93 @@ class Remedy(StrEnum):
     RESTORE = "Run 'mrhcp restore' on the project to mend it from its last backup."
     COPY = "Copy the project to a folder that you may write to."
     UNDO_OTHERS = "To take it back all the same, run 'mrhcp undo' or 'mrhcp redo'."
+    IMAGES = "Name the images' folder with --images."
+    FORMAT = "Name its format with --format."
+    MAP = "Say what it becomes with --map NAME=CLASS."
+    ADD_CLASSES = "Use --map NAME=CLASS, or --add-classes."
+    CLASS_NAMES = "Use --map NAME=CLASS, or --class-names FILE to name the numbers."
+
+
+class MrhcpError(Exception):
+    """A failure that the user can act on. It prints as one line: `path: problem remedy`.
+
+    Attributes
+    ----------
+    problem : str
+        What went wrong.
+    path : Path or None
+        The file or folder at fault.
+    remedy : Remedy or None
+        What to do about it.
+    """
+
+    remedy: Remedy | None = None
+
+    # Pickle calls this with `args` and then restores the attributes, so subclasses keep to it.
+    def __init__(
+        self, problem: str, *, path: str | Path | None = None, remedy: Remedy | None = None
+    ) -> None:
+        super().__init__(problem)
+        self.problem = problem
+        self.path = None if path is None else Path(path)
+        self.remedy = remedy or self.remedy
+
+    def __str__(self) -> str:
+        return self.with_advice(self.remedy or "")
+
+    def with_advice(self, advice: str) -> str:
+        """The message, ending in this advice in place of the remedy's."""
+        return " ".join(filter(None, [self.path and f"{self.path}:", self.problem, advice]))
+
+
+class Cancelled(MrhcpError):
+    """Raised by a progress callback to stop the work that called it."""
+
+    def __init__(self, problem: str = "Cancelled.") -> None:
+        super().__init__(problem)
+
+
+class ProjectNotFoundError(MrhcpError):
+    """The folder at `path` holds no project."""
+
+    remedy = Remedy.INIT
+
+
+class DamagedStoreError(MrhcpError):
+    """The store at `path` is damaged, or is missing while it has backups."""
+
+    remedy = Remedy.RESTORE
+
+    def __init__(self, problem: str = "the store is damaged.", *, path: Path | None = None) -> None:
+        super().__init__(problem, path=path)
+
+
+class ReadOnlyStoreError(MrhcpError):
+    """The store at `path` cannot be written."""
+
+    remedy = Remedy.COPY
+
+
+class UndoConflictError(MrhcpError):
+    """The step to undo or redo was made by another program."""
+
+    remedy = Remedy.UNDO_OTHERS
+
+
+class ImageError(MrhcpError):
+    """A failure of the one image at `path`, so that work on the others can go on."""
+
+
+class MissingImageError(ImageError):
+    """The image's file is no longer at `path`."""
+
+    remedy = Remedy.RELINK
+
+
+class ChangedImageError(ImageError):
+    """The file at `path` is not the one that was imported."""
+
+    remedy = Remedy.ACCEPT
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-from napari_mrhcp.core.errors import MrhcpError, Remedy
+from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError, ReadOnlyStoreError
 from napari_mrhcp.core.files import atomic
 
 FORMAT_VERSION = 1
@@ -17,10 +17,8 @@ APPLICATION_ID = 0x4D524843  # "MRHC"
 _WAIT_SECONDS = 60
 
 DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
-_READ_ONLY = f"the store cannot be written. {Remedy.COPY}"
+_READ_ONLY = sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN
 _CAUSES = {
-    sqlite3.SQLITE_READONLY: _READ_ONLY,
-    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
     sqlite3.SQLITE_FULL: "the disk is full. Earlier work is safe: free some space and try again.",
     sqlite3.SQLITE_IOERR: "the disk failed or is full. Earlier work is safe: check it, try again.",
     sqlite3.SQLITE_BUSY: "another program is writing to the store. Try again when it has finished.",
@@ -32,12 +30,6 @@ SOUND_OUTLINE = (
     'AND (kind > 0 OR length(bits) = ((bottom - top) * ("right" - "left") + 7) / 8)'
 )
 """SQLite notices damage to its pages, but not to the values in them."""
-
-
-class Damaged(MrhcpError):
-    @classmethod
-    def at(cls, store: Path) -> Self:
-        return cls(f"{store}: the store is damaged. {Remedy.RESTORE}")
 
 
 def cause_of(error: Exception) -> int:
@@ -121,7 +113,7 @@ class Database:
         """Read everything, and fail if it is not sound."""
         odd = f"SELECT 1 FROM outlines WHERE ({SOUND_OUTLINE}) IS NOT TRUE LIMIT 1"
         if self.value("PRAGMA quick_check(1)") != "ok" or self.value(odd):
-            raise Damaged.at(self.path)
+            raise DamagedStoreError(path=self.path)
 
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy, and fail if it is not sound."""
@@ -131,8 +123,8 @@ class Database:
         try:
             with closing(Database(path)) as written:
                 written.check()
-        except Damaged:
-            raise Damaged.at(self.path) from None
+        except DamagedStoreError:
+            raise DamagedStoreError(path=self.path) from None
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -156,15 +148,17 @@ class Database:
             yield
         except sqlite3.DatabaseError as error:
             if cause_of(error) in DAMAGE:
-                raise Damaged.at(self.path) from error
+                raise DamagedStoreError(path=self.path) from error
+            if cause_of(error) in _READ_ONLY:
+                raise ReadOnlyStoreError("the store cannot be written.", path=self.path) from error
             cause = _CAUSES.get(cause_of(error))
             if cause is None:
                 raise
-            raise MrhcpError(f"{self.path}: {cause}") from error
+            raise MrhcpError(cause, path=self.path) from error
 
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != APPLICATION_ID:
-            raise Damaged.at(self.path)
+            raise DamagedStoreError(path=self.path)
         if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
             raise MrhcpError(
                 f"{self.path}: saved by a newer napari-mrhcp (format {version}; this one reads "

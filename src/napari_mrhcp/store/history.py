@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
-from napari_mrhcp.core.errors import MrhcpError, Remedy
+from napari_mrhcp.core.errors import UndoConflictError
 from napari_mrhcp.store.database import Database
 
 Side = Literal["undo", "redo"]
@@ -117,9 +117,7 @@ def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
             return None
         reverted, gesture = top
         if not (others or reverted <= db.entries_at_opening or reverted in db.own_entries):
-            raise MrhcpError(
-                f"The last step was made by another program: {gesture}. {Remedy.UNDO_OTHERS}"
-            )
+            raise UndoConflictError(f"The last step was made by another program: {gesture}.")
         db.write("DELETE FROM stacks WHERE entry = ?", reverted)
         opened = Entry(db, f"{side.capitalize()}: {gesture}", True, reverted)
         rows = db.read(

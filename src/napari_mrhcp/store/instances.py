@@ -9,8 +9,9 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.errors import DamagedStoreError
 from napari_mrhcp.core.instance import Box, Detection, Kind, Outline, Packed
-from napari_mrhcp.store.database import SOUND_OUTLINE, Damaged, Database
+from napari_mrhcp.store.database import SOUND_OUTLINE, Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 
@@ -113,7 +114,7 @@ def packed_outlines(db: Database, outline_ids: Iterable[int]) -> list[Packed]:
         _json(outline_ids),
     )
     if any(row[0] is None for row in rows):
-        raise Damaged.at(db.path)
+        raise DamagedStoreError(path=db.path)
     return [Packed(KINDS[row[0]], row[1:5], row[5:7], *row[7:]) for row in rows]
 
 

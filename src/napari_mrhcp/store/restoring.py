@@ -8,10 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.store import backups, history
-from napari_mrhcp.store.database import Damaged, Database
+from napari_mrhcp.store.database import Database
 
 # Rows are never deleted, and few ever change, so later work is at the ends of its tables.
 _CATCH_UP = [
@@ -46,7 +46,7 @@ class Restored(NamedTuple):
 
 
 def restore(store: Path) -> Restored:
-    with suppress(Damaged):
+    with suppress(DamagedStoreError):
         if store.exists():
             Database(store).close()  # one from a newer version must stay
     aside = store.with_name(f"replaced-{time.time_ns()}.sqlite") if store.exists() else None
@@ -66,7 +66,7 @@ def restore(store: Path) -> Restored:
 
 def _newest_sound(store: Path) -> Path:
     for path in reversed(backups.copies(store)):
-        with suppress(Damaged), closing(Database(path)) as backup:
+        with suppress(DamagedStoreError), closing(Database(path)) as backup:
             backup.check()
             return path
     raise MrhcpError(f"{store.parent}: there is no sound backup to restore.")
@@ -74,7 +74,7 @@ def _newest_sound(store: Path) -> Path:
 
 def _catch_up(draft: Path, later: Path) -> bool:
     """Add what a later state of the same store holds. If that fails, the draft is spoilt."""
-    with suppress(Damaged, sqlite3.DatabaseError), closing(Database(draft)) as db:
+    with suppress(DamagedStoreError, sqlite3.DatabaseError), closing(Database(draft)) as db:
         entry = history.last_entry(db)
         with closing(Database(later)) as other:
             if history.mark(other, entry) != history.mark(db, entry):

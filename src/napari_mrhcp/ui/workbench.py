@@ -10,10 +10,9 @@ from napari import Viewer
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp.core.errors import Cancelled, MrhcpError
+from napari_mrhcp.core.errors import Cancelled, DamagedStoreError, MrhcpError
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store import history, records
-from napari_mrhcp.store.database import Damaged
 from napari_mrhcp.store.history import Change, Side
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.workflow.learning.versions import calibrated
@@ -173,7 +172,9 @@ class Workbench(QObject):
         project, self.project = self.project, None
 
         def close() -> None:
-            with suppress(Damaged):  # the learner's backups tell of that while there is a dock
+            with suppress(
+                DamagedStoreError
+            ):  # the learner's backups tell of that while there is a dock
                 if project:
                     project.close()
 

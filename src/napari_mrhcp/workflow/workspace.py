@@ -12,13 +12,20 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
-from napari_mrhcp.core.errors import MrhcpError, Remedy
+from napari_mrhcp.core.errors import (
+    ChangedImageError,
+    DamagedStoreError,
+    ImageError,
+    MissingImageError,
+    MrhcpError,
+    ProjectNotFoundError,
+)
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import backups, history, images, instance_cache, records
 from napari_mrhcp.store.cache import Cache
-from napari_mrhcp.store.database import Damaged, Database
+from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.store.restoring import Restored, restore
@@ -35,7 +42,7 @@ class Workspace:
         self.folder = _project_folder(folder)
         if not (self.folder / STORE_NAME).is_file():
             _refuse_if_backed_up(self.folder / STORE_NAME)
-            raise MrhcpError(f"{folder}: not a project. {Remedy.INIT}")
+            raise ProjectNotFoundError("not a project.", path=folder)
         self.db = Database(self.folder / STORE_NAME)
         self.cache = Cache(self.folder / "cache" / "arrays.sqlite", self.db)
         self._planes = lru_cache(maxsize=4)(self._open_plane)
@@ -73,7 +80,7 @@ class Workspace:
         """Copy the store if a copy is due. The work is saved even if there is no room for one."""
         try:
             backups.back_up(self.db, closing=closing)
-        except Damaged:
+        except DamagedStoreError:
             raise
         except (MrhcpError, OSError):
             return
@@ -144,7 +151,7 @@ class Workspace:
         """The ids of those that have no file. Where that is most, a folder has moved: it fails."""
         gone = [image for image in images if not self.path(image).exists()]
         if 2 * len(gone) > len(images):
-            raise MrhcpError(self.problem_with(gone[0]))
+            raise _missing(self.path(gone[0]))
         return {image.id for image in gone}
 
     def inspect(self, path: str | Path, plane: int = 0) -> Image:
@@ -211,7 +218,7 @@ class Workspace:
         from napari_mrhcp.formats.images import open_image
 
         if not path.exists():
-            raise MrhcpError(f"{path}: the image is missing. {Remedy.RELINK}")
+            raise _missing(path)
         _check_unaltered(path, digest(path), content)
         pixels = open_image(path, plane)
         return replace(pixels, pixel_size_um=pixel_size_um, channels=channels, bar_rows=bar_rows)
@@ -244,18 +251,22 @@ def digest(path: Path) -> str:
                 stream.seek(max(stream.tell(), file.stat().st_size - _DIGEST_END))
                 content.update(stream.read())
     except OSError as error:
-        raise MrhcpError(f"{path}: cannot be read ({error.strerror}).") from error
+        raise ImageError(f"cannot be read ({error.strerror}).", path=path) from error
     return content.hexdigest()[:32]
+
+
+def _missing(path: Path) -> MissingImageError:
+    return MissingImageError("the image is missing.", path=path)
 
 
 def _check_unaltered(path: Path, found: str, expected: str) -> None:
     if found != expected:
-        raise MrhcpError(f"{path}: the image has changed since it was imported. {Remedy.ACCEPT}")
+        raise ChangedImageError("the image has changed since it was imported.", path=path)
 
 
 def _refuse_if_backed_up(store: Path) -> None:
     if backups.copies(store):
-        raise MrhcpError(f"{store}: the store is missing. {Remedy.RESTORE}")
+        raise DamagedStoreError("the store is missing.", path=store)
 
 
 def _project_folder(folder: str | Path) -> Path:
