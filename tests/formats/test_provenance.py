@@ -8,7 +8,7 @@ import pytest
 
 from napari_mrhcp import MrhcpError
 from napari_mrhcp.core.instance import Status
-from napari_mrhcp.formats.annotations import NOT_A_PERSONS
+from napari_mrhcp.formats.annotations import MODEL_LABELS
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from tests import blobs
@@ -53,7 +53,7 @@ def test_only_a_persons_label_comes_back_and_not_as_fair(project, fresh, tmp_pat
     assert {entry.name for entry in other.taxonomy.classes} <= {"Small", "Large", "Pale"}
     if format != "crops":
         again = project.import_(written)
-        assert (again.new_instances, again.labelled, *again.left_out) == (0, 0, NOT_A_PERSONS)
+        assert (again.new_instances, again.labelled, *again.left_out) == (0, 0, MODEL_LABELS)
 
 
 @pytest.mark.parametrize("format", ["csv", "coco", "cvat", "yolo", "labels"])
@@ -96,7 +96,7 @@ def test_edits_in_cvat_come_back_as_decisions(project, tmp_path):
     project.decide({late: "Large"}, recalibrate=False)
     done = project.import_(path)
     assert (done.new_instances, done.labelled, done.reshaped) == (0, 4, 1)
-    assert done.left_out.total() - done.left_out[NOT_A_PERSONS] == 1
+    assert done.left_out.total() - done.left_out[MODEL_LABELS] == 1
     assert stored(project, flagged) == ("Pale", Reason.FLAGGED)
     assert stored(project, audit) == ("Pale", Reason.AUDIT)
     assert stored(project, auto) == ("not an object", Reason.PICKED)

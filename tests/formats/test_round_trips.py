@@ -18,7 +18,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats import excel
-from napari_mrhcp.formats.tables import Table
+from napari_mrhcp.formats.tables import OutputTable
 from napari_mrhcp.workflow.exchange.exporting import FORMATS
 from napari_mrhcp.workflow.exchange.importing import Layer
 from tests.formats.files import contents, labels, objects, picture, write
@@ -151,7 +151,7 @@ def test_a_table_too_long_for_excel_goes_on_in_further_sheets(project, tmp_path,
 def test_a_workbook_keeps_any_text_and_leaves_gaps_empty(tmp_path):
     texts = ["=1+1", "{=A1}", "https://example.org", "<r><t>x</t></r>", "007", "细胞"]
     excel.write(
-        tmp_path / "t.xlsx", {"t": Table.of_rows(texts, [[None, np.nan, "", 1.5, True, 2]])}
+        tmp_path / "t.xlsx", {"t": OutputTable.of_rows(texts, [[None, np.nan, "", 1.5, True, 2]])}
     )
     table = openpyxl.load_workbook(tmp_path / "t.xlsx")["t"]
     assert list(table.values) == [tuple(texts), (None, None, None, 1.5, True, 2)]

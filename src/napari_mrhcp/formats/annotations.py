@@ -1,6 +1,6 @@
-"""Annotations on their way in, whatever the format.
+"""The annotations that an import has read, in a form that is the same for every format.
 
-A reader asks its `Intake` for the `Canvas` of each image that it has objects on, and adds them.
+A reader asks its `ImportContext` for an `AnnotatedPlane` for each image, and adds its objects.
 """
 
 from collections import Counter
@@ -14,9 +14,9 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import MAX_MASK_PIXELS, Outline, Packed
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.formats.filenames import image_named_by, parts_of, shared_end
-from napari_mrhcp.formats.finder import Finder
+from napari_mrhcp.formats.finder import ImageFinder
 from napari_mrhcp.formats.images import count_planes
-from napari_mrhcp.formats.marks import Attributes, claim, is_class
+from napari_mrhcp.formats.provenance import Attributes, human_label, is_class
 from napari_mrhcp.formats.reading import each_file
 
 Shape = tuple[int, int]
@@ -24,11 +24,13 @@ MAX_OBJECTS = 2_000_000
 MAX_PIXELS_IN_ALL = 2**33
 NO_IMAGE = "on an image that was not found (name its folder with --images)"
 NO_AREA = "lines and other shapes without an area"
-NOT_A_PERSONS = "labels that a model gave (the objects themselves are kept)"
+MODEL_LABELS = "labels that a model gave (the objects themselves are kept)"
 _NO_ATTRIBUTES: Attributes = {}
 
 
 class Annotation(NamedTuple):
+    """One object in an imported file."""
+
     outline: Packed
     name: str
     """What a person called it, or ""."""
@@ -39,10 +41,10 @@ class Annotation(NamedTuple):
 
 
 @dataclass(eq=False)
-class Canvas:
+class AnnotatedPlane:
     """What one file says about one plane of one image."""
 
-    intake: "Intake"
+    context: "ImportContext"
     source: Path
     path: Path
     plane: int
@@ -60,19 +62,19 @@ class Canvas:
         attributes: Attributes = _NO_ATTRIBUTES,
     ) -> None:
         if outline is None:
-            self.intake.leave_out("empty, or outside the image")
+            self.context.leave_out("empty, or outside the image")
             return
         size = outline.mask.size
         self._pixels += size
         if self._pixels > MAX_MASK_PIXELS:
             raise MrhcpError(f"the masks on {self.path.name} span over 2^30 pixels in all.")
-        self.intake.count(size)
-        name, edited, predicted = claim("" if label is None else str(label), attributes)
+        self.context.count(size)
+        name, edited, predicted = human_label("" if label is None else str(label), attributes)
         if predicted:
-            self.intake.leave_out(NOT_A_PERSONS)
+            self.context.leave_out(MODEL_LABELS)
         if name and not edited and "fair" in attributes:
-            self.intake.declare({name: attributes.get("group")})
-        packed = self.intake.pack(outline) if outline.kind == "mask" else outline.pack()
+            self.context.declare({name: attributes.get("group")})
+        packed = self.context.pack(outline) if outline.kind == "mask" else outline.pack()
         self.annotations.append(Annotation(packed, name, edited, str(source_id), attributes))
 
     def add_each(
@@ -85,10 +87,10 @@ class Canvas:
 
 
 @dataclass(eq=False)
-class Intake:
-    """Everything that one import has read."""
+class ImportContext:
+    """What the readers of one import share: how to find images, and all that was read so far."""
 
-    finder: Finder
+    finder: ImageFinder
     shape_of: Callable[[Path, int], Shape]
     """The rows and columns of a plane of an image file."""
     extract: Callable[[str, bytes], Path]
@@ -96,7 +98,7 @@ class Intake:
     progress: Progress = silent
     known_classes: Sequence[str] = ()
     formats: list[str] = field(default_factory=list)
-    canvases: list[Canvas] = field(default_factory=list)
+    annotated_planes: list[AnnotatedPlane] = field(default_factory=list)
     classes: dict[str, str | None] = field(default_factory=dict)
     """The classes that the files declare, used or not, each with its group if it has one."""
     class_files: list[Path] = field(default_factory=list)
@@ -108,7 +110,7 @@ class Intake:
     _objects: int = 0
     _pixels: int = 0
 
-    def canvas(
+    def plane_named(
         self,
         source: Path,
         name: str,
@@ -116,8 +118,8 @@ class Intake:
         *,
         plane: int = 0,
         shape: Shape | None = None,
-    ) -> Canvas | None:
-        """The canvas of the image that `source` calls `name`, or None if there is no such image."""
+    ) -> AnnotatedPlane | None:
+        """Start annotating the image that `source` calls `name`. None if it is not found."""
         path = self.finder.find(name, source)
         if path is None:
             self.leave_out(NO_IMAGE, objects)
@@ -126,9 +128,9 @@ class Intake:
         other = self._folders.setdefault((source, path), folders)
         if shared_end(folders, other) < min(len(folders), len(other)):
             raise MrhcpError(f"it has two images named {path.name}, and only {path} was found.")
-        return self.canvas_on(source, path, plane, shape)
+        return self.plane_of(source, path, plane, shape)
 
-    def canvas_named_by(
+    def plane_named_after(
         self,
         source: Path,
         objects: int,
@@ -137,8 +139,8 @@ class Intake:
         shape: Shape | None = None,
         alone: bool = False,
         flatten: bool = False,
-    ) -> Canvas | None:
-        """The canvas of the image that a file is named after.
+    ) -> AnnotatedPlane | None:
+        """Start annotating the image that a file is named after.
 
         A file that comes `alone` may have any name, if there is only one image. With `flatten`,
         an image of one plane takes the objects of any.
@@ -152,20 +154,20 @@ class Intake:
             self.leave_out(NO_IMAGE, objects)
             return None
         flat = plane and flatten and count_planes(path) == 1
-        return self.canvas_on(source, path, 0 if flat else plane, shape)
+        return self.plane_of(source, path, 0 if flat else plane, shape)
 
-    def canvas_on(
+    def plane_of(
         self, source: Path, path: Path, plane: int = 0, shape: Shape | None = None
-    ) -> Canvas:
-        """The canvas of an image file. `shape` is the size that `source` takes it to have."""
+    ) -> AnnotatedPlane:
+        """Start annotating an image file. `shape` is the size that `source` expects."""
         found = self.shape_of(path, plane)
         if shape and all(shape) and shape != found:
             raise MrhcpError(
                 f"it is for an image of {shape[1]} × {shape[0]} pixels, "
                 f"but {path} has {found[1]} × {found[0]}."
             )
-        self.canvases.append(Canvas(self, source, path, plane, found))
-        return self.canvases[-1]
+        self.annotated_planes.append(AnnotatedPlane(self, source, path, plane, found))
+        return self.annotated_planes[-1]
 
     def declare(self, classes: Mapping[str, str | None]) -> None:
         for name, group in classes.items():
@@ -193,13 +195,13 @@ class Intake:
             self.progress(f"Read {self._objects:,} objects", None)
 
 
-Reader = Callable[[list[Path], Intake], object]
+Reader = Callable[[list[Path], ImportContext], object]
 
 
-def file_by_file(what: str) -> Callable[[Callable[[Path, Intake], None]], Reader]:
+def file_by_file(what: str) -> Callable[[Callable[[Path, ImportContext], None]], Reader]:
     """Make a format's reader from a function that reads one file."""
     return lambda read: (
-        lambda paths, intake: each_file(
-            paths, what, intake.progress, lambda path: read(path, intake)
+        lambda paths, context: each_file(
+            paths, what, context.progress, lambda path: read(path, context)
         )
     )

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from pathlib import Path
 
-from napari_mrhcp.formats import marks
+from napari_mrhcp.formats import provenance
 from napari_mrhcp.formats.columns import ALIASES
 from napari_mrhcp.formats.filenames import image_key, image_named_by, parts_of, shared_end, spelling
 from napari_mrhcp.formats.images import is_image
 from napari_mrhcp.formats.tables import read_table
 
 _ALIASES = ALIASES | {"id": [*ALIASES["id"], "label"]}
-_OPTIONAL = "image", "plane", *marks.ATTRIBUTES
+_OPTIONAL = "image", "plane", *provenance.ATTRIBUTES
 
-Classes = dict[int, tuple[str, marks.Attributes]]
+Classes = dict[int, tuple[str, provenance.Attributes]]
 """A class and attributes for each value of a label image."""
 
 
@@ -27,8 +27,8 @@ class ClassTable:
             for row in read_table(path, ["id", "class"], _OPTIONAL, _ALIASES):
                 name = row["image"] or unnamed
                 classes = self._of(name, row.integer("plane") if row["plane"] else 0)
-                said = row["class"], marks.attributes_in(row.cells)
-                if classes.setdefault(row.integer("id"), said)[0] != row["class"]:
+                given = row["class"], provenance.attributes_in(row.cells)
+                if classes.setdefault(row.integer("id"), given)[0] != row["class"]:
                     raise row.error(f"object {row['id']} of {name} is given two classes.")
 
     @property

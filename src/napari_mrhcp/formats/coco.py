@@ -9,37 +9,42 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, rle
-from napari_mrhcp.formats.annotations import Intake, Shape, file_by_file
-from napari_mrhcp.formats.marks import PREDICTED, attributes_in, is_mark, is_predicted
-from napari_mrhcp.formats.pages import Book, Record, as_json
+from napari_mrhcp.formats.annotations import ImportContext, Shape, file_by_file
+from napari_mrhcp.formats.dataset import Dataset, ExportedInstance, as_json
+from napari_mrhcp.formats.provenance import (
+    PREDICTED,
+    attributes_in,
+    has_status_suffix,
+    is_predicted,
+)
 from napari_mrhcp.formats.reading import read_json
 
 
 @file_by_file("COCO")
-def read(path: Path, intake: Intake) -> None:
+def read(path: Path, context: ImportContext) -> None:
     content = read_json(path)
     if not isinstance(content, dict):
         raise MrhcpError("it is a list of results, which does not name its images.")
     categories, annotations = content.get("categories", []), content.get("annotations", [])
     names = _class_names(categories)
-    _declare(intake, categories, names, {entry.get("category_id") for entry in annotations})
+    _declare(context, categories, names, {entry.get("category_id") for entry in annotations})
     if any(map(is_predicted, names.values())):
-        intake.picked.add(path)
+        context.picked.add(path)
 
     by_image = defaultdict(list)
     for number, entry in enumerate(annotations, 1):
         by_image[entry["image_id"]].append((number, entry))
     _check_unique(content["images"], "images")
-    for image in track(content["images"], f"Reading {path.name}", intake.progress):
+    for image in track(content["images"], f"Reading {path.name}", context.progress):
         entries = by_image.pop(image["id"], [])
-        canvas = intake.canvas(
+        annotated = context.plane_named(
             path,
             image["file_name"] or "",
             len(entries),
             plane=int(image.get("plane", 0)),
             shape=(int(image.get("height") or 0), int(image.get("width") or 0)),
         )
-        if canvas is None:
+        if annotated is None:
             continue
         for number, entry in entries:
             category, source_id = entry.get("category_id"), entry.get("id", number)
@@ -47,27 +52,29 @@ def read(path: Path, intake: Intake) -> None:
                 raise MrhcpError(f"annotation {source_id} has the unlisted category {category!r}.")
             scored = entry.get("score") is not None and float(entry["score"]) < 1
             attributes = PREDICTED if scored else attributes_in(entry.get("attributes"))
-            canvas.add(_outline(entry, canvas.shape), names.get(category), source_id, attributes)
-    intake.leave_out("on an image that the file does not list", sum(map(len, by_image.values())))
+            annotated.add(
+                _outline(entry, annotated.shape), names.get(category), source_id, attributes
+            )
+    context.leave_out("on an image that the file does not list", sum(map(len, by_image.values())))
 
 
-def write(target: Path, book: Book) -> None:
+def write(target: Path, dataset: Dataset) -> None:
     """The annotations come first, since only after them are the images and categories known."""
     images, comma = [], b""
     with target.open("wb") as file:
         file.write(b'{"info":{"description":"Written by napari-mrhcp"},"licenses":[]')
         file.write(b',"annotations":[')
-        for number, page in enumerate(book.pages, 1):
-            height, width = page.shape
-            image = {"id": number, "file_name": page.name, "width": width, "height": height}
-            images.append(image | ({"plane": page.plane} if page.plane else {}))
-            for record in page.records:
-                entry = _annotation(record, page.shape, number, book.number(record) + 1)
+        for number, item in enumerate(dataset.items, 1):
+            height, width = item.shape
+            image = {"id": number, "file_name": item.name, "width": width, "height": height}
+            images.append(image | ({"plane": item.plane} if item.plane else {}))
+            for record in item.records:
+                entry = _annotation(record, item.shape, number, dataset.number(record) + 1)
                 file.write(comma + as_json(entry))
                 comma = b","
         categories = [
             {"id": number, "name": name, "supercategory": group}
-            for number, (name, group) in enumerate(book.classes.items(), 1)
+            for number, (name, group) in enumerate(dataset.classes.items(), 1)
         ]
         file.write(b'],"images":%b,"categories":%b}' % (as_json(images), as_json(categories)))
 
@@ -97,17 +104,19 @@ def _group(category: dict[str, Any]) -> str:
     return "" if fold(name) in ("", "none") else name
 
 
-def _declare(intake: Intake, categories: list[Any], names: dict[Any, str], used: set[Any]) -> None:
+def _declare(
+    context: ImportContext, categories: list[Any], names: dict[Any, str], used: set[Any]
+) -> None:
     # Roboflow lists the supercategory as a category too.
     parents = {_group(c) for c in categories if _group(c) != c["name"]}
     groups = {
         names[c["id"]]: _group(c)
         for c in categories
-        if not is_mark(names[c["id"]])
+        if not has_status_suffix(names[c["id"]])
         and (c["id"] in used or _group(c) or c["name"] not in parents)
     }
     tell_apart = len({fold(group) for group in groups.values()}) > 1
-    intake.declare(
+    context.declare(
         {name: group if tell_apart and group else None for name, group in groups.items()}
     )
 
@@ -129,7 +138,9 @@ def _outline(entry: dict[str, Any], shape: Shape) -> Outline | None:
     return geometry.box(x, y, x + width, y + height, shape)
 
 
-def _annotation(record: Record, shape: Shape, image: int, category: int) -> dict[str, Any]:
+def _annotation(
+    record: ExportedInstance, shape: Shape, image: int, category: int
+) -> dict[str, Any]:
     outline = record.outline
     top, left, bottom, right = outline.box
     fields: dict[str, Any] = {

@@ -8,11 +8,11 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import fold
-from napari_mrhcp.formats import marks, tiff
-from napari_mrhcp.formats.annotations import Intake
+from napari_mrhcp.formats import provenance, tiff
+from napari_mrhcp.formats.annotations import ImportContext
+from napari_mrhcp.formats.dataset import Dataset
 from napari_mrhcp.formats.filenames import IMAGE_FOLDERS, LABEL_FOLDERS, portable
 from napari_mrhcp.formats.images import open_image
-from napari_mrhcp.formats.pages import Book
 
 MAX_SIDE = 400
 _MAX_SIDE_OF_KNOWN = 800  # in folders that are named after the project's classes
@@ -23,13 +23,13 @@ _PICKED = " (picked)"
 _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 
-def look_like_crops(root: Path, paths: list[Path], intake: Intake) -> bool:
+def look_like_crops(root: Path, paths: list[Path], context: ImportContext) -> bool:
     """Whether these are small images in folders that may name classes."""
     homes = {_folders(root, path) for path in paths}
     names = {fold(name) for home in homes for name in home}
     if not all(1 <= len(home) <= 2 for home in homes) or names & (IMAGE_FOLDERS | LABEL_FOLDERS):
         return False
-    known = {fold(home[-1]) for home in homes} <= set(map(fold, intake.known_classes))
+    known = {fold(home[-1]) for home in homes} <= set(map(fold, context.known_classes))
     grouped = any(len(home) == 2 for home in homes)
     if not (known or grouped or (len(homes) > 1 and len(paths) >= _FEWEST_WITHOUT_GROUPS)):
         return False
@@ -38,31 +38,33 @@ def look_like_crops(root: Path, paths: list[Path], intake: Intake) -> bool:
     return all(max(open_image(path).shape) <= limit for path in sample)
 
 
-def read(root: Path, paths: list[Path], intake: Intake) -> None:
+def read(root: Path, paths: list[Path], context: ImportContext) -> None:
     groups = defaultdict(set)
-    for path in track(paths, "Reading crops", intake.progress):
+    for path in track(paths, "Reading crops", context.progress):
         group, label = ("", "", *_folders(root, path))[-2:]
         groups[label].add(group)
-        canvas = intake.canvas_on(root, path)
+        annotated = context.plane_of(root, path)
         attributes = {"fair": "false"} if path.stem.endswith(_PICKED) else {}
-        canvas.add(Outline.of_box(0, 0, *canvas.shape), label, path.stem, attributes)
+        annotated.add(Outline.of_box(0, 0, *annotated.shape), label, path.stem, attributes)
     for label, found in groups.items():
         if label:
-            intake.declare({label: found.pop() or None if len(found) == 1 else None})
+            context.declare({label: found.pop() or None if len(found) == 1 else None})
 
 
-def write(target: Path, book: Book) -> None:
-    for page in book.pages:
-        plane = page.pixels()
-        for record in page.records:
+def write(target: Path, dataset: Dataset) -> None:
+    for item in dataset.items:
+        plane = item.pixels()
+        for record in item.records:
             top, left, bottom, right = record.outline.box
             side = max(bottom - top, right - left)
             margin = _AROUND_POINT if record.outline.kind == "point" else round(side * _MARGIN)
             box = (
                 *(max(top - margin, 0), max(left - margin, 0)),
-                *(min(bottom + margin, page.shape[0]), min(right + margin, page.shape[1])),
+                *(min(bottom + margin, item.shape[0]), min(right + margin, item.shape[1])),
             )
-            label = marks.UNCLASSIFIED if record.label == marks.NEEDS_REVIEW else record.label
+            label = (
+                provenance.UNCLASSIFIED if record.label == provenance.NEEDS_REVIEW else record.label
+            )
             folders = map(_folder_name, (record.attributes["group"] or label, label))
             path = target.joinpath(*folders, f"{record.id}{_PICKED if record.picked else ''}.tif")
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -13,46 +13,52 @@ import numpy as np
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, VERDICTS
-from napari_mrhcp.formats import geometry, marks, rle
-from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape, file_by_file
-from napari_mrhcp.formats.pages import Book, Record
+from napari_mrhcp.formats import geometry, provenance, rle
+from napari_mrhcp.formats.annotations import (
+    NO_AREA,
+    AnnotatedPlane,
+    ImportContext,
+    Shape,
+    file_by_file,
+)
+from napari_mrhcp.formats.dataset import Dataset, ExportedInstance
 from napari_mrhcp.formats.reading import read_xml
 from napari_mrhcp.formats.tables import joined
 
 _SHAPES = {"ellipse", "polygon", "mask", "box", "points"}
 _UNUSED = {"polyline": NO_AREA, "skeleton": "skeletons", "tag": "tags, which are of whole images"}
 _DEFAULTS = {"status": "unclassified", "fair": "false"}
-_ANSWERS = marks.NEEDS_REVIEW, VERDICTS[NOT_OBJECT], VERDICTS[CANNOT_TELL]
+_ANSWERS = provenance.NEEDS_REVIEW, VERDICTS[NOT_OBJECT], VERDICTS[CANNOT_TELL]
 
 
 @file_by_file("CVAT")
-def read(path: Path, intake: Intake) -> None:
+def read(path: Path, context: ImportContext) -> None:
     seen = set()
     for element in read_xml(path, "annotations"):
         seen.add(element.tag)
         if element.tag == "meta":
-            _read_labels(element, path, intake)
+            _read_labels(element, path, context)
         elif element.tag == "image":
-            intake.progress(f"Reading {path.name}", None)
-            _read_image(element, path, intake)
+            context.progress(f"Reading {path.name}", None)
+            _read_image(element, path, context)
     if "track" in seen and "image" not in seen:
         raise MrhcpError("it holds video tracks. Export it from CVAT as 'CVAT for images 1.1'.")
 
 
-def write(target: Path, book: Book) -> None:
+def write(target: Path, dataset: Dataset) -> None:
     """The images wait in a scratch file, since the labels that they use are listed before them."""
     colors, count = {}, 0
     with TemporaryFile(dir=target.parent) as images, target.open("wb") as file:
-        for count, page in enumerate(book.pages, 1):
-            plane = f' plane="{page.plane}"' if page.plane else ""
-            size = f'width="{page.shape[1]}" height="{page.shape[0]}"{plane}'
-            images.write(f'<image id="{count - 1}" name={quoteattr(page.name)} {size}>\n'.encode())
-            for record in page.records:
-                book.number(record)
+        for count, item in enumerate(dataset.items, 1):
+            plane = f' plane="{item.plane}"' if item.plane else ""
+            size = f'width="{item.shape[1]}" height="{item.shape[0]}"{plane}'
+            images.write(f'<image id="{count - 1}" name={quoteattr(item.name)} {size}>\n'.encode())
+            for record in item.records:
+                dataset.number(record)
                 colors[record.label] = record.color
                 images.write(_element(record).encode())
             images.write(b"</image>\n")
-        meta = _meta(target.stem, count, book.classes | dict.fromkeys(_ANSWERS, ""), colors)
+        meta = _meta(target.stem, count, dataset.classes | dict.fromkeys(_ANSWERS, ""), colors)
         file.write(b'<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n')
         file.write(f"<version>1.1</version>\n{meta}\n".encode())
         images.seek(0)
@@ -60,28 +66,28 @@ def write(target: Path, book: Book) -> None:
         file.write(b"</annotations>\n")
 
 
-def _read_labels(meta: Element, path: Path, intake: Intake) -> None:
+def _read_labels(meta: Element, path: Path, context: ImportContext) -> None:
     labels = {
         label.findtext("name", ""): _group(label)
         for label in meta.iterfind("*/labels/label")
         if label.findtext("type") not in ("skeleton", "tag") and not label.findtext("parent")
     }
-    intake.declare(labels)
-    if marks.NEEDS_REVIEW in labels:
-        intake.picked.add(path)
+    context.declare(labels)
+    if provenance.NEEDS_REVIEW in labels:
+        context.picked.add(path)
 
 
-def _read_image(image: Element, path: Path, intake: Intake) -> None:
-    canvas = intake.canvas(
+def _read_image(image: Element, path: Path, context: ImportContext) -> None:
+    annotated = context.plane_named(
         path,
         f"{image.get('subset', '')}/{image.attrib['name']}".lstrip("/"),
         len(image),
         plane=int(image.get("plane", 0)),
         shape=(int(image.get("height", 0)), int(image.get("width", 0))),
     )
-    if canvas:
+    if annotated:
         for number, element in enumerate(image, 1):
-            _add(canvas, element, number)
+            _add(annotated, element, number)
 
 
 def _group(label: Element) -> str | None:
@@ -91,14 +97,16 @@ def _group(label: Element) -> str | None:
     return specs["group"].findtext("default_value") or None if ours else None
 
 
-def _add(canvas: Canvas, element: Element, number: int) -> None:
+def _add(annotated: AnnotatedPlane, element: Element, number: int) -> None:
     if element.tag not in _SHAPES:
-        canvas.intake.leave_out(_UNUSED.get(element.tag, "shapes of an unknown kind"))
+        annotated.context.leave_out(_UNUSED.get(element.tag, "shapes of an unknown kind"))
         return
     given = {child.get("name"): child.text or "" for child in element.findall("attribute")}
-    attributes = marks.attributes_in(given)
+    attributes = provenance.attributes_in(given)
     source_id = element.get("id") or attributes.get("instance") or number
-    canvas.add_each(_outlines(element, canvas.shape), element.get("label"), source_id, attributes)
+    annotated.add_each(
+        _outlines(element, annotated.shape), element.get("label"), source_id, attributes
+    )
 
 
 def _outlines(element: Element, shape: Shape) -> list[Outline | None]:
@@ -130,7 +138,7 @@ def _outlines(element: Element, shape: Shape) -> list[Outline | None]:
     return [geometry.point(x, y, shape) for x, y in xy.reshape(-1, 2)]
 
 
-def _element(record: Record) -> str:
+def _element(record: ExportedInstance) -> str:
     outline = record.outline
     top, left, bottom, right = outline.box
     if outline.kind == "point":
@@ -148,7 +156,7 @@ def _element(record: Record) -> str:
 
 @lru_cache
 def _label(name: str) -> str:
-    source = "auto" if marks.is_mark(name) else "manual"
+    source = "auto" if provenance.has_status_suffix(name) else "manual"
     return f'label={quoteattr(name)} source="{source}" occluded="0"'
 
 
@@ -176,7 +184,7 @@ def _fill(parent: Element, **texts: str) -> Element:
 def _declare(labels: Element, name: str, group: str, color: str) -> None:
     label = _fill(SubElement(labels, "label"), name=name, color=color, type="any")
     specs = SubElement(label, "attributes")
-    for attribute in marks.ATTRIBUTES:
+    for attribute in provenance.ATTRIBUTES:
         default = (_DEFAULTS | {"group": group}).get(attribute, "")
         choices = attribute == "status"
         _fill(
@@ -185,5 +193,5 @@ def _declare(labels: Element, name: str, group: str, color: str) -> None:
             mutable="False",
             input_type="select" if choices else "text",
             default_value=default,
-            values="\n".join(marks.STATUSES) if choices else default,
+            values="\n".join(provenance.STATUSES) if choices else default,
         )

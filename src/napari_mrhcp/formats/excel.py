@@ -8,12 +8,12 @@ from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.worksheet import Worksheet
 
-from napari_mrhcp.formats.tables import Table
+from napari_mrhcp.formats.tables import OutputTable
 
 MAX_ROWS = 1_048_576
 
 
-def write(path: Path, tables: Mapping[str, Table]) -> None:
+def write(path: Path, tables: Mapping[str, OutputTable]) -> None:
     """A sheet for each table. One that is too long for Excel goes on in further sheets."""
     options = {"constant_memory": True, "use_zip64": True, "tmpdir": str(path.parent)}
     zipped = io.BytesIO()  # a zip file that the disk cut short would complain again when freed
@@ -31,7 +31,7 @@ def write(path: Path, tables: Mapping[str, Table]) -> None:
     path.write_bytes(zipped.getbuffer())
 
 
-def _sheet(workbook: Workbook, title: str, table: Table) -> Worksheet:
+def _sheet(workbook: Workbook, title: str, table: OutputTable) -> Worksheet:
     sheet = workbook.add_worksheet(title)
     sheet.add_write_handler(str, _write_text)
     sheet.freeze_panes(1, 0)

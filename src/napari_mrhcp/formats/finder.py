@@ -24,7 +24,7 @@ from napari_mrhcp.formats.reading import files_under
 _GENERIC_FOLDERS = IMAGE_FOLDERS | LABEL_FOLDERS
 
 
-class Index:
+class ImageIndex:
     """Image files by name."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
@@ -33,11 +33,11 @@ class Index:
         """By the stem after the nearest telling folder, and by the stem alone."""
         for path in self.paths:
             stem = stem_of(path.name)
-            for home in {(), _telling(parts_of(str(path.parent)))[-1:]}:
+            for home in {(), _distinctive(parts_of(str(path.parent)))[-1:]}:
                 self._by_stem[home, stem].append(path)
 
     @classmethod
-    def of(cls, file_or_folder: Path) -> "Index":
+    def of(cls, file_or_folder: Path) -> "ImageIndex":
         if not file_or_folder.exists():
             raise MrhcpError(f"{file_or_folder}: there is no such file or folder.")
         return cls([file_or_folder] if is_image(file_or_folder) else files_under(file_or_folder))
@@ -51,14 +51,14 @@ class Index:
                     yield path
 
 
-def _telling(folders: Sequence[str]) -> tuple[str, ...]:
+def _distinctive(folders: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in folders if name not in _GENERIC_FOLDERS)
 
 
 def _score(path: Path, name: str, source: Path) -> tuple[int, ...]:
     """How well a path agrees with the name that a file gives, and with where that file lies."""
     parts, wanted = parts_of(str(path)), parts_of(name)
-    folders, around = _telling(parts[:-1]), _telling(parts_of(str(source.parent)))
+    folders, around = _distinctive(parts[:-1]), _distinctive(parts_of(str(source.parent)))
     hints = {*around, *wanted, *re.split(r"[_\-. ]", source.stem)}
     *written, last = spelling(name)
     return (
@@ -74,16 +74,16 @@ def _score(path: Path, name: str, source: Path) -> tuple[int, ...]:
     )
 
 
-class Finder:
+class ImageFinder:
     """Looks in the folder that the user gave, then beside the source, then in the project."""
 
     def __init__(self, given: Path | None, known: Callable[[], Iterable[Path]]) -> None:
-        self.given = Index.of(given) if given else Index([])
+        self.given = ImageIndex.of(given) if given else ImageIndex([])
         self.ignored: set[Path] = set()
         """Files that annotations are never about: the label images being imported."""
-        self._known = cache(lambda: Index(known()))
-        self._flat = cache(lambda folder: Index(_children(folder)))
-        self._tree = cache(Index.of)
+        self._known = cache(lambda: ImageIndex(known()))
+        self._flat = cache(lambda folder: ImageIndex(_children(folder)))
+        self._tree = cache(ImageIndex.of)
         self._image_folders = cache(_image_folders)
 
     def find(self, name: str, source: Path) -> Path | None:
@@ -117,7 +117,7 @@ class Finder:
         """The files that fit the name, from the first place that has any."""
         *folders, last = parts_of(name)
         # The right folder first, so that a thousand namesakes need not all be scored.
-        homes = (_telling(folders) or _telling(parts_of(str(source.parent))))[-1:], ()
+        homes = (_distinctive(folders) or _distinctive(parts_of(str(source.parent))))[-1:], ()
         for loosely in (False, True) if is_image(last) else (True,):
             for index in self._places(name, source):
                 for home in homes:
@@ -127,13 +127,13 @@ class Finder:
                         return chain([first], others)
         return iter(())
 
-    def _places(self, name: str, source: Path) -> Iterator[Index]:
+    def _places(self, name: str, source: Path) -> Iterator[ImageIndex]:
         home, written = source.parent, name.strip().replace("\\", "/")
         yield self.given
         if not written.startswith("//"):  # Windows would log in to whatever server a file names
             with suppress(OSError, ValueError):
                 if (home / written).exists():
-                    yield Index([home / written])
+                    yield ImageIndex([home / written])
         yield self._flat(home)
         subset = source.stem.rpartition("_")[2] if source.stem.startswith("instances_") else ""
         nested = home.parent.name.casefold() in LABEL_FOLDERS

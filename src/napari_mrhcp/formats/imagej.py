@@ -15,9 +15,9 @@ from roifile import ROI_SUBTYPE, ROI_TYPE, ImagejRoi
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import fold
-from napari_mrhcp.formats import geometry, marks
-from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
-from napari_mrhcp.formats.pages import Page, Record, as_json
+from napari_mrhcp.formats import geometry, provenance
+from napari_mrhcp.formats.annotations import NO_AREA, AnnotatedPlane, ImportContext, Shape
+from napari_mrhcp.formats.dataset import ExportedInstance, ImageAnnotations, as_json
 from napari_mrhcp.formats.reading import check_size, each_file
 from napari_mrhcp.formats.tracing import open_rings
 
@@ -29,30 +29,30 @@ _CURVE_POINTS = 16
 _MAX_INTEGER_COORDINATE = 60_000
 
 
-def read(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], context: ImportContext) -> None:
     alone = len(paths) == 1 or all(path.suffix.lower() == ".roi" for path in paths)
-    classes = cache(lambda: _named_classes(paths, intake))  # a second reading, so only if needed
-    loose: dict[tuple[Path, int], Canvas] = {}
+    classes = cache(lambda: _named_classes(paths, context))  # a second reading, so only if needed
+    loose: dict[tuple[Path, int], AnnotatedPlane] = {}
 
     def read_one(path: Path) -> None:
-        for plane, entries in _by_plane(_load(path), intake).items():
-            canvas = intake.canvas_named_by(
+        for plane, entries in _by_plane(_load(path), context).items():
+            annotated = context.plane_named_after(
                 path, len(entries), plane=plane, alone=alone, flatten=True
             )
-            if canvas and path.suffix.lower() == ".roi":  # an image's single files are one set
-                canvas = loose.setdefault((canvas.path, canvas.plane), canvas)
-            if canvas:
+            if annotated and path.suffix.lower() == ".roi":  # an image's single files are one set
+                annotated = loose.setdefault((annotated.path, annotated.plane), annotated)
+            if annotated:
                 for number, roi in entries:
-                    _add(canvas, roi, number, *_label(roi, classes))
+                    _add(annotated, roi, number, *_label(roi, classes))
 
-    each_file(paths, "ImageJ ROIs", intake.progress, read_one)
+    each_file(paths, "ImageJ ROIs", context.progress, read_one)
 
 
-def write_page(target: Path, page: Page) -> None:
+def write_item(target: Path, item: ImageAnnotations) -> None:
     content = io.BytesIO()  # zipfile seeks three times for each member
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for record in page.records:
-            roi = _roi(record, page.plane)
+        for record in item.records:
+            roi = _roi(record, item.plane)
             archive.writestr(re.sub(r"[^\w ()\-]", "_", roi.name) + ".roi", roi.tobytes())
     target.write_bytes(content.getbuffer())
 
@@ -73,24 +73,26 @@ def _load(path: Path) -> list[ImagejRoi]:
         return [ImagejRoi.frombytes(archive.open(m).read(m.file_size)) for m in members]
 
 
-def _named_classes(paths: list[Path], intake: Intake) -> set[str]:
+def _named_classes(paths: list[Path], context: ImportContext) -> set[str]:
     """The ROI names, less their numbers, that are classes: known ones, or those that sort a set."""
-    sets = each_file(paths, "ImageJ ROIs", intake.progress, lambda p: [r.name for r in _load(p)])
+    sets = each_file(paths, "ImageJ ROIs", context.progress, lambda p: [r.name for r in _load(p)])
     names = Counter(fold(_NUMBERING.sub("", name)) for names in sets for name in names)
     del names[""]
     sorting = len(names) > 1 and max(names.values()) > 1
-    return set(names) if sorting else set(map(fold, intake.known_classes))
+    return set(names) if sorting else set(map(fold, context.known_classes))
 
 
-def _by_plane(rois: list[ImagejRoi], intake: Intake) -> dict[int, list[tuple[int, ImagejRoi]]]:
+def _by_plane(
+    rois: list[ImagejRoi], context: ImportContext
+) -> dict[int, list[tuple[int, ImagejRoi]]]:
     """The ROIs that are objects, each with its number in the set."""
     by_plane: dict[int, list[tuple[int, ImagejRoi]]] = defaultdict(list, {} if rois else {0: []})
     for number, roi in enumerate(rois, 1):
         usable = roi.roitype in _AREAS or roi.roitype == ROI_TYPE.POINT
         if not usable or roi.subtype in (ROI_SUBTYPE.TEXT, ROI_SUBTYPE.IMAGE):
-            intake.leave_out(NO_AREA)
+            context.leave_out(NO_AREA)
         elif roi.z_position > 1 and roi.t_position > 1:
-            intake.leave_out("at both a later slice and a later time point")
+            context.leave_out("at both a later slice and a later time point")
         else:
             position = max(roi.z_position, roi.t_position) or roi.position
             by_plane[max(position - 1, 0)].append((number, roi))
@@ -98,19 +100,27 @@ def _by_plane(rois: list[ImagejRoi], intake: Intake) -> dict[int, list[tuple[int
 
 
 def _add(
-    canvas: Canvas, roi: ImagejRoi, number: int, label: str, attributes: marks.Attributes
+    annotated: AnnotatedPlane,
+    roi: ImagejRoi,
+    number: int,
+    label: str,
+    attributes: provenance.Attributes,
 ) -> None:
     if roi.roitype == ROI_TYPE.POINT:  # which count from pixel centres
-        outlines = [geometry.point(x, y, canvas.shape) for x, y in np.add(roi.coordinates(), 0.5)]
+        outlines = [
+            geometry.point(x, y, annotated.shape) for x, y in np.add(roi.coordinates(), 0.5)
+        ]
     else:
-        outlines = [_outline(roi, canvas.shape)]
-    canvas.add_each(outlines, label, attributes.get("instance") or roi.name or number, attributes)
+        outlines = [_outline(roi, annotated.shape)]
+    annotated.add_each(
+        outlines, label, attributes.get("instance") or roi.name or number, attributes
+    )
 
 
-def _label(roi: ImagejRoi, classes: Callable[[], set[str]]) -> tuple[str, marks.Attributes]:
+def _label(roi: ImagejRoi, classes: Callable[[], set[str]]) -> tuple[str, provenance.Attributes]:
     properties = dict(line.partition(": ")[::2] for line in roi.props.splitlines())
     if _OURS in properties:
-        attributes = marks.attributes_in(json.loads(properties[_OURS]))
+        attributes = provenance.attributes_in(json.loads(properties[_OURS]))
         return roi.name.removesuffix(f"-{attributes['instance']}"), attributes
     name = _NUMBERING.sub("", roi.name)
     by_name = name if name and fold(name) in classes() else ""
@@ -150,7 +160,7 @@ def _rings(steps: list[float]) -> list[list[list[float]]]:
     return rings
 
 
-def _roi(record: Record, plane: int) -> ImagejRoi:
+def _roi(record: ExportedInstance, plane: int) -> ImagejRoi:
     outline, name = record.outline, f"{record.label}-{record.id}"
     top, left, bottom, right = outline.box
     rings = open_rings(outline) if outline.kind == "mask" else []

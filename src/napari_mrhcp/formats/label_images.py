@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
-from napari_mrhcp.formats import marks, tiff
-from napari_mrhcp.formats.annotations import Canvas, Intake
+from napari_mrhcp.formats import provenance, tiff
+from napari_mrhcp.formats.annotations import AnnotatedPlane, ImportContext
 from napari_mrhcp.formats.class_tables import ClassTable
+from napari_mrhcp.formats.dataset import Dataset
 from napari_mrhcp.formats.filenames import image_key, image_named_by
 from napari_mrhcp.formats.images import is_image, open_values
-from napari_mrhcp.formats.pages import Book
 from napari_mrhcp.formats.reading import each_file, reading
 from napari_mrhcp.formats.stack import PlaneView
 from napari_mrhcp.formats.tables import write_table
@@ -51,17 +51,17 @@ def whole_numbers(pixels: NDArray) -> NDArray:
     return pixels
 
 
-def read(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], context: ImportContext) -> None:
     named = {path for path in paths if _SAYS_CLASSES.search(f"{path.parent.name}/{path.stem}")}
-    pictures = [path for path in intake.class_files if is_image(path)]
-    if not intake.class_files and 0 < len(named) < len(paths):
+    pictures = [path for path in context.class_files if is_image(path)]
+    if not context.class_files and 0 < len(named) < len(paths):
         pictures, paths = sorted(named), [path for path in paths if path not in named]
     alone = len(paths) == 1
-    table = ClassTable([path for path in intake.class_files if not is_image(path)], alone)
+    table = ClassTable([path for path in context.class_files if not is_image(path)], alone)
     class_images = defaultdict(list)
     for picture in pictures:
         class_images[image_key(picture.name)].append(picture)
-    canvases: dict[object, Canvas | None] = {}
+    annotated_planes: dict[object, AnnotatedPlane | None] = {}
 
     def read_one(path: Path) -> None:
         drawn = class_images[image_key(path.name)] or (pictures if alone else [])
@@ -72,35 +72,37 @@ def read(paths: list[Path], intake: Intake) -> None:
             values, rows = whole_numbers(view[:, :]), table.classes(path, plane)
             objects = _objects(values, split=path in drawn or (_binary(values) and not any(rows)))
             place = path.parent, image_named_by(path), plane  # which its files of overlaps share
-            canvas = canvases[place] = canvases.get(place) or intake.canvas_named_by(
+            annotated = annotated_planes[place] = annotated_planes.get(
+                place
+            ) or context.plane_named_after(
                 path, len(objects), plane=plane, shape=values.shape, alone=alone
             )
-            if canvas is None:
+            if annotated is None:
                 continue
-            if values.shape != canvas.shape:
-                raise MrhcpError(f"it is not the size of {canvas.path.name}.")
-            classes = _class_values(drawn[0], class_planes, plane, canvas) if drawn else None
+            if values.shape != annotated.shape:
+                raise MrhcpError(f"it is not the size of {annotated.path.name}.")
+            classes = _class_values(drawn[0], class_planes, plane, annotated) if drawn else None
             for value, outline in objects.items():
-                said = next((each.pop(value) for each in rows if value in each), None)
-                label, attributes = said or (_commonest(classes, outline), {})
-                canvas.add(outline, label, value, attributes)
+                given = next((each.pop(value) for each in rows if value in each), None)
+                label, attributes = given or (_commonest(classes, outline), {})
+                annotated.add(outline, label, value, attributes)
 
-    each_file(paths, "label images", intake.progress, read_one)
-    intake.leave_out("rows of the class table whose object is in no label image", table.unused)
+    each_file(paths, "label images", context.progress, read_one)
+    context.leave_out("rows of the class table whose object is in no label image", table.unused)
 
 
-def write(target: Path, book: Book) -> None:
+def write(target: Path, dataset: Dataset) -> None:
     def rows() -> Iterator[tuple[object, ...]]:
-        for page in book.pages:
-            records = book.without(page, "point", "box")
+        for item in dataset.items:
+            records = dataset.without(item, "point", "box")
             for number, apart in enumerate(_without_overlaps([r.outline for r in records])):
-                path = page.file(target / "masks", f".overlap{number}.tif" if number else ".tif")
-                tiff.write(path, Plane(Painted(apart, page.shape)))
+                path = item.file(target / "masks", f".overlap{number}.tif" if number else ".tif")
+                tiff.write(path, Plane(LazyLabelImage(apart, item.shape)))
             for value, record in enumerate(records, 1):
-                yield page.name, page.plane, value, record.label, *record.attributes.values()
+                yield item.name, item.plane, value, record.label, *record.attributes.values()
 
     with (target / "classes.csv").open("w", encoding="utf-8", newline="") as file:
-        write_table(file, ["image", "plane", "id", "class", *marks.ATTRIBUTES], rows())
+        write_table(file, ["image", "plane", "id", "class", *provenance.ATTRIBUTES], rows())
 
 
 def _without_overlaps(outlines: list[Outline]) -> list[list[tuple[int, Outline]]]:
@@ -120,7 +122,7 @@ def _without_overlaps(outlines: list[Outline]) -> list[list[tuple[int, Outline]]
     return list(layers.values())
 
 
-class Painted:
+class LazyLabelImage:
     """A label image that is painted where it is sliced. Later outlines cover earlier ones."""
 
     def __init__(self, objects: Sequence[tuple[int, Outline]], shape: tuple[int, int]) -> None:
@@ -168,11 +170,13 @@ def _objects(values: NDArray, split: bool) -> dict[int, Outline]:
     return outlines_of_labels(values)
 
 
-def _class_values(path: Path, planes: list[PlaneView], plane: int, canvas: Canvas) -> NDArray:
+def _class_values(
+    path: Path, planes: list[PlaneView], plane: int, annotated: AnnotatedPlane
+) -> NDArray:
     with reading(path, "a class image"):
         values = whole_numbers(planes[plane][:, :])
-        if values.shape != canvas.shape:
-            raise MrhcpError(f"it is not the size of {canvas.path.name}.")
+        if values.shape != annotated.shape:
+            raise MrhcpError(f"it is not the size of {annotated.path.name}.")
     return values
 
 

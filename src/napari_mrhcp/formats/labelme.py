@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.formats import geometry, marks, rle
-from napari_mrhcp.formats.annotations import NO_AREA, Intake, Shape, file_by_file
+from napari_mrhcp.formats import geometry, provenance, rle
+from napari_mrhcp.formats.annotations import NO_AREA, ImportContext, Shape, file_by_file
+from napari_mrhcp.formats.dataset import Dataset, ExportedInstance, as_json
 from napari_mrhcp.formats.filenames import image_named_by
-from napari_mrhcp.formats.pages import Book, Record, as_json
 from napari_mrhcp.formats.reading import read_json
 from napari_mrhcp.formats.tracing import open_rings
 
@@ -24,55 +24,57 @@ _LINES = {"line", "linestrip"}
 
 
 @file_by_file("LabelMe")
-def read(path: Path, intake: Intake) -> None:
+def read(path: Path, context: ImportContext) -> None:
     content = read_json(path)
     shapes, name = content["shapes"], content.get("imagePath") or path.stem
     size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
-    found, named_after = intake.finder.has(name, path), image_named_by(path)[0]
+    found, named_after = context.finder.has(name, path), image_named_by(path)[0]
     if found and "mrhcp" not in content:
-        canvas = intake.canvas(path, name, len(shapes), shape=size)
-    elif content.get("imageData") and not intake.finder.has(named_after, path):
-        embedded = intake.extract(name, base64.b64decode(content["imageData"]))
-        canvas = intake.canvas_on(path, embedded, shape=size)
+        annotated = context.plane_named(path, name, len(shapes), shape=size)
+    elif content.get("imageData") and not context.finder.has(named_after, path):
+        embedded = context.extract(name, base64.b64decode(content["imageData"]))
+        annotated = context.plane_of(path, embedded, shape=size)
     else:
-        canvas = intake.canvas_named_by(path, len(shapes), shape=size)
-    if canvas is None:
+        annotated = context.plane_named_after(path, len(shapes), shape=size)
+    if annotated is None:
         return
-    if any(marks.is_predicted(str(shape["label"])) for shape in shapes):
-        intake.picked.add(path)
+    if any(provenance.is_predicted(str(shape["label"])) for shape in shapes):
+        context.picked.add(path)
 
     objects = defaultdict(list)
     for number, shape in enumerate(shapes, 1):
         kind = shape.get("shape_type") or "polygon"
         if shape["label"] in _IGNORED:
-            intake.leave_out("marked in LabelMe as background or to be ignored")
+            context.leave_out("marked in LabelMe as background or to be ignored")
         elif kind in _LINES:
-            intake.leave_out(NO_AREA)
+            context.leave_out(NO_AREA)
         elif kind in ("point", "points"):
             for x, y in shape["points"]:
-                point = geometry.point(x, y, canvas.shape)
-                canvas.add(point, shape["label"], number, marks.attributes_in(shape.get("mrhcp")))
+                point = geometry.point(x, y, annotated.shape)
+                annotated.add(
+                    point, shape["label"], number, provenance.attributes_in(shape.get("mrhcp"))
+                )
         else:
             group = shape.get("group_id")
             objects[number if group is None else (shape["label"], group)].append((number, shape))
     for parts in objects.values():
         number, first = parts[0]
-        outline = geometry.joined(_outline(shape, canvas.shape) for _, shape in parts)
-        canvas.add(outline, first["label"], number, marks.attributes_in(first.get("mrhcp")))
+        outline = geometry.joined(_outline(shape, annotated.shape) for _, shape in parts)
+        annotated.add(outline, first["label"], number, provenance.attributes_in(first.get("mrhcp")))
 
 
-def write(target: Path, book: Book) -> None:
-    for page in book.pages:
-        image = page.copy_image(target)
+def write(target: Path, dataset: Dataset) -> None:
+    for item in dataset.items:
+        image = item.copy_image(target)
         content = {
             "version": _VERSION,
             "flags": {},
-            "shapes": [_shape(record) for record in page.records],
+            "shapes": [_shape(record) for record in item.records],
             "imagePath": image.name,
             "imageData": None,
-            "imageHeight": page.shape[0],
-            "imageWidth": page.shape[1],
-            "mrhcp": {"image": page.name},
+            "imageHeight": item.shape[0],
+            "imageWidth": item.shape[1],
+            "mrhcp": {"image": item.name},
         }
         image.with_suffix(".json").write_bytes(as_json(content))
 
@@ -93,7 +95,7 @@ def _outline(shape: dict[str, Any], size: Shape) -> Outline | None:
     return geometry.polygon(points, size)
 
 
-def _shape(record: Record) -> dict[str, Any]:
+def _shape(record: ExportedInstance) -> dict[str, Any]:
     outline, mask = record.outline, None
     top, left, bottom, right = outline.box
     points: list[list[float]]

@@ -14,11 +14,17 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
-from napari_mrhcp.formats import geometry, marks
-from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape, file_by_file
+from napari_mrhcp.formats import geometry, provenance
+from napari_mrhcp.formats.annotations import (
+    NO_AREA,
+    AnnotatedPlane,
+    ImportContext,
+    Shape,
+    file_by_file,
+)
 from napari_mrhcp.formats.columns import ALIASES, names_of
-from napari_mrhcp.formats.label_images import Painted, whole_numbers
-from napari_mrhcp.formats.pages import Page
+from napari_mrhcp.formats.dataset import ImageAnnotations
+from napari_mrhcp.formats.label_images import LazyLabelImage, whole_numbers
 from napari_mrhcp.formats.tables import read_table
 from napari_mrhcp.formats.tracing import bridged
 
@@ -28,31 +34,31 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 class _Features(NamedTuple):
     label: str = ""
-    attributes: marks.Attributes = {}  # noqa: RUF012
+    attributes: provenance.Attributes = {}  # noqa: RUF012
 
 
-def read(layer: LayerData, canvas: Canvas) -> None:
+def read(layer: LayerData, annotated: AnnotatedPlane) -> None:
     data, options, kind = layer
     table = {str(name): list(values) for name, values in options.get("features", {}).items()}
     if kind == "labels":
         values = whole_numbers(np.asarray(data))
-        if values.shape != canvas.shape:
-            raise MrhcpError(f"it is not the size of {canvas.path.name}.")
+        if values.shape != annotated.shape:
+            raise MrhcpError(f"it is not the size of {annotated.path.name}.")
         rows = {int(value): row for row, value in enumerate(table.get("index", ()))}
         for value, outline in outlines_of_labels(values).items():
             label, attributes = _features(table, rows.get(value, -1) if rows else value)
-            canvas.add(outline, label, value, attributes)
+            annotated.add(outline, label, value, attributes)
         return
     if kind not in ("shapes", "points"):
         raise MrhcpError(f"annotations are in Labels, Shapes or Points layers, not in {kind}.")
     types = options.get("shape_type", "polygon") if kind == "shapes" else "point"
     for row, corners in enumerate(data):
         form = types if isinstance(types, str) else types[row]
-        _add(canvas, form, corners, row, _features(table, row))
+        _add(annotated, form, corners, row, _features(table, row))
 
 
 @file_by_file("napari shapes")
-def read_saved_shapes(path: Path, intake: Intake) -> None:
+def read_saved_shapes(path: Path, context: ImportContext) -> None:
     """The CSV file that napari saves a 2D Shapes layer as."""
     shapes: dict[int, tuple[str, list[tuple[float, float]]]] = {}
     for row in read_table(path, ["index", "shape-type", "x", "y"], ["axis-2"], ALIASES):
@@ -60,23 +66,25 @@ def read_saved_shapes(path: Path, intake: Intake) -> None:
             raise row.error("shapes in a stack can be imported only from their layer.")
         _, corners = shapes.setdefault(row.integer("index"), (row["shape-type"].lower(), []))
         corners.append((row.number("y"), row.number("x")))
-    if canvas := intake.canvas_named_by(path, len(shapes), alone=True):
+    if annotated := context.plane_named_after(path, len(shapes), alone=True):
         for index, (form, corners) in shapes.items():
-            _add(canvas, form, corners, index, _Features())
+            _add(annotated, form, corners, index, _Features())
 
 
-def to_layer(page: Page, kind: LayerKind) -> LayerData:
-    """A page's instances, with their marked labels and attributes as features."""
+def to_layer(item: ImageAnnotations, kind: LayerKind) -> LayerData:
+    """An image's instances, with their labels and attributes as features."""
     # A Labels layer cannot hold overlaps: the smaller object goes on top.
     records = (
-        sorted(page.records, key=lambda r: -r.outline.area) if kind == "labels" else page.records
+        sorted(item.records, key=lambda r: -r.outline.area) if kind == "labels" else item.records
     )
     features: dict[str, list[Any]] = {"label": [record.label for record in records]}
-    features |= {name: [r.attributes[name] for r in records] for name in marks.ATTRIBUTES}
-    options: dict[str, Any] = {"name": f"{Path(page.stem).name} {kind}", "features": features}
+    features |= {name: [r.attributes[name] for r in records] for name in provenance.ATTRIBUTES}
+    options: dict[str, Any] = {"name": f"{Path(item.stem).name} {kind}", "features": features}
     colors = [record.color for record in records] or "white"
     if kind == "labels":
-        painted = Painted([(n, r.outline) for n, r in enumerate(records, 1)], page.shape)[:, :]
+        painted = LazyLabelImage([(n, r.outline) for n, r in enumerate(records, 1)], item.shape)[
+            :, :
+        ]
         shown = np.bincount(painted[painted > 0], minlength=len(records) + 1)[1:]
         for row in np.flatnonzero(shown < [record.outline.area for record in records]).tolist():
             features["outline"][row] = ""  # being covered is no edit to bring back
@@ -101,18 +109,18 @@ def _features(table: Mapping[str, Sequence[Any]], row: int) -> _Features:
         and str(values[row]) not in ("nan", "<NA>")
     }
     label = next((cells[name] for name in names_of("class") if name in cells), "")
-    return _Features(str(label), marks.attributes_in(cells))
+    return _Features(str(label), provenance.attributes_in(cells))
 
 
-def _add(canvas: Canvas, form: str, corners: Any, row: int, features: _Features) -> None:
+def _add(annotated: AnnotatedPlane, form: str, corners: Any, row: int, features: _Features) -> None:
     if form in ("line", "path"):
-        canvas.intake.leave_out(NO_AREA)
+        annotated.context.leave_out(NO_AREA)
         return
     positions = np.atleast_2d(np.asarray(corners, float))
     if positions.shape[1] != 2:
         raise MrhcpError("its coordinates must be a row and a column in one plane.")
-    outline = _outline(form, positions[:, ::-1] + 0.5, canvas.shape)
-    canvas.add(
+    outline = _outline(form, positions[:, ::-1] + 0.5, annotated.shape)
+    annotated.add(
         outline, features.label, features.attributes.get("instance", row), features.attributes
     )
 

@@ -6,20 +6,20 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
 
-from napari_mrhcp.formats import geometry, marks
-from napari_mrhcp.formats.annotations import Intake
+from napari_mrhcp.formats import geometry, provenance
+from napari_mrhcp.formats.annotations import ImportContext
 from napari_mrhcp.formats.columns import ALIASES, names_of
 from napari_mrhcp.formats.names import names_beside
 from napari_mrhcp.formats.reading import each_file, read_lines
 from napari_mrhcp.formats.tables import Row, has_columns, read_table
 
-_OPTIONAL = ["image", "image_path", "plane", "class", "id", "axis-2", *marks.ATTRIBUTES]
+_OPTIONAL = ["image", "image_path", "plane", "class", "id", "axis-2", *provenance.ATTRIBUTES]
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
-_Point = tuple[float, float, str, object, marks.Attributes]
+_Point = tuple[float, float, str, object, provenance.Attributes]
 """x, y, the label, the id in the file and the attributes."""
 
 
-def read(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], context: ImportContext) -> None:
     names_in = cache(names_beside)
 
     def read_one(path: Path) -> None:
@@ -27,20 +27,20 @@ def read(paths: list[Path], intake: Intake) -> None:
             by_image, names = _by_image(read_table(path, ["x", "y"], _OPTIONAL, ALIASES)), {}
         else:  # the file of one image, which may have no objects
             by_image, names = _by_image(_bare_rows(path)) or {("", 0): []}, names_in(path.parent)
-        intake.declare(dict.fromkeys(names.values()))
+        context.declare(dict.fromkeys(names.values()))
         for (name, plane), entries in by_image.items():
             if name:
-                canvas = intake.canvas(path, name, len(entries), plane=plane)
+                annotated = context.plane_named(path, name, len(entries), plane=plane)
             else:
                 alone = len(paths) == 1
-                canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=alone)
-            if canvas is None:
+                annotated = context.plane_named_after(path, len(entries), plane=plane, alone=alone)
+            if annotated is None:
                 continue
             for x, y, label, source_id, attributes in entries:
-                point = geometry.point(x + 0.5, y + 0.5, canvas.shape)
-                canvas.add(point, names.get(label, label), source_id, attributes)
+                point = geometry.point(x + 0.5, y + 0.5, annotated.shape)
+                annotated.add(point, names.get(label, label), source_id, attributes)
 
-    each_file(paths, "points", intake.progress, read_one)
+    each_file(paths, "points", context.progress, read_one)
 
 
 def _words(line: str) -> list[str]:
@@ -60,9 +60,9 @@ def _by_image(rows: Iterable[Row]) -> dict[tuple[str, int], list[_Point]]:
             raise row.error("the image is not named.")
         # napari saves the points of a stack as axis-0, axis-1 and axis-2.
         plane, y, x = ("y", "x", "axis-2") if row["axis-2"] else ("plane", "y", "x")
-        said = row["class"], row["id"] or number, marks.attributes_in(row.cells)
+        given = row["class"], row["id"] or number, provenance.attributes_in(row.cells)
         place = name, row.integer(plane) if row[plane] else 0
-        by_image[place].append((row.number(x), row.number(y), *said))
+        by_image[place].append((row.number(x), row.number(y), *given))
     return by_image
 
 

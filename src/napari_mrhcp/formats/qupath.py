@@ -9,35 +9,35 @@ import numpy as np
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.core.taxonomy import fold
-from napari_mrhcp.formats import geometry, marks
-from napari_mrhcp.formats.annotations import NO_AREA, Canvas, Intake, Shape
-from napari_mrhcp.formats.pages import Page, Record, as_json
+from napari_mrhcp.formats import geometry, provenance
+from napari_mrhcp.formats.annotations import NO_AREA, AnnotatedPlane, ImportContext, Shape
+from napari_mrhcp.formats.dataset import ExportedInstance, ImageAnnotations, as_json
 from napari_mrhcp.formats.reading import each_file, read_json
 from napari_mrhcp.formats.tracing import traced
 
 _Lineage = tuple[str, ...]
 
 
-def read(paths: list[Path], intake: Intake) -> None:
-    first = len(intake.canvases)
+def read(paths: list[Path], context: ImportContext) -> None:
+    first = len(context.annotated_planes)
     lineages: dict[str, _Lineage] = {}
-    each_file(paths, "GeoJSON", intake.progress, lambda p: _read(p, intake, lineages, len(paths)))
+    each_file(paths, "GeoJSON", context.progress, lambda p: _read(p, context, lineages, len(paths)))
     # "Tumor: Positive" is the class Positive in the group Tumor, unless Stroma has one too.
     homes = Counter(fold(": ".join(names[1:] or names)) for names in lineages.values())
-    known = set(map(fold, intake.known_classes))
+    known = set(map(fold, context.known_classes))
     short = {}
     for full, names in lineages.items():
         tail = ": ".join(names[1:])
         short[full] = tail if homes[fold(tail)] == 1 and fold(full) not in known else full
-        intake.declare({short[full]: names[0] if tail else None})
-    for canvas in intake.canvases[first:]:
-        canvas.annotations = [
-            a._replace(name=short.get(a.name, a.name)) for a in canvas.annotations
+        context.declare({short[full]: names[0] if tail else None})
+    for annotated in context.annotated_planes[first:]:
+        annotated.annotations = [
+            a._replace(name=short.get(a.name, a.name)) for a in annotated.annotations
         ]
 
 
-def write_page(target: Path, page: Page) -> None:
-    features = b",".join(as_json(_feature(record, page.plane)) for record in page.records)
+def write_item(target: Path, item: ImageAnnotations) -> None:
+    features = b",".join(as_json(_feature(record, item.plane)) for record in item.records)
     target.write_bytes(b'{"type":"FeatureCollection","features":[%b]}' % features)
 
 
@@ -53,7 +53,7 @@ def _lineage(classification: Any) -> _Lineage:
     return (*_lineage(classification.get("parentClass")), *filter(None, own))
 
 
-def _read(path: Path, intake: Intake, lineages: dict[str, _Lineage], files: int) -> None:
+def _read(path: Path, context: ImportContext, lineages: dict[str, _Lineage], files: int) -> None:
     content = read_json(path)
     features = content if isinstance(content, list) else content.get("features", [content])
     by_plane: dict[int, list[Any]] = defaultdict(list, {} if features else {0: []})
@@ -61,16 +61,16 @@ def _read(path: Path, intake: Intake, lineages: dict[str, _Lineage], files: int)
         shape = feature.get("geometry", feature) or {}
         position = shape.get("plane", {})
         if position.get("z") and position.get("t"):
-            intake.leave_out("at both a later slice and a later time point")
+            context.leave_out("at both a later slice and a later time point")
         else:
             by_plane[position.get("z") or position.get("t") or 0].append((number, feature, shape))
     for plane, entries in by_plane.items():
-        canvas = intake.canvas_named_by(path, len(entries), plane=plane, alone=files == 1)
-        if canvas is None:
+        annotated = context.plane_named_after(path, len(entries), plane=plane, alone=files == 1)
+        if annotated is None:
             continue
         for number, feature, shape in entries:
             properties = feature.get("properties") or {}
-            attributes = marks.attributes_in(properties.get("metadata"))
+            attributes = provenance.attributes_in(properties.get("metadata"))
             names = _lineage(properties.get("classification"))
             label, exported = ": ".join(names), attributes.get("exported_as")
             if exported and f": {label}".endswith(f": {exported}"):
@@ -80,21 +80,25 @@ def _read(path: Path, intake: Intake, lineages: dict[str, _Lineage], files: int)
             # Before QuPath 0.3, the id was the kind of object.
             named = not str(feature.get("id", "Path")).startswith("Path")
             source_id = feature["id"] if named else attributes.get("instance", number)
-            _add(canvas, shape, label, source_id, attributes)
+            _add(annotated, shape, label, source_id, attributes)
 
 
 def _add(
-    canvas: Canvas, shape: dict[str, Any], label: str, source_id: Any, attributes: marks.Attributes
+    annotated: AnnotatedPlane,
+    shape: dict[str, Any],
+    label: str,
+    source_id: Any,
+    attributes: provenance.Attributes,
 ) -> None:
     kind = shape.get("type")
     if kind in ("Point", "MultiPoint"):
         positions = [shape["coordinates"]] if kind == "Point" else shape["coordinates"]
-        points = [geometry.point(x, y, canvas.shape) for x, y, *_ in positions]
-        canvas.add_each(points, label, source_id, attributes)
+        points = [geometry.point(x, y, annotated.shape) for x, y, *_ in positions]
+        annotated.add_each(points, label, source_id, attributes)
     elif kind in ("Polygon", "MultiPolygon", "GeometryCollection"):
-        canvas.add(_area(shape, canvas.shape), label, source_id, attributes)
+        annotated.add(_area(shape, annotated.shape), label, source_id, attributes)
     else:
-        canvas.intake.leave_out(NO_AREA)
+        annotated.context.leave_out(NO_AREA)
 
 
 def _area(shape: dict[str, Any], size: Shape) -> Outline | None:
@@ -109,7 +113,7 @@ def _area(shape: dict[str, Any], size: Shape) -> Outline | None:
     )
 
 
-def _feature(record: Record, plane: int) -> dict[str, Any]:
+def _feature(record: ExportedInstance, plane: int) -> dict[str, Any]:
     outline, group = record.outline, record.attributes["group"]
     shape: dict[str, Any]
     if outline.kind == "point":
@@ -122,8 +126,8 @@ def _feature(record: Record, plane: int) -> dict[str, Any]:
     if plane:
         shape["plane"] = {"c": -1, "z": plane, "t": 0}
     properties: dict[str, Any] = {"objectType": "annotation", "metadata": record.attributes}
-    if record.label != marks.UNCLASSIFIED:
-        derived = group and group != record.label.removesuffix(marks.AUTO)
+    if record.label != provenance.UNCLASSIFIED:
+        derived = group and group != record.label.removesuffix(provenance.AUTO)
         names = {"names": [group, record.label]} if derived else {"name": record.label}
         properties["classification"] = names | {"color": rgb(record.color)}
     return {"type": "Feature", "geometry": shape, "properties": properties}

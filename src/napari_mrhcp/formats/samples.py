@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from napari_mrhcp.formats.annotations import Intake, file_by_file
+from napari_mrhcp.formats.annotations import ImportContext, file_by_file
 from napari_mrhcp.formats.columns import ALIASES, SAMPLE_COLUMNS
 from napari_mrhcp.formats.images import count_planes
 from napari_mrhcp.formats.tables import Row, read_table
@@ -12,19 +12,19 @@ _MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan"}
 
 
 @file_by_file("a sample sheet")
-def read(path: Path, intake: Intake) -> None:
-    said: dict[tuple[Path, int, str], Any] = {}
+def read(path: Path, context: ImportContext) -> None:
+    given: dict[tuple[Path, int, str], Any] = {}
     for row in read_table(path, ["image"], [*SAMPLE_COLUMNS, "plane"], ALIASES):
         settings = _settings(row)
-        image = intake.finder.find(row["image"], path) if row["image"] else None
+        image = context.finder.find(row["image"], path) if row["image"] else None
         if image is None:
-            intake.leave_out("rows of the sample sheet whose image was not found")
+            context.leave_out("rows of the sample sheet whose image was not found")
             continue
         for plane in [row.integer("plane")] if row["plane"] else range(count_planes(image)):
             for name, value in settings.items():
-                if said.setdefault((image, plane, name), value) != value:
+                if given.setdefault((image, plane, name), value) != value:
                     raise row.error(f"{row['image']} is given a second, different {name}.")
-            intake.canvas_on(path, image, plane).settings = settings
+            context.plane_of(path, image, plane).settings = settings
 
 
 def _settings(row: Row) -> dict[str, Any]:

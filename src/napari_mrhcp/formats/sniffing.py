@@ -2,12 +2,14 @@
 
 import mmap
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats.columns import SAMPLE_COLUMNS, names_of
 from napari_mrhcp.formats.names import is_name_list
 from napari_mrhcp.formats.reading import check_size, read_json, reading
+from napari_mrhcp.formats.registry import readable
 from napari_mrhcp.formats.tables import has_columns
 
 CLASS_TABLE = "classes"
@@ -15,15 +17,6 @@ EMPTY = "empty"
 """A text file with no lines: an image without objects, in the format of its neighbours."""
 
 _TABLES = (".csv", ".tsv", ".txt")
-_BY_SUFFIX = {".roi": "imagej", ".zip": "imagej", ".geojson": "qupath"}
-_BY_KEYS = {
-    ".xml": {"cvat": [b"<annotations"]},
-    ".json": {
-        "labelme": [b'"shapes"', b'"imagePath"'],
-        "coco": [b'"images"', b'"file_name"'],
-        "qupath": [b'"type"', b'"coordinates"'],
-    },
-}
 _BY_COLUMNS = [
     ("shapes", [["shape-type"]]),
     ("points", [names_of("x"), names_of("y")]),
@@ -51,8 +44,10 @@ def format_of(path: Path) -> str | None:
     with reading(path, "annotations"):
         if suffix in _TABLES and not is_name_list(path):
             return _table_format(path)
-        by_keys = (kind for kind, keys in _BY_KEYS.get(suffix, {}).items() if holds(path, keys))
-        return next(by_keys, _BY_SUFFIX.get(suffix))
+        for name, entry in readable().items():
+            if suffix in entry.signatures and holds(path, entry.signatures[suffix]):
+                return name
+        return None
 
 
 def format_or_cause(path: Path) -> str:
@@ -66,10 +61,10 @@ def format_or_cause(path: Path) -> str:
         raise MrhcpError(f"{_CAUSES.get(path.suffix.lower(), unknown)}.")
 
 
-def holds(path: Path, keys: list[bytes]) -> bool:
+def holds(path: Path, keys: Sequence[bytes]) -> bool:
     check_size(path.stat().st_size)
-    if not path.stat().st_size:
-        return False
+    if not (keys and path.stat().st_size):
+        return not keys
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return all(content.find(key) >= 0 for key in keys)
 

@@ -1,6 +1,5 @@
 """Telling what each source of an import is, and handing it to its reader."""
 
-import pkgutil
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,27 +8,15 @@ from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import track
-from napari_mrhcp.formats.annotations import Intake
+from napari_mrhcp.formats.annotations import ImportContext
 from napari_mrhcp.formats.filenames import image_named_by, stem_of
 from napari_mrhcp.formats.images import count_planes, is_image
 from napari_mrhcp.formats.names import is_name_list
 from napari_mrhcp.formats.reading import files_under, reading
+from napari_mrhcp.formats.registry import function, readable
 from napari_mrhcp.formats.sniffing import CLASS_TABLE, EMPTY, format_of, format_or_cause, holds
 
-# In this order, so that a point finds the outline that it labels.
-_READERS = {
-    "coco": "coco:read",
-    "cvat": "cvat:read",
-    "labelme": "labelme:read",
-    "shapes": "layers:read_saved_shapes",
-    "qupath": "qupath:read",
-    "imagej": "imagej:read",
-    "yolo": "yolo:read",
-    "labels": "label_images:read",
-    "points": "points:read",
-    "samples": "samples:read",
-}
-FORMATS = ("images", "crops", *_READERS)
+FORMATS = ("images", "crops", *readable())
 _OF_PICTURES = ("images", "crops", "labels")
 _SAYS_LABELS = re.compile(r"mask|label|(?<![a-z])seg|instance|overlap", re.IGNORECASE)
 _EMPTY_ARCHIVE_BYTES = 22
@@ -55,68 +42,71 @@ def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
 
 
 def read_sources(
-    files: dict[Path, list[Path]], intake: Intake, format: str | None, classes: Path | None
+    files: dict[Path, list[Path]], context: ImportContext, format: str | None, classes: Path | None
 ) -> None:
-    """Read the `listed` sources into an intake."""
-    if format not in (None, *FORMATS):
-        raise MrhcpError(f"Unknown format {format!r}. The formats are: {', '.join(FORMATS)}.")
+    """Read the `listed` sources into the context."""
+    formats = "images", "crops", *readable()
+    if format not in (None, *formats):
+        raise MrhcpError(f"Unknown format {format!r}. The formats are: {', '.join(formats)}.")
     class_files = listed([classes], classes)[classes] if classes else []
     aside = set(class_files)
     sorted_ = {
-        root: _sort(root, paths if root == classes else _less(paths, aside), intake, format)
+        root: _sort(root, paths if root == classes else _less(paths, aside), context, format)
         for root, paths in files.items()
     }
     found = {
         kind: list(dict.fromkeys(path for each in sorted_.values() for path in each.get(kind, ())))
-        for kind in (*FORMATS, CLASS_TABLE)
+        for kind in (*formats, CLASS_TABLE)
     }
     named = class_files + [path for path in found[CLASS_TABLE] if path in files]
     if named and not found["labels"]:
         raise MrhcpError(f"{named[0]}: classes by object need their label images.")
-    intake.class_files = class_files + found[CLASS_TABLE]
-    intake.finder.ignored.update(found["labels"], intake.class_files)
+    context.class_files = class_files + found[CLASS_TABLE]
+    context.finder.ignored.update(found["labels"], context.class_files)
 
-    for kind, reader in _READERS.items():
+    for kind, entry in readable().items():
         if found[kind]:
-            pkgutil.resolve_name(f"{__package__}.{reader}")(found[kind], intake)
-            intake.formats.append(kind)
-    _check_usable(sorted_, intake)
-    annotated = {_image_key(canvas.path) for canvas in intake.canvases}
+            function(entry.reader)(found[kind], context)
+            context.formats.append(kind)
+    _check_usable(sorted_, context)
+    annotated_names = {_image_key(annotated.path) for annotated in context.annotated_planes}
     for root, by_format in sorted_.items():
-        _read_pictures(root, by_format, annotated, intake)
-    intake.formats = list(dict.fromkeys(intake.formats))
+        _read_pictures(root, by_format, annotated_names, context)
+    context.formats = list(dict.fromkeys(context.formats))
 
 
-def _check_usable(sorted_: dict[Path, _ByFormat], intake: Intake) -> None:
+def _check_usable(sorted_: dict[Path, _ByFormat], context: ImportContext) -> None:
     """A source whose annotations were all left out is a mistake, not an import of nothing."""
-    placed = {canvas.source for canvas in intake.canvases}
-    anything = any(c.annotations or c.settings is not None for c in intake.canvases)
+    placed = {annotated.source for annotated in context.annotated_planes}
+    anything = any(c.annotations or c.settings is not None for c in context.annotated_planes)
     for root, by_format in sorted_.items():
-        own = {path for kind in _READERS for path in by_format.get(kind, ())}
-        if own and (placed.isdisjoint(own) or (intake.left_out and not anything)):
-            lost = "; ".join(f"{count:,} {reason}" for reason, count in intake.left_out.items())
+        own = {path for kind in readable() for path in by_format.get(kind, ())}
+        if own and (placed.isdisjoint(own) or (context.left_out and not anything)):
+            lost = "; ".join(f"{count:,} {reason}" for reason, count in context.left_out.items())
             cause = f"Left out {lost}" if lost else "It has no objects on an image that was found"
             raise MrhcpError(f"{root}: it holds nothing that can be imported. {cause}.")
 
 
-def _read_pictures(root: Path, by_format: _ByFormat, annotated: set[str], intake: Intake) -> None:
+def _read_pictures(
+    root: Path, by_format: _ByFormat, annotated_names: set[str], context: ImportContext
+) -> None:
     if "crops" in by_format:
         from napari_mrhcp.formats import crops
 
-        crops.read(root if root.is_dir() else root.parent, by_format["crops"], intake)
-        intake.formats.append("crops")
+        crops.read(root if root.is_dir() else root.parent, by_format["crops"], context)
+        context.formats.append("crops")
     plain = by_format.get("images", [])
-    if by_format.keys() & _READERS.keys():
+    if by_format.keys() & readable().keys():
         # Beside annotations, an image with an annotated one's name is that, or a picture of it.
-        plain = [path for path in plain if _image_key(path) not in annotated]
-    for path in track(plain, "Reading images", intake.progress):
+        plain = [path for path in plain if _image_key(path) not in annotated_names]
+    for path in track(plain, "Reading images", context.progress):
         for plane in range(count_planes(path)):
-            intake.canvas_on(path, path, plane).settings = {}
-    intake.formats += ["images"] if plain else []
-    intake.leave_out("files of another kind", len(by_format.get("other", ())))
+            context.plane_of(path, path, plane).settings = {}
+    context.formats += ["images"] if plain else []
+    context.leave_out("files of another kind", len(by_format.get("other", ())))
 
 
-def _sort(root: Path, paths: list[Path], intake: Intake, format: str | None) -> _ByFormat:
+def _sort(root: Path, paths: list[Path], context: ImportContext, format: str | None) -> _ByFormat:
     """One source's files by format."""
     pictures = [path for path in paths if is_image(path) or _is_zarr(path)]
     if paths == [root] and not pictures:
@@ -124,10 +114,10 @@ def _sort(root: Path, paths: list[Path], intake: Intake, format: str | None) -> 
     found = {} if format in ("images", "crops") else _annotations(paths, format)
     if format in _OF_PICTURES:
         found[format] = pictures
-    elif not found and root.is_dir() and _are_crops(root, pictures, intake):
+    elif not found and root.is_dir() and _are_crops(root, pictures, context):
         found["crops"] = pictures
     else:
-        masks = _label_images(root, pictures, intake, alone=found.keys() <= {CLASS_TABLE})
+        masks = _label_images(root, pictures, context, alone=found.keys() <= {CLASS_TABLE})
         found |= {"labels": masks, "images": _less(pictures, set(masks))}
     found = {kind: chosen for kind, chosen in found.items() if chosen}
     if not found or (format and format not in found):
@@ -156,18 +146,18 @@ def _annotations(paths: list[Path], format: str | None) -> _ByFormat:
     return chosen | tables
 
 
-def _are_crops(root: Path, pictures: list[Path], intake: Intake) -> bool:
+def _are_crops(root: Path, pictures: list[Path], context: ImportContext) -> bool:
     from napari_mrhcp.formats.crops import look_like_crops
 
     sample = pictures[:: max(1, len(pictures) // 10)]
     return (
         any(path.parent != root for path in sample)
-        and not _label_images(root, sample, intake, alone=True)
-        and look_like_crops(root, pictures, intake)
+        and not _label_images(root, sample, context, alone=True)
+        and look_like_crops(root, pictures, context)
     )
 
 
-def _label_images(root: Path, paths: list[Path], intake: Intake, alone: bool) -> list[Path]:
+def _label_images(root: Path, paths: list[Path], context: ImportContext, alone: bool) -> list[Path]:
     """Those that pair with another image by name and look like labels.
 
     With `--images`, and `alone` without annotation files, they need do neither.
@@ -177,17 +167,17 @@ def _label_images(root: Path, paths: list[Path], intake: Intake, alone: bool) ->
     def says_so(path: Path) -> bool:
         return bool(_SAYS_LABELS.search(str(path.relative_to(root.parents[not root.is_dir()]))))
 
-    given = intake.finder.given.paths
+    given = context.finder.given.paths
     masks: set[Path] = set()
     lossless = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
-    for path in track(lossless, "Looking at images", intake.progress):
+    for path in track(lossless, "Looking at images", context.progress):
         if alone and given and path not in given:
             masks.add(path)
             continue
         name = image_named_by(path)[0]
-        if not (intake.finder.has(name, path) and looks_like_labels(path)):
+        if not (context.finder.has(name, path) and looks_like_labels(path)):
             continue
-        if says_so(path) or not looks_like_labels(intake.finder.candidates(name, path)[0]):
+        if says_so(path) or not looks_like_labels(context.finder.candidates(name, path)[0]):
             masks.add(path)
     # A label image whose image is missing must not become an image itself.
     homes = {path.parent for path in masks}

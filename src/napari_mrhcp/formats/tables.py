@@ -100,14 +100,14 @@ Column = Sequence[Any] | NDArray
 """Values of any kind, or an array of numbers."""
 
 
-class Table(NamedTuple):
+class OutputTable(NamedTuple):
     """A table to write, in blocks of rows. Each is given by its columns, which is much faster."""
 
     header: Sequence[str]
     blocks: Iterable[Iterable[Column]]
 
     @classmethod
-    def of_rows(cls, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> "Table":
+    def of_rows(cls, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> "OutputTable":
         left = iter(rows)
         blocks = iter(lambda: list(islice(left, _BLOCK_ROWS)), [])
         return cls(header, (zip(*block, strict=True) for block in blocks))
@@ -135,7 +135,7 @@ class Table(NamedTuple):
 
 
 def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    Table.of_rows(header, rows).write_csv(file)
+    OutputTable.of_rows(header, rows).write_csv(file)
 
 
 def joined(numbers: list[Any], between: str) -> str:

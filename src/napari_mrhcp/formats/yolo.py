@@ -11,10 +11,10 @@ import yaml
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.formats import geometry
-from napari_mrhcp.formats.annotations import Intake, Shape
-from napari_mrhcp.formats.marks import PREDICTED, is_predicted
+from napari_mrhcp.formats.annotations import ImportContext, Shape
+from napari_mrhcp.formats.dataset import Dataset
 from napari_mrhcp.formats.names import listed_in, names_beside
-from napari_mrhcp.formats.pages import Book
+from napari_mrhcp.formats.provenance import PREDICTED, is_predicted
 from napari_mrhcp.formats.reading import each_file, read_lines, read_text, read_yaml, reading
 from napari_mrhcp.formats.tables import joined
 from napari_mrhcp.formats.tracing import bridged
@@ -23,31 +23,31 @@ _LEVELS_UP = 4
 _NAMES = re.compile(r"\bnames\W*:")
 
 
-def read(paths: list[Path], intake: Intake) -> None:
+def read(paths: list[Path], context: ImportContext) -> None:
     settings = cache(_settings_in)
 
     def read_one(path: Path) -> None:
         nearest = next(filter(None, map(settings, path.parents[:_LEVELS_UP])), None)
-        _read(path, intake, nearest or {"names": {}})
+        _read(path, context, nearest or {"names": {}})
 
-    each_file(paths, "YOLO labels", intake.progress, read_one)
+    each_file(paths, "YOLO labels", context.progress, read_one)
 
 
-def write(target: Path, book: Book) -> None:
+def write(target: Path, dataset: Dataset) -> None:
     picked = False
-    for page in book.pages:
-        records = book.without(page, "point")
+    for item in dataset.items:
+        records = dataset.without(item, "point")
         picked = picked or any(record.picked for record in records)
         boxes_only = all(record.outline.kind == "box" for record in records)
-        image = page.copy_image(target / "images")
-        page.file(target / "labels", ".txt").with_name(f"{image.stem}.txt").write_text(
-            "".join(_line(book.number(r), r.outline, page.shape, boxes_only) for r in records)
+        image = item.copy_image(target / "images")
+        item.file(target / "labels", ".txt").with_name(f"{image.stem}.txt").write_text(
+            "".join(_line(dataset.number(r), r.outline, item.shape, boxes_only) for r in records)
         )
     settings = {
         "train": "images",
         "val": "images",
-        "names": dict(enumerate(book.classes)),
-        "mrhcp": {"picked": picked, "groups": book.classes},
+        "names": dict(enumerate(dataset.classes)),
+        "mrhcp": {"picked": picked, "groups": dataset.classes},
     }
     (target / "data.yaml").write_text(yaml.safe_dump(settings, sort_keys=False), "ascii")
 
@@ -63,14 +63,14 @@ def _settings_in(folder: Path) -> dict[str, Any] | None:
     return {"names": names} if names else None
 
 
-def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
+def _read(path: Path, context: ImportContext, settings: dict[str, Any]) -> None:
     names, own = settings["names"], settings.get("mrhcp", {})
-    intake.declare({name: own.get("groups", {}).get(name) for name in names.values()})
+    context.declare({name: own.get("groups", {}).get(name) for name in names.values()})
     if own.get("picked") == "true" or any(map(is_predicted, names.values())):
-        intake.picked.add(path)
+        context.picked.add(path)
     lines = read_lines(path)
-    canvas = intake.canvas_named_by(path, len(lines))
-    if canvas is None:
+    annotated = context.plane_named_after(path, len(lines))
+    if annotated is None:
         return
     for number, line in lines:
         words = line.split()
@@ -83,13 +83,13 @@ def _read(path: Path, intake: Intake, settings: dict[str, Any]) -> None:
                 f"line {number} has class {category}, which the data set does not name."
             )
         scored = len(values) % 2  # a model's confidence ends the line
-        xy = values[: len(values) - scored].reshape(-1, 2) * canvas.shape[::-1]
+        xy = values[: len(values) - scored].reshape(-1, 2) * annotated.shape[::-1]
         if len(xy) == 2:
             (x, y), (across, down) = xy[0], xy[1] / 2
-            outline = geometry.box(x - across, y - down, x + across, y + down, canvas.shape)
+            outline = geometry.box(x - across, y - down, x + across, y + down, annotated.shape)
         else:
-            outline = geometry.polygon(xy.round(3), canvas.shape)
-        canvas.add(outline, names.get(category, category), number, PREDICTED if scored else {})
+            outline = geometry.polygon(xy.round(3), annotated.shape)
+        annotated.add(outline, names.get(category, category), number, PREDICTED if scored else {})
 
 
 def _line(number: int, outline: Outline, shape: Shape, as_box: bool) -> str:

@@ -53,7 +53,7 @@ class Exporter(Window):
         name, image = self.format.value, self.session.image
         images = [image] if image and self.only_this.value else None
         known = FORMATS[name]
-        suffix = "" if known.by_page and not images else known.suffix
+        suffix = "" if known.per_image and not images else known.suffix
         stem = Path(images[0].name).stem if images else self.project.folder.name
         # Named for the format, since two formats share a suffix and images have this stem.
         offered = self.project.folder.parent / f"{stem}-{name}{suffix}"

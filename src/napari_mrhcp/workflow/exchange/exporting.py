@@ -1,7 +1,6 @@
 """Writing a project's instances for other tools."""
 
 import json
-import pkgutil
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,44 +10,17 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.formats.pages import Book
+from napari_mrhcp.formats.dataset import Dataset
+from napari_mrhcp.formats.registry import FileFormat, function, writable
 from napari_mrhcp.store import records
-from napari_mrhcp.workflow.exchange.listing import Listing
+from napari_mrhcp.workflow.exchange.listing import InstanceListing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
     from napari_mrhcp.formats.layers import LayerData, LayerKind
 
 
-class Format(NamedTuple):
-    title: str
-    suffix: str
-    """Of its file, or of each image's file where it is a folder of those; "" for other folders."""
-    writer: str = ""
-    """The function in `formats` that writes it. Tables have none."""
-    for_review: bool = False
-    """People decide instances in it, so it hides the predictions of pending audits."""
-
-    @property
-    def by_page(self) -> bool:
-        """It has a file for each image, and nothing else."""
-        return self.writer.endswith(":write_page")
-
-
-FORMATS = {
-    "csv": Format("Table of instances", ".csv"),
-    "xlsx": Format("Excel workbook", ".xlsx"),
-    "coco": Format("COCO", ".json", "coco:write"),
-    "cvat": Format("CVAT for images", ".xml", "cvat:write", True),
-    "qupath": Format("QuPath GeoJSON", ".geojson", "qupath:write_page", True),
-    "imagej": Format("ImageJ ROI sets", ".zip", "imagej:write_page", True),
-    "labelme": Format("LabelMe", "", "labelme:write", True),
-    "yolo": Format("YOLO", "", "yolo:write"),
-    "labels": Format("Label images", "", "label_images:write"),
-    "crops": Format("Folders of crops", "", "crops:write"),
-    "points": Format("Table of points", ".csv"),
-    "samples": Format("Sample sheet", ".csv"),
-}
+FORMATS = writable()
 
 
 class Exported(NamedTuple):
@@ -76,28 +48,28 @@ def export(
     """Write every image, or the chosen ones, in one of `FORMATS` or that of the target's suffix."""
     target, chosen = Path(target), project.images(images)
     name = _format(target, format)
-    form = FORMATS[name]
-    one_file = target.suffix.lower() == form.suffix if form.by_page else bool(form.suffix)
-    if form.by_page and one_file and len(chosen) != 1:
+    form = writable()[name]
+    one_file = target.suffix.lower() == form.suffix if form.per_image else bool(form.suffix)
+    if form.per_image and one_file and len(chosen) != 1:
         raise MrhcpError(
             f"{target}: such a file holds one image. Name a folder, with --format {name}."
         )
-    if one_file and not form.by_page and (target.is_dir() or not target.suffix):
+    if one_file and not form.per_image and (target.is_dir() or not target.suffix):
         target = target / f"{'annotations' if form.writer else 'table'}{form.suffix}"
         if target.exists():
             raise MrhcpError(f"{target}: this file exists. To replace it, name it in full.")
     _check_not_an_input(project, target)
 
-    listing = Listing(project, chosen, progress)
-    book = Book(listing.pages(form.for_review), dict(listing.classes))
+    listing = InstanceListing(project, chosen, progress)
+    dataset = Dataset(listing.items(form.for_review), dict(listing.classes))
     with atomic(target) as draft:
         if not one_file:
             draft.mkdir()
         if form.writer:
-            _write_book(draft, form, book)
+            _write_dataset(draft, form, dataset)
         else:
             _write_table(draft, name, listing)
-    left_out = book.left_out + Counter({"rejected as not an object": listing.rejected})
+    left_out = dataset.left_out + Counter({"rejected as not an object": listing.rejected})
     failures = list(dict.fromkeys(listing.failures))
     return Exported(target, len(chosen), listing.count - left_out.total(), left_out, failures)
 
@@ -106,18 +78,19 @@ def export_layer(project: Workspace, image: ImageRef, kind: "LayerKind") -> "Lay
     """One image's instances as the data of a new Labels, Shapes or Points layer."""
     from napari_mrhcp.formats.layers import to_layer
 
-    [page] = Listing(project, [project.image(image)], silent).pages(for_review=True)
-    return to_layer(page, kind)
+    [item] = InstanceListing(project, [project.image(image)], silent).items(for_review=True)
+    return to_layer(item, kind)
 
 
 def _format(target: Path, given: str | None) -> str:
+    formats = writable()
     by_suffix = (
-        name for name, f in FORMATS.items() if f.suffix and f.suffix == target.suffix.lower()
+        name for name, f in formats.items() if f.suffix and f.suffix == target.suffix.lower()
     )
     format = given.lower() if given else next(by_suffix, None)
-    if format not in FORMATS:
+    if format not in formats:
         problem = f"unknown format {given!r}" if given else "its name does not say the format"
-        raise MrhcpError(f"{target}: {problem}. Use --format with one of: {', '.join(FORMATS)}.")
+        raise MrhcpError(f"{target}: {problem}. Use --format with one of: {', '.join(formats)}.")
     return format
 
 
@@ -131,16 +104,16 @@ def _check_not_an_input(project: Workspace, target: Path) -> None:
         raise MrhcpError(f"{target}: the project is made from this file. Choose another name.")
 
 
-def _write_book(path: Path, form: Format, book: Book) -> None:
-    write = pkgutil.resolve_name(f"napari_mrhcp.formats.{form.writer}")
-    if not form.by_page:
-        write(path, book)
+def _write_dataset(path: Path, form: FileFormat, dataset: Dataset) -> None:
+    write = function(form.writer)
+    if not form.per_image:
+        write(path, dataset)
         return
-    for page in book.pages:
-        write(page.file(path, form.suffix) if path.is_dir() else path, page)
+    for item in dataset.items:
+        write(item.file(path, form.suffix) if path.is_dir() else path, item)
 
 
-def _write_table(path: Path, format: str, listing: Listing) -> None:
+def _write_table(path: Path, format: str, listing: InstanceListing) -> None:
     if format == "xlsx":
         from napari_mrhcp.formats import excel
 

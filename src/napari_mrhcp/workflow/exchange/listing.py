@@ -1,4 +1,4 @@
-"""A project's instances as the rows of a table, or as pages of marked outlines."""
+"""A project's instances as the rows of a table, or as annotations for a format's writer."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,13 @@ from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, VERDICTS, Taxonomy
 from napari_mrhcp.features.names import REFERENCE_NAMES
-from napari_mrhcp.formats import marks
-from napari_mrhcp.formats.pages import Page, Record
-from napari_mrhcp.formats.tables import Column, Table
+from napari_mrhcp.formats import provenance
+from napari_mrhcp.formats.dataset import ExportedInstance, ImageAnnotations
+from napari_mrhcp.formats.tables import Column, OutputTable
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.exchange.page_names import page_names
+from napari_mrhcp.workflow.exchange.export_names import export_names
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.classifying import rules, tables
 from napari_mrhcp.workflow.learning.population import Population
@@ -30,7 +30,7 @@ from napari_mrhcp.workflow.workspace import Workspace
 _ORIGINS = {0: "", **{reason.value: reason.name.lower() for reason in Reason}}
 
 
-class Facts(NamedTuple):
+class InstanceColumns(NamedTuple):
     """The columns that the table of instances starts with, for one image."""
 
     instance: NDArray
@@ -57,14 +57,14 @@ class Facts(NamedTuple):
     condition: list[str | None]
 
 
-class Listing:
-    """Read it once: it counts what it hands out, an image at a time."""
+class InstanceListing:
+    """The instances of some images, read an image at a time and counted as they go. Use it once."""
 
     def __init__(self, project: Workspace, images: list[Image], progress: Progress) -> None:
         self._project, self._images, self._progress = project, images, progress
         self._rules = rules(project)
         taxonomy = self._rules.taxonomy
-        self._names = page_names(project)
+        self._names = export_names(project)
         self._colors = label_colors(taxonomy)
         self._labels = {label: _label_name(taxonomy, label) for label in self._colors}
         self._groups = {label: _group_name(taxonomy, label) for label in self._colors}
@@ -76,23 +76,27 @@ class Listing:
         self.classes = {entry.name: self._groups[entry.id] for entry in by_age}
         """The group of each class."""
 
-    def points(self) -> Table:
-        return Table(Facts._fields, (facts for _, facts in self._tables()))
+    def points(self) -> OutputTable:
+        return OutputTable(InstanceColumns._fields, (columns for _, columns in self._tables()))
 
-    def table(self) -> Table:
+    def table(self) -> OutputTable:
         calibrated = self._rules.calibrated
         labels = calibrated.model.record.labels if calibrated else ()
 
-        def block(table: InstanceTable, facts: Facts) -> list[Column]:
+        def block(table: InstanceTable, columns: InstanceColumns) -> list[Column]:
             unknown = np.full((len(table), len(labels)), np.nan)
             odds = table.probabilities if table.calibrated else unknown
             values = np.hstack([odds, self._measure(table)[:, 1:]], dtype=float)
-            return [*facts, *values.round(6).T]
+            return [*columns, *values.round(6).T]
 
-        header = *Facts._fields, *(f"p_{self._labels[n]}" for n in labels), *REFERENCE_NAMES[1:]
-        return Table(header, (block(*each) for each in self._tables()))
+        header = (
+            *InstanceColumns._fields,
+            *(f"p_{self._labels[n]}" for n in labels),
+            *REFERENCE_NAMES[1:],
+        )
+        return OutputTable(header, (block(*each) for each in self._tables()))
 
-    def counts(self) -> Table:
+    def counts(self) -> OutputTable:
         """A row for each image and label. Read it after `table`."""
 
         def rows() -> Iterator[Sequence[Any]]:
@@ -104,25 +108,31 @@ class Listing:
                     yield *about, self.classes.get(label), label, sum(counts), *counts
 
         header = "image", "plane", "subject", "condition", "group", "label", "total", *STATUS_NAMES
-        return Table.of_rows(header, rows())
+        return OutputTable.of_rows(header, rows())
 
-    def samples(self) -> Table:
+    def samples(self) -> OutputTable:
         rows = (
             (self._names[i.id].name, i.plane, i.subject, i.condition, i.pixel_size_um)
             for i in self._images
         )
-        return Table.of_rows(("image", "plane", "subject", "condition", "pixel_size_um"), rows)
+        return OutputTable.of_rows(
+            ("image", "plane", "subject", "condition", "pixel_size_um"), rows
+        )
 
-    def pages(self, for_review: bool) -> Iterator[Page]:
+    def items(self, for_review: bool) -> Iterator[ImageAnnotations]:
         project = self._project
-        for table, facts in self._tables():
+        for table, columns in self._tables():
             image = table.image
-            records = self._records(table, facts, hide_audits=for_review and bool(table.calibrated))
+            records = self._records(
+                table, columns, hide_audits=for_review and bool(table.calibrated)
+            )
             self.rejected += len(table) - len(records)
             pixels, path = partial(project.plane, image), project.path(image)
-            yield Page(*self._names[image.id], path, image.plane, image.shape, pixels, records)
+            yield ImageAnnotations(
+                *self._names[image.id], path, image.plane, image.shape, pixels, records
+            )
 
-    def _tables(self) -> Iterator[tuple[InstanceTable, Facts]]:
+    def _tables(self) -> Iterator[tuple[InstanceTable, InstanceColumns]]:
         def report(message: str, share: float | None = None) -> None:
             self._progress(message, len(self._tallies) / len(self._images))
 
@@ -131,18 +141,18 @@ class Listing:
             self._project, chosen, under=under, failures=self.failures, progress=report
         ):
             report(f"Exporting {table.image.name}")
-            facts = self._facts(table)
+            columns = self._columns(table)
             self.count += len(table)
-            self._tallies[table.image.id] = Counter(zip(facts.label, facts.status, strict=True))
-            yield table, facts
+            self._tallies[table.image.id] = Counter(zip(columns.label, columns.status, strict=True))
+            yield table, columns
 
-    def _facts(self, table: InstanceTable) -> Facts:
+    def _columns(self, table: InstanceTable) -> InstanceColumns:
         image, stored, count = table.image, table.stored, len(table)
         standing = Standing(stored, image, self._rules.taxonomy, self._rules.audit_rate)
         model = table.calibrated.model.number if table.calibrated else None
         predicted = (table.status == Status.AUTO) | (table.status == Status.FLAGGED)
         origin = np.where(table.status == Status.AUTO, -1, stored["reason"])
-        return Facts(
+        return InstanceColumns(
             instance=table.ids,
             image=[image.name] * count,
             source_id=instances.source_ids(self._project.db, table.ids),
@@ -170,21 +180,23 @@ class Listing:
         sets, which = table.label_sets(np.arange(len(table)))
         return _named(which, ["|".join(self._labels[label] for label in each) for each in sets])
 
-    def _records(self, table: InstanceTable, facts: Facts, hide_audits: bool) -> list[Record]:
+    def _records(
+        self, table: InstanceTable, columns: InstanceColumns, hide_audits: bool
+    ) -> list[ExportedInstance]:
         records = []
         for number, outline, label, hidden, status, label_set, within, fair in zip(
             table.ids.tolist(),
             instances.packed_outlines(self._project.db, table.stored["outline"]),
             table.label.tolist(),
             (table.blind & hide_audits).tolist(),
-            *(facts.status, facts.label_set, facts.within, facts.fair),
+            *(columns.status, columns.label_set, columns.within, columns.fair),
             strict=True,
         ):
             if status == "rejected":
                 continue
             if hidden:
                 status, label, label_set = "audit", NO_LABEL, ""
-            name = marks.marked(self._labels[label], status)
+            name = provenance.with_status_suffix(self._labels[label], status)
             attributes = {
                 "instance": str(number),
                 "status": status,
@@ -193,9 +205,11 @@ class Listing:
                 "within": within,
                 "fair": "true" if fair else "false",
                 "exported_as": name,
-                "outline": marks.fingerprint(outline),
+                "outline": provenance.fingerprint(outline),
             }
-            records.append(Record(number, outline.unpack(), name, self._colors[label], attributes))
+            records.append(
+                ExportedInstance(number, outline.unpack(), name, self._colors[label], attributes)
+            )
         return records
 
     def _measure(self, table: InstanceTable) -> NDArray[np.float32]:

@@ -1,4 +1,4 @@
-"""Putting the names in an imported file onto a taxonomy."""
+"""Mapping the class names in an imported file to a taxonomy's labels."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, SKIPPED, Taxonomy, fold
 
 
-class Naming(NamedTuple):
+class ClassMapping(NamedTuple):
     taxonomy: Taxonomy
     labels: dict[str, int]
     """By the name in the file. Names that have no place are absent."""
@@ -16,14 +16,14 @@ class Naming(NamedTuple):
     """What is wrong with those, or ""."""
 
 
-def place_names(
+def map_names(
     taxonomy: Taxonomy,
     declared: Mapping[str, str | None],
     used: Sequence[str],
     mapping: Mapping[str, str | None],
     *,
     grow: bool,
-) -> Naming:
+) -> ClassMapping:
     """`declared` has the file's classes and groups. `mapping` is by folded name."""
     targets = {name: _target(name, taxonomy, mapping) for name in (*declared, *used)}
     refused = {}
@@ -43,7 +43,7 @@ def place_names(
         if label is not None:
             labels[name] = NO_LABEL if label == SKIPPED else label
     unknown = [name for name in used if name not in labels]
-    return Naming(taxonomy, labels, _problem(unknown, targets, refused, taxonomy))
+    return ClassMapping(taxonomy, labels, _problem(unknown, targets, refused, taxonomy))
 
 
 def _target(name: str, taxonomy: Taxonomy, mapping: Mapping[str, str | None]) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from napari_mrhcp.core.instance import Box, Outline, Packed
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.formats.annotations import Annotation
-from napari_mrhcp.formats.marks import fingerprint
+from napari_mrhcp.formats.provenance import fingerprint
 from napari_mrhcp.store.decisions import Reason
 
 SAME_IOU = 0.8
@@ -16,7 +16,7 @@ _SAME_ID_IOU = 0.3
 
 
 @dataclass(slots=True, eq=False)
-class Tracked:
+class MergedInstance:
     """An instance, stored or yet to be, as the import will leave it."""
 
     outline: Packed
@@ -33,13 +33,15 @@ class Tracked:
     renamed: bool = False
 
 
-_Found = Iterator[tuple[int, Tracked]]
+_Found = Iterator[tuple[int, MergedInstance]]
 
 
-def pair(annotations: Sequence[Annotation], objects: list[Tracked]) -> dict[int, Tracked]:
+def pair(
+    annotations: Sequence[Annotation], objects: list[MergedInstance]
+) -> dict[int, MergedInstance]:
     """One to one, by the surest sign first. A deleted instance is known only by a sure one."""
-    pairs: dict[int, Tracked] = {}
-    present = [tracked for tracked in objects if not tracked.deleted]
+    pairs: dict[int, MergedInstance] = {}
+    present = [instance for instance in objects if not instance.deleted]
     for find, among in [
         (_by_equality, objects),
         (_by_id, objects),
@@ -49,28 +51,28 @@ def pair(annotations: Sequence[Annotation], objects: list[Tracked]) -> dict[int,
     ]:
         taken = set(pairs.values())
         waiting = [index for index in range(len(annotations)) if index not in pairs]
-        free = [tracked for tracked in among if tracked not in taken]
+        free = [instance for instance in among if instance not in taken]
         if waiting and free:
-            for row, tracked in find([annotations[index] for index in waiting], free):
-                pairs[waiting[row]] = tracked
+            for row, instance in find([annotations[index] for index in waiting], free):
+                pairs[waiting[row]] = instance
     return pairs
 
 
-def _by_id(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+def _by_id(annotations: list[Annotation], objects: list[MergedInstance]) -> _Found:
     """An export's ids may be another project's, so the place has to agree as well."""
-    by_id = {str(tracked.id): tracked for tracked in objects if tracked.id}
+    by_id = {str(instance.id): instance for instance in objects if instance.id}
     for row, annotation in enumerate(annotations):
-        tracked = by_id.get(annotation.attributes.get("instance", ""))
-        if tracked and _same_place(annotation.outline, tracked.outline):
-            yield row, by_id.pop(str(tracked.id))
+        instance = by_id.get(annotation.attributes.get("instance", ""))
+        if instance and _same_place(annotation.outline, instance.outline):
+            yield row, by_id.pop(str(instance.id))
 
 
-def _by_equality(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+def _by_equality(annotations: list[Annotation], objects: list[MergedInstance]) -> _Found:
     """The same outline: as it is, or as it was before it was mended here or after an export."""
     by_outline = defaultdict(list)
-    for tracked in reversed(objects):
-        for outline in filter(None, {tracked.outline, tracked.first_outline}):
-            by_outline[fingerprint(outline)].append(tracked)
+    for instance in reversed(objects):
+        for outline in filter(None, {instance.outline, instance.first_outline}):
+            by_outline[fingerprint(outline)].append(instance)
     taken = set()
     for row, annotation in enumerate(annotations):
         own = by_outline.get(fingerprint(annotation.outline))
@@ -82,14 +84,14 @@ def _by_equality(annotations: list[Annotation], objects: list[Tracked]) -> _Foun
             yield row, equal.pop()
 
 
-def _by_overlap(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+def _by_overlap(annotations: list[Annotation], objects: list[MergedInstance]) -> _Found:
     from napari_mrhcp.detection.matching import match
 
     rows, others, _ = match(_unpacked(annotations), _unpacked(objects), SAME_IOU)
     return zip(rows.tolist(), (objects[other] for other in others), strict=True)
 
 
-def _by_box(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+def _by_box(annotations: list[Annotation], objects: list[MergedInstance]) -> _Found:
     """A box, and the mask that it was drawn around."""
     from napari_mrhcp.detection.matching import match
 
@@ -101,7 +103,7 @@ def _by_box(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
                 yield row, objects[other]
 
 
-def _by_containment(annotations: list[Annotation], objects: list[Tracked]) -> _Found:
+def _by_containment(annotations: list[Annotation], objects: list[MergedInstance]) -> _Found:
     """A point and an outline that holds it. Of several points, the one nearest its centre."""
     from napari_mrhcp.detection.matching import overlaps
 
@@ -121,11 +123,11 @@ def _by_containment(annotations: list[Annotation], objects: list[Tracked]) -> _F
             yield row, objects[other]
 
 
-def _packed(items: Sequence[Annotation | Tracked]) -> list[Packed]:
+def _packed(items: Sequence[Annotation | MergedInstance]) -> list[Packed]:
     return [item.outline for item in items]
 
 
-def _unpacked(items: Sequence[Annotation | Tracked]) -> list[Outline]:
+def _unpacked(items: Sequence[Annotation | MergedInstance]) -> list[Outline]:
     return [item.outline.unpack() for item in items]
 
 

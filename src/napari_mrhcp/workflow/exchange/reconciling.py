@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
 from napari_mrhcp.formats.annotations import Annotation
-from napari_mrhcp.formats.marks import fingerprint
+from napari_mrhcp.formats.provenance import fingerprint
 from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
-from napari_mrhcp.workflow.exchange.pairing import Tracked, pair
+from napari_mrhcp.workflow.exchange.pairing import MergedInstance, pair
 
 _DETAIL = {"point": 0, "box": 1, "mask": 2}
 _OUTRANKED = "labels that differ from a person's in the project, which stands"
 
 
-class Said(NamedTuple):
+class ImportedLabel(NamedTuple):
     """What a file says of an object's label."""
 
     label: int
@@ -28,8 +28,8 @@ class Said(NamedTuple):
     """The label at the export, if a person has changed it since."""
 
 
-class Scene:
-    """One image's instances, as one file after another is laid over them."""
+class ImageMerge:
+    """One image's instances, into which one imported file after another is merged."""
 
     def __init__(self, db: Database, image: Image, with_instances: bool) -> None:
         self.image = image
@@ -40,35 +40,35 @@ class Scene:
         """After the last file, forget the instances that stay as they are."""
         self.objects = [t for t in self.objects if not t.id or t.reshaped or t.reason is not None]
 
-    def lay(
+    def add(
         self,
         annotations: Sequence[Annotation],
-        labels: Sequence[Said],
+        labels: Sequence[ImportedLabel],
         taxonomy: Taxonomy,
         left_out: Counter[str],
     ) -> int:
         """Take in one file's objects, and return how many of them the image had."""
         pairs = pair(annotations, self.objects) if annotations and self.objects else {}
-        for index, (annotation, said) in enumerate(zip(annotations, labels, strict=True)):
-            tracked = pairs.get(index)
-            if tracked is None:
-                tracked = Tracked(annotation.outline, annotation.source_id)
-                self.objects.append(tracked)
-            elif tracked.deleted:
+        for index, (annotation, given) in enumerate(zip(annotations, labels, strict=True)):
+            instance = pairs.get(index)
+            if instance is None:
+                instance = MergedInstance(annotation.outline, annotation.source_id)
+                self.objects.append(instance)
+            elif instance.deleted:
                 left_out["deleted in the project"] += 1
                 continue
             else:
-                _take_outline(tracked, annotation)
-            if said.label not in (NO_LABEL, tracked.label):
-                _take_label(tracked, annotation, said, taxonomy, left_out)
-        return sum(not tracked.deleted for tracked in pairs.values())
+                _take_outline(instance, annotation)
+            if given.label not in (NO_LABEL, instance.label):
+                _take_label(instance, annotation, given, taxonomy, left_out)
+        return sum(not instance.deleted for instance in pairs.values())
 
     def store(self, entry: Entry) -> Image:
         """Write everything but the answers from a review, which need the predictions."""
         image = images.add(entry, self.image)
         images.update(entry, image.id, **self.settings)
-        old = [tracked for tracked in self.objects if tracked.id]
-        new = [tracked for tracked in self.objects if not tracked.id]
+        old = [instance for instance in self.objects if instance.id]
+        new = [instance for instance in self.objects if not instance.id]
         for as_first in (False, True):
             changed = [t for t in old if t.reshaped and (t.first_outline is None) == as_first]
             if changed:
@@ -77,21 +77,21 @@ class Scene:
         if new:
             outlines, source_ids = [t.outline for t in new], [t.source_id for t in new]
             ids = instances.add(entry, image, outlines, Origin.IMPORTED, source_ids=source_ids)
-            for tracked, number in zip(new, ids, strict=True):
-                tracked.id = number
+            for instance, number in zip(new, ids, strict=True):
+                instance.id = number
         imported = (Reason.IMPORTED, Reason.IMPORTED_PICKED)
         given = [Decision(t.id, t.label, t.reason) for t in self.objects if t.reason in imported]
         decisions.add(entry, given)
         return image._replace(**self.settings)
 
 
-def _stored(db: Database, image: Image) -> list[Tracked]:
+def _stored(db: Database, image: Image) -> list[MergedInstance]:
     stored = instances.of_image(db, image.id, State.PRESENT, State.DELETED)
     mended = stored[stored["outline"] != stored["first_outline"]]
     firsts = instances.packed_outlines(db, mended["first_outline"])
     first_of = dict(zip(mended["id"].tolist(), firsts, strict=True))
     return [
-        Tracked(
+        MergedInstance(
             outline, source_id, label, number, first_of.get(number),
             deleted=state == State.DELETED,
             machine_made=origin in (Origin.DETECTOR, Origin.SEGMENTER) and number not in first_of,
@@ -105,8 +105,8 @@ def _stored(db: Database, image: Image) -> list[Tracked]:
     ]  # fmt: skip
 
 
-def _take_outline(tracked: Tracked, annotation: Annotation) -> None:
-    new, old = annotation.outline, tracked.outline
+def _take_outline(instance: MergedInstance, annotation: Annotation) -> None:
+    new, old = annotation.outline, instance.outline
     if new == old:
         return
     finer = _DETAIL[new.kind] - _DETAIL[old.kind]
@@ -114,30 +114,34 @@ def _take_outline(tracked: Tracked, annotation: Annotation) -> None:
         # From an export: the outline was mended there, unless it has been mended here since.
         better = finer >= 0 and annotation.attributes["outline"] == fingerprint(old)
     else:
-        better = finer > 0 or (finer == 0 and tracked.machine_made and tracked.label == NO_LABEL)
-    if better and new != tracked.first_outline:
-        tracked.first_outline = old if finer == 0 else None
-        tracked.outline, tracked.reshaped, tracked.machine_made = new, True, False
+        better = finer > 0 or (finer == 0 and instance.machine_made and instance.label == NO_LABEL)
+    if better and new != instance.first_outline:
+        instance.first_outline = old if finer == 0 else None
+        instance.outline, instance.reshaped, instance.machine_made = new, True, False
 
 
 def _take_label(
-    tracked: Tracked, annotation: Annotation, said: Said, taxonomy: Taxonomy, left_out: Counter[str]
+    instance: MergedInstance,
+    annotation: Annotation,
+    given: ImportedLabel,
+    taxonomy: Taxonomy,
+    left_out: Counter[str],
 ) -> None:
-    if tracked.label != NO_LABEL:
+    if instance.label != NO_LABEL:
         old, new, exported = (
             set(taxonomy.allowed(label) or [label])
-            for label in (tracked.label, said.label, said.edited_from or NO_LABEL)
+            for label in (instance.label, given.label, given.edited_from or NO_LABEL)
         )
         # A label may be refined, or changed by a person who had it before them.
         if not new < old and (exported != old or new == old):
             if not new >= old:
                 left_out[_OUTRANKED] += 1
             return
-    tracked.label = said.label
-    if said.edited_from is not None and tracked.id:
-        tracked.reason = Reason.FLAGGED
+    instance.label = given.label
+    if given.edited_from is not None and instance.id:
+        instance.reason = Reason.FLAGGED
         return
-    tracked.reason = Reason.IMPORTED if said.fair else Reason.IMPORTED_PICKED
-    if annotation.outline.kind == tracked.outline.kind or tracked.source_id is None:
-        tracked.renamed = tracked.source_id != annotation.source_id
-        tracked.source_id = annotation.source_id
+    instance.reason = Reason.IMPORTED if given.fair else Reason.IMPORTED_PICKED
+    if annotation.outline.kind == instance.outline.kind or instance.source_id is None:
+        instance.renamed = instance.source_id != annotation.source_id
+        instance.source_id = annotation.source_id

@@ -1,4 +1,4 @@
-"""Annotations on their way out, whatever the format."""
+"""The annotations that an export writes, in a form that is the same for every format."""
 
 import shutil
 from collections import Counter
@@ -13,35 +13,37 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.formats.annotations import Shape
-from napari_mrhcp.formats.marks import Attributes, is_mark
+from napari_mrhcp.formats.provenance import Attributes, has_status_suffix
 from napari_mrhcp.formats.stack import MAX_DECODED_BYTES
 
 
-class Record(NamedTuple):
+class ExportedInstance(NamedTuple):
+    """One object to be written."""
+
     id: int
     outline: Outline
     label: str
-    """The class's name, with the mark that says if no person gave it."""
+    """The class's name, with a suffix that says if no person gave it."""
     color: str
     attributes: Attributes
 
     @property
     def picked(self) -> bool:
         """A person gave the label, but it is no part of a fair sample."""
-        return not is_mark(self.label) and self.attributes["fair"] != "true"
+        return not has_status_suffix(self.label) and self.attributes["fair"] != "true"
 
 
-class Page(NamedTuple):
+class ImageAnnotations(NamedTuple):
     """One plane of one image, with its instances."""
 
     name: str
     stem: str
-    """A relative path without extension that no other page has, for files about this one."""
+    """A relative path without extension that no other item has, for files about this one."""
     path: Path
     plane: int
     shape: Shape
     pixels: Callable[[], Plane]
-    records: list[Record]
+    records: list[ExportedInstance]
 
     def file(self, folder: Path, suffix: str) -> Path:
         path = folder / f"{self.stem}{suffix}"
@@ -64,27 +66,27 @@ class Page(NamedTuple):
 
 
 @dataclass
-class Book:
-    """What a writer is given."""
+class Dataset:
+    """The images and classes of one export, as a format's writer receives them."""
 
-    pages: Iterable[Page]
+    items: Iterable[ImageAnnotations]
     """Made one at a time. A writer keeps none, so that memory does not grow with the project."""
     classes: dict[str, str]
     """The group of each class, in order. `number` adds the marked names that turn up."""
     left_out: Counter[str] = field(default_factory=Counter)
     _numbers: dict[str, int] = field(default_factory=dict)
 
-    def number(self, record: Record) -> int:
+    def number(self, record: ExportedInstance) -> int:
         """The position of the record's label among `classes`."""
         if record.label not in self._numbers:
             self.classes.setdefault(record.label, record.attributes["group"] or record.label)
             self._numbers = {name: number for number, name in enumerate(self.classes)}
         return self._numbers[record.label]
 
-    def without(self, page: Page, *kinds: str) -> list[Record]:
-        """The page's records, less those of the kinds that the format cannot hold."""
-        kept = [record for record in page.records if record.outline.kind not in kinds]
-        if lost := len(page.records) - len(kept):
+    def without(self, item: ImageAnnotations, *kinds: str) -> list[ExportedInstance]:
+        """The item's records, less those of the kinds that the format cannot hold."""
+        kept = [record for record in item.records if record.outline.kind not in kinds]
+        if lost := len(item.records) - len(kept):
             self.left_out["without an outline, which this format needs"] += lost
         return kept
 

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.formats.annotations import Intake, Shape
+from napari_mrhcp.formats.annotations import ImportContext, Shape
 from napari_mrhcp.formats.filenames import portable
-from napari_mrhcp.formats.finder import Finder
+from napari_mrhcp.formats.finder import ImageFinder
 from napari_mrhcp.formats.images import count_planes, is_image
 from napari_mrhcp.formats.reading import reading
 from napari_mrhcp.formats.sources import listed, read_sources
@@ -37,8 +37,8 @@ class Layer(NamedTuple):
 Source = str | Path | Layer
 
 
-class Gatherer:
-    """Reads without touching the store. Close it to remove the images that no import kept."""
+class SourceReader:
+    """Reads an import's sources without changing the store. Closing removes unused copies."""
 
     def __init__(self, project: Workspace) -> None:
         self.images: dict[tuple[Path, int], Image] = {}
@@ -54,18 +54,18 @@ class Gatherer:
         image_folder: str | Path | None,
         classes: str | Path | None,
         format: str | None,
-    ) -> Intake:
+    ) -> ImportContext:
         project = self._project
         if not sources:
             raise MrhcpError("Name something to import.")
         files = listed([_absolute(s) for s in sources if not isinstance(s, Layer)], project.folder)
-        finder = Finder(
+        finder = ImageFinder(
             _absolute(image_folder) if image_folder else None,
             lambda: chain(map(project.path, project.images()), *files.values()),
         )
         names = [entry.name for entry in project.taxonomy.classes]
-        intake = Intake(finder, self._shape, self._extract, progress, names)
-        read_sources(files, intake, format, _absolute(classes) if classes else None)
+        context = ImportContext(finder, self._shape, self._extract, progress, names)
+        read_sources(files, context, format, _absolute(classes) if classes else None)
         for layer in (source for source in sources if isinstance(source, Layer)):
             from napari_mrhcp.formats import layers
 
@@ -73,9 +73,9 @@ class Gatherer:
             path = project.path(image)
             self.images[path, image.plane] = image
             with reading(title(layer), "a layer"):
-                layers.read(layer.data, intake.canvas_on(Path(title(layer)), path, image.plane))
-            intake.formats.append(f"{layer.data[2]} layer")
-        return intake
+                layers.read(layer.data, context.plane_of(Path(title(layer)), path, image.plane))
+            context.formats.append(f"{layer.data[2]} layer")
+        return context
 
     def close(self) -> None:
         kept = set(map(self._project.path, self._project.images())) if self._extracted else set()

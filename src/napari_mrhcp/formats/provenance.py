@@ -1,6 +1,6 @@
 """How an export says who gave each label, and what an import makes of that.
 
-Other tools drop attributes that they do not know, so the class name itself carries the mark:
+Other tools drop attributes that they do not know, so the class name itself carries the status:
 only a person's label is written as the bare name.
 """
 
@@ -26,7 +26,9 @@ _UNDECIDED = STATUSES[:4]
 _VERDICTS = {"rejected": VERDICTS[NOT_OBJECT], "unclear": VERDICTS[CANNOT_TELL]}
 
 
-class Claim(NamedTuple):
+class HumanLabel(NamedTuple):
+    """The part of an imported object's label that a person gave."""
+
     name: str
     """What a person called the object, or ""."""
     edited: bool = False
@@ -48,7 +50,7 @@ def fingerprint(outline: Packed) -> str:
     return hashlib.blake2b(content, digest_size=6).hexdigest()
 
 
-def marked(label: str, status: str) -> str:
+def with_status_suffix(label: str, status: str) -> str:
     """What an export calls an instance's class. `label` is "" where it has none."""
     if status == "auto":
         return label + AUTO
@@ -59,40 +61,46 @@ def is_predicted(label: str) -> bool:
     return fold(label).endswith((AUTO, NEEDS_REVIEW))
 
 
-def is_mark(label: str) -> bool:
+def has_status_suffix(label: str) -> bool:
     return fold(label).endswith(MARKS)
 
 
 def is_class(label: str) -> bool:
     """Whether a name in a file's list of classes is worth a place in a taxonomy."""
-    return not is_mark(label) and fold(label).strip("_") not in ("", "background", "ignore")
+    return not has_status_suffix(label) and fold(label).strip("_") not in (
+        "",
+        "background",
+        "ignore",
+    )
 
 
-def claim(label: str, attributes: Attributes) -> Claim:
+def human_label(label: str, attributes: Attributes) -> HumanLabel:
     """What a person said, of all that a file gives an object."""
     get, ours = attributes.get, "instance" in attributes
-    return _claim(label, ours, get("status"), get("label_set"), get("within"), get("exported_as"))
+    return _human_label(
+        label, ours, get("status"), get("label_set"), get("within"), get("exported_as")
+    )
 
 
 @lru_cache(maxsize=4096)
-def _claim(
+def _human_label(
     label: str,
     ours: bool,
     status: str | None,
     label_set: str | None,
     within: str | None,
     exported_as: str | None,
-) -> Claim:
+) -> HumanLabel:
     label, status = " ".join(label.split()), fold(status or "")
     in_table = label_set or label if status == "auto" else label
     unchanged = fold(in_table if exported_as is None else exported_as) == fold(label)
     if status in _VERDICTS and ours and unchanged:
         name = _VERDICTS[status]
-        return Claim(name, exported_as is not None and name != label)
+        return HumanLabel(name, exported_as is not None and name != label)
     if status == "confirmed" and fold(label).endswith(AUTO):
-        return Claim(label[: -len(AUTO)], True)
+        return HumanLabel(label[: -len(AUTO)], True)
     if fold(label).endswith(AUTO) or (label and status == "auto" and unchanged):
-        return Claim(within or "", predicted=True)
-    if not label or is_mark(label):
-        return Claim(within or "")
-    return Claim(label, not unchanged or (status in _UNDECIDED and ours))
+        return HumanLabel(within or "", predicted=True)
+    if not label or has_status_suffix(label):
+        return HumanLabel(within or "")
+    return HumanLabel(label, not unchanged or (status in _UNDECIDED and ours))

@@ -12,14 +12,14 @@ from napari_mrhcp.workflow.workspace import Workspace
 _Parts = tuple[str, ...]
 
 
-class PageName(NamedTuple):
+class ExportName(NamedTuple):
     name: str
     """The file's name, after as many of its folders as tell it from the project's others."""
     stem: str
     """A relative path for files about the image, unlike any other's on any system."""
 
 
-def page_names(project: Workspace) -> dict[int, PageName]:
+def export_names(project: Workspace) -> dict[int, ExportName]:
     """By the image's id."""
     stored = project.images()
     paths = defaultdict(set)
@@ -39,7 +39,7 @@ def page_names(project: Workspace) -> dict[int, PageName]:
     for image in stored:
         parts = files[image.id]
         plane = f".plane{image.plane}" if parts in stacks else ""
-        found[image.id] = PageName(names[parts], stems[parts] + plane)
+        found[image.id] = ExportName(names[parts], stems[parts] + plane)
     return found
 
 
