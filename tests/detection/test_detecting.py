@@ -110,7 +110,6 @@ def test_a_batch_resumes_and_goes_past_a_bad_image(equipped, fields, tmp_path, c
     equipped.update_images(["3.tif"], bar_rows=100)
     detected = equipped.detect()
     [changed] = detected.images
-    assert f"are gone: {detected.removed}." in str(detected)
     assert max(outline.box[2] for outline in present(equipped, changed).values()) <= 252
 
 

@@ -13,7 +13,7 @@ import pytest
 from napari_mrhcp import MrhcpError, Project
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import history
-from napari_mrhcp.store.database import FORMAT_VERSION
+from napari_mrhcp.store.migration import FORMAT_VERSION
 from tests import blobs
 
 DECIDE_EACH = """
@@ -180,3 +180,4 @@ def test_a_newer_store_is_refused(blank):
 def test_the_journal_suits_a_network_drive(blank):
     assert blank.db.value("PRAGMA journal_mode") == "delete"
     assert blank.db.value("PRAGMA synchronous") == 3
+    assert blank.db.value("PRAGMA fullfsync") == 1

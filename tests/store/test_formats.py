@@ -1,16 +1,82 @@
 """A project saved in each format version opens whole. Its images are synthetic."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
-from napari_mrhcp import Project
-from napari_mrhcp.store.database import FORMAT_VERSION
+import pytest
+
+from napari_mrhcp import MrhcpError, Project
+from napari_mrhcp.store import database, migration
 
 FIXTURES = Path(__file__).with_name("fixtures")
+CLASSES = {"Small": 59, "Large": 56, "Pâle": 53}
 
 
-def test_the_current_format_has_a_fixture():
-    assert (FIXTURES / f"format-{FORMAT_VERSION}.zip").exists()
+@pytest.fixture
+def old(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1.zip", tmp_path / "old")
+    return tmp_path / "old"
+
+
+def dump(store):
+    with closing(sqlite3.connect(store)) as connection:
+        return list(connection.iterdump())
+
+
+def test_a_migrated_store_has_the_schema_of_a_new_one_and_a_lasting_backup(old, blank):
+    before = dump(old / "project.mrhcp")
+    schema = "SELECT name, sql FROM sqlite_schema ORDER BY name"
+    for turn in range(7):
+        with Project(old) as project:
+            assert project.db.read(schema) == blank.db.read(schema)
+            project.update_images([1], subject=f"s{turn}")
+    [backup] = (old / "backups").glob("*-format-1.sqlite")
+    assert dump(backup) == before
+
+
+def test_a_migration_that_fails_leaves_format_1(old, monkeypatch):
+    before, run = dump(old / "project.mrhcp"), migration._run
+
+    def fail_late(connection, script):
+        run(connection, script)
+        if script != "schema.sql":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(migration, "_run", fail_late)
+    with pytest.raises(KeyboardInterrupt):
+        Project(old)
+    assert dump(old / "project.mrhcp") == before
+
+
+def test_a_read_only_project_of_format_1_opens_and_stays_as_it_is(old, monkeypatch):
+    before, connect = (old / "project.mrhcp").read_bytes(), database._connect
+
+    def read_only(path):  # by this means, since permissions do not bind root
+        if path == old / "project.mrhcp":
+            return sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+        return connect(path)
+
+    monkeypatch.setattr(database, "_connect", read_only)
+    with Project(old) as project:
+        assert project.status()["classes"] == CLASSES
+        with pytest.raises(MrhcpError, match="cannot be written"):
+            project.decide({1: "Large"})
+    assert (old / "project.mrhcp").read_bytes() == before
+
+
+@pytest.mark.parametrize("readable", [True, False])
+def test_a_backup_of_format_1_is_restored_with_the_later_work_that_can_be_read(old, readable):
+    project = Project(old)
+    project.update_images([1], subject="later")
+    project.db.close()  # with no backup
+    if not readable:
+        project.db.path.write_bytes(b"")
+    assert Project.restore(old).whole == readable
+    with Project(old) as project:
+        assert project.status()["classes"] == CLASSES
+        assert (project.image(1).subject == "later") == readable
 
 
 def test_format_1_keeps_its_labels_outlines_model_and_history(tmp_path):

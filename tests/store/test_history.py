@@ -69,7 +69,7 @@ class History(RuleBasedStateMachine):
         self.project.delete([number])
         self.gesture(spot, None)
 
-    @rule(spots=st.sets(st.integers(0, SPOTS - 1)))
+    @rule(spots=st.sets(st.integers(0, SPOTS - 1), min_size=1))
     def detect_again(self, spots):
         labels = sum((square(n, 10).window(0, 0, *self.image.shape) * (n + 1) for n in spots), 0)
         self.project.add_segmentation(self.image, np.zeros(self.image.shape, int) + labels)
@@ -86,20 +86,16 @@ class History(RuleBasedStateMachine):
             elif spot not in spots and held:
                 changes[spot] = ()
         self.used_ids.update(ids.values())
+        self.past.append(self.now)
         self.now = {spot: held for spot, held in (self.now | changes).items() if held != ()}
-        # Undo passes over a detection. Gestures on what it left alone can still be undone.
-        self.past = [
-            {spot: held for spot, held in (old | changes).items() if held != ()}
-            for old in self.past
-        ]
         self.future = []
 
+    @precondition(lambda self: self.past)
     @rule()
     def undo(self):
-        assert bool(self.project.undo()) == bool(self.past)
-        if self.past:
-            self.future.append(self.now)
-            self.now = self.past.pop()
+        assert self.project.undo()
+        self.future.append(self.now)
+        self.now = self.past.pop()
 
     @rule()
     def redo(self):

@@ -95,8 +95,10 @@ def test_proposals_are_stored_as_they_come_and_survive_a_cancel(blank):
     with pytest.raises(Cancelled):
         blank.find_objects(image, diameter=(10, 60), on_found=on_found, progress=progress)
     assert seen == centres_of(blank, blank.sheet(image).ids) == [(30, 30), (30, 90)]
+    assert blank.sheet(image).status.tolist() == [Status.CONFIRMED, Status.UNCLASSIFIED]
     blank.undo()
-    assert blank.sheet(image).status.tolist() == [Status.CONFIRMED]
+    blank.undo()
+    assert not len(blank.sheet(image))
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "report": evidence.report,
     "figure": evidence.figure,
     "image": projects.image,
+    "remove": projects.remove,
     "relink": projects.relink,
     "restore": projects.restore,
 }

@@ -51,12 +51,21 @@ def detect(
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     again: Annotated[bool, typer.Option("--again", help="Also redo finished images.")] = False,
+    replace: Annotated[
+        bool | None,
+        typer.Option(
+            "--replace/--keep",
+            help="Replace all undecided outlines, or none. Default: only a detector's.",
+        ),
+    ] = None,
 ) -> None:
     """Find the objects in images, and classify them if there is a model."""
     with opened(folder) as project, progress_bar() as progress:
         if (weights, scale, confidence) != (None, None, None):
             project.use_detector(weights, scale=scale, confidence=confidence, progress=progress)
-        done = project.detect(images, scheduler=scheduler, again=again, progress=progress)
+        done = project.detect(
+            images, scheduler=scheduler, again=again, replace=replace, progress=progress
+        )
     print(done)
     fail_if_any(done.failures)
 

@@ -69,6 +69,14 @@ def image(
         print(f"{change.summary} of {counted(len(change.images), 'image')}.")
 
 
+def remove(
+    folder: ProjectFolder, names: Annotated[list[str], typer.Argument(metavar="IMAGE...")]
+) -> None:
+    """Take images out of the project. Their files stay, and 'undo' brings them back."""
+    with opened(folder) as project:
+        print(f"{project.remove_images(names).summary}: done.")
+
+
 def relink(
     folder: ProjectFolder,
     images: Annotated[Path, typer.Argument(metavar="FOLDER", help="Where the images are now.")],

@@ -41,7 +41,7 @@ def decide(
 
 
 def undo(folder: ProjectFolder) -> None:
-    """Take back the last decision or edit."""
+    """Take back the last decision, edit, import or detection."""
     with opened(folder) as project:
         change = project.undo()
     print(change.summary if change else "There is nothing to undo.")

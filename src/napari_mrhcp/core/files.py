@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from napari_mrhcp.core.errors import MrhcpError
@@ -46,3 +47,8 @@ def _sync(path: Path) -> None:
     if path.is_file():
         with path.open("r+b") as file:
             os.fsync(file.fileno())
+            if sys.platform == "darwin":  # where fsync leaves the data in the drive's cache
+                import fcntl
+
+                with suppress(OSError):  # network drives do not offer it
+                    fcntl.fcntl(file, fcntl.F_FULLFSYNC)

@@ -5,15 +5,14 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError, ReadOnlyStoreError
 from napari_mrhcp.core.files import atomic
+from napari_mrhcp.store import migration
+from napari_mrhcp.store.migration import APPLICATION_ID, FORMAT_VERSION
 
-FORMAT_VERSION = 1
-APPLICATION_ID = 0x4D524843  # "MRHC"
 _WAIT_SECONDS = 60
 
 DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
@@ -37,10 +36,17 @@ def cause_of(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def _connect(path: Path | str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+    )
+
+
 class Database:
     """One connection that threads take turns on. Keep slow work out of transactions."""
 
     def __init__(self, path: Path) -> None:
+        """Open a store as it is. `backups.open_store` also brings an older one up to date."""
         self.path = path
         self.closed = False
         self.opened_at = time.monotonic()
@@ -48,14 +54,13 @@ class Database:
         """The history entries that were written through this connection."""
         self._lock = threading.RLock()
         with self.using():
-            self._connection = sqlite3.connect(
-                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            self._connection = _connect(path)
         try:
             self._check_format()
             # The default rollback journal stays: WAL needs shared memory, which network drives
             # lack. EXTRA also syncs the journal's removal, which is the moment of the commit.
             self.read("PRAGMA synchronous = EXTRA")
+            self.read("PRAGMA fullfsync = ON")  # on macOS, fsync leaves data in the drive's cache
             self.entries_at_opening: int = self.value("SELECT max(id) FROM history") or 0
         except MrhcpError:
             self.close()
@@ -63,11 +68,9 @@ class Database:
 
     @staticmethod
     def create(path: Path) -> None:
-        schema = files(__package__).joinpath("schema.sql").read_text(encoding="utf-8")
         with atomic(path) as draft, closing(sqlite3.connect(":memory:")) as connection:
-            connection.executescript(schema)
-            connection.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+            migration.create_tables(connection)
+            connection.commit()
             draft.write_bytes(connection.serialize())
 
     def close(self) -> None:
@@ -76,9 +79,32 @@ class Database:
             self.closed = True
 
     @property
+    def format(self) -> int:
+        return self.value("PRAGMA user_version")
+
+    @property
+    def tables(self) -> list[str]:
+        with self.using():
+            return migration.names(self._connection, "table")
+
+    def migrate(self) -> None:
+        """Bring the store to the current format, whole or not at all."""
+        with self.transaction():
+            if self.format < FORMAT_VERSION:  # another program may just have done it
+                migration.migrate(self._connection)
+
+    def migrate_in_memory(self) -> None:
+        """Go on with a read-only copy in the current format, and leave the file as it is."""
+        with self.using(), closing(self._connection) as file:
+            self._connection = _connect(":memory:")
+            file.backup(self._connection)
+        self.migrate()
+        self.read("PRAGMA query_only = ON")
+
+    @property
     def changed(self) -> bool:
         """Whether anything was written through this connection."""
-        return self._connection.total_changes > 0
+        return self._connection.total_changes > 0 and not self.value("PRAGMA query_only")
 
     @property
     def others_version(self) -> int:
@@ -159,7 +185,7 @@ class Database:
     def _check_format(self) -> None:
         if self.value("PRAGMA application_id") != APPLICATION_ID:
             raise DamagedStoreError(path=self.path)
-        if (version := self.value("PRAGMA user_version")) > FORMAT_VERSION:
+        if (version := self.format) > FORMAT_VERSION:
             raise MrhcpError(
                 f"{self.path}: saved by a newer napari-mrhcp (format {version}; this one reads "
                 f"{FORMAT_VERSION}). Upgrade napari-mrhcp to open it."

@@ -57,6 +57,15 @@ def last(db: Database) -> int:
     return db.value("SELECT max(id) FROM decisions") or 0
 
 
+def labels_in_use(db: Database) -> list[int]:
+    """The classes and groups that instances have now."""
+    rows = db.read(
+        "SELECT DISTINCT label FROM instances i JOIN decisions d ON d.id = i.decision "
+        f"WHERE label > {NO_LABEL}"
+    )
+    return [label for (label,) in rows]
+
+
 def contradicted_since(db: Database, decision: int, entry: int) -> bool:
     """Whether a decision after both of these went against an auto-accepted label."""
     sql = (

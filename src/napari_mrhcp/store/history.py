@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from napari_mrhcp.core.errors import UndoConflictError
 from napari_mrhcp.store.database import Database
@@ -14,11 +14,25 @@ from napari_mrhcp.store.database import Database
 Side = Literal["undo", "redo"]
 _REVERSIBLE = {
     "project": {"taxonomy"},
-    "instances": {"decision", "skip", "state", "outline", "first_outline"},
+    "instances": {
+        "decision", "skip", "state", "outline", "first_outline", "origin", "detector",
+        "confidence", "logits", "source_id",
+    },
     "images": {
         "pixel_size_um", "channels", "bar_rows", "subject", "condition", "complete", "region",
+        "detected_by", "searched", "removed",
     },
 }  # fmt: skip
+_CUT_STACK = """
+    DELETE FROM stacks WHERE side = ?1 AND entry <= (
+        SELECT s.entry FROM stacks s
+        WHERE s.side = ?1 AND EXISTS (SELECT 1 FROM changes WHERE entry = ?2) AND EXISTS (
+            SELECT 1 FROM history part CROSS JOIN changes new CROSS JOIN changes old
+            WHERE (part.id = s.entry OR part.continues = s.entry) AND new.entry = ?2
+            AND old.entry = part.id AND old.field = new.field AND old.target = new.target
+        ) ORDER BY s.entry DESC LIMIT 1
+    )
+"""
 
 
 @dataclass
@@ -46,12 +60,20 @@ class Logged(NamedTuple):
 class Entry:
     """An entry being written. Everything done through it lands together or not at all."""
 
-    def __init__(self, db: Database, summary: str, undoable: bool, reverts: int | None) -> None:
+    def __init__(
+        self,
+        db: Database,
+        summary: str,
+        undoable: bool,
+        reverts: int | None = None,
+        continues: int | None = None,
+    ) -> None:
         self.db = db
         self.undoable = undoable
+        self._continues = continues
         self.id = db.write(
-            "INSERT INTO history (author, summary, reverts) VALUES (?, ?, ?)",
-            _author(), summary, reverts,
+            "INSERT INTO history (author, summary, reverts, continues) VALUES (?, ?, ?, ?)",
+            _author(), summary, reverts, continues,
         )  # fmt: skip
         self.change = Change(summary, self.id)
 
@@ -80,30 +102,60 @@ class Entry:
             )
             self.change.images.update(row[0] for row in self.db.read(owners, json.dumps(targets)))
 
+    def added(self, name: str, ids: range, absent: Any) -> None:
+        """Log rows that were just inserted, so that undo sets their `table.column` to `absent`."""
+        table, column = name.split(".")
+        if self.undoable:
+            self.db.write(
+                f"INSERT INTO changes SELECT {self.id}, '{name}', id, ?, {column} FROM {table} "
+                "WHERE id >= ? AND id < ?",
+                absent, ids.start, ids.stop,
+            )  # fmt: skip
+        self.change.fields.add(name)
+
     def _finish(self, side: Side, gesture: str) -> None:
         touched = [(self.id, image) for image in self.change.images]
         self.db.write_many("UPDATE images SET revision = ? WHERE id = ?", touched)
-        if self.undoable:
+        if self.undoable and not self._continues:
             self.db.write("INSERT INTO stacks VALUES (?, ?, ?)", self.id, side, gesture)
-        elif self.db.value("SELECT 1 FROM changes WHERE entry = ? LIMIT 1", self.id):
-            # Undoing an older gesture must not take back what this entry built on it.
-            self.db.write(
-                "DELETE FROM stacks WHERE EXISTS (SELECT 1 FROM changes old CROSS JOIN changes new "
-                "ON new.entry = ? AND new.field = old.field AND new.target = old.target "
-                "WHERE old.entry = stacks.entry)",
-                self.id,
-            )
+        elif not self.undoable and self.change.fields:
+            # No step is taken back that this entry built on, and so none beneath it either.
+            for each in get_args(Side):
+                self.db.write(_CUT_STACK, each, self.id)
 
 
 @contextmanager
-def entry(db: Database, summary: str, *, undoable: bool = True) -> Iterator[Entry]:
-    """Open an entry. Imports and detections are not undoable: undo passes over them."""
+def entry(
+    db: Database, summary: str, *, undoable: bool = True, continues: int | None = None
+) -> Iterator[Entry]:
+    """Open an entry. Undo passes over one that is not `undoable`, such as a change of detector."""
     with db.transaction():
-        db.write("DELETE FROM stacks WHERE side = 'redo'")
-        opened = Entry(db, summary, undoable, None)
+        if undoable:
+            db.write("DELETE FROM stacks WHERE side = 'redo'")
+        opened = Entry(db, summary, undoable, continues=continues)
         yield opened
         opened._finish("undo", summary)
     db.own_entries.add(opened.id)
+
+
+class Step:
+    """Long work that is saved part by part, and is still one line of the log and one undo.
+
+    If another gesture comes between two parts, the later parts are a step of their own.
+    """
+
+    def __init__(self, db: Database, summary: str) -> None:
+        self._db, self._summary = db, summary
+        self._first: int | None = None
+
+    @contextmanager
+    def entry(self) -> Iterator[Entry]:
+        with self._db.transaction():
+            top = _top(self._db, "undo")
+            first = self._first if top and top[0] == self._first else None
+            with entry(self._db, self._summary, continues=first) as opened:
+                yield opened
+        self._first = first or opened.id
 
 
 def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
@@ -120,8 +172,11 @@ def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
             raise UndoConflictError(f"The last step was made by another program: {gesture}.")
         db.write("DELETE FROM stacks WHERE entry = ?", reverted)
         opened = Entry(db, f"{side.capitalize()}: {gesture}", True, reverted)
+        # Of several parts that changed one value, the first comes last and so has its way.
         rows = db.read(
-            "SELECT field, target, before FROM changes WHERE entry = ? ORDER BY field", reverted
+            "SELECT field, target, before FROM changes WHERE entry IN "
+            "(SELECT id FROM history WHERE id = ?1 OR continues = ?1) ORDER BY field, entry DESC",
+            reverted,
         )
         for name, changes in groupby(rows, key=lambda row: row[0]):
             opened.set(name, {target: before for _, target, before in changes})
@@ -145,7 +200,11 @@ def mark(db: Database, entry: int) -> str | None:
 
 def log(db: Database, limit: int) -> list[Logged]:
     """The latest entries, newest first."""
-    rows = db.read("SELECT id, time, author, summary FROM history ORDER BY id DESC LIMIT ?", limit)
+    rows = db.read(
+        "SELECT id, time, author, summary FROM history WHERE continues IS NULL "
+        "ORDER BY id DESC LIMIT ?",
+        limit,
+    )
     return [Logged(*row) for row in rows]
 
 

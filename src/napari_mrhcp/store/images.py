@@ -28,6 +28,8 @@ class Image(NamedTuple):
     region: list[list[float]] | None = None
     """The (row, column) corners of the polygon that the work is limited to."""
     detected_by: int | None = None
+    searched: bool = False
+    """Objects were looked for here, so having none is a count of zero."""
     revision: int = 0
     id: int = 0
     """0 until the image is stored."""
@@ -53,13 +55,15 @@ class Image(NamedTuple):
 
 
 _DECODERS: list[tuple[int, Callable[[Any], Any]]] = [
-    (Image._fields.index("complete"), bool),
+    *((Image._fields.index(name), bool) for name in ("complete", "searched")),
     *((Image._fields.index(name), json.loads) for name in _JSON_COLUMNS),
 ]
 
 
 def select(db: Database, where: str = "1", *parameters: Any) -> list[Image]:
-    sql = f"SELECT {', '.join(Image._fields)} FROM images WHERE {where} ORDER BY id"
+    """The images that meet an SQL condition. Removed ones never do."""
+    columns = ", ".join(Image._fields)
+    sql = f"SELECT {columns} FROM images WHERE NOT removed AND ({where}) ORDER BY id"
     return list(map(_decode, db.read(sql, *parameters)))
 
 
@@ -78,6 +82,7 @@ def add(entry: Entry, image: Image) -> Image:
     marks = ", ".join("?" * len(values))
     sql = f"INSERT INTO images ({', '.join(values)}) VALUES ({marks})"
     stored = image._replace(id=entry.db.write(sql, *values.values()), revision=entry.id)
+    entry.added("images.removed", range(stored.id, stored.id + 1), True)
     entry.change.images.add(stored.id)
     return stored
 
@@ -94,8 +99,12 @@ def relocate(db: Database, image: Image) -> None:
 
 
 def mark_detected(entry: Entry, image: int, detector: int) -> None:
-    entry.db.write("UPDATE images SET detected_by = ? WHERE id = ?", detector, image)
-    entry.change.images.add(image)
+    entry.set("images.detected_by", {image: detector})
+
+
+def with_same_pixels(db: Database, image: Image) -> list[Image]:
+    """The project's other images whose files are copies of this one's."""
+    return select(db, "digest = ? AND plane = ? AND id != ?", image.digest, image.plane, image.id)
 
 
 def _decode(row: tuple[Any, ...]) -> Image:

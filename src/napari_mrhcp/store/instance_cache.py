@@ -9,12 +9,12 @@ from napari_mrhcp.store.cache import Cache
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.instances import INSTANCE_DTYPE, State, StoredInstances
 
-_LAYOUT = str(zlib.crc32(str(INSTANCE_DTYPE).encode()))
+_LAYOUT = str(zlib.crc32(f"{INSTANCE_DTYPE}{[*State]}".encode()))
 _KEPT = State.PRESENT, State.DELETED, State.PROBE
 
 
 def cached(db: Database, cache: Cache, image: int, *states: State) -> StoredInstances:
-    """Equal to `instances.of_image`, for any states but `GONE`."""
+    """Equal to `instances.of_image`, for present and deleted instances and probes."""
     if db.in_transaction:  # the image's revision moves only when that ends
         return instances.of_image(db, image, *states)
     revision = images.revision(db, image)
@@ -31,7 +31,7 @@ def _updated(db: Database, image: int, old: StoredInstances, revision: int) -> S
     """Where little has happened since, only that is read."""
     most = len(old) // 4
     changes = db.read("SELECT field, target FROM changes WHERE entry > ? LIMIT ?", revision, most)
-    if len(changes) == most:
+    if len(changes) == most or ("images.bar_rows", image) in changes:
         return instances.of_image(db, image, *_KEPT)
     touched = [target for field, target in changes if field.startswith("instances.")]
     added = db.read(

@@ -24,9 +24,11 @@ class State(IntEnum):
     DELETED = 1
     """Removed by a person. It keeps a detector from finding the same thing again."""
     GONE = 2
-    """Replaced by a later detection, or never added after all."""
+    """Replaced by a later detection, removed with its image, or never added after all."""
     PROBE = 3
     """A hidden detection on a labelled image, kept to train and calibrate on detections."""
+    IN_DATA_BAR = 4
+    """Never stored: it is how a present instance reads while the data bar covers its centre."""
 
 
 class Origin(IntEnum):
@@ -38,11 +40,15 @@ class Origin(IntEnum):
     """Chosen by a person, with a click or a brush."""
 
 
+_STATE = (
+    f"iif(i.state = {State.PRESENT} AND o.y >= m.height - m.bar_rows, {State.IN_DATA_BAR}, i.state)"
+)
+_FROM = "FROM instances i JOIN outlines o ON o.id = i.outline JOIN images m ON m.id = i.image"
 # Column, type and the expression that gives it. 0 stands for "none" throughout.
 _COLUMNS = [
     ("id", "i8", "i.id"),
     ("image", "i8", "i.image"),
-    ("state", "i1", "i.state"),
+    ("state", "i1", _STATE),
     ("origin", "i1", "i.origin"),
     ("rank", "f8", "i.rank"),
     ("outline", "i8", "i.outline"),
@@ -68,7 +74,7 @@ StoredInstances = NDArray[np.void]
 
 _SELECT = f"""
     SELECT {", ".join(expression for _, _, expression in _COLUMNS)}
-    FROM instances i JOIN outlines o ON o.id = i.outline
+    {_FROM}
     LEFT JOIN decisions d ON d.id = i.decision
     LEFT JOIN decisions f ON f.id = coalesce(d.corrects, d.id)
     LEFT JOIN decisions s ON s.id = i.skip
@@ -77,19 +83,19 @@ _SELECT = f"""
 
 def of_image(db: Database, image: int, *states: State) -> StoredInstances:
     """An image's instances in the given states; the present ones if none is given."""
-    sql = f"{_SELECT} WHERE i.image = ? AND i.state {_AMONG} ORDER BY i.id"
+    sql = f"{_SELECT} WHERE i.image = ? AND {_STATE} {_AMONG} ORDER BY i.id"
     return np.array(db.read(sql, image, _json(states or [State.PRESENT])), INSTANCE_DTYPE)
 
 
 def count_present(db: Database, image: int) -> int:
-    sql = "SELECT count(*) FROM instances WHERE image = ? AND state = ?"
+    sql = f"SELECT count(*) {_FROM} WHERE i.image = ? AND {_STATE} = ?"
     return db.value(sql, image, int(State.PRESENT))
 
 
 def near_box(db: Database, image: int, box: Box) -> StoredInstances:
     """An image's present instances whose boxes meet a box."""
     sql = (
-        f"{_SELECT} WHERE i.image = ? AND i.state = {State.PRESENT} "
+        f"{_SELECT} WHERE i.image = ? AND {_STATE} = {State.PRESENT} "
         'AND o.bottom > ? AND o."right" > ? AND o.top < ? AND o."left" < ? ORDER BY i.id'
     )
     return np.array(db.read(sql, image, *map(int, box)), INSTANCE_DTYPE)
@@ -152,7 +158,7 @@ def add(
     # Seeded by what the instances are not: a rank must say nothing about its object.
     ranks = np.random.default_rng([first, zlib.crc32(image.key.encode())]).random(count).tolist()
     state = State.PRESENT if twins is None else State.PROBE
-    fixed = (image.id, int(State.GONE if entry.undoable else state), int(origin), detector)
+    fixed = (image.id, int(state), int(origin), detector)
     nothing = [None] * count
     db.write_many(
         "INSERT INTO instances (image, state, origin, detector, id, rank, outline, first_outline, "
@@ -165,16 +171,22 @@ def add(
             )
         ),
     )  # fmt: skip
-    if entry.undoable:
-        set_state(entry, ids, state)
+    entry.added("instances.state", range(first, first + count), int(State.GONE))
     entry.change.images.add(image.id)
-    entry.change.fields.add("instances.state")
+    entry.change.instances.update(ids)
     return ids
 
 
 def set_source_ids(entry: Entry, source_ids: Mapping[int, str | None]) -> None:
-    rows = [(text, number) for number, text in source_ids.items()]
-    entry.db.write_many("UPDATE instances SET source_id = ? WHERE id = ?", rows)
+    entry.set("instances.source_id", source_ids)
+
+
+def remove_image(entry: Entry, image: int) -> None:
+    """Take an image and its instances out of the project."""
+    sql = "SELECT id FROM instances WHERE image = ? AND state = ?"
+    rows = entry.db.read(sql, image, int(State.PRESENT))
+    set_state(entry, (number for (number,) in rows), State.GONE)
+    entry.set("images.removed", {image: True})
 
 
 def set_state(entry: Entry, ids: Iterable[int], state: State) -> None:
@@ -196,10 +208,11 @@ def find_again(
 ) -> None:
     """Give instances the outlines and the scores with which a detector has found them again."""
     reshape(entry, {number: each.outline for number, each in found.items()}, as_first=True)
-    entry.db.write_many(
-        "UPDATE instances SET origin = ?, detector = ?, confidence = ?, logits = ? WHERE id = ?",
-        ((int(origin), detector, *_scores(each), int(number)) for number, each in found.items()),
-    )
+    scores = {number: _scores(each) for number, each in found.items()}
+    entry.set("instances.origin", dict.fromkeys(found, int(origin)))
+    entry.set("instances.detector", dict.fromkeys(found, detector))
+    entry.set("instances.confidence", {number: each[0] for number, each in scores.items()})
+    entry.set("instances.logits", {number: each[1] for number, each in scores.items()})
 
 
 def _add_outlines(db: Database, shapes: Sequence[Outline | Packed]) -> range:

@@ -25,9 +25,9 @@ _CATCH_UP = [
     ),
     "REPLACE INTO instances SELECT * FROM later.instances WHERE id > :instance",
     "INSERT OR IGNORE INTO records SELECT * FROM later.records",
-    "DELETE FROM stacks",
-    *(f"REPLACE INTO {t} SELECT * FROM later.{t}" for t in ("images", "project", "stacks")),
 ]
+_LARGE = {"instances", "changes", "history", "decisions", "outlines", "records"}
+"""The other tables are copied whole."""
 
 
 class Restored(NamedTuple):
@@ -79,11 +79,19 @@ def _catch_up(draft: Path, later: Path) -> bool:
         with closing(Database(later)) as other:
             if history.mark(other, entry) != history.mark(db, entry):
                 return False
+            if db.format < other.format:
+                db.migrate()
+            if db.format != other.format:
+                return False
         since = {"entry": entry, "instance": db.value("SELECT max(id) FROM instances") or 0}
         db.write("ATTACH ? AS later", str(later))
         with db.transaction():
             for statement in _CATCH_UP:
                 db.write_many(statement, [since])
+            for table in set(db.tables) - _LARGE:
+                db.write(f"DELETE FROM main.{table}")
+                # With no WHERE, SQLite would copy the indexes too, which may be what is damaged.
+                db.write(f"INSERT INTO main.{table} SELECT * FROM later.{table} WHERE 1")
         db.write("DETACH later")
         db.check()
         return True

@@ -1,5 +1,6 @@
 -- Rows are never deleted. Decisions, outlines and records are immutable; what holds now is the
 -- set of pointers in `project` and `instances`, and `changes` logs every move of those.
+-- migration.py builds these tables for older stores too, so a new column needs a default or NULL.
 
 CREATE TABLE project (
     id INTEGER PRIMARY KEY CHECK (id = 1),
@@ -37,6 +38,8 @@ CREATE TABLE images (
     complete INTEGER NOT NULL,
     region TEXT,  -- JSON: a polygon's (row, column) corners
     detected_by INTEGER,
+    searched INTEGER NOT NULL DEFAULT 0,
+    removed INTEGER NOT NULL DEFAULT 0,
     revision INTEGER NOT NULL  -- the last history entry that touched the image or its instances
 );
 CREATE INDEX images_by_digest ON images (digest);
@@ -92,8 +95,10 @@ CREATE TABLE history (
     time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
     author TEXT NOT NULL,
     summary TEXT NOT NULL,
-    reverts INTEGER REFERENCES history
+    reverts INTEGER REFERENCES history,
+    continues INTEGER REFERENCES history  -- the first entry of a step that is saved in parts
 );
+CREATE INDEX history_continued ON history (continues) WHERE continues IS NOT NULL;
 
 CREATE TABLE changes (
     entry INTEGER NOT NULL REFERENCES history,

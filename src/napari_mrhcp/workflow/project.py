@@ -11,7 +11,15 @@ from napari_mrhcp.workflow.finding import (
 )
 from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
 from napari_mrhcp.workflow.results import adjusting, counting, evaluating, figures, reporting
-from napari_mrhcp.workflow.review import browsing, editing, painting, queueing, reviewing, status
+from napari_mrhcp.workflow.review import (
+    answer_tables,
+    browsing,
+    editing,
+    painting,
+    queueing,
+    reviewing,
+    status,
+)
 from napari_mrhcp.workflow.workspace import Workspace
 
 
@@ -28,6 +36,7 @@ class Project(Workspace):
     export_layer = exporting.export_layer
 
     detect = detecting.detect
+    count_replaceable = detecting.count_replaceable
     add_segmentation = detecting.add_segmentation
     train_detector = detector_training.train_detector
     stopped_training = detector_training.stopped_training
@@ -49,7 +58,7 @@ class Project(Workspace):
     queue = queueing.queue
     browse = browsing.browse
     decide = reviewing.decide
-    decide_from = reviewing.decide_from
+    decide_from = answer_tables.decide_from
     undo = reviewing.undo
     redo = reviewing.redo
     log = reviewing.log
@@ -61,6 +70,7 @@ class Project(Workspace):
     delete = editing.delete
     merge = editing.merge
     split = editing.split
+    remove_images = editing.remove_images
     update_images = editing.update_images
     set_taxonomy = editing.set_taxonomy
     relink = relinking.relink

@@ -43,7 +43,7 @@ class Workspace:
         if not (self.folder / STORE_NAME).is_file():
             _refuse_if_backed_up(self.folder / STORE_NAME)
             raise ProjectNotFoundError("not a project.", path=folder)
-        self.db = Database(self.folder / STORE_NAME)
+        self.db = backups.open_store(self.folder / STORE_NAME)
         self.cache = Cache(self.folder / "cache" / "arrays.sqlite", self.db)
         self._planes = lru_cache(maxsize=4)(self._open_plane)
 
@@ -185,7 +185,7 @@ class Workspace:
         image = self.inspect(path, plane)
         if image.id:
             return image
-        with self.entry(f"Add {image.name}", undoable=False) as entry:
+        with self.entry(f"Add {image.name}") as entry:
             return images.add(entry, image)
 
     def located(self, image: Image, path: Path) -> Image:

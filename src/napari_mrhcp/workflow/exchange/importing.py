@@ -97,7 +97,7 @@ class Imported:
 def import_(
     project: Workspace, *sources: Source, progress: Progress = silent, **options: Any
 ) -> Imported:
-    """Import images, annotation files, folders and layers in one step. See `ImportOptions`."""
+    """Import images, annotations, folders and layers as one undoable step. See `ImportOptions`."""
     with _source_reader(project) as reader:
         plan = _ImportPlan(
             project, reader, sources, ImportOptions(**options), within(progress, 0, 0.7)
@@ -179,7 +179,7 @@ class _ImportPlan:
         reviewed = {t.id: t.label for s in merges for t in s.objects if t.reason == Reason.FLAGGED}
         owners = set(present(project, reviewed)["image"].tolist())
         seen = {table.image.id: table for table in tables(project, owners, compute=False)}
-        with project.entry(description, undoable=False) as entry:
+        with project.entry(description) as entry:
             stored = [merge.image for merge in merges if merge.image.id]
             stale = any(project.image(image).revision != image.revision for image in stored)
             if stale or project.taxonomy != self._before:

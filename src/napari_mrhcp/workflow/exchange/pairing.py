@@ -11,7 +11,8 @@ from napari_mrhcp.formats.annotations import Annotation
 from napari_mrhcp.formats.provenance import fingerprint
 from napari_mrhcp.store.decisions import Reason
 
-SAME_IOU = 0.8
+SAME_IOU = 0.5
+"""Above this, an outline can match only one of several that do not overlap each other."""
 _SAME_ID_IOU = 0.3
 
 

@@ -14,9 +14,9 @@ from napari_mrhcp.core.instance import Detection, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.images import Image, add, mark_detected
-from napari_mrhcp.store.instances import Origin, count_present
+from napari_mrhcp.store.history import Change, Step
+from napari_mrhcp.store.images import Image, add, mark_detected, select, with_same_pixels
+from napari_mrhcp.store.instances import Origin, count_present, remove_image
 from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.finding.detectors import DetectorVersion, runnable, usable_detector
 from napari_mrhcp.workflow.finding.found import (
@@ -25,6 +25,7 @@ from napari_mrhcp.workflow.finding.found import (
     find_in,
     stamp,
     store_found,
+    untouched,
 )
 from napari_mrhcp.workflow.finding.probing import use_detector
 from napari_mrhcp.workflow.learning.classifying import classify
@@ -44,12 +45,20 @@ class Detected(NamedTuple):
     """The number of images left alone since every object in them is outlined."""
     failures: list[str]
     """A line for each image that could not be done."""
+    kept: int = 0
+    """The number of undecided outlines from other tools, which were not replaced."""
+    copies: int = 0
+    """The number of files left out since the project has the same pixels."""
 
     def __str__(self) -> str:
         added = counted(self.added, "new instance")
         text = f"Detected {added} in {counted(len(self.images), 'image')}."
         if self.removed:
             text += f" Undecided ones that were not found again, and are gone: {self.removed:,}."
+        if self.kept:
+            text += f" Outlines from other tools, kept unless you replace them: {self.kept:,}."
+        if self.copies:
+            text += f" Copies of other images, left out: {self.copies:,}."
         if self.done_before:
             text += f" Done before with this detector: {self.done_before:,}."
         if self.complete:
@@ -64,13 +73,17 @@ def detect(
     scheduler: str | None = None,
     *,
     again: bool = False,
+    replace: bool | None = None,
     progress: Progress = silent,
 ) -> Detected:
-    """Detect, and classify if there is a model. Nothing that a person did is lost.
+    """Detect, and classify if there is a model, as one undoable step. No person's work is lost.
 
     `images` are the project's, or files and folders to add; by default, all that it has. Each is
     stored as it is finished, and is not done twice by one detector unless `again` says so.
     `weights` become the project's detector. A bad image does not stop the others.
+
+    Undecided outlines from a detector are replaced, and those from other tools are kept.
+    `replace=True` replaces both, also in finished images, and `replace=False` neither.
     """
     starting = within(progress, 0, 0)
     version = (
@@ -78,9 +91,15 @@ def detect(
     )
     detector = runnable(project, version, starting)
     failures: list[str] = []
-    chosen = project.images() if images is None else _gather(project, images, failures, starting)
+    listed = project.images() if images is None else _gather(project, images, failures, starting)
+    chosen, copies = _without_copies(project, listed)
+    step = Step(project.db, f"Detect in {_title(chosen)}")
+    new_keys = {(image.path, image.plane) for image in chosen if not image.id}
+    if new_keys:
+        with step.entry() as entry:
+            chosen = [add(entry, image) for image in chosen]
     wanted = [image for image in chosen if not image.complete]
-    to_do = wanted if again else _unfinished(project, version, wanted)
+    to_do = wanted if again else _unfinished(project, version, wanted, bool(replace))
 
     if (current := calibrated(project)) and to_do and not scheduler:
         # The first time, each of these takes about a second of one core.
@@ -90,23 +109,57 @@ def detect(
     work, finding = partial(find_in, detector), within(progress, 0, share)
     with closing(map_images(project, work, to_do, failures, scheduler, finding)) as results:
         for image, found in results:
-            if not project.image(image).complete:  # it may have been marked meanwhile
-                new, gone = _store(project, version, image, found)
-                done.append(project.image(image))
-                added, removed = added + new, removed + gone
+            # It may have been marked complete or removed meanwhile.
+            if not select(project.db, "id = ? AND NOT complete", image.id):
+                continue
+            if found and _is_second_copy(project, image):
+                copies += 1
+                if (image.path, image.plane) in new_keys:
+                    with step.entry() as entry:
+                        remove_image(entry, image.id)
+                continue
+            new, gone = _store(project, step, version, image, found, replace)
+            done.append(project.image(image))
+            added, removed = added + new, removed + gone
     if calibrated(project):
         failed = {image.id for image in to_do} - {image.id for image in done}
         sound = [image for image in wanted if image.id not in failed]
         classifying = within(progress, share, 1)
         failures += classify(project, sound, scheduler=scheduler, progress=classifying).failures
     skipped = len(wanted) - len(to_do), len(chosen) - len(wanted)
-    return Detected(done, added, removed, *skipped, failures)
+    kept = sum(_others_outlines(project, image) for image in done)
+    return Detected(done, added, removed, *skipped, failures, kept, copies)
+
+
+def count_replaceable(project: Workspace, images: Iterable[ImageRef] | None = None) -> int:
+    """Count the undecided outlines that detecting with `replace=True` would replace.
+
+    Parameters
+    ----------
+    images : iterable of images, optional
+        By default, all.
+
+    Returns
+    -------
+    int
+    """
+    chosen = [image for image in project.images(images) if not image.complete]
+    return sum(int(untouched(image, project.stored_instances(image)).sum()) for image in chosen)
 
 
 def add_segmentation(
-    project: Workspace, image: ImageRef, labels: ArrayLike, *, progress: Progress = silent
+    project: Workspace,
+    image: ImageRef,
+    labels: ArrayLike,
+    *,
+    replace: bool | None = None,
+    progress: Progress = silent,
 ) -> Change:
-    """Take a label image's objects as `detect` takes the detector's, and classify them."""
+    """Take a label image's objects as `detect` takes the detector's, and classify them.
+
+    Undecided outlines from an earlier label image are replaced, and those from other tools are
+    kept. `replace=True` replaces both, and `replace=False` neither.
+    """
     owner, values = project.image(image), np.asarray(labels)
     if values.shape != owner.shape:
         raise MrhcpError(
@@ -121,25 +174,83 @@ def add_segmentation(
     if not names:
         raise MrhcpError(f"{owner.name}: the labels hold no object.")
     found = centred_in_region(owner, list(names))
-    with project.entry(f"Take labels for {owner.name}", undoable=False) as entry:
-        store_found(entry, owner, found, Origin.SEGMENTER, source_ids=[names[d] for d in found])
+    with project.entry(f"Take labels for {owner.name}") as entry:
+        store_found(
+            entry,
+            owner,
+            found,
+            Origin.SEGMENTER,
+            source_ids=[names[d] for d in found],
+            replace=replace,
+        )
     if calibrated(project):
         classify(project, [owner], progress=progress)
     return entry.change
 
 
-def _unfinished(project: Workspace, version: DetectorVersion, images: list[Image]) -> list[Image]:
+def _title(images: list[Image]) -> str:
+    return images[0].name if len(images) == 1 else counted(len(images), "image")
+
+
+def _others_outlines(project: Workspace, image: Image) -> int:
+    stored = project.stored_instances(image)
+    return int((untouched(image, stored) & (stored["origin"] != Origin.DETECTOR)).sum())
+
+
+def _unfinished(
+    project: Workspace, version: DetectorVersion, images: list[Image], replace: bool
+) -> list[Image]:
+    def has_older_outlines(image: Image) -> bool:
+        stored = project.stored_instances(image)
+        return bool((untouched(image, stored) & (stored["detector"] != version.number)).any())
+
     same = project.cache.get("detected", {i.id: stamp(version.number, i) for i in images})
-    return [i for i in images if not (i.id in same and i.detected_by == version.number)]
+    return [
+        image
+        for image in images
+        if not (image.id in same and image.detected_by == version.number)
+        or (replace and has_older_outlines(image))
+    ]
+
+
+def _without_copies(project: Workspace, images: list[Image]) -> tuple[list[Image], int]:
+    """Each image once, with the project's own in the place of a copy, and the number of copies.
+
+    Fields in which nothing was found may well be alike, so there the name has to agree too.
+    """
+    chosen, copies = {}, 0
+    for image in images:
+        own = image
+        for twin in [] if image.id else with_same_pixels(project.db, image):
+            empty = twin.detected_by is not None and not count_present(project.db, twin.id)
+            if twin.name == image.name or not empty:
+                own, copies = twin, copies + 1
+                break
+        chosen[own.path, own.plane] = own
+    return list(chosen.values()), copies
+
+
+def _is_second_copy(project: Workspace, image: Image) -> bool:
+    """Whether the image's objects are already counted in another with the same pixels."""
+    twins = with_same_pixels(project.db, image)
+    counted_there = any(count_present(project.db, twin.id) for twin in twins)
+    return counted_there and not count_present(project.db, image.id)
 
 
 def _store(
-    project: Workspace, version: DetectorVersion, image: Image, found: list[Detection]
+    project: Workspace,
+    step: Step,
+    version: DetectorVersion,
+    image: Image,
+    found: list[Detection],
+    replace: bool | None,
 ) -> tuple[int, int]:
     """Returns how many instances are new, and how many are gone."""
-    with project.entry(f"Detect in {image.name}", undoable=False) as entry:
+    with step.entry() as entry:
         before = count_present(project.db, image.id)
-        added = len(store_found(entry, image, found, Origin.DETECTOR, version.number))
+        added = len(
+            store_found(entry, image, found, Origin.DETECTOR, version.number, replace=replace)
+        )
         removed = before + added - count_present(project.db, image.id)
         mark_detected(entry, image.id, version.number)
     project.cache.put("detected", [(image.id, stamp(version.number, image), {})])
@@ -149,7 +260,7 @@ def _store(
 def _gather(
     project: Workspace, refs: Iterable[ImageRef], failures: list[str], progress: Progress
 ) -> list[Image]:
-    """The images meant, each once. Every plane of a file that is new is added."""
+    """The images meant, with every plane of a file. Those that the project lacks have no id."""
     from napari_mrhcp.formats.images import count_planes, is_image
     from napari_mrhcp.formats.reading import files_under
 
@@ -170,7 +281,4 @@ def _gather(
                 images.append(project.image(ref))
         except MrhcpError as error:
             failures.append(str(error))
-    if new := sum(not image.id for image in images):
-        with project.entry(f"Add {counted(new, 'image')}", undoable=False) as entry:
-            images = [add(entry, image) for image in images]
-    return list({image.id: image for image in images}.values())
+    return images

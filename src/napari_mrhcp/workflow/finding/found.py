@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
@@ -77,6 +76,17 @@ def first_and_last(db: Database, stored: StoredInstances) -> list[Outline]:
     return instances.outlines(db, np.union1d(stored["outline"], stored["first_outline"]))
 
 
+def untouched(image: Image, stored: StoredInstances) -> NDArray[np.bool_]:
+    """Which instances in the image's region a machine found and no person has worked on."""
+    return (
+        np.isin(stored["origin"], [Origin.DETECTOR, Origin.SEGMENTER])
+        & (stored["state"] == State.PRESENT)
+        & (stored["answer"] == 0)
+        & (stored["outline"] == stored["first_outline"])
+        & in_region(image, np.column_stack([stored["y"], stored["x"]]))
+    )
+
+
 def store_found(
     entry: Entry,
     image: Image,
@@ -84,20 +94,26 @@ def store_found(
     origin: Origin,
     detector: int | None = None,
     source_ids: Sequence[str] | None = None,
+    replace: bool | None = None,
 ) -> list[int]:
-    """Put what was found in the place of what machines found before. Returns the new ids.
+    """Add what was found and is new, and replace `untouched` instances. Returns the new ids.
 
-    Whatever a person imported, drew, mended, decided or deleted stays as it is, and is not added
-    a second time. An untouched instance that is found again keeps its id, and its place in the
-    order of audits. One that is not found again goes, unless it lies outside the region.
+    `replace` says whether all of those are replaced or none. By default they are the ones that
+    came the same way, from a detector or from a label image, and no other tool's.
+
+    Every other instance stays as it is, and is not added a second time. A replaced one that is
+    found again keeps its id, and its place in the order of audits. One that is not goes.
     """
     from napari_mrhcp.detection.matching import match
 
     stored = instances.of_image(entry.db, image.id, State.PRESENT, State.DELETED)
-    stays = (stored["label"] != NO_LABEL) | stored["skipped"] | (stored["state"] == State.DELETED)
-    stays |= stored["outline"] != stored["first_outline"]
-    stays |= np.isin(stored["origin"], [Origin.IMPORTED, Origin.DRAWN])
-    stays |= ~in_region(image, np.column_stack([stored["y"], stored["x"]]))
+    stays = ~untouched(image, stored) | (replace is False)
+    if replace is None:
+        stays |= stored["origin"] != origin
+        if origin == Origin.SEGMENTER:  # only a label image names its objects
+            stays |= np.array(
+                [n is None for n in instances.source_ids(entry.db, stored["id"])], bool
+            )
     kept, open_ = stored[stays], stored[~stays]
     shapes = [detection.outline for detection in found]
     free = np.setdiff1d(np.arange(len(found)), doubles(shapes, first_and_last(entry.db, kept)))

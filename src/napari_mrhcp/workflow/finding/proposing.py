@@ -15,7 +15,7 @@ from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import instances
-from napari_mrhcp.store.history import Change
+from napari_mrhcp.store.history import Change, Step
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import KINDS, Origin, State
 from napari_mrhcp.workflow.finding import found
@@ -74,12 +74,13 @@ def find_objects(
     stored = project.stored_instances(owner, State.PRESENT, State.DELETED)
     taken = found.first_and_last(project.db, stored)
     added: list[int] = []
+    step = Step(project.db, f"Find objects in {owner.name}")
 
     def store(batch: list[Detection]) -> None:
         batch = found.centred_in_region(owner, batch)
         doubles = set(found.doubles([each.outline for each in batch], taken))
         if new := [each for row, each in enumerate(batch) if row not in doubles]:
-            with project.entry(f"Propose objects in {owner.name}", undoable=False) as entry:
+            with step.entry() as entry:
                 ids = instances.add(entry, owner, new, Origin.SEGMENTER)
             added.extend(ids)
             if on_found:
@@ -87,10 +88,7 @@ def find_objects(
 
     # What was outlined on a far larger scale, such as the cell, hides nothing within it.
     known = [outline for outline in taken if outline.area < np.pi * size.largest**2]
-    try:
-        finder.find(plane, Search(size, box, like, known), store, progress)
-    finally:
-        _make_undoable(project, added)
+    finder.find(plane, Search(size, box, like, known), store, progress)
     return added
 
 
@@ -205,19 +203,3 @@ def _example(project: Workspace, instance: int) -> "Example":
     if outline.kind == "point":
         raise MrhcpError(f"Instance {instance} is only a point, so it gives no size.")
     return Example(project.plane(row["image"]), outline)
-
-
-def _make_undoable(project: Workspace, added: list[int]) -> None:
-    """Log the batches as a single gesture, less the instances that were worked on meanwhile."""
-    with project.db.transaction():
-        stored = instances.by_id(project.db, added)
-        untouched = stored["id"][
-            (stored["state"] == State.PRESENT)
-            & (stored["answer"] == 0)
-            & (stored["outline"] == stored["first_outline"])
-        ]
-        if len(untouched):
-            with project.entry("Gather the proposals", undoable=False) as entry:
-                instances.set_state(entry, untouched, State.GONE)
-            with project.entry(f"Find {counted(len(untouched), 'object')}") as entry:
-                instances.set_state(entry, untouched, State.PRESENT)

@@ -9,6 +9,7 @@ import numpy as np
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, images, instances, records
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change, Entry
@@ -116,6 +117,30 @@ def update_images(project: Workspace, which: Iterable[ImageRef], **values: Any) 
     return entry.change
 
 
+def remove_images(project: Workspace, which: Iterable[ImageRef]) -> Change:
+    """Take images out of the project, with their objects and labels, as one undoable step.
+
+    Their files are left as they are.
+
+    Parameters
+    ----------
+    which : iterable of images
+        Each as itself, its id, its file name or its path.
+
+    Returns
+    -------
+    Change
+    """
+    chosen = list({image.id: image for image in project.images(which)}.values())
+    if not chosen:
+        raise MrhcpError("Name the images to remove.")
+    title = chosen[0].name if len(chosen) == 1 else counted(len(chosen), "image")
+    with project.entry(f"Remove {title}") as entry:
+        for image in chosen:
+            instances.remove_image(entry, image.id)
+    return entry.change
+
+
 def set_taxonomy(project: Workspace, edited: Taxonomy, summary: str = "Edit classes") -> Change:
     """Store an edit of `project.taxonomy`, such as `project.taxonomy.rename(...)`."""
     with project.entry(summary) as entry:
@@ -159,6 +184,8 @@ def _clipped(shape: Outline, image: Image) -> Outline:
     box = max(top, 0), max(left, 0), min(bottom, image.height), min(right, image.width)
     if box[0] < box[2] and box[1] < box[3]:
         inside = Outline.of_mask(shape.window(*box), *box[:2])
+        if inside and inside.centre[0] >= image.height - image.bar_rows:
+            raise MrhcpError(f"{image.name}: the outline lies in the data bar.")
         if inside:
             return Outline(inside.top, inside.left, inside.mask, shape.kind)
     raise MrhcpError(f"{image.name}: the outline lies outside the image.")

@@ -1,7 +1,6 @@
 """Recording a person's answers, and taking them back."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -60,44 +59,6 @@ def decide(
     return entry.change
 
 
-def decide_from(project: Workspace, table: str | Path) -> int:
-    """Record the `label` of each `instance` in a table, and return how many were new."""
-    from napari_mrhcp.formats.tables import read_table
-
-    taxonomy = project.taxonomy
-    answers: dict[int, int] = {}
-    for row in read_table(Path(table), ["instance", "label"], ["status", "label_set"]):
-        # In an exported table, an auto-accepted label that nobody changed is not a person's.
-        untouched = row["status"].casefold() == "auto" and taxonomy.find(
-            row["label"]
-        ) == taxonomy.find(row["label_set"])
-        if row["label"] and not untouched:
-            number = row.integer("instance")
-            try:
-                label = taxonomy.label(row["label"])
-            except MrhcpError as error:
-                raise row.error(str(error).rstrip(".")) from None
-            if answers.setdefault(number, label) != label:
-                raise row.error(f"instance {number} is given two different labels")
-    try:
-        before = present(project, answers)[["id", "label", "skipped"]].tolist()
-    except MrhcpError as error:
-        raise MrhcpError(f"{table}: {error}") from None
-
-    def meaning(label: int) -> object:
-        return taxonomy.allowed(label) or label
-
-    new = {
-        number: answers[number]
-        for number, label, skipped in before
-        if meaning(answers[number]) != meaning(label)
-        and not (skipped and answers[number] == SKIPPED)
-    }
-    if new:
-        decide(project, new)
-    return len(new)
-
-
 def undo(project: Workspace, *, others: bool = True, recalibrate: bool = True) -> Change | None:
     """Take back the last gesture, also after a restart. None if there is nothing to undo.
 
@@ -153,7 +114,13 @@ def decision_on(
 def _revert(
     project: Workspace, side: history.Side, others: bool, recalibrate: bool
 ) -> Change | None:
-    change = history.revert(project.db, side, others=others)
+    with project.db.transaction():
+        change = history.revert(project.db, side, others=others)
+        if change and "project.taxonomy" in change.fields:
+            # Format 1 kept imports out of undo, so an older step may hold a class that they use.
+            taxonomy = project.taxonomy
+            if not all(map(taxonomy.allowed, decisions.labels_in_use(project.db))):
+                raise MrhcpError(f"“{change.summary}” would leave labels without their class.")
     if change and recalibrate:
         _follow(project)
     return change

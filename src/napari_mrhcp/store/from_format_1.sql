@@ -1,0 +1,2 @@
+-- The part of the migration that moves or converts values. It runs when the tables of schema.sql
+-- exist and hold every column that kept its name. Format 1's tables are old_images and so on.
