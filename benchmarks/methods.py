@@ -14,7 +14,8 @@ from napari_mrhcp.classifier.fitting import fit
 from napari_mrhcp.classifier.model import Model
 from napari_mrhcp.conformal.calibration import Goal
 from napari_mrhcp.core.scores import Scores
-from napari_mrhcp.evaluation import comparison, counts, shaping, tables
+from napari_mrhcp.evaluation import comparison, shaping, tables
+from napari_mrhcp.evaluation.estimation import UNKNOWN, AuditedPredictions, estimate_counts, wilson
 from napari_mrhcp.evaluation.metrics import measure
 from napari_mrhcp.evaluation.sample import Sample
 from napari_mrhcp.features.spec import choose_spec
@@ -64,13 +65,16 @@ def count_intervals(sample: Sample, flagged_are_decided: bool) -> str:
     rng, true, held, widths = np.random.default_rng(0), np.bincount(sample.truth), [], []
     for _ in range(DRAWS):
         audit = rng.random(len(sample)) < AUDIT_RATE
-        answer = np.where(audit | (~accepted & flagged_are_decided), sample.truth, counts.UNKNOWN)
-        census = counts.Census(predicted, accepted, answer, audit, sample.units)
-        found = counts.estimate(census, len(true))
-        low, high = counts.wilson(np.bincount(sample.truth[audit], None, len(true)), audit.sum())
+        answer = np.where(audit | (~accepted & flagged_are_decided), sample.truth, UNKNOWN)
+        none = np.zeros(len(sample), bool)
+        data = AuditedPredictions(
+            predicted, accepted, answer, AUDIT_RATE * audit, ~none, none, none
+        )
+        found = estimate_counts(data, len(true))
+        low, high = wilson(np.bincount(sample.truth[audit], None, len(true)), audit.sum())
         alone = (high - low) * len(sample) * np.sqrt(1 - AUDIT_RATE)
-        held.append((found.low <= true) & (true <= found.high))
-        widths.append((found.high - found.low) / alone)
+        held.append((found.low[0] <= true) & (true <= found.high[0]))
+        widths.append((found.high - found.low)[0] / alone)
     least, width = np.mean(held, axis=0)[true >= 100].min(), np.mean(widths, axis=0)[true >= 100]
     return f"held {least:.1%} or more, {width.min():.2f} to {width.max():.2f} of the audits' width"
 

@@ -27,14 +27,14 @@ def counts(
 
     with opened(folder) as project, progress_bar() as progress:
         found = project.counts(by, border=border, progress=progress)
-    if file:
-        save_counts(found, file)
+        if file:
+            save_counts(project, found, file)
     if as_json:
         print(found.model_dump_json())
     elif file:
-        print(f"Wrote {file}.")
+        print(f"Wrote {file}.", *found.notes, sep="\n")
     else:
-        print(*map(tables.counts, found.strata), sep="\n\n")
+        print(*map(tables.counts, found.strata), *found.notes, sep="\n\n")
     fail_if_any(found.failures)
 
 

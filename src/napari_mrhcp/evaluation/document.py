@@ -1,4 +1,4 @@
-"""Evidence as paragraphs, tables and pictures, for a terminal, a window or a web page."""
+"""The blocks of a report, which are paragraphs, tables and figures, and their HTML."""
 
 import base64
 import io
@@ -9,24 +9,28 @@ from typing import Any
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
+    """A table of formatted text. `str` lays it out for a terminal."""
+
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     note: str = ""
-    wordy: Sequence[int] = (0,)
+    text_columns: Sequence[int] = (0,)
     """The columns that hold words. The others hold numbers, and are aligned to the right."""
 
     def __str__(self) -> str:
         lines = [self.header, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        sides = ["<" if column in self.wordy else ">" for column in range(len(widths))]
+        sides = ["<" if column in self.text_columns else ">" for column in range(len(widths))]
         body = ("  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines)
         return "\n".join([self.title, *body, self.note]).rstrip()
 
 
 @dataclass(frozen=True)
-class Picture:
+class ReportFigure:
+    """A rendered figure with its title and caption."""
+
     title: str
     png: bytes
     width: int
@@ -34,10 +38,10 @@ class Picture:
     note: str = ""
 
     @property
-    def address(self) -> str:
+    def data_uri(self) -> str:
         return "data:image/png;base64," + base64.b64encode(self.png).decode()
 
-    def at(self, pixel_ratio: float) -> "Picture":
+    def resized(self, pixel_ratio: float) -> "ReportFigure":
         """With exactly the pixels that a screen will show, since Qt scales pictures crudely."""
         from PIL import Image
 
@@ -47,17 +51,19 @@ class Picture:
         return replace(self, png=stream.getvalue())
 
 
-Block = str | Table | Picture
+Block = str | ReportTable | ReportFigure
 
 
-def page(title: str, sections: dict[str, list[Block]]) -> str:
+def html_page(title: str, sections: dict[str, list[Block]]) -> str:
     """One HTML file that needs no other, and runs no script."""
     return _template("report.html").render(title=title, sections=sections)
 
 
-def fragment(blocks: Iterable[Block], pixel_ratio: float) -> str:
+def html_fragment(blocks: Iterable[Block], pixel_ratio: float) -> str:
     """HTML that is plain enough for a Qt text browser."""
-    sharp = [block.at(pixel_ratio) if isinstance(block, Picture) else block for block in blocks]
+    sharp = [
+        block.resized(pixel_ratio) if isinstance(block, ReportFigure) else block for block in blocks
+    ]
     return _template("blocks.html").render(blocks=sharp)
 
 

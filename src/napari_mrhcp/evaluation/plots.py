@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.evaluation.comparison import Comparison
 from napari_mrhcp.evaluation.counts import Stratum
-from napari_mrhcp.evaluation.document import Picture
+from napari_mrhcp.evaluation.document import ReportFigure
 
 _SCREEN_DPI = 88
 _MOST_TO_ANNOTATE = 20
@@ -26,6 +26,7 @@ _OTHER_SCRIPTS = (
 
 
 def encoded(figure: Figure, file_format: str, dpi: int) -> bytes:
+    """The figure as the content of a PNG, PDF or SVG file."""
     installed = {font.name for font in fontManager.ttflist}
     families = ["DejaVu Sans", *(family for family in _OTHER_SCRIPTS if family in installed)]
     for label in figure.findobj(Text):
@@ -37,12 +38,14 @@ def encoded(figure: Figure, file_format: str, dpi: int) -> bytes:
     return stream.getvalue()
 
 
-def picture(title: str, figure: Figure, note: str = "") -> Picture:
+def for_report(title: str, figure: Figure, note: str = "") -> ReportFigure:
+    """Render a figure as a block of the report."""
     width = round(figure.get_figwidth() * _SCREEN_DPI)
-    return Picture(title, encoded(figure, "png", 140), width, note)
+    return ReportFigure(title, encoded(figure, "png", 140), width, note)
 
 
 def counts(stratum: Stratum, colors: Sequence[str]) -> Figure:
+    """A bar for each class, with its interval."""
     figure, axes = _figure(8, 0.9 + 0.27 * len(colors))
     count, low, high = np.array([(c.count, c.low, c.high) for c in stratum.classes]).T
     reach = np.clip([count - low, high - count], 0, None) if stratum.audits else None
@@ -53,7 +56,7 @@ def counts(stratum: Stratum, colors: Sequence[str]) -> Figure:
 
 def methods(found: Comparison) -> Figure:
     """Coverage against set size, and accuracy against confidence."""
-    figure, (frontier, honesty) = _figure(10, 4, columns=2)
+    figure, (frontier, calibration) = _figure(10, 4, columns=2)
     for method, marker in zip(found.methods, cycle("osv^D<>P")):
         points = np.array([(m.coverage, m.mean_size) for m in method.frontier]).T
         width = 2.5 if method.name == "mrhcp" else 1
@@ -64,15 +67,16 @@ def methods(found: Comparison) -> Figure:
     frontier.yaxis.set_minor_formatter(NullFormatter())
     frontier.legend(frameon=False, fontsize=8, ncols=2)
     confidence, accuracy, share = np.transpose(found.confidence_bins)
-    honesty.plot([0, 1], [0, 1], color="0.7", linewidth=1, zorder=0)
-    honesty.scatter(confidence, accuracy, 8 + 400 * share)
-    honesty.set(xlabel="Probability of the likeliest class", ylabel="Share right")
-    for axis in frontier.xaxis, honesty.xaxis, honesty.yaxis:
+    calibration.plot([0, 1], [0, 1], color="0.7", linewidth=1, zorder=0)
+    calibration.scatter(confidence, accuracy, 8 + 400 * share)
+    calibration.set(xlabel="Probability of the likeliest class", ylabel="Share right")
+    for axis in frontier.xaxis, calibration.xaxis, calibration.yaxis:
         axis.set_major_formatter(PercentFormatter(1))
     return figure
 
 
 def confusion(matrix: NDArray, names: Sequence[str]) -> Figure:
+    """A confusion matrix, shaded by the share of each true class."""
     shares = matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
     figure, axes = _heat_map(shares, names, "Blues", 0, "Share of the true class")
     axes.set(xlabel="Likeliest class", ylabel="True class")
@@ -83,7 +87,7 @@ def confusion(matrix: NDArray, names: Sequence[str]) -> Figure:
 
 
 def correlations(values: NDArray, names: Sequence[str]) -> Figure:
-    """Spearman's, since sizes and textures are far from normal."""
+    """A heat map of the columns' rank correlations, since sizes are far from normal."""
     from scipy.stats import rankdata
 
     ranks = rankdata(values, axis=0) - (len(values) + 1) / 2
@@ -92,7 +96,7 @@ def correlations(values: NDArray, names: Sequence[str]) -> Figure:
 
 
 def feature_map(points: Mapping[str, NDArray], colors: Mapping[str, str]) -> Figure:
-    """`points` has the (n, 2) positions of each class."""
+    """A scatter plot of each class's (n, 2) positions."""
     figure, axes = _figure(8, 5)
     for (name, own), marker in zip(points.items(), cycle("os^Dv")):
         axes.scatter(*own.T, 9, colors[name], marker=marker, linewidths=0, zorder=1 / len(own))

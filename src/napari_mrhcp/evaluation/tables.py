@@ -6,7 +6,7 @@ from math import isnan
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation.comparison import Comparison, Method
 from napari_mrhcp.evaluation.counts import Counts, Stratum
-from napari_mrhcp.evaluation.document import Table
+from napari_mrhcp.evaluation.document import ReportTable
 from napari_mrhcp.evaluation.metrics import Measures
 from napari_mrhcp.evaluation.reliability import ADEQUATE, SEPARABILITY_CUTS, Reliability
 from napari_mrhcp.evaluation.shaping import Composition
@@ -22,13 +22,15 @@ _HEADINGS = [heading for heading, _ in _MEASURES.values()]
 
 
 def number(value: float, style: str) -> str:
+    """Format a number, with a dash for NaN."""
     return "–" if isnan(value) else format(value, style)
 
 
-def counts(stratum: Stratum) -> Table:
-    unit, per = stratum.unit, "mm²" if stratum.unit == "µm" else "megapixel"
-    header = ["Class", "Count", "95% interval", "Share", "95% interval", "Labelled", f"Per {per}"]
-    header += [f"Median area ({unit}²)", f"Diameter ({unit})"]
+def counts(stratum: Stratum) -> ReportTable:
+    """A row for each class of one image, subject or condition."""
+    unit, per = stratum.unit, stratum.density_unit.capitalize()
+    header = ["Class", "Count", "95% interval", "Share", "95% interval", "Labelled", per]
+    header += [f"Median area ({unit}²)", f"Median diameter ({unit})"]
     rows = [
         [
             c.name,
@@ -37,14 +39,15 @@ def counts(stratum: Stratum) -> Table:
             number(c.share, ".1%"),
             _span(c.share_low, c.share_high, ".1%") if stratum.unseen else "exact",
             f"{c.labelled:,}",
-            *map(_figure, (c.density, c.median_area, c.median_diameter)),
+            *map(_rounded, (c.density, c.median_area, c.median_diameter)),
         ]
         for c in stratum.classes
     ]
-    return Table(stratum.name, header, rows, _denominator(stratum))
+    return ReportTable(stratum.name, header, rows, _denominator(stratum))
 
 
-def counts_side_by_side(found: Counts) -> Table:
+def counts_side_by_side(found: Counts) -> ReportTable:
+    """A row for each image or subject, and a column for each class."""
     header = [found.by.capitalize(), "Objects", *(c.name for c in found.strata[0].classes)]
     rows = [
         [s.name, f"{s.objects:,.0f}"]
@@ -54,13 +57,13 @@ def counts_side_by_side(found: Counts) -> Table:
         ]
         for s in found.strata[:MOST_STRATA]
     ]
-    note = "Each row is corrected with its own audits alone, so rows need not add up to the total."
+    note = "Rows with few audits borrow from their condition's. They need not add up to the total."
     if len(found.strata) > MOST_STRATA:
         note += f" These are the first {MOST_STRATA} of {len(found.strata):,}: a CSV file has all."
-    return Table(f"By {found.by}, with 95% intervals", header, rows, note)
+    return ReportTable(f"By {found.by}, with 95% intervals", header, rows, note)
 
 
-def comparison(found: Comparison) -> list[Table]:
+def comparison(found: Comparison) -> list[ReportTable]:
     """The methods, then whatever else was measured."""
     tables = [_methods(found), _listed("MR-HCP with one thing changed", found.ablations)]
     if detections := found.detections:
@@ -77,7 +80,8 @@ def comparison(found: Comparison) -> list[Table]:
     return tables
 
 
-def breakdown(methods: Sequence[Method]) -> list[Table]:
+def breakdown(methods: Sequence[Method]) -> list[ReportTable]:
+    """Each method's coverage and set size, by group and by class."""
     tables = []
     for level in "group", "class":
         lines = zip(*(getattr(method, f"by_{level}") for method in methods), strict=True)
@@ -88,13 +92,13 @@ def breakdown(methods: Sequence[Method]) -> list[Table]:
             if line[0].instances
         ]
         header = [level.capitalize(), "Labels", *(method.title for method in methods)]
-        tables.append(Table(f"Coverage · mean size, by {level}", header, rows))
+        tables.append(ReportTable(f"Coverage · mean size, by {level}", header, rows))
     first = methods[0]
     parts = [part for part in (*first.by_group, *first.by_class) if part.instances]
     return [*tables, _listed(f"{first.title} by group, then by class", parts)]
 
 
-def shaping(heads: Sequence[Composition]) -> Table:
+def shaping(heads: Sequence[Composition]) -> ReportTable:
     sizes = [f"Size at risk {level}" for level in heads[0].size_by_risk]
     header = ["Head", "Coverage", *sizes, "Mixed risk", "Confusable pair", "Class gap"]
     rows = [
@@ -104,10 +108,10 @@ def shaping(heads: Sequence[Composition]) -> Table:
         + [number(head.coverage_gap, ".1%")]
         for head in heads
     ]
-    return Table("Hinge-loss heads beside cross-entropy, under split (LAC)", header, rows)
+    return ReportTable("Hinge-loss heads beside cross-entropy, under split (LAC)", header, rows)
 
 
-def reliability(found: Reliability) -> Table:
+def reliability(found: Reliability) -> ReportTable:
     header = ["Class", "Trust", "F1", "Separability", "Margin", "Prior bias", "Adequacy"]
     rows = [
         [c.name, c.tier]
@@ -124,10 +128,10 @@ def reliability(found: Reliability) -> Table:
         f"true share with its share in training. Adequacy is its training labels over {ADEQUATE}."
     )
     header += ["Mistaken for", "Advice"]
-    return Table("Ratings and advice", header, rows, note, wordy=(0, 1, 7, 8))
+    return ReportTable("Ratings and advice", header, rows, note, text_columns=(0, 1, 7, 8))
 
 
-def _methods(found: Comparison) -> Table:
+def _methods(found: Comparison) -> ReportTable:
     rows = [
         [m.title]
         + [
@@ -145,16 +149,16 @@ def _methods(found: Comparison) -> Table:
         f"{found.max_error:.1%} wrong, in place of the coverage target."
     )
     header = ["Method", *_HEADINGS, "Class gap", "Accepted", "Wrongly"]
-    return Table(f"Methods at {found.methods[0].target:.1%} coverage", header, rows, note)
+    return ReportTable(f"Methods at {found.methods[0].target:.1%} coverage", header, rows, note)
 
 
-def _listed(title: str, parts: Sequence[Measures], note: str = "") -> Table:
+def _listed(title: str, parts: Sequence[Measures], note: str = "") -> ReportTable:
     rows = [
         [part.name, f"{part.instances:,}"]
         + [number(getattr(part, key), style) for key, (_, style) in _MEASURES.items()]
         for part in parts
     ]
-    return Table(title, ["", "Labels", *_HEADINGS], rows, note)
+    return ReportTable(title, ["", "Labels", *_HEADINGS], rows, note)
 
 
 def _denominator(s: Stratum) -> str:
@@ -170,12 +174,14 @@ def _denominator(s: Stratum) -> str:
         f"Shares are of {s.objects:,.0f} objects in {counted(s.images, 'image')}. "
         f"Left out: {about}{', '.join([*others, 'any object that was never outlined'])}."
     )
+    if s.not_searched:
+        text += f" Not yet looked at: {counted(s.not_searched, 'more image')}."
     if not s.unseen:
         return text
     basis = (
         f"corrected with {counted(s.audits, 'audit')}"
         if s.audits
-        else "uncorrected: answer the audits"
+        else "with no audit of their own yet"
     )
     return (
         f"{text} {s.unseen:,} that nobody has seen count as predicted, {basis}. "
@@ -187,5 +193,5 @@ def _span(low: float, high: float, style: str) -> str:
     return "none" if isnan(low) else f"{format(low, style).removesuffix('%')}–{high:{style}}"
 
 
-def _figure(value: float) -> str:
+def _rounded(value: float) -> str:
     return number(value, ",.0f" if value >= 100 else ".3g")

@@ -9,8 +9,8 @@ from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
-Kind = Literal["taxonomy", "model", "detector", "calibration", "source"]
-"""A source is the path of another tool's file that was imported. No export overwrites it."""
+Kind = Literal["taxonomy", "model", "detector", "calibration", "source", "returned_export"]
+"""The last two are paths of files that were read: see `workflow.outputs`."""
 
 
 class Record(NamedTuple):

@@ -127,7 +127,7 @@ class Evidence(Window):
             self._current.add(index)
 
         def work(progress: Progress) -> str:
-            return document.fragment(section(project, progress), ratio)
+            return document.html_fragment(section(project, progress), ratio)
 
         def failed(error: MrhcpError) -> None:
             page.clear()
@@ -168,7 +168,7 @@ class Evidence(Window):
         count = partial(self.project.counts, self.by.value, border=self.border.isChecked())
 
         def write(path: Path, progress: Progress) -> None:
-            counting.save_counts(count(progress=progress), path)
+            counting.save_counts(self.project, count(progress=progress), path)
 
         self._save("counts.csv", _TABLES, write)
 

@@ -1,19 +1,17 @@
 """Writing a project's instances for other tools."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.formats.dataset import Dataset
 from napari_mrhcp.formats.registry import FileFormat, function, writable
-from napari_mrhcp.store import records
 from napari_mrhcp.workflow.exchange.listing import InstanceListing
+from napari_mrhcp.workflow.outputs import writing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -58,11 +56,10 @@ def export(
         target = target / f"{'annotations' if form.writer else 'table'}{form.suffix}"
         if target.exists():
             raise MrhcpError(f"{target}: this file exists. To replace it, name it in full.")
-    _check_not_an_input(project, target)
 
     listing = InstanceListing(project, chosen, progress)
     dataset = Dataset(listing.items(form.for_review), dict(listing.classes))
-    with atomic(target) as draft:
+    with writing(project, target, export=True) as draft:
         if not one_file:
             draft.mkdir()
         if form.writer:
@@ -92,16 +89,6 @@ def _format(target: Path, given: str | None) -> str:
         problem = f"unknown format {given!r}" if given else "its name does not say the format"
         raise MrhcpError(f"{target}: {problem}. Use --format with one of: {', '.join(formats)}.")
     return format
-
-
-def _check_not_an_input(project: Workspace, target: Path) -> None:
-    """By the file itself, since on Windows and macOS it has many spellings."""
-    if not target.is_file():
-        return
-    sources = (Path(json.loads(record.body)) for record in records.every(project.db, "source"))
-    inputs = project.db.path, *map(project.path, project.images()), *sources
-    if any(path.exists() and path.samefile(target) for path in inputs):
-        raise MrhcpError(f"{target}: the project is made from this file. Choose another name.")
 
 
 def _write_dataset(path: Path, form: FileFormat, dataset: Dataset) -> None:

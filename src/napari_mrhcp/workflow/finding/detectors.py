@@ -12,6 +12,7 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.detection.card import MAX_SCALE, OWN_SUFFIX, Card
 from napari_mrhcp.store import records
+from napari_mrhcp.workflow.outputs import check_output, remember_inputs
 from napari_mrhcp.workflow.workspace import Workspace, digest
 
 if TYPE_CHECKING:
@@ -99,6 +100,7 @@ def add_detector(
         raise MrhcpError(
             f"A confidence must lie between 0 and 1, and a scale between 1/32 and {MAX_SCALE:g}."
         ) from error
+    remember_inputs(project, [weights])
     if same := [version for version in known if version.record.card == card]:
         return same[0]
     if like:
@@ -122,6 +124,7 @@ def export_detector(project: Workspace, target: str | Path, *, progress: Progres
     """Write the detector in use as a `.pt` file, which ultralytics and other projects read."""
     if Path(target).suffix != ".pt":
         raise MrhcpError(f"{target}: the name must end in .pt.")
+    check_output(project, target)
     version = usable_detector(project)
     worker.run(
         "napari_mrhcp.detection.network:write_checkpoint",

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
 from napari_mrhcp.store import decisions, records
@@ -21,6 +20,7 @@ from napari_mrhcp.workflow.learning.versions import (
     Version,
     usable_model,
 )
+from napari_mrhcp.workflow.outputs import remember_inputs, writing
 from napari_mrhcp.workflow.workspace import Workspace
 
 MAX_MODEL_BYTES = 2 << 30
@@ -97,7 +97,7 @@ def export_model(project: Workspace, target: str | Path, number: int | None = No
         record = record.model_copy(update={"inherited": inherited})
     manifest = _Manifest(taxonomy=project.taxonomy, record=record)
     with (
-        atomic(Path(target)) as draft,
+        writing(project, target) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive,
     ):
         archive.writestr(_MANIFEST, manifest.model_dump_json())
@@ -122,6 +122,7 @@ def import_model(project: Workspace, source: str | Path, *, progress: Progress =
         taxonomy = _adopted(project, manifest.taxonomy)
         archive.extractall(folder, set(archive.namelist()) - {_MANIFEST})
         Model.load(folder)
+    remember_inputs(project, [source])
     record = _translated(manifest, taxonomy).model_copy(
         update={"folder": folder.name, "last_decision": decisions.last(project.db)}
     )

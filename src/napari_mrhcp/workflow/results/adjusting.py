@@ -17,6 +17,7 @@ from napari_mrhcp.formats.tables import Row, read_table
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.calibrating import adopt, refuse_if_frozen
 from napari_mrhcp.workflow.learning.versions import Version, usable_model
+from napari_mrhcp.workflow.outputs import remember_inputs
 from napari_mrhcp.workflow.results.evaluating import DEFAULT_COVERAGE, HeldOut, held_out
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -34,6 +35,7 @@ def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = sil
     probabilities = sample.scores.probabilities
     if isinstance(rule, Path) or rule not in shaping.RULES:
         name, margins = f"Margins from {Path(rule).name}", _read_margins(Path(rule), known)
+        remember_inputs(project, [rule])
     elif rule in logic.rules:
         name, margins = shaping.RULES[rule], logic.margins(rule, probabilities)
     else:
@@ -67,6 +69,7 @@ def correct_priors(
     known = held_out(project, within(progress, 0, 0.3))
     sample = known.sample(adjusted=False)
     wanted = None if shares is None else _shares(shares, known)
+    remember_inputs(project, [shares] if isinstance(shares, str | Path) else [])
     every = classifying.tables(project, images, progress=within(progress, 0.3, 0.8))
     scored = [(s.image.id, s.scores, s.settled.all()) for s in every if s.scores is not None]
     if images is None:

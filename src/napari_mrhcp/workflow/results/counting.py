@@ -1,28 +1,25 @@
-"""How many of each class: counts, shares, densities and sizes."""
+"""How many objects of each class a study has: counts, shares, densities and sizes."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
-from operator import attrgetter
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.files import atomic
-from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT, Taxonomy
-from napari_mrhcp.evaluation.counts import UNKNOWN, Census, ClassCount, Counts, Stratum, estimate
-from napari_mrhcp.evaluation.metrics import ratio
+from napari_mrhcp.core.taxonomy import Taxonomy
+from napari_mrhcp.evaluation.counts import ClassCount, Counts, Stratum
+from napari_mrhcp.evaluation.estimation import UNKNOWN, crosstab, estimate_counts
 from napari_mrhcp.formats.tables import write_table
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import KINDS
+from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.evidence import columns_of
-from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.outputs import writing
+from napari_mrhcp.workflow.results.observations import Observations, observe, outcomes
 from napari_mrhcp.workflow.workspace import Workspace
 
 LEVELS: dict[str, Callable[[Image], str]] = {
@@ -33,25 +30,33 @@ LEVELS: dict[str, Callable[[Image], str]] = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class _Counted:
-    """One image's part."""
+class ClassTotal(NamedTuple):
+    """A class's count in the whole study, with its 95% interval."""
 
-    image: Image
-    census: Census
-    labelled: NDArray
-    """The outcome of each instance that is decided or auto-accepted, else `UNKNOWN`."""
-    areas: NDArray
-    """In pixels; NaN for points and boxes."""
-    on_border: int
+    count: float
+    low: int
+    high: int
 
 
 def counts(
     project: Workspace, by: str = "project", *, border: bool = True, progress: Progress = silent
 ) -> Counts:
-    """Counts by project, condition, subject or image, corrected with the audits.
+    """Count the objects of each class, and correct the counts with the audits.
 
-    Without `border`, objects that touch an image's edge are left out.
+    Parameters
+    ----------
+    by : {"project", "condition", "subject", "image"}
+        What gets a row of its own.
+    border : bool
+        Whether objects that touch an image's edge count.
+    progress : callable, optional
+        Called with a message and the share done.
+
+    Returns
+    -------
+    Counts
+        An image that was searched and is empty counts as zero. One that nobody has searched yet
+        is left out, and named in `not_searched`.
     """
     return counts_at(project, [by], border=border, progress=progress)[0]
 
@@ -62,112 +67,155 @@ def counts_at(
     """`counts` at several levels, from one reading of the project."""
     if unknown := set(levels) - set(LEVELS):
         raise MrhcpError(f"Cannot count by {unknown.pop()!r}. Choose from: {', '.join(LEVELS)}.")
-    rules = classifying.rules(project)
+    taxonomy = project.taxonomy
     failures: list[str] = []
-    every = classifying.tables(project, under=rules, failures=failures, progress=progress)
-    # An image in which nothing was ever looked for would only dilute the densities.
-    parts = [_count(s, border) for s in every if len(s) or s.image.complete or s.image.detected_by]
-    if not parts:
-        raise MrhcpError(f"{project.folder}: there are no objects to count. Import or detect some.")
-    found = []
-    for by in levels:
-        groups = defaultdict(list)
-        for part in parts:
-            groups[LEVELS[by](part.image), by == "image" and part.image.id].append(part)
-        strata = [_stratum(name, group, rules.taxonomy) for (name, _), group in groups.items()]
-        found.append(Counts(by=by, strata=strata, failures=failures))
-    return found
-
-
-def save_counts(found: Counts, path: str | Path) -> None:
-    """Write a CSV file with a row for each class of each stratum."""
-    if Path(path).suffix.lower() != ".csv":
-        raise MrhcpError(f"{path}: the name of a table of counts must end in .csv.")
-    _, *own = ClassCount.model_fields
-    _, *shared, _ = Stratum.model_fields
-    rows = (
-        [stratum.name, entry.name, *attrgetter(*own)(entry), *attrgetter(*shared)(stratum)]
-        for stratum in found.strata
-        for entry in stratum.classes
-    )
-    with atomic(Path(path)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        write_table(file, [found.by, "class", *own, *shared], rows)
-
-
-def _outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
-    return *taxonomy.class_ids, NOT_OBJECT, CANNOT_TELL
-
-
-def _count(table: InstanceTable, border: bool) -> _Counted:
-    image, stored, outcomes = table.image, table.stored, _outcomes(table.rules.taxonomy)
-    audit = table.audit & ~table.pending
-    audit &= Standing(stored, image, table.rules.taxonomy, table.rules.audit_rate).run
-    accepted, predicted = table.accepted != NO_LABEL, table.accepted
-    if table.scores is not None:
-        audit &= table.scores.held_out
-        likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
-        predicted = np.where(accepted, table.accepted, likeliest)
-    grouped = (stored["within"] != NO_LABEL) | (~table.settled & (stored["label"] != NO_LABEL))
-    census = Census(
-        predicted=columns_of(predicted, outcomes),
-        kind=accepted + 2 * grouped,
-        answer=np.where(table.settled, columns_of(table.label, outcomes), UNKNOWN),
-        audit=audit,
-        image=stored["image"],
-    )
-    known = table.settled | (table.status == Status.AUTO)
-    labelled = np.where(known, columns_of(table.label, outcomes), UNKNOWN)
-    areas = np.where(stored["kind"] == KINDS.index("mask"), stored["area"], np.nan)
-    touching = (stored["top"] <= 0) | (stored["left"] <= 0) | (stored["right"] >= image.width)
-    touching |= stored["bottom"] >= image.height - image.bar_rows
-    left_out = table.inside & touching & (not border)
-    kept = table.inside & ~left_out
-    return _Counted(image, census[kept], labelled[kept], areas[kept], int(left_out.sum()))
-
-
-def _stratum(name: str, parts: Sequence[_Counted], taxonomy: Taxonomy) -> Stratum:
-    def joined(column: str) -> NDArray:
-        return np.concatenate([attrgetter(column)(part) for part in parts])
-
-    census = Census(*(joined(f"census.{field.name}") for field in fields(Census)))
-    found, labelled = estimate(census, len(_outcomes(taxonomy))), joined("labelled")
-    physical = all(part.image.pixel_size_um for part in parts)
-    scales = np.array([part.image.pixel_size_um if physical else 1 for part in parts], float) ** 2
-    areas = joined("areas") * scales.repeat([len(part.areas) for part in parts])
-    surface = scales @ [_surface(part.image) for part in parts]
-    objects, classes = found.count[:-2].sum(), []
-    for column, entry in enumerate(taxonomy.classes):
-        sizes = areas[(labelled == column) & ~np.isnan(areas)]
-        area = np.median(sizes) if len(sizes) else np.nan
-        classes.append(
-            ClassCount(
-                name=entry.name,
-                labelled=(labelled == column).sum(),
-                count=found.count[column],
-                low=found.low[column],
-                high=found.high[column],
-                share=ratio(found.count[column], objects),
-                share_low=ratio(found.low[column], objects),
-                share_high=min(ratio(found.high[column], objects), 1),
-                density=ratio(1e6 * found.count[column], surface),
-                median_area=area,
-                median_diameter=2 * np.sqrt(area / np.pi),
-            )
+    tables, waiting = [], []
+    for table in classifying.tables(project, failures=failures, progress=progress):
+        if len(table) or was_searched(project, table.image):
+            tables.append(table)
+        else:
+            waiting.append(table.image)
+    if not tables:
+        problem = "there are no objects to count. Import or detect some."
+        raise MrhcpError(problem, path=project.folder)
+    observed, names = observe(tables, taxonomy), list(map(LEVELS["image"], waiting))
+    return [
+        Counts(
+            by=by,
+            strata=_strata(observed, by, taxonomy, border, waiting),
+            not_searched=names,
+            failures=failures,
         )
-    answered = census.answer != UNKNOWN
-    return Stratum(
-        name=name,
-        images=len(parts),
-        unit="µm" if physical else "px",
-        objects=objects,
-        unseen=found.predicted.sum(),
-        audits=(census.audit & answered).sum(),
-        rejected=round(found.count[-2]),
-        unclear=round(found.count[-1]),
-        unclassified=(~answered & (census.predicted == UNKNOWN)).sum(),
-        on_border=sum(part.on_border for part in parts),
-        classes=classes,
+        for by in levels
+    ]
+
+
+def class_totals(tables: Sequence[InstanceTable], taxonomy: Taxonomy) -> dict[int, ClassTotal]:
+    """Each class's count in these images together, by its id. It reads nothing from the store."""
+    if not tables:
+        return {}
+    found = estimate_counts(observe(tables, taxonomy).data, len(outcomes(taxonomy)))
+    rows = zip(taxonomy.class_ids, found.count[0], found.low[0], found.high[0], strict=False)
+    return {label: ClassTotal(float(n), int(low), int(high)) for label, n, low, high in rows}
+
+
+def was_searched(project: Workspace, image: Image) -> bool:
+    """Whether anyone has looked for the image's objects, so that having none means zero."""
+    if image.complete or image.detected_by:
+        return True
+    return bool(len(project.stored_instances(image, State.PRESENT, State.DELETED)))
+
+
+def save_counts(project: Workspace, found: Counts, path: str | Path) -> None:
+    """Write counts as a CSV file, with a row for each class of each image, subject or condition.
+
+    Parameters
+    ----------
+    found : Counts
+        What `counts` returned.
+    path : str or Path
+        The file. It must end in `.csv`.
+    """
+    if Path(path).suffix.lower() != ".csv":
+        raise MrhcpError("the name of a table of counts must end in .csv.", path=path)
+    own = [name for name in ClassCount.model_fields if name != "name"]
+    shared = [name for name in Stratum.model_fields if name not in ("name", "unit", "classes")]
+    header = [found.by, "class", *own, "density_unit", "area_unit", "diameter_unit", *shared]
+    rows = (
+        [s.name, c.name, *(getattr(c, name) for name in own), s.density_unit, f"{s.unit}²", s.unit]
+        + [getattr(s, name) for name in shared]
+        for s in found.strata
+        for c in s.classes
     )
+    with writing(project, path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        write_table(file, header, rows)
+
+
+def _strata(
+    observed: Observations, by: str, taxonomy: Taxonomy, border: bool, waiting: list[Image]
+) -> list[Stratum]:
+    def key(image: Image) -> tuple[str, int]:
+        return LEVELS[by](image), image.id if by == "image" else 0
+
+    images = observed.images
+    keys, part = _numbered(map(key, images))
+    size, width = len(keys), len(outcomes(taxonomy))
+    # Audits are borrowed only within a condition, since the errors may differ between them.
+    conditions: list[set[str | None]] = [set() for _ in keys]
+    for place, image in zip(part, images, strict=True):
+        conditions[place].add(image.condition)
+    pools = _numbered(map(frozenset, conditions))[1]
+
+    kept = ~observed.on_border | border
+    data, image_of = observed.data[kept], observed.image[kept]
+    domain, outcome = part[image_of], data.outcome
+    found = estimate_counts(data, width, domain, pools)
+
+    pixel = np.array([image.pixel_size_um or np.nan for image in images])
+    physical = ~np.isnan(np.bincount(part, pixel))
+    scale = np.where(physical[part], pixel, 1) ** 2
+    surface = np.bincount(part, scale * list(map(_surface, images)))
+    areas = _medians(observed.area[kept] * scale[image_of], domain, outcome, (size, width))
+    labelled = observed.labelled[kept] & (outcome != UNKNOWN)
+    objects = found.count[:, :-2].sum(axis=1, keepdims=True)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        whole = np.where(objects > 0, objects, np.nan)
+        by_class = {
+            "labelled": crosstab((size, width), domain[labelled], outcome[labelled]),
+            "count": found.count,
+            "low": found.low,
+            "high": found.high,
+            "share": found.count / whole,
+            "share_low": found.low / whole,
+            "share_high": np.minimum(found.high / whole, 1),
+            "density": 1e6 * found.count / np.where(surface > 0, surface, np.nan)[:, None],
+            "median_area": areas,
+            "median_diameter": 2 * np.sqrt(areas / np.pi),
+        }
+    not_searched = Counter(map(key, waiting))
+    overall = {
+        "name": np.array([name for name, _ in keys], object),
+        "images": np.bincount(part),
+        "not_searched": np.array([not_searched[each] for each in keys]),
+        "unit": np.where(physical, "µm", "px"),
+        "objects": objects[:, 0],
+        "unseen": found.predicted.sum(axis=1),
+        "audits": crosstab((size,), domain[data.inclusion > 0]),
+        "rejected": found.count[:, -2].round(),
+        "unclear": found.count[:, -1].round(),
+        "unclassified": crosstab((size,), domain[outcome == UNKNOWN]),
+        "on_border": crosstab((size,), part[observed.image[~kept]]),
+    }
+    cells = np.stack(list(by_class.values()), axis=-1).tolist()
+    rows = zip(*(values.tolist() for values in overall.values()), strict=True)
+    return [
+        Stratum(
+            **dict(zip(overall, row, strict=True)),
+            classes=[
+                ClassCount(name=entry.name, **dict(zip(by_class, values, strict=True)))
+                for entry, values in zip(taxonomy.classes, own, strict=False)
+            ],
+        )
+        for row, own in zip(rows, cells, strict=True)
+    ]
+
+
+def _numbered(values: Iterable[Hashable]) -> tuple[list, NDArray[np.intp]]:
+    """The distinct values in order of appearance, and the place of each value among them."""
+    places: dict[Hashable, int] = {}
+    numbers = [places.setdefault(value, len(places)) for value in values]
+    return list(places), np.array(numbers, np.intp)
+
+
+def _medians(values: NDArray, domain: NDArray, outcome: NDArray, shape: tuple[int, int]) -> NDArray:
+    """The median for each domain and outcome, or NaN where there is no value."""
+    known = (outcome != UNKNOWN) & ~np.isnan(values)
+    values, domain, outcome = values[known], domain[known], outcome[known]
+    ordered = np.append(values[np.lexsort([values, outcome, domain])], np.nan)
+    sizes = crosstab(shape, domain, outcome)
+    starts = sizes.cumsum().reshape(shape) - sizes
+    middle = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
+    return np.where(sizes > 0, middle, np.nan)
 
 
 def _surface(image: Image) -> float:

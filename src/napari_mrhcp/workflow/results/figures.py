@@ -1,4 +1,4 @@
-"""Figures of the project's own pictures, for a paper or the report."""
+"""Saving overlays and montages of the project's images, for a paper or the report."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +10,7 @@ from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.workflow.learning import classifying
+from napari_mrhcp.workflow.outputs import check_output
 from napari_mrhcp.workflow.review.status import sample_of_images, tallies
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -28,18 +29,38 @@ _MOST_INSTANCES = 30_000
 def save_overlay(
     project: Workspace, image: ImageRef, path: str | Path, *, progress: Progress = silent
 ) -> None:
-    """One image with its outlines, a legend and a scale bar."""
-    from napari_mrhcp.workflow.results.picture import picture
+    """Save a figure of one image with its outlines, a legend and a scale bar.
 
-    target = _checked(path)
-    _save(picture(project, classifying.table(project, image, progress=progress)), target)
+    Parameters
+    ----------
+    image : Image, int, str or Path
+        The image, by itself, its id, its name or its path.
+    path : str or Path
+        A `.png`, `.pdf` or `.svg` file.
+    progress : callable, optional
+        Called with a message and the share done.
+    """
+    from napari_mrhcp.workflow.results.overlay import overlay_figure
+
+    target = _checked(project, path)
+    _save(overlay_figure(project, classifying.table(project, image, progress=progress)), target)
 
 
 def save_montage(
     project: Workspace, path: str | Path, *, each: int = 24, progress: Progress = silent
 ) -> None:
-    """Up to `each` labelled instances of every class, drawn at random and shown at one scale."""
-    target = _checked(path)
+    """Save a figure of labelled objects of every class, drawn at random and shown at one scale.
+
+    Parameters
+    ----------
+    path : str or Path
+        A `.png`, `.pdf` or `.svg` file.
+    each : int
+        The most objects of one class.
+    progress : callable, optional
+        Called with a message and the share done.
+    """
+    target = _checked(project, path)
     catalogue = browse_a_sample(project, within(progress, 0, 0.7))
     _save(montage(project, catalogue, each, within(progress, 0.7, 1)), target)
 
@@ -64,6 +85,7 @@ def examples(catalogue: "Catalogue", most: int) -> dict[int, "Rows"]:
 
 
 def montage(project: Workspace, catalogue: "Catalogue", each: int, progress: Progress) -> "Figure":
+    """A figure with up to `each` crops of every class."""
     from napari_mrhcp.evaluation import plots
     from napari_mrhcp.workflow.review.thumbnails import thumbnails
 
@@ -75,10 +97,10 @@ def montage(project: Workspace, catalogue: "Catalogue", each: int, progress: Pro
     return plots.montage(named, _ACROSS)
 
 
-def _checked(path: str | Path) -> Path:
+def _checked(project: Workspace, path: str | Path) -> Path:
     if Path(path).suffix[1:].lower() not in FORMATS:
         raise MrhcpError(f"{path}: a figure's name must end in one of {', '.join(FORMATS)}.")
-    return Path(path)
+    return check_output(project, path)
 
 
 def _save(figure: "Figure", target: Path) -> None:

@@ -13,12 +13,13 @@ from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.evaluation import document, tables
 from napari_mrhcp.evaluation.comparison import TITLES
-from napari_mrhcp.evaluation.document import Block, Table
+from napari_mrhcp.evaluation.document import Block, ReportTable
 from napari_mrhcp.features.names import REFERENCE_NAMES
 from napari_mrhcp.store import history, records
 from napari_mrhcp.workflow.learning import promise, scoring
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.versions import Calibrated, calibrated
+from napari_mrhcp.workflow.outputs import check_output
 from napari_mrhcp.workflow.results import counting, evaluating, figures
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -31,8 +32,18 @@ _MEASURED_IMAGES = 200
 def report(
     project: Workspace, path: str | Path, *, border: bool = True, progress: Progress = silent
 ) -> None:
-    """Write one HTML file with all the evidence. A section that lacks labels says so."""
-    path = Path(path)
+    """Write the results and the evidence for them as one HTML file that needs no other.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file. It must end in `.html`.
+    border : bool
+        Whether objects that touch an image's edge count.
+    progress : callable, optional
+        Called with a message and the share done.
+    """
+    path = check_output(project, path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise MrhcpError(f"{path}: the report's name must end in .html.")
     images = project.images()
@@ -45,9 +56,9 @@ def report(
         except Cancelled:
             raise
         except MrhcpError as error:
-            parts[title] = [f"Left out: {str(error).removeprefix(f'{project.folder}: ')}"]
+            parts[title] = [f"Left out: {error.problem.removeprefix(f'{project.folder}: ')}"]
     with atomic(path) as draft:
-        draft.write_text(document.page(f"Report on {project.folder.name}", parts), "utf-8")
+        draft.write_text(document.html_page(f"Report on {project.folder.name}", parts), "utf-8")
 
 
 def counts_section(
@@ -60,9 +71,9 @@ def counts_section(
         project, ["project", *levels], border=border, progress=progress
     )
     colors = list(map(label_colors(project.taxonomy).__getitem__, project.taxonomy.class_ids))
-    blocks: list[Block] = [*whole.failures, tables.counts(whole.strata[0])]
+    blocks: list[Block] = [*whole.failures, *whole.notes, tables.counts(whole.strata[0])]
     if colors:
-        blocks.append(plots.picture("Counts", plots.counts(whole.strata[0], colors)))
+        blocks.append(plots.for_report("Counts", plots.counts(whole.strata[0], colors)))
     for found in parts:
         if found.by == "condition":
             blocks += map(tables.counts, found.strata[: tables.MOST_STRATA])
@@ -71,16 +82,16 @@ def counts_section(
     return blocks
 
 
-def _classes(project: Workspace, progress: Progress) -> list[Block]:
+def _reliability(project: Workspace, progress: Progress) -> list[Block]:
     from napari_mrhcp.evaluation import plots
 
     found = evaluating.reliability(project, progress=progress)
     matrix = plots.confusion(np.array(found.confusion), [rating.name for rating in found.classes])
     note = "Held-out labels against the likeliest class, whether or not it would be accepted."
-    return [tables.reliability(found), plots.picture("Confusion matrix", matrix, note)]
+    return [tables.reliability(found), plots.for_report("Confusion matrix", matrix, note)]
 
 
-def _looks(project: Workspace, progress: Progress) -> list[Block]:
+def _appearance(project: Workspace, progress: Progress) -> list[Block]:
     from napari_mrhcp.evaluation import plots
 
     catalogue = figures.browse_a_sample(project, within(progress, 0, 0.5))
@@ -94,9 +105,11 @@ def _looks(project: Workspace, progress: Progress) -> list[Block]:
     measured = scoring.features(project, catalogue.spec, populations, within(progress, 0.8, 1))
     descriptors = np.concatenate([values[:, : len(REFERENCE_NAMES)] for values in measured])
     return [
-        plots.picture("Examples", crops, "Drawn at random from the decided and the auto-accepted."),
-        plots.picture("Feature map", feature_map, f"Up to {_MOST_POINTS} of each class."),
-        plots.picture(
+        plots.for_report(
+            "Examples", crops, "Drawn at random from the decided and the auto-accepted."
+        ),
+        plots.for_report("Feature map", feature_map, f"Up to {_MOST_POINTS} of each class."),
+        plots.for_report(
             "Correlations of descriptors", plots.correlations(descriptors, REFERENCE_NAMES)
         ),
     ]
@@ -108,11 +121,11 @@ def _comparison(project: Workspace, progress: Progress) -> list[Block]:
     found = evaluating.evaluate(project, progress=progress)
     methods, *others = tables.comparison(found)
     note = "Left: lower and further right is better. Right: honest probabilities lie on the line."
-    curves = plots.picture("Set size and confidence", plots.methods(found), note)
+    curves = plots.for_report("Set size and confidence", plots.methods(found), note)
     return [methods, curves, *tables.breakdown(found.methods), *others]
 
 
-def _for_a_paper(project: Workspace, progress: Progress) -> list[Block]:
+def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]:
     current, db = calibrated(project), project.db
     rows = [
         ["Written on", date.today().isoformat()],
@@ -126,7 +139,7 @@ def _for_a_paper(project: Workspace, progress: Progress) -> list[Block]:
     ]
     promised = promise.promise(project, progress=progress)
     paragraph = _paragraph(project, current, promised) if current else promised.sentence
-    return [paragraph, Table("Versions", ["What", "Version"], rows, wordy=(0, 1))]
+    return [paragraph, ReportTable("Versions", ["What", "Version"], rows, text_columns=(0, 1))]
 
 
 def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promise) -> str:
@@ -150,7 +163,7 @@ def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promis
         "decided with no prediction shown.",
         promised.measured,
         promised.worst,
-        "Counts of objects that no person decided were corrected with the audits, by a "
+        "Counts of objects that no person decided were corrected with the audits, by a weighted, "
         "post-stratified difference estimator. Their 95% intervals cover labelling errors in these "
         "images, not objects that were missed or variation between samples.",
     ]
@@ -158,9 +171,9 @@ def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promis
 
 
 SECTIONS: dict[str, Section] = {
-    "Trust in each class": _classes,
-    "What the classes look like": _looks,
+    "Trust in each class": _reliability,
+    "What the classes look like": _appearance,
     "Methods compared": _comparison,
-    "For a paper": _for_a_paper,
+    "For a paper": _methods_and_versions,
 }
 """Those that follow the counts."""

@@ -25,7 +25,8 @@ _FULL_SIZE_LETTERS, _MOST_LETTERS = 48, 76
 """A name is set smaller past the first length, and cut at the second."""
 
 
-def picture(project: Workspace, table: InstanceTable) -> Figure:
+def overlay_figure(project: Workspace, table: InstanceTable) -> Figure:
+    """The table's image with its outlines, beside a legend."""
     plane, coloring = project.plane(table.image), Coloring(table, "set", set())
     height, width = plane.shape
     shape = tuple(max(round(side * _SIDE / max(plane.shape)), 1) for side in plane.shape)

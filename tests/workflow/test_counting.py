@@ -1,0 +1,67 @@
+"""Which images and objects the counts are made of."""
+
+import csv
+
+import numpy as np
+import pytest
+
+from napari_mrhcp.cli import main
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Status
+from tests import blobs
+
+
+def empty_image(project, shade):
+    return project.add_image(Plane(np.full((192, 192), shade, np.uint8)), name=f"empty-{shade}")
+
+
+def test_an_image_that_nobody_has_searched_is_named_and_not_counted(blank, capsys):
+    blobs.add(blank, 0, "all")
+    blank.update_images([empty_image(blank, 1)], condition="late")
+    found = blank.counts()
+    assert (found.strata[0].images, found.strata[0].not_searched) == (1, 1)
+    assert found.not_searched == ["empty-1.tif"]
+    assert main(["counts", str(blank.folder), "--by", "condition"]) == 0
+    assert "Not yet looked at, and so left out: 1 image (empty-1.tif)" in capsys.readouterr().out
+
+
+def test_an_image_whose_objects_were_all_deleted_is_a_zero(blank):
+    blobs.add(blank, 0, "all")
+    _, truth = blobs.add(blank, 1)
+    blank.delete(truth)
+    assert [stratum.objects for stratum in blank.counts("image").strata] == [64, 0]
+
+
+def test_sizes_are_of_all_the_objects_that_are_counted(taught):
+    image, truth = blobs.add(taught, 100, side=12)
+    taught.calibrate(coverage=0.99)
+    table = taught.sheet(image)
+    large = blobs.TAXONOMY.label("Large")
+    areas = {n: a for n, a in table.stored[["id", "area"]].tolist() if truth[n] == large}
+    flagged = table.ids[table.status != Status.AUTO].tolist()
+    assert len(set(flagged) & set(areas)) > 5
+    likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
+    found = taught.counts("image").strata[-1].classes[1]
+    assert found.median_area == np.median(table.stored["area"][likeliest == large])
+    assert found.median_area == pytest.approx(np.median(list(areas.values())), rel=0.1)
+
+
+def test_the_table_of_counts_names_each_unit(blank, tmp_path):
+    blank.update_images([blobs.add(blank, 0, "all")[0]], pixel_size_um=0.5)
+    blobs.add(blank, 1, "all")
+    assert main(["counts", str(blank.folder), str(tmp_path / "c.csv"), "--by", "image"]) == 0
+    first, *_, last = csv.DictReader((tmp_path / "c.csv").read_text("utf-8-sig").splitlines())
+    units = "density_unit", "area_unit", "diameter_unit"
+    assert [first[unit] for unit in units] == ["per mm²", "µm²", "µm"]
+    assert [last[unit] for unit in units] == ["per megapixel", "px²", "px"]
+    assert float(first["density"]) == pytest.approx(float(first["count"]) / 0.096**2)
+
+
+def test_totals_from_tables_are_the_counts_of_the_project(taught):
+    from napari_mrhcp.workflow.results.counting import class_totals
+
+    blobs.add(taught, 100)
+    taught.decide({q.instance: "Pale" for q in taught.queue() if q.audit})
+    totals = class_totals(list(taught.sheets()), taught.taxonomy)
+    expected = [(c.count, c.low, c.high) for c in taught.counts().strata[0].classes]
+    assert list(totals.values()) == expected
