@@ -25,6 +25,7 @@ from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.tiling import read_scaled, tiles
 from napari_mrhcp.workflow.finding.detectors import runnable
+from napari_mrhcp.workflow.project import workspace_of
 
 LARGE_SIDE = 1920
 
@@ -154,7 +155,7 @@ def main() -> None:
     fields = list(smears(arguments.data) if arguments.weights else synthetic)
     large = mosaic(fields)
     with tempfile.TemporaryDirectory() as folder, Project.create(folder) as project:
-        detector = runnable(project, project.use_detector(weights), silent)
+        detector = runnable(workspace_of(project), project.use_detector(weights), silent)
         detector.detect(Plane(fields[0][0]))
         if arguments.side:
             growth(project, large[0], arguments.side)

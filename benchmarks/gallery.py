@@ -18,7 +18,7 @@ from qtpy.QtWidgets import QAbstractScrollArea, QApplication, QListView
 from benchmarks.common import parser
 from benchmarks.widget import wait
 from napari_mrhcp import Project
-from napari_mrhcp.workflow.review.browsing import Catalogue, browse
+from napari_mrhcp.workflow.review.browsing import Catalogue
 from tests import blobs
 
 FRAMES, PIXELS_A_FRAME = 300, 34
@@ -109,13 +109,13 @@ def agreement(catalogue: Catalogue, order: str) -> float:
 def quality(folder: Path, data: Path) -> None:
     with Project.create(folder) as project:
         project.import_(data / "rbc" / "annotations.json")
-        plain = browse(project)
+        plain = project.browse()
         rng = np.random.default_rng(0)
         rows = rng.choice(len(plain), round(SPOILT * len(plain)), replace=False)
         wrong = {plain.ids[r]: rng.choice(plain.label[plain.label != plain.label[r]]) for r in rows}
         project.decide({number: int(label) for number, label in wrong.items()}, how="picked")
         project.train(embeddings=False)
-        listed = (taught := browse(project)).view("mistakes")
+        listed = (taught := project.browse()).view("mistakes")
         taught.label = plain.label
     print(
         f"Neighbours of one class: {agreement(plain, 'given'):.0%} shuffled, "

@@ -30,8 +30,8 @@ from napari_mrhcp.core.progress import silent
 from napari_mrhcp.demo.project import make_demo
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.workflow.finding.detectors import runnable, usable_detector
+from napari_mrhcp.workflow.project import workspace_of
 from napari_mrhcp.workflow.review.coloring import BAND, Coloring
-from napari_mrhcp.workflow.review.footprints import Footprints
 
 TIMED = 11
 Labels = tuple[np.ndarray, list[Outline], Sequence]
@@ -77,7 +77,7 @@ def our_chain(project: Project) -> Callable[[Path], object]:
     def run(path: Path) -> np.ndarray:
         project.detect([path])
         table = project.sheet(path)
-        owners = Footprints.of(project, table, None).sample(*map(np.arange, table.image.shape))
+        owners = project.footprints(table).sample(*map(np.arange, table.image.shape))
         return Coloring(table, "set", set()).paint(np.pad(owners, BAND), 0, 0)
 
     return run
@@ -122,7 +122,10 @@ def main() -> None:
         )
         with project:
             project.export_detector(checkpoint := scratch / "detector.pt")
-            sahi = Sahi(runnable(project, usable_detector(project), silent), checkpoint)
+            sahi = Sahi(
+                runnable(workspace_of(project), usable_detector(workspace_of(project)), silent),
+                checkpoint,
+            )
             peer = peer_chain(sahi, labels)
             for recipe in "reference", "default":
                 project.train(recipe, embeddings=True)

@@ -20,6 +20,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.instances import Origin
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 SIDE = 8192
@@ -62,7 +63,7 @@ def add_field(project: Project, count: int) -> np.ndarray:
         outlines.append(Outline(top + shape.top, left + shape.left, shape.mask))
         labels[outlines[-1].slices][shape.mask] = number + 1
     image = project.add_image(Plane(pixels), name=f"discs-{count}")
-    with project.entry("Import", undoable=False) as entry:
+    with workspace_of(project).entry("Import", undoable=False) as entry:
         instances.add(entry, image, outlines, Origin.IMPORTED)
     return labels
 

@@ -9,6 +9,7 @@ from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import decisions, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
+from napari_mrhcp.workflow.project import workspace_of
 
 TAXONOMY = Taxonomy.of({"Dark": ["Small", "Large"], "Pale": ["Pale"]})
 _LOOKS = {"Small": (4.5, 50), "Large": (7.0, 50), "Pale": (5.5, 140)}
@@ -35,7 +36,7 @@ def add(project, seed, labels="none", side=8, alter=lambda pixels: pixels, reaso
     pixels, outlines, names = draw(seed, side)
     image = project.add_image(Plane(alter(pixels)), name=f"blobs-{seed}")
     taxonomy = project.taxonomy
-    with project.entry("Import", undoable=False) as entry:
+    with workspace_of(project).entry("Import", undoable=False) as entry:
         ids = instances.add(entry, image, outlines, Origin.IMPORTED)
         truth = dict(zip(ids, map(TAXONOMY.label, names), strict=True))
         if labels != "none":

@@ -1,19 +1,9 @@
-"""Label objects in microscope images, with a limit on how many automatic labels are wrong."""
+"""Label objects in microscope images, with a limit on how many automatic labels are wrong.
 
-from typing import TYPE_CHECKING
+Start with `Project`. The other names here are the types that its methods take and return.
+"""
 
-from napari_mrhcp.core.errors import Cancelled, MrhcpError
+import lazy_loader
 
-if TYPE_CHECKING:
-    from napari_mrhcp.workflow.project import Project
-
-__all__ = ["Cancelled", "MrhcpError", "Project"]
-
-
-def __getattr__(name: str) -> object:
-    # Loaded on first use, so that `mrhcp --help` and the child process do not pay for it.
-    if name == "Project":
-        from napari_mrhcp.workflow.project import Project
-
-        return Project
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# The names are listed in __init__.pyi. Each loads on first use, so that commands start quickly.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

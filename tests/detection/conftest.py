@@ -10,6 +10,7 @@ from napari_mrhcp.detection.tiling import clipped
 from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
+from napari_mrhcp.workflow.project import workspace_of
 
 
 @pytest.fixture(scope="session")
@@ -52,7 +53,7 @@ def add(fields):
         pixels, outlines, names = fields[number]
         image = project.add_image(Plane(pixels, PIXEL_SIZE_UM), name=f"field-{number}")
         if complete:
-            with project.entry("Import", undoable=False) as entry:
+            with workspace_of(project).entry("Import", undoable=False) as entry:
                 ids = instances.add(entry, image, outlines, Origin.IMPORTED)
                 labels = zip(ids, map(project.taxonomy.label, names), strict=True)
                 decisions.add(entry, [Decision(*pair, Reason.IMPORTED) for pair in labels])

@@ -13,6 +13,7 @@ import pytest
 from napari_mrhcp import Project
 from napari_mrhcp.features import measure
 from napari_mrhcp.store import instances
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 distributed = pytest.importorskip("distributed")
@@ -58,14 +59,16 @@ def test_detections_equal_the_local_ones(cluster, equipped, add, tmp_path):
     equipped.path(lost := blobs.add(equipped, 0)[0]).unlink()
     with Project(shutil.copytree(equipped.folder, tmp_path / "local")) as local:
         local.detect()
-        expected = [instances.of_image(local.db, image.id) for image in images]
+        expected = [instances.of_image(workspace_of(local).db, image.id) for image in images]
 
     killer = Killer(cluster)
     [failure] = equipped.detect(scheduler=cluster.scheduler.address, progress=killer).failures
     assert killer.killed
     assert lost.name in failure
     for image, stored in zip(images, expected, strict=True):
-        np.testing.assert_array_equal(instances.of_image(equipped.db, image.id), stored)
+        np.testing.assert_array_equal(
+            instances.of_image(workspace_of(equipped).db, image.id), stored
+        )
 
 
 def test_probabilities_equal_the_local_ones(cluster, taught, tmp_path, monkeypatch):

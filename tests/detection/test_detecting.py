@@ -11,10 +11,11 @@ from napari_mrhcp.detection.matching import match
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning.versions import calibrated
+from napari_mrhcp.workflow.project import workspace_of
 
 
 def present(project, image):
-    ids = instances.of_image(project.db, image.id)["id"].tolist()
+    ids = instances.of_image(workspace_of(project).db, image.id)["id"].tolist()
     return dict(zip(ids, project.outlines(ids), strict=True))
 
 
@@ -33,7 +34,7 @@ def test_finding_again_keeps_what_people_did(blank):
     image = blank.add_image(Plane(np.zeros((20, 200), np.uint8)))
     blank.add_segmentation(image, squares(range(6)))
     decided, rejected, deleted, mended, untouched, lost = present(blank, image)
-    assert instances.source_ids(blank.db, [decided]) == ["100"]
+    assert instances.source_ids(workspace_of(blank).db, [decided]) == ["100"]
     blank.decide({decided: blank.taxonomy.label("Small"), rejected: NOT_OBJECT})
     blank.delete([deleted])
     blank.mend({mended: Outline.of_box(5, 60, 8, 63)})
@@ -45,7 +46,7 @@ def test_finding_again_keeps_what_people_did(blank):
     assert list(after) == [decided, rejected, mended, untouched, drawn, drawn + 1]
     assert all(after[n].box == before[n].box for n in (decided, rejected, mended, drawn))
     assert (after[untouched].left, after[drawn + 1].left) == (81, 141)
-    assert instances.by_id(blank.db, [lost])["state"] == State.GONE
+    assert instances.by_id(workspace_of(blank).db, [lost])["state"] == State.GONE
 
 
 def test_only_the_region_is_found_again(blank):
@@ -83,7 +84,9 @@ def test_any_depth_channel_or_magnification_gives_the_same_objects(equipped, fie
     doubled = [Outline(2 * o.top, 2 * o.left, o.mask.repeat(2, 0).repeat(2, 1)) for o in truth]
     for name, image in added.items():
         assert f1(present(equipped, image).values(), doubled if name == "doubled" else truth) > 0.9
-    assert {len(row) for row in instances.logits(equipped.db, present(equipped, image))} == {4}
+    assert {
+        len(row) for row in instances.logits(workspace_of(equipped).db, present(equipped, image))
+    } == {4}
 
 
 def test_a_batch_resumes_and_goes_past_a_bad_image(equipped, fields, tmp_path, capsys):
@@ -118,13 +121,18 @@ def test_thresholds_come_from_the_detectors_own_detections(equipped, add):
     before = present(equipped, labelled[0])
     equipped.train(embeddings=False)
     version = equipped.use_detector(confidence=0.3)
-    probes = instances.of_image(equipped.db, labelled[0].id, State.PROBE)
+    probes = instances.of_image(workspace_of(equipped).db, labelled[0].id, State.PROBE)
     twins = probes[probes["twin"] > 0]
     assert len(twins) > 0.9 * len(before)
     assert np.allclose(
-        twins["x"], instances.by_id(equipped.db, before)["x"][twins["twin"] - 1], atol=4
+        twins["x"],
+        instances.by_id(workspace_of(equipped).db, before)["x"][twins["twin"] - 1],
+        atol=4,
     )
-    assert calibrated(equipped).record.thresholds.by_detector[version.number].examples > 100
+    assert (
+        calibrated(workspace_of(equipped)).record.thresholds.by_detector[version.number].examples
+        > 100
+    )
 
     fresh = add(equipped, 3)
     assert equipped.detect().complete == 3

@@ -7,9 +7,8 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.detection.training.lessons import UNKNOWN
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.finding.detector_examples import gather
-from napari_mrhcp.workflow.finding.detector_training import stopped_training
-from napari_mrhcp.workflow.finding.detectors import detector
 from napari_mrhcp.workflow.learning.versions import calibrated
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 
@@ -19,22 +18,24 @@ def test_only_complete_images_teach_and_subjects_stay_together(blank):
         blank.train_detector(1, "scratch")
     for subject in range(4):
         blank.update_images(images[2 * subject :][:2], complete=True, subject=f"mouse {subject}")
-    classes, taught, kept_back = gather(blank, (), silent)
+    classes, taught, kept_back = gather(workspace_of(blank), (), silent)
     assert (classes, len(taught), len(kept_back)) == (("Dark", "Pale"), 6, 2)
     assert len({image.subject for image, _ in kept_back}) == 1
 
     # What a detector has seen cannot judge it.
     seen = {image.key for image, _ in kept_back}
-    assert not seen & {image.key for image, _ in gather(blank, seen, silent).kept_back}
+    assert not seen & {
+        image.key for image, _ in gather(workspace_of(blank), seen, silent).kept_back
+    }
 
 
 def test_one_image_is_cut_in_two_and_may_be_partly_labelled(blank):
     image, truth = blobs.add(blank, 0)
     blank.update_images([image], complete=True)
-    assert gather(blank, (), silent).classes == ("object",)
+    assert gather(workspace_of(blank), (), silent).classes == ("object",)
     labels = blank.taxonomy.label("Small"), blank.taxonomy.label("Pale"), CANNOT_TELL, NOT_OBJECT
     blank.decide(dict(zip(truth, labels, strict=False)))
-    _, [(_, taught)], [(_, kept_back)] = gather(blank, (), silent)
+    _, [(_, taught)], [(_, kept_back)] = gather(workspace_of(blank), (), silent)
     assert taught.classes[:3] == [0, 1, UNKNOWN]
     assert taught.outlines[3].box == blank.outlines([list(truth)[4]])[0].box
     assert 0 < taught.box[2] - 1 == kept_back.box[0] < kept_back.box[2] == image.height
@@ -50,7 +51,7 @@ def test_a_worse_detector_does_not_replace_the_one_in_use(equipped, add):
     trained = equipped.train_detector(0.01, "yolo11n-seg.pt")
     assert "from scratch, since yolo11n-seg.pt could not be downloaded" in str(trained)
     assert trained.previous.map50 > 0.9 > trained.quality.map50
-    assert (trained.in_use, detector(equipped).number, trained.version.number) == (False, 1, 2)
+    assert (trained.in_use, equipped.detector().number, trained.version.number) == (False, 1, 2)
 
 
 def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equipped, add):
@@ -63,8 +64,8 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
 
     with pytest.raises(Cancelled):
         equipped.train_detector(0.02, on_epoch=cancel)
-    [first] = stopped_training(equipped).curve
-    assert detector(equipped).number == 1
+    [first] = equipped.stopped_training().curve
+    assert equipped.detector().number == 1
 
     equipped.train(embeddings=False)
     curve = []
@@ -72,11 +73,16 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
     assert trained.version.record.card.curve == (first, *curve)
     assert curve[0].steps > first.steps
     assert trained.quality.map50 > 0.85
-    assert detector(equipped) == trained.version
-    assert stopped_training(equipped) is None
-    assert calibrated(equipped).model.number == 2
-    assert trained.version.number in calibrated(equipped).record.thresholds.by_detector
-    probes = {i.key: instances.of_image(equipped.db, i.id, instances.State.PROBE) for i in images}
+    assert equipped.detector() == trained.version
+    assert equipped.stopped_training() is None
+    assert calibrated(workspace_of(equipped)).model.number == 2
+    assert (
+        trained.version.number in calibrated(workspace_of(equipped)).record.thresholds.by_detector
+    )
+    probes = {
+        i.key: instances.of_image(workspace_of(equipped).db, i.id, instances.State.PROBE)
+        for i in images
+    }
     probed = {key for key, stored in probes.items() if trained.version.number in stored["detector"]}
     assert len(probed) == 1
     assert probed == {image.key for image in images} - set(trained.version.record.trained_on)

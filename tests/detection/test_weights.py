@@ -17,6 +17,7 @@ from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.training import pretrained
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.finding.detectors import detectors, runnable
+from napari_mrhcp.workflow.project import workspace_of
 
 
 def peer(function, *arguments):
@@ -37,7 +38,7 @@ def test_one_tile_matches_ultralytics(equipped, fields, weights, tmp_path):
 
     # The exported network may run in 16 bits.
     version = equipped.use_detector(scale=1, confidence=0.25)
-    fast = runnable(equipped, version, silent).detect(Plane(pixels))
+    fast = runnable(workspace_of(equipped), version, silent).detect(Plane(pixels))
     rows, twins, iou = match([each.outline for each in fast], outlines)
     assert len(rows) >= max(len(fast), len(outlines)) - 1
     assert iou.mean() > 0.98
@@ -48,16 +49,18 @@ def test_box_only_weights_give_boxes_and_probes(equipped, fields, add, weights, 
     peer("write", "DetectionModel", "yolo11n.yaml", boxes := tmp_path / "boxes.pt", weights)
     labelled, fresh = add(equipped, 1, complete=True), add(equipped, 0)
     equipped.detect(weights=boxes)
-    found = equipped.outlines(instances.of_image(equipped.db, fresh.id)["id"])
+    found = equipped.outlines(instances.of_image(workspace_of(equipped).db, fresh.id)["id"])
     expected, _, _ = peer("predict", boxes, Plane(fields[0][0]).rgb(), 0.25)
     assert {outline.kind for outline in found} == {"box"}
     assert len(match(found, expected, 0.8)[0]) >= max(len(found), len(expected), 30) - 2
-    assert detectors(equipped)[-1].record.groups == tuple(g.id for g in equipped.taxonomy.groups)
+    assert detectors(workspace_of(equipped))[-1].record.groups == tuple(
+        g.id for g in equipped.taxonomy.groups
+    )
 
-    probes = instances.of_image(equipped.db, labelled.id, instances.State.PROBE)
+    probes = instances.of_image(workspace_of(equipped).db, labelled.id, instances.State.PROBE)
     assert np.mean(probes["twin"] > 0) > 0.9
     # Nobody knows what these weights were trained on, so their word on a class is no evidence.
-    assert np.isnan(instances.logits(equipped.db, probes["id"])).all()
+    assert np.isnan(instances.logits(workspace_of(equipped).db, probes["id"])).all()
 
 
 def test_specks_in_a_mask_are_filled_and_a_real_hole_stays():
@@ -89,7 +92,7 @@ def test_bad_weights_are_refused_and_their_code_is_not_run(blank, tmp_path):
         with pytest.raises(MrhcpError, match=f"{name}: .*{cause}"):
             blank.detect(weights=tmp_path / name)
     assert not (tmp_path / "proof").exists()
-    assert not detectors(blank)
+    assert not detectors(workspace_of(blank))
     assert not (blank.folder / "detectors").exists()
 
 
@@ -150,4 +153,4 @@ def test_outside_pytest_nothing_connects_and_detecting_needs_no_torch(equipped, 
     training = "train-detector", equipped.folder, "--base", base, "--minutes", 0.01, "--force"
     assert events(*training) == {"torch", "openvino"}
     assert events("detect", equipped.folder) == {"openvino"}
-    assert len(instances.of_image(equipped.db, 2)) > 30
+    assert len(instances.of_image(workspace_of(equipped).db, 2)) > 30

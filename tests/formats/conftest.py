@@ -4,6 +4,7 @@ from itertools import count
 import pytest
 
 from napari_mrhcp import Project
+from napari_mrhcp.workflow.project import workspace_of
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def fresh(tmp_path):
         def make(taxonomy=None):
             folder = tmp_path / "projects" / str(next(numbers))
             project = stack.enter_context(Project.create(folder, taxonomy))
-            project.db.read("PRAGMA synchronous = OFF")
+            workspace_of(project).db.read("PRAGMA synchronous = OFF")
             return project
 
         yield make

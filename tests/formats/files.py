@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from napari_mrhcp.store import instances
+from napari_mrhcp.workflow.project import workspace_of
 
 
 def picture(path, shape=(20, 30), seed=0):
@@ -51,9 +52,9 @@ def contents(project):
     taxonomy, found = project.taxonomy, []
     names = {label: taxonomy.name(label) for label in range(-3, taxonomy.next_id)}
     for image in project.images():
-        stored = instances.of_image(project.db, image.id)
-        outlines = instances.outlines(project.db, stored["outline"])
-        sources = instances.source_ids(project.db, stored["id"])
+        stored = instances.of_image(workspace_of(project).db, image.id)
+        outlines = instances.outlines(workspace_of(project).db, stored["outline"])
+        sources = instances.source_ids(workspace_of(project).db, stored["id"])
         labels = (names[label] for label in stored["label"].tolist())
         found += [(image, *each) for each in zip(outlines, labels, sources, strict=True)]
     return found

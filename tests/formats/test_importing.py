@@ -14,6 +14,7 @@ from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats.annotations import NO_IMAGE
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.workflow.exchange.importing import Layer
+from napari_mrhcp.workflow.project import workspace_of
 from tests.formats.files import coco, contents, labels, picture, snapshot, write
 
 GROUPS = {"Red": "Warm", "Orange": "Warm", "Blue": "Cold"}
@@ -88,7 +89,9 @@ def test_coco_on_label_images_gives_its_labels_and_ids(data, fresh):
     assert [c[2:] for c in contents(project)] == [("", "7"), ("", "300")]
     project.import_(data / "coco.json", picked=True)
     assert [c[2:] for c in contents(project)] == [("Red", "100"), ("Blue", "101")]
-    assert project.db.read("SELECT DISTINCT reason FROM decisions") == [(Reason.IMPORTED_PICKED,)]
+    assert workspace_of(project).db.read("SELECT DISTINCT reason FROM decisions") == [
+        (Reason.IMPORTED_PICKED,)
+    ]
 
 
 def test_the_kinds_of_label_image(data, fresh):

@@ -11,6 +11,7 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.formats.annotations import MODEL_LABELS
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 from tests.formats.files import labels
 
@@ -37,7 +38,7 @@ def edited(project, path, edit):
 
 
 def stored(project, number):
-    [row] = instances.by_id(project.db, [number])
+    [row] = instances.by_id(workspace_of(project).db, [number])
     return project.taxonomy.name(row["label"]), row["reason"]
 
 
@@ -49,7 +50,9 @@ def test_only_a_persons_label_comes_back_and_not_as_fair(project, fresh, tmp_pat
     other = fresh()
     other.import_(written, images=None if format == "crops" else project.path(project.field))
     assert Counter(labels(other)) == {"": 143, "Small": 1}
-    assert other.db.read("SELECT reason FROM decisions") == [(Reason.IMPORTED_PICKED,)]
+    assert workspace_of(other).db.read("SELECT reason FROM decisions") == [
+        (Reason.IMPORTED_PICKED,)
+    ]
     assert {entry.name for entry in other.taxonomy.classes} <= {"Small", "Large", "Pale"}
     if format != "crops":
         again = project.import_(written)
@@ -62,7 +65,9 @@ def test_fair_labels_stay_fair(taught, fresh, tmp_path, format):
     other.import_(
         taught.export(tmp_path / "out", format, images=[image]).path, images=taught.path(image)
     )
-    assert other.db.read("SELECT DISTINCT reason FROM decisions") == [(Reason.IMPORTED,)]
+    assert workspace_of(other).db.read("SELECT DISTINCT reason FROM decisions") == [
+        (Reason.IMPORTED,)
+    ]
 
 
 def test_the_marks_outlive_a_tool_that_drops_attributes(project, fresh, tmp_path):
@@ -72,7 +77,9 @@ def test_the_marks_outlive_a_tool_that_drops_attributes(project, fresh, tmp_path
 
     other = fresh()
     other.import_(edited(project, tmp_path / "a.xml", strip), images=project.path(project.field))
-    assert other.db.read("SELECT reason FROM decisions") == [(Reason.IMPORTED_PICKED,)]
+    assert workspace_of(other).db.read("SELECT reason FROM decisions") == [
+        (Reason.IMPORTED_PICKED,)
+    ]
 
 
 def test_edits_in_cvat_come_back_as_decisions(project, tmp_path):

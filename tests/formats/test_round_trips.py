@@ -21,6 +21,7 @@ from napari_mrhcp.formats import excel
 from napari_mrhcp.formats.tables import OutputTable
 from napari_mrhcp.workflow.exchange.exporting import FORMATS
 from napari_mrhcp.workflow.exchange.importing import Layer
+from napari_mrhcp.workflow.project import workspace_of
 from tests.formats.files import contents, labels, objects, picture, write
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
@@ -238,7 +239,7 @@ def test_tables_come_back(project, fresh, tmp_path):
 
 
 def test_an_export_spares_what_matters(project, tmp_path):
-    for target in (project.db.path, project.pictures / "y.png"):
+    for target in (workspace_of(project).db.path, project.pictures / "y.png"):
         with pytest.raises(MrhcpError, match="made from this file"):
             project.export(target, "csv")
     (tmp_path / "Y.CSV").hardlink_to(project.pictures / "y.png")

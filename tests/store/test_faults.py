@@ -14,6 +14,7 @@ from napari_mrhcp import MrhcpError, Project
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.store import history
 from napari_mrhcp.store.migration import FORMAT_VERSION
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 DECIDE_EACH = """
@@ -41,19 +42,21 @@ def test_two_programs_deciding_at_once_lose_nothing(blank):
 
 def test_a_full_disk_is_named_and_changes_nothing(blank):
     _, truth = blobs.add(blank, 0, side=20)
-    before = history.last_entry(blank.db)
-    blank.db.read(f"PRAGMA max_page_count = {blank.db.value('PRAGMA page_count')}")
+    before = history.last_entry(workspace_of(blank).db)
+    workspace_of(blank).db.read(
+        f"PRAGMA max_page_count = {workspace_of(blank).db.value('PRAGMA page_count')}"
+    )
     with pytest.raises(MrhcpError, match="disk is full"):
         blank.decide(truth)
-    assert history.last_entry(blank.db) == before
-    blank.db.read("PRAGMA max_page_count = 1000000")
+    assert history.last_entry(workspace_of(blank).db) == before
+    workspace_of(blank).db.read("PRAGMA max_page_count = 1000000")
     blank.decide(truth)
     assert blank.status()["status"]["confirmed"] == 400
 
 
 def test_a_read_only_store_can_be_read_and_says_what_to_do(blank):
     _, truth = blobs.add(blank, 0)
-    blank.db.read("PRAGMA query_only = ON")
+    workspace_of(blank).db.read("PRAGMA query_only = ON")
     assert blank.status()["instances"] == 64
     with pytest.raises(MrhcpError, match="Copy the project"):
         blank.decide(truth)
@@ -66,7 +69,7 @@ def test_a_damaged_store_is_restored_in_one_step(tmp_path, damage):
     with Project(tmp_path) as project:  # at once, when no backup is due
         project.decide(truth)
         before = project.status()
-    project.db.path.write_bytes(damage(project.db.path.read_bytes()))
+    workspace_of(project).db.path.write_bytes(damage(workspace_of(project).db.path.read_bytes()))
     with pytest.raises(MrhcpError, match="mrhcp restore"), Project(tmp_path) as project:
         project.status()
     assert Project.restore(tmp_path).aside.exists()
@@ -88,8 +91,8 @@ def test_work_on_a_store_that_is_damaged_unnoticed_is_reported_and_then_restored
         blobs.add(project, 0)
     project = Project(tmp_path)
     blobs.add(project, 1, "all")
-    project.db.close()  # with no backup
-    spoil(project.db.path, "images_by_digest")
+    workspace_of(project).db.close()  # with no backup
+    spoil(workspace_of(project).db.path, "images_by_digest")
     project = Project(tmp_path)
     project.decide({1: "Pale", 2: "Dark"})
     project.mend({3: Outline.of_box(0, 0, 4, 4), 4: None})
@@ -109,7 +112,7 @@ def test_a_garbled_outline_is_named_as_damage_and_comes_back_from_the_backup(tmp
         blobs.add(project, 0)
         area = project.outlines([5])[0].area
     project = Project(tmp_path)
-    project.db.write("UPDATE outlines SET bottom = -9 WHERE id = 5")
+    workspace_of(project).db.write("UPDATE outlines SET bottom = -9 WHERE id = 5")
     for work in lambda: project.outlines([5]), project.close:
         with pytest.raises(MrhcpError, match="damaged"):
             work()
@@ -122,7 +125,7 @@ def test_a_garbled_outline_is_named_as_damage_and_comes_back_from_the_backup(tmp
 def test_a_store_deleted_while_open_is_backed_up_and_a_bad_backup_is_passed_over(tmp_path):
     with Project.create(tmp_path, blobs.TAXONOMY) as project:
         blobs.add(project, 0, "all")
-        project.db.path.unlink()
+        workspace_of(project).db.path.unlink()
     (tmp_path / "backups" / "999999999999.sqlite").write_bytes(b"")
     for way_in in Project, Project.create:
         with pytest.raises(MrhcpError, match=r"store is missing.*mrhcp restore"):
@@ -137,7 +140,7 @@ def test_the_work_goes_on_without_an_image_that_is_lost_for_good(taught, tmp_pat
     taught.decide(dict(list(truth.items())[:10]))
     for image in lost, blobs.add(taught, 102, "all")[0]:
         taught.path(image).unlink()
-    taught.cache.prune("")
+    workspace_of(taught).cache.prune("")
     with Project(taught.folder) as project:
         assert "without 2 missing images" in project.train()
         failures = []
@@ -169,7 +172,7 @@ def test_a_key_on_a_stale_view_does_not_replace_another_programs_label(blank):
 
 
 def test_a_newer_store_is_refused(blank):
-    with closing(sqlite3.connect(blank.db.path)) as connection:
+    with closing(sqlite3.connect(workspace_of(blank).db.path)) as connection:
         connection.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
     with pytest.raises(MrhcpError, match="Upgrade"):
         Project(blank.folder)
@@ -178,6 +181,6 @@ def test_a_newer_store_is_refused(blank):
 
 
 def test_the_journal_suits_a_network_drive(blank):
-    assert blank.db.value("PRAGMA journal_mode") == "delete"
-    assert blank.db.value("PRAGMA synchronous") == 3
-    assert blank.db.value("PRAGMA fullfsync") == 1
+    assert workspace_of(blank).db.value("PRAGMA journal_mode") == "delete"
+    assert workspace_of(blank).db.value("PRAGMA synchronous") == 3
+    assert workspace_of(blank).db.value("PRAGMA fullfsync") == 1

@@ -9,6 +9,7 @@ import pytest
 
 from napari_mrhcp import MrhcpError, Project
 from napari_mrhcp.store import database, migration
+from napari_mrhcp.workflow.project import workspace_of
 
 FIXTURES = Path(__file__).with_name("fixtures")
 CLASSES = {"Small": 59, "Large": 56, "Pâle": 53}
@@ -30,7 +31,7 @@ def test_a_migrated_store_has_the_schema_of_a_new_one_and_a_lasting_backup(old, 
     schema = "SELECT name, sql FROM sqlite_schema ORDER BY name"
     for turn in range(7):
         with Project(old) as project:
-            assert project.db.read(schema) == blank.db.read(schema)
+            assert workspace_of(project).db.read(schema) == workspace_of(blank).db.read(schema)
             project.update_images([1], subject=f"s{turn}")
     [backup] = (old / "backups").glob("*-format-1.sqlite")
     assert dump(backup) == before
@@ -70,9 +71,9 @@ def test_a_read_only_project_of_format_1_opens_and_stays_as_it_is(old, monkeypat
 def test_a_backup_of_format_1_is_restored_with_the_later_work_that_can_be_read(old, readable):
     project = Project(old)
     project.update_images([1], subject="later")
-    project.db.close()  # with no backup
+    workspace_of(project).db.close()  # with no backup
     if not readable:
-        project.db.path.write_bytes(b"")
+        workspace_of(project).db.path.write_bytes(b"")
     assert Project.restore(old).whole == readable
     with Project(old) as project:
         assert project.status()["classes"] == CLASSES

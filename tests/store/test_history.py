@@ -13,6 +13,7 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT
 from napari_mrhcp.store import decisions, history
 from napari_mrhcp.store.decisions import Decision, Reason
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 SPOTS, PITCH = 5, 20
@@ -124,7 +125,7 @@ class History(RuleBasedStateMachine):
     @invariant()
     def only_appends(self):
         entries = len(self.project.log(10_000))
-        assert entries == history.last_entry(self.project.db) >= self.entries
+        assert entries == history.last_entry(workspace_of(self.project).db) >= self.entries
         self.entries = entries
 
 
@@ -138,7 +139,7 @@ def test_undo_never_takes_back_what_an_import_built_on(blank):
     _, truth = blobs.add(blank, 0)
     number = next(iter(truth))
     blank.decide({number: "Dark"})
-    with blank.entry("Import", undoable=False) as entry:
+    with workspace_of(blank).entry("Import", undoable=False) as entry:
         decisions.add(entry, [Decision(number, blank.taxonomy.label("Small"), Reason.IMPORTED)])
     assert blank.undo() is None
     assert blank.status()["classes"]["Small"] == 1

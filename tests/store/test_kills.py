@@ -11,6 +11,7 @@ import tifffile
 
 from napari_mrhcp import Project
 from napari_mrhcp.workflow.learning.versions import load_model, model_version
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 KILLS = int(os.environ.get("MRHCP_KILLS", 12))
@@ -73,14 +74,16 @@ def test_a_killed_process_loses_no_acknowledged_decision(taught):
             acknowledged |= decision if stage == "done" else {}
 
         with Project(taught.folder) as project:
-            assert project.db.value("PRAGMA integrity_check") == "ok"
+            assert workspace_of(project).db.value("PRAGMA integrity_check") == "ok"
             table = project.sheet(image)
             stored = dict(table.stored[table.settled][["id", "label"]].tolist())
             assert stored in (acknowledged, acknowledged | in_flight)
             acknowledged = stored
             assert {tally.instances for tally in project.tallies(compute=False)} == {64}
             for info in project.models():
-                assert load_model(project, model_version(project, info.number))
+                assert load_model(
+                    workspace_of(project), model_version(workspace_of(project), info.number)
+                )
         if (csv_file := taught.folder.parent / "table.csv").exists():
             with csv_file.open(encoding="utf-8-sig") as file:
                 rows = list(csv.DictReader(file))

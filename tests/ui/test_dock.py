@@ -19,7 +19,6 @@ from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, micrograph
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.starting import NewProject
 from napari_mrhcp.workflow.learning import training
-from napari_mrhcp.workflow.review.variety import varied_sample
 from tests import blobs
 
 
@@ -64,7 +63,7 @@ def test_from_a_plain_image_to_suggestions(user, viewer, dock, settle, tmp_path,
     labels.data = sum(n * s.window(0, 0, *pixels.shape) for n, s in enumerate(outlines, 1))
     user.press("Use the layer")
     settle()
-    expected = varied_sample(project, [session.table])[:12]
+    expected = project.varied_sample([session.table])[:12]
     classes = {shape.box: name for shape, name in zip(outlines, names, strict=True)}
     user.press("Review next")
     for instance in expected:

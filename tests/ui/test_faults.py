@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QFileDialog
 from napari_mrhcp import Project
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.formats.images import save_image
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 moves_open_files = pytest.mark.skipif(sys.platform == "win32", reason="open files stay put")
@@ -71,21 +72,21 @@ def test_the_queue_stops_at_a_missing_image(user, dock, session, project, settle
 
 def test_a_damaged_store_is_restored(dock, taught, pick, way_on):
     taught.close()
-    taught.db.path.write_bytes(b"rubbish" * 1000)
+    workspace_of(taught).db.path.write_bytes(b"rubbish" * 1000)
     pick(taught.folder)
     way_on("the store is damaged", "Restore the backup")
     assert dock.session.table.settled.all() and "Restored up to" in dock.message.text()
 
 
 def test_a_newer_store_is_left_alone(dock, taught, pick):
-    with closing(connect(taught.db.path)) as connection:
+    with closing(connect(workspace_of(taught).db.path)) as connection:
         connection.execute("PRAGMA user_version = 99")
     pick(taught.folder)
     assert "saved by a newer" in dock.message.text() and dock.session.project is None
 
 
 def test_a_read_only_project_is_copied(user, session, project, way_on, tmp_path):
-    project.db.read("PRAGMA query_only = ON")
+    workspace_of(project).db.read("PRAGMA query_only = ON")
     user.press("Review next")
     user.key("1")
     way_on("the store cannot be written", "Work on a copy", tmp_path / "mine")
@@ -96,7 +97,7 @@ def test_a_read_only_project_is_copied(user, session, project, way_on, tmp_path)
 
 
 def test_a_full_disk_keeps_the_question(user, dock, session, project, settle):
-    project.db.read("PRAGMA max_page_count = 1")  # no more than it has
+    workspace_of(project).db.read("PRAGMA max_page_count = 1")  # no more than it has
     session.select(chosen := tuple(session.table.ids.tolist()))
     while not dock.message.failure:
         session.select(chosen)
@@ -105,7 +106,7 @@ def test_a_full_disk_keeps_the_question(user, dock, session, project, settle):
     settle(learning=True)
     assert "the disk is full" in dock.message.text()
     assert session.selection == chosen and len(project.log(1000)) == saved
-    project.db.read("PRAGMA max_page_count = 100000")
+    workspace_of(project).db.read("PRAGMA max_page_count = 100000")
     user.key("1")
     assert len(project.log(1000)) == saved + 1
 

@@ -8,6 +8,7 @@ from napari_mrhcp import Project
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.store import instances
 from napari_mrhcp.ui import toolbox
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 
@@ -21,7 +22,7 @@ def other(dock, project):
 
 
 def label(project, instance):
-    return project.taxonomy.name(instances.by_id(project.db, [instance])["label"][0])
+    return project.taxonomy.name(instances.by_id(workspace_of(project).db, [instance])["label"][0])
 
 
 def test_a_change_shows_by_itself_and_replacing_it_is_said(user, dock, session, other, qtbot):

@@ -13,6 +13,7 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.ui.keys import label_keys
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 CONTROL = Qt.KeyboardModifier.ControlModifier
@@ -21,7 +22,7 @@ CONTROL = Qt.KeyboardModifier.ControlModifier
 def on_disk(project, instance, column="label"):
     """What another program would read."""
     with Project(project.folder) as other:
-        return instances.by_id(other.db, [instance])[column][0]
+        return instances.by_id(workspace_of(other).db, [instance])[column][0]
 
 
 def centre(session, instance):

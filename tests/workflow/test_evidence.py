@@ -15,6 +15,7 @@ from napari_mrhcp.core.instance import Detection, Outline
 from napari_mrhcp.core.taxonomy import CANNOT_TELL
 from napari_mrhcp.store import instances, records
 from napari_mrhcp.workflow.learning.versions import calibrated
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 SMALL, LARGE, PALE = blobs.TAXONOMY.class_ids
@@ -76,15 +77,15 @@ def test_evaluate_prints_strict_json_with_every_method(taught, capsys):
 
 
 def test_detections_are_measured_matched_and_unmatched_apart(taught):
-    number = records.add(taught.db, "detector", "{}")
-    records.use(taught.db, "detector", number)
+    number = records.add(workspace_of(taught).db, "detector", "{}")
+    records.use(workspace_of(taught).db, "detector", number)
     images = taught.images()[:4]
     taught.update_images(images, complete=True)
     for image in images:
         ids = taught.sheet(image).ids[2:].tolist()
         shifted = [Outline(o.top + 2, o.left, o.mask) for o in taught.outlines(ids)]
         false = [Outline.of_mask(np.ones((3, 3)), 23, 23)]
-        with taught.entry("Probe", undoable=False) as entry:
+        with workspace_of(taught).entry("Probe", undoable=False) as entry:
             found = [Detection(outline) for outline in shifted + false]
             origin = instances.Origin.DETECTOR
             instances.add(entry, image, found, origin, detector=number, twins=[*ids, None])
@@ -114,20 +115,23 @@ def test_shaped_sets_outlast_retraining_until_removed(taught, tmp_path):
     shaped = both()
     assert shaped != plain
     taught.train()
-    assert calibrated(taught).record.main.goal.adjustment.name == "Margins from margins.csv"
+    assert (
+        calibrated(workspace_of(taught)).record.main.goal.adjustment.name
+        == "Margins from margins.csv"
+    )
     taught.remove_adjustment()
     assert both() == plain
 
 
 def test_a_prior_correction_is_applied_only_where_it_helps(taught):
     assert taught.correct_priors({"Small": 98, "Large": 1, "Pale": 1}).startswith("Not applied")
-    assert calibrated(taught).record.main.goal.adjustment is None
+    assert calibrated(workspace_of(taught)).record.main.goal.adjustment is None
     with pytest.raises(MrhcpError, match="Pale has none"):
         taught.correct_priors({"Small": 1, "Large": 1})
     taught.set_audit_rate(0.5)
     for seed in range(100, 106):
         image, truth = blobs.add(taught, seed, side=12)
-        with taught.entry("Keep no small ones", undoable=False) as entry:
+        with workspace_of(taught).entry("Keep no small ones", undoable=False) as entry:
             small = [number for number, label in truth.items() if label == SMALL]
             instances.set_state(entry, small, instances.State.GONE)
         answer_audits(taught, image, truth)

@@ -1,6 +1,7 @@
 import numpy as np
 
 from napari_mrhcp.core.instance import Status
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 
@@ -55,5 +56,5 @@ def test_a_model_from_one_image_waits_for_audits_on_the_next(blank):
 
 def test_detections_of_an_earlier_detector_say_why_they_wait(taught):
     image, _ = blobs.add(taught, 100)
-    taught.db.write("UPDATE instances SET detector = 7 WHERE image = ?", image.id)
+    workspace_of(taught).db.write("UPDATE instances SET detector = 7 WHERE image = ?", image.id)
     assert "earlier detector" in taught.sheet(image).stopped

@@ -5,6 +5,7 @@ import numpy as np
 from napari_mrhcp.evaluation.sampling import representative
 from napari_mrhcp.workflow.learning import syllabus
 from napari_mrhcp.workflow.learning.versions import calibrated
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 
@@ -20,12 +21,12 @@ def test_a_sample_of_images_keeps_to_its_budget_and_has_the_rare_class():
 def test_training_takes_the_latest_images_and_a_sample_and_all_calibrate(blank, monkeypatch):
     monkeypatch.setattr(syllabus, "_BUDGET", 4 * 64 * 8)
     images = [blobs.add(blank, seed, "all")[0] for seed in range(20)]
-    chosen = [each.population.image.id for each in syllabus.training_labels(blank)]
+    chosen = [each.population.image.id for each in syllabus.training_labels(workspace_of(blank))]
     assert images[-1].id in chosen
     assert 6 <= len(chosen) <= 11
     said = blank.train(embeddings=False)
     assert f"Trained on {64 * len(chosen)} labels" in said
-    assert calibrated(blank).record.main.examples > 64 * len(chosen)
+    assert calibrated(workspace_of(blank)).record.main.examples > 64 * len(chosen)
 
 
 def test_the_start_of_a_queue_is_that_of_the_whole(taught):
@@ -43,10 +44,10 @@ def test_the_start_of_a_queue_is_that_of_the_whole(taught):
 def test_wrong_audits_stop_an_image_though_the_thresholds_stay(taught, monkeypatch):
     monkeypatch.setattr("napari_mrhcp.workflow.learning.calibrating._GROWTH", 10)
     image, _ = blobs.add(taught, 100, side=16)
-    before, table = calibrated(taught).record, taught.sheet(image)
+    before, table = calibrated(workspace_of(taught)).record, taught.sheet(image)
     assert not taught.status()["images"][-1]["stopped"]
     taught.decide(dict.fromkeys(table.ids[table.audit].tolist(), "Pale"))
-    assert calibrated(taught).record.thresholds == before.thresholds
+    assert calibrated(workspace_of(taught)).record.thresholds == before.thresholds
     assert "audits were wrong" in taught.status()["images"][-1]["stopped"]
     assert taught.promise().wrong > 5
     taught.undo()

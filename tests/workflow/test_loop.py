@@ -11,14 +11,14 @@ from napari_mrhcp.core.instance import Detection, Outline, Status
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.workflow.learning.evidence import gather
-from napari_mrhcp.workflow.learning.promise import Preview
 from napari_mrhcp.workflow.learning.syllabus import training_labels
 from napari_mrhcp.workflow.learning.versions import calibrated, usable_model
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 
 def evidence(project):
-    return gather(project, usable_model(project))
+    return gather(workspace_of(project), usable_model(workspace_of(project)))
 
 
 def auto_and_wrong(project, truths):
@@ -58,7 +58,11 @@ def test_audits_calibrate_flagged_only_train_and_auto_accepted_do_neither(taught
     assert set(found.instance[found.image == image.id]) == {
         q.instance for q in questions if q.audit
     }
-    [ours] = [each for each in training_labels(taught) if each.population.image.id == image.id]
+    [ours] = [
+        each
+        for each in training_labels(workspace_of(taught))
+        if each.population.image.id == image.id
+    ]
     assert set(ours.population.stored["id"][ours.trains]) == {q.instance for q in questions}
     assert taught.queue() == []
 
@@ -173,7 +177,7 @@ def test_from_no_labels_suggestions_come_first_and_auto_acceptance_later(blank):
 
 def test_a_mended_instance_is_scored_anew_but_calibrates_as_it_was_found(taught):
     image, truth = blobs.add(taught, 100)
-    taught.db.write("UPDATE instances SET origin = 2 WHERE image = ?", image.id)
+    workspace_of(taught).db.write("UPDATE instances SET origin = 2 WHERE image = ?", image.id)
     taught.decide(truth)
     number = next(n for n in truth if truth[n] == blobs.TAXONOMY.label("Large"))
     found, [outline] = evidence(taught), taught.outlines([number])
@@ -194,7 +198,7 @@ def test_a_region_limits_the_queue(taught):
 
 def test_the_preview_tells_what_a_limit_would_flag(taught):
     blobs.add(taught, 100, side=16)
-    preview = Preview(taught)
+    preview = taught.preview_limits()
     foreseen = [preview.to_review(limit) for limit in (0.01, 0.1)]
     assert foreseen[0] > foreseen[1]
     for limit, flagged in zip((0.01, 0.1), foreseen, strict=True):
@@ -215,25 +219,25 @@ def test_a_bad_goal_or_a_cancel_changes_nothing(taught):
         if share and share > 0.5:
             raise Cancelled
 
-    before = calibrated(taught), taught.settings, taught.models()
+    before = calibrated(workspace_of(taught)), taught.settings, taught.models()
     with pytest.raises(MrhcpError, match="write 0"):
         taught.calibrate(max_error=5)
     with pytest.raises(Cancelled):
         taught.train(progress=cancel)
-    assert (calibrated(taught), taught.settings, taught.models()) == before
+    assert (calibrated(workspace_of(taught)), taught.settings, taught.models()) == before
 
 
 def test_a_few_fully_labelled_images_do_not_outweigh_many_audited_ones(taught):
     blobs.add(taught, 99, "all", side=32)
     taught.calibrate()
-    assert calibrated(taught).record.main.examples == 512 + 1024
+    assert calibrated(workspace_of(taught)).record.main.examples == 512 + 1024
     for seed in range(100, 127):
         _, truth = blobs.add(taught, seed, side=6)
         audits = (question.instance for question in taught.queue() if question.audit)
         taught.decide({number: truth[number] for number in audits}, recalibrate=False)
     taught.calibrate()
     audits = (evidence(taught).audit > 0).sum()
-    assert 200 < calibrated(taught).record.main.examples - 512 - audits < 350
+    assert 200 < calibrated(workspace_of(taught)).record.main.examples - 512 - audits < 350
 
 
 def test_a_detectors_confidence_tells_false_detections_that_look_like_objects(blank):
@@ -242,7 +246,7 @@ def test_a_detectors_confidence_tells_false_detections_that_look_like_objects(bl
         image = blank.add_image(Plane(pixels), name=str(seed))
         false = np.random.default_rng(seed + 50).random(len(names)) < 0.3
         found = [Detection(o, 0.2 if f else 0.8) for o, f in zip(outlines, false, strict=True)]
-        with blank.entry("Detect", undoable=False) as entry:
+        with workspace_of(blank).entry("Detect", undoable=False) as entry:
             ids = instances.add(entry, image, found, instances.Origin.DETECTOR, detector=1)
         labels = np.where(false, "not an object", names).tolist()
         return image, dict(zip(ids, map(blank.taxonomy.label, labels), strict=True))

@@ -4,6 +4,7 @@ import pytest
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import label_colors, rgb
+from napari_mrhcp.workflow.project import workspace_of
 from napari_mrhcp.workflow.results.overlay import overlay_figure
 
 
@@ -15,7 +16,7 @@ def test_an_outline_lies_on_its_object_in_its_colour(blank, scale):
     image = blank.add_image(Plane(pixels, pixel_size_um=0.5 / scale))
     blank.decide(dict.fromkeys(blank.add_outlines(image, [square]).instances, "Large"))
 
-    view, legend = overlay_figure(blank, blank.sheet(image)).axes
+    view, legend = overlay_figure(workspace_of(blank), blank.sheet(image)).axes
     drawn = view.images[0].get_array()[..., :3]
     color = rgb(label_colors(blank.taxonomy)[blank.taxonomy.label("Large")])
     rim = np.argwhere((drawn == color).all(axis=2))

@@ -12,7 +12,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 
 if TYPE_CHECKING:
-    from napari_mrhcp.workflow.project import Project
+    from napari_mrhcp import Project
 
 ProjectFolder = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project's folder.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -20,7 +20,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 def opened(folder: Path) -> "Project":
     """Use it in a `with` block, which closes the project."""
-    from napari_mrhcp.workflow.project import Project
+    from napari_mrhcp import Project
 
     return Project(folder)
 

@@ -22,19 +22,16 @@ def counts(
     as_json: AsJson = False,
 ) -> None:
     """Give counts, shares, densities and sizes, corrected with the audits."""
-    from napari_mrhcp.evaluation import tables
-    from napari_mrhcp.workflow.results.counting import save_counts
-
     with opened(folder) as project, progress_bar() as progress:
         found = project.counts(by, border=border, progress=progress)
         if file:
-            save_counts(project, found, file)
+            project.save_counts(found, file)
     if as_json:
         print(found.model_dump_json())
     elif file:
         print(f"Wrote {file}.", *found.notes, sep="\n")
     else:
-        print(*map(tables.counts, found.strata), *found.notes, sep="\n\n")
+        print(found)
     fail_if_any(found.failures)
 
 
@@ -50,24 +47,19 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Compare the conformal methods on held-out labels."""
-    from napari_mrhcp.evaluation import tables
-
     with opened(folder) as project, progress_bar() as progress:
         found = project.evaluate(coverage=coverage, max_error=max_error, progress=progress)
     if as_json:
         print(found.model_dump_json())
     else:
-        details = tables.breakdown(found.methods) if by_class else []
-        print(*tables.comparison(found), *details, sep="\n\n")
+        print(found.as_text(by_class=by_class))
 
 
 def reliability(folder: ProjectFolder, as_json: AsJson = False) -> None:
     """Say how far each class can be trusted, and what to label next."""
-    from napari_mrhcp.evaluation import tables
-
     with opened(folder) as project, progress_bar() as progress:
         found = project.reliability(progress=progress)
-    print(found.model_dump_json() if as_json else tables.reliability(found))
+    print(found.model_dump_json() if as_json else found)
 
 
 def report(

@@ -52,15 +52,12 @@ def import_(
     ] = False,
 ) -> None:
     """Import images, annotations or a sample sheet. The format is known from the source."""
-    from napari_mrhcp.workflow.exchange import importing
-
     if stray := [pair for pair in maps or [] if "=" not in pair[1:]]:
         raise MrhcpError(f"--map takes NAME=CLASS, not {stray[0]!r}.")
     # A name may start with "=".
     mapping = {p[: p.index("=", 1)]: p[p.index("=", 1) + 1 :] for p in maps or []}
     with opened(folder) as project, progress_bar() as progress:
-        done = (importing.preview_import if preview else importing.import_)(
-            project,
+        done = (project.preview_import if preview else project.import_)(
             *sources,
             images=images,
             labels=labels.value,
@@ -92,9 +89,7 @@ def export(
     ] = None,
 ) -> None:
     """Write the instances as a table, or as another tool's annotations."""
-    from napari_mrhcp.workflow.exchange import exporting
-
     with opened(folder) as project, progress_bar() as progress:
-        done = exporting.export(project, target, format, images=images or None, progress=progress)
+        done = project.export(target, format, images=images or None, progress=progress)
     print(*done.lines(), sep="\n")
     fail_if_any(done.failures)

@@ -105,11 +105,9 @@ def freeze(folder: ProjectFolder) -> None:
 @model.command()
 def unfreeze(folder: ProjectFolder) -> None:
     """Let the model learn again."""
-    from napari_mrhcp.workflow.learning.calibrating import keep_up
-
     with opened(folder) as project, progress_bar() as progress:
         project.freeze(False)
-        print(f"The model is no longer frozen. {keep_up(project, progress) or ''}".rstrip())
+        print(f"The model is no longer frozen. {project.learn(progress=progress) or ''}".rstrip())
 
 
 @model.command("export")

@@ -25,7 +25,7 @@ def init(
     ] = None,
 ) -> None:
     """Make a project. With no taxonomy, it takes that of the first import."""
-    from napari_mrhcp.workflow.project import Project
+    from napari_mrhcp import Project
 
     with Project.create(folder, taxonomy) as project:
         known = counted(len(project.taxonomy.classes), "class")
@@ -97,7 +97,7 @@ def relink(
 
 def restore(folder: ProjectFolder) -> None:
     """Mend a damaged store from its newest backup."""
-    from napari_mrhcp.workflow.project import Project
+    from napari_mrhcp import Project
 
     print(Project.restore(folder))
 

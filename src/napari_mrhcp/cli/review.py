@@ -17,8 +17,8 @@ def queue(
     limit: Annotated[int | None, typer.Option(min=1, help="Print only the first so many.")] = None,
 ) -> None:
     """Print what to review next, as CSV. Fill in its label column for 'decide'."""
-    from napari_mrhcp.formats.tables import write_table
-    from napari_mrhcp.workflow.review.queueing import Question
+    from napari_mrhcp import Question
+    from napari_mrhcp.io import write_table
 
     failures: list[str] = []
     with opened(folder) as project, progress_bar() as progress:

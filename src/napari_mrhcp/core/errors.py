@@ -53,7 +53,7 @@ class MrhcpError(Exception):
 
     def with_advice(self, advice: str) -> str:
         """The message, ending in this advice in place of the remedy's."""
-        return " ".join(filter(None, [self.path and f"{self.path}:", self.problem, advice]))
+        return " ".join(filter(None, [f"{self.path}:" if self.path else "", self.problem, advice]))
 
 
 class Cancelled(MrhcpError):

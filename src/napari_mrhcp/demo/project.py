@@ -11,8 +11,7 @@ from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.results.figures import save_overlay
+from napari_mrhcp.workflow.project import Project, workspace_of
 from napari_mrhcp.workflow.workspace import STORE_NAME
 
 WEIGHTS = Path(__file__).with_name("detector.safetensors")
@@ -49,7 +48,7 @@ def write_results(project: Project) -> tuple[Path, Path]:
     folder = next(project.folder / name for name in names if not (project.folder / name).exists())
     picture, table = folder / "picture.png", folder / "table.csv"
     project.export(table, images=[DETECTED])
-    save_overlay(project, DETECTED, picture)
+    project.save_overlay(DETECTED, picture)
     return picture, table
 
 
@@ -63,7 +62,9 @@ def _fill(project: Project, progress: Progress) -> None:
         pixels, outlines, classes = micrograph(seed)
         image = project.add_image(Plane(pixels, PIXEL_SIZE_UM), name=Path(name).stem)
         if name in examples:
-            with project.entry(f"Import the labels of {name}", undoable=False) as entry:
+            with workspace_of(project).entry(
+                f"Import the labels of {name}", undoable=False
+            ) as entry:
                 ids = instances.add(entry, image, outlines, Origin.IMPORTED)
                 labels = zip(ids, map(taxonomy.label, classes), strict=True)
                 decisions.add(entry, [Decision(n, label, Reason.IMPORTED) for n, label in labels])

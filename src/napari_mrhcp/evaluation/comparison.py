@@ -71,6 +71,16 @@ class Comparison(BaseModel):
     detections: Detections | None = None
     shaping: list[Composition] = []
 
+    def __str__(self) -> str:
+        return self.as_text()
+
+    def as_text(self, *, by_class: bool = False) -> str:
+        """Tables for people to read, with those of each group and class if `by_class`."""
+        from napari_mrhcp.evaluation import tables
+
+        details = tables.breakdown(self.methods) if by_class else []
+        return "\n\n".join(map(str, [*tables.comparison(self), *details]))
+
 
 def compare(
     sample: Sample, target: float, max_error: float, progress: Progress = silent

@@ -65,6 +65,11 @@ class Counts(BaseModel):
     failures: list[str] = []
     """A line for each image that could not be classified. Only its decided objects are counted."""
 
+    def __str__(self) -> str:
+        from napari_mrhcp.evaluation import tables
+
+        return "\n\n".join(map(str, [*map(tables.counts, self.strata), *self.notes]))
+
     @property
     def notes(self) -> list[str]:
         """What a reader must know about the images that are left out."""

@@ -57,6 +57,11 @@ class Reliability(BaseModel):
     confusion: list[list[int]]
     """Held-out labels by true class, then by likeliest class."""
 
+    def __str__(self) -> str:
+        from napari_mrhcp.evaluation import tables
+
+        return str(tables.reliability(self))
+
 
 def separability(examples: Examples, classes: int) -> NDArray[np.float64]:
     """Each class's cosine similarity to its own nearest examples, less that to each other class's.

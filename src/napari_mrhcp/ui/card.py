@@ -5,21 +5,21 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
+from napari_mrhcp import InstanceTable
 from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
+from napari_mrhcp.display import FLAG
 from napari_mrhcp.ui.choices import LOW, TALL, Choice, ClassFinder
 from napari_mrhcp.ui.crops import crop
-from napari_mrhcp.ui.examples import Examples
+from napari_mrhcp.ui.examples import ClassExamples
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, soon, text
-from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.review.coloring import FLAG
 
-_ODDITIES = "oddities"
+_UNUSUAL = "unusual_features"
 _CROP = 140
 _MOST_CANDIDATES = 5
 _GRID_HEIGHT = 260
@@ -27,11 +27,11 @@ _WORTH_SHOWING = 0.05
 _EMPTY = "Click any outlined object in the image to see its card."
 
 
-class Card(QWidget):
+class ReviewCard(QWidget):
     def __init__(self, session: Session, reviewer: Reviewer) -> None:
         super().__init__()
         self._session, self._reviewer = session, reviewer
-        self._examples = Examples(session)
+        self._examples = ClassExamples(session)
         self._taxonomy: Taxonomy | None = None
         self._offers: dict[int, tuple[int, str, str, str]] = {}
         self._suggestion: int | None = None
@@ -100,7 +100,7 @@ class Card(QWidget):
         self._skip.block("" if session.selection else "No instance is selected.")
         if not (table and session.selection and session.footprints):
             return
-        self._offer(table.rules.taxonomy)
+        self._offer(table.taxonomy)
         instance = session.selection[-1]
         [at] = table.rows([instance])
         outline = session.footprints.outlines[at]
@@ -109,7 +109,7 @@ class Card(QWidget):
         self.title.setText(title if alone else f"{len(session.selection)} selected")
         self.reason.setText(reason if alone else "An answer labels them all.")
         # A model that arrives meanwhile must not change what Enter does under the reader's eyes.
-        subject = session.selection, table.stored[at].tobytes(), table.rules.taxonomy
+        subject = session.selection, table.stored[at].tobytes(), table.taxonomy
         if subject != self._subject or not self._odds or table.blind[at]:
             self._subject = subject
             self._odds = _candidates(table, at) if alone and not table.blind[at] else {}
@@ -122,7 +122,7 @@ class Card(QWidget):
         self._illustrate(outline)
 
     def _list(self, odds: dict[int, float], table: InstanceTable, at: int) -> None:
-        taxonomy = table.rules.taxonomy
+        taxonomy = table.taxonomy
         # A person's group is no prediction, so even an audit may offer its classes first.
         known = table.stored["label"][at] if not table.settled[at] else 0
         plain = taxonomy.allowed(known) or taxonomy.class_ids
@@ -149,7 +149,7 @@ class Card(QWidget):
         plane, classes, label = self._session.plane, self._examples.classes, self._suggestion
         self.picture.clear()
         self.unusual.clear()
-        self._session.jobs.drop(_ODDITIES)
+        self._session.jobs.drop(_UNUSUAL)
         if plane is None:
             return
         density = self.devicePixelRatioF()
@@ -160,10 +160,10 @@ class Card(QWidget):
             name = self._offers[label][1]
 
             def describe(progress: Progress) -> str:  # in a job, since it may have to compile
-                notes = classes.oddities(plane, outline, label)[:2]
+                notes = classes.unusual_features(plane, outline, label)[:2]
                 return f"{' and '.join(notes).capitalize()} of {name}." if notes else ""
 
-            self._session.jobs.start(_ODDITIES, describe, self.unusual.setText)
+            self._session.jobs.start(_UNUSUAL, describe, self.unusual.setText)
 
     def _explain(self, table: InstanceTable, at: int) -> tuple[str, str]:
         status, size = Status(table.status[at]), int(table.sets[at].sum())

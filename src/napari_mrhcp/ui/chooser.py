@@ -6,9 +6,9 @@ from napari.layers import Layer
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QComboBox
 
+from napari_mrhcp import Project
 from napari_mrhcp.ui.layers import Slice, bring_forward, forget, inputs, project_of
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.project import Project
 
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 

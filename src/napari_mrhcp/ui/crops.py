@@ -8,8 +8,7 @@ from qtpy.QtGui import QImage
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
-from napari_mrhcp.workflow.review.footprints import footprint
-from napari_mrhcp.workflow.review.thumbnails import cut, edge, square_around
+from napari_mrhcp.display import cut, edge, footprint, square_around
 
 _SURROUND = 1.7
 _LEAST_SPAN = 32

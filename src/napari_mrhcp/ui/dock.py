@@ -8,8 +8,8 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QApplication, QMenu, QPushButton, QSizePolicy, QTabWidget, QWidget
 
-from napari_mrhcp.store.history import Side
-from napari_mrhcp.ui.card import Card
+from napari_mrhcp import Side
+from napari_mrhcp.ui.card import ReviewCard
 from napari_mrhcp.ui.chooser import LayerChooser
 from napari_mrhcp.ui.guide import Guide
 from napari_mrhcp.ui.image_list import ImageList
@@ -62,7 +62,7 @@ class Dock(QWidget):
         Pointer(session, self.overlay)
 
         self.guide = Guide(session, self.reviewer, self.learner)
-        self.card = Card(session, self.reviewer)
+        self.card = ReviewCard(session, self.reviewer)
         self.promise, self.legend = PromisePanel(session), Legend(self.overlay)
         self.images, self.model = ImageList(session), ModelPanel(session, self.learner)
         self._overview, self._tools = QWidget(), scrolling(None)

@@ -7,11 +7,10 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtGui import QImage
 
+from napari_mrhcp import ClassProfiles, Project
 from napari_mrhcp.core.progress import Progress, track
 from napari_mrhcp.ui.crops import crop, span_of
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.review.explaining import Classes
 
 SIZE = 40
 COUNT = 3
@@ -22,13 +21,13 @@ _REST = 30
 Pictures = dict[int, list[tuple[int, QImage]]]
 
 
-class Examples(QObject):
+class ClassExamples(QObject):
     changed = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
-        self.classes: Classes | None = None
+        self.classes: ClassProfiles | None = None
         self._pictures: Pictures = {}
         self._stale, self._rested_at = True, 0.0
         session.project_changed.connect(self._forget)
@@ -53,7 +52,7 @@ class Examples(QObject):
         if not (project and self._session.table and due):
             return
 
-        def take(found: tuple[Classes, Pictures]) -> None:
+        def take(found: tuple[ClassProfiles, Pictures]) -> None:
             self.classes, self._pictures = found
             self._rested_at = start + min(_REST * (time.monotonic() - start), 300)
             self.changed.emit()
@@ -62,9 +61,9 @@ class Examples(QObject):
         jobs.start(_JOB, lambda progress: _illustrated(project, progress), take)
 
 
-def _illustrated(project: Project, progress: Progress) -> tuple[Classes, Pictures]:
+def _illustrated(project: Project, progress: Progress) -> tuple[ClassProfiles, Pictures]:
     """The pictures share one scale, since size is often what tells classes apart."""
-    classes, pictures = Classes(project, progress), defaultdict(list)
+    classes, pictures = project.class_profiles(progress=progress), defaultdict(list)
     chosen = [(label, e) for label, some in classes.typical(COUNT + 1).items() for e in some]
     chosen.sort(key=lambda pair: pair[1].image.id)
     scales = {e.image.id: e.image.pixel_size_um or 1.0 for _, e in chosen}

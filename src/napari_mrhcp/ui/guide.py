@@ -4,21 +4,20 @@ from typing import Any
 
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp.store.images import Image
+from napari_mrhcp import Image
 from napari_mrhcp.ui.activity import Activity
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import Action, next_step
 from napari_mrhcp.ui.widgets import Button, column, literal, row, text
-from napari_mrhcp.workflow.review.guiding import untouched
 
 
 class Guide(QWidget):
     def __init__(self, session: Session, reviewer: Reviewer, learner: Learner) -> None:
         super().__init__()
         self._session, self._reviewer, self._learner = session, reviewer, learner
-        self._untouched: list[Image] = []
+        self._unsearched: list[Image] = []
         self._actions: list[Action] = []
         self.sentence = text()
         self.first = Button("", lambda: self._take(0))
@@ -51,14 +50,16 @@ class Guide(QWidget):
     def _count(self) -> None:
         project = self._session.project
         with self._session.reporting():
-            self._untouched = untouched(project) if project else []
+            self._unsearched = project.unsearched_images() if project else []
         self._show()
 
     def _show(self) -> None:
         session = self._session
         if not session.alive or session.jobs.shown:
             return
-        sentence, self._actions = next_step(session, self._reviewer, self._learner, self._untouched)
+        sentence, self._actions = next_step(
+            session, self._reviewer, self._learner, self._unsearched
+        )
         self.sentence.setText(sentence)
         for place, button in enumerate((self.first, self.second)):
             button.setVisible(place < len(self._actions))

@@ -10,16 +10,13 @@ from qtpy.QtWidgets import (
     QTreeWidgetItem,
 )
 
+from napari_mrhcp import Image, Project, Tally
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import detect_all, open_tool
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
-from napari_mrhcp.workflow.learning.versions import calibrated
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.review.status import Tally
 
 _AT_ONCE = 20
 _IMAGE, _SHARE = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
@@ -54,7 +51,8 @@ class ImageList(Panel):
         session.jobs.changed.connect(self._enable)
 
     def fill(self, project: Project) -> None:
-        images, jobs, modelled = project.images(), self.session.jobs, bool(calibrated(project))
+        images, jobs = project.images(), self.session.jobs
+        modelled = bool(self.session.in_use.calibration)
         if [*self._items] != [image.id for image in images] or not images:
             self.tree.clear()
             self._items = {image.id: self._item(image) for image in images}
@@ -103,7 +101,7 @@ class ImageList(Panel):
     def _enable(self) -> None:
         session = self.session
         if self.isVisible() and session.project:
-            lacking = "" if session.has_detector else "There is no detector yet. See Tools."
+            lacking = "" if session.in_use.detector else "There is no detector yet. See Tools."
             self._detect.block(session.busy or lacking)
             self._settings.block("" if self._items or session.slice else "There is no image yet.")
 

@@ -15,8 +15,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_mrhcp import Side
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
-from napari_mrhcp.store.history import Side
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 
@@ -84,7 +84,7 @@ class Keys(QObject):
         table, reviewer = self._session.table, self._reviewer
         if table is None or not (self._session.selection or reviewer.advancing):
             return self._always.get(name)
-        keys = label_keys(table.rules.taxonomy)  # as on the card, whatever the store says by now
+        keys = label_keys(table.taxonomy)  # as on the card, whatever the store says by now
         answers = {key: partial(reviewer.answer, label) for label, key in keys.items()}
         return (answers | self._on_card | self._always).get(name)
 

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 import napari
 
+from napari_mrhcp import ImageRef, Project
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.workspace import ImageRef
 
 PLUGIN, WIDGET = "napari-mrhcp", "Label objects"
 

@@ -12,11 +12,10 @@ from napari.layers import Image as ImageLayer
 from napari.layers import Layer
 from numpy.typing import ArrayLike, NDArray
 
+from napari_mrhcp import Image, Project
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box
-from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.project import Project
 
 MARK = "mrhcp"
 """In the metadata of a layer that shows a project's image: its `project` folder and `image` id."""
@@ -90,7 +89,7 @@ class Slice:
         return image
 
     def _in_file(self, project: Project) -> Image | None:
-        from napari_mrhcp.formats.images import count_planes
+        from napari_mrhcp.io import count_planes
 
         path, stack = self.layer.source.path, _full(self.layer).shape[: len(self.index)]
         # napari reads more formats than we do, and may arrange a file's axes otherwise.
@@ -100,7 +99,7 @@ class Slice:
             return None
         if planes not in (1, np.prod(stack)):
             return None
-        image = project.inspect(
+        image = project.image_in_file(
             path, int(np.ravel_multi_index(self.index, stack)) if planes > 1 else 0
         )
         return image if image.shape == self.shape else None

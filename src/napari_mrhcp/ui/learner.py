@@ -2,14 +2,13 @@
 
 from qtpy.QtCore import QObject, Signal
 
+from napari_mrhcp import InstanceTable
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.display import waiting
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.learning.training import retraining_due
-from napari_mrhcp.workflow.review.guiding import waiting
 
 LEARNING = "learning"
 _DELAY_MS = 700
@@ -56,9 +55,10 @@ class Learner(QObject):
             return
 
         def work(progress: Progress) -> tuple[str | None, InstanceTable | None]:
-            self._retraining = retraining_due(project)
+            self._retraining = project.retraining_due()
             session.jobs.post(self.changed.emit)
-            news = project.learn(progress=progress)
+            outcome = project.learn(progress=progress)
+            news = None if outcome is None else str(outcome)
             return news, project.sheet(image, progress=progress) if news and image else None
 
         self._retraining = False
@@ -93,5 +93,4 @@ def _must_replace(shown: InstanceTable, fresh: InstanceTable | None) -> bool:
     accepted, accepts = ((table.status == Status.AUTO).any() for table in (shown, fresh))
     if accepted != accepts or not waiting(shown).any():
         return True
-    models = [table.calibrated and table.calibrated.model.number for table in (shown, fresh)]
-    return not accepted and (models[0] != models[1] or shown.stopped != fresh.stopped)
+    return not accepted and (shown.model != fresh.model or shown.stopped != fresh.stopped)

@@ -6,10 +6,10 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QColor, QIcon, QPainter, QPixmap
 from qtpy.QtWidgets import QComboBox, QHeaderView, QTreeWidget, QTreeWidgetItem, QWidget
 
+from napari_mrhcp.display import MODES, LegendSection, OutlineStyle, swatch
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.overlay import Overlay
 from napari_mrhcp.ui.widgets import Button, column, row, soon, tip
-from napari_mrhcp.workflow.review.coloring import MODES, Kind, Look, swatch
 
 _ICON = QSize(30, 16)
 _COMMONEST = 5
@@ -21,7 +21,7 @@ class Legend(QWidget):
     def __init__(self, overlay: Overlay) -> None:
         super().__init__()
         self._overlay = overlay
-        self._items: dict[Look, QTreeWidgetItem] = {}
+        self._items: dict[OutlineStyle, QTreeWidgetItem] = {}
         self._rare: QTreeWidgetItem | None = None
         self.mode = QComboBox()
         self.mode.addItems([f"Colour by {mode}" for mode in MODES])
@@ -54,12 +54,18 @@ class Legend(QWidget):
         unfolded = self._rare is not None and self._rare.isExpanded()
         self.tree.clear()
         self._items, self._rare = {}, None
-        ordered = sorted(counts, key=lambda look: ([*Kind].index(look.kind), -counts[look]))
-        for kind, group in groupby(ordered, key=lambda look: look.kind):
-            looks = list(group)
-            section = _item(self.tree, kind.title, sum(counts[look] for look in looks))
-            rare = looks[_COMMONEST:] if kind is Kind.OPEN and looks[_COMMONEST + 1 :] else []
-            self._add(section, looks[: len(looks) - len(rare)], counts)
+        ordered = sorted(
+            counts, key=lambda style: ([*LegendSection].index(style.kind), -counts[style])
+        )
+        for kind, group in groupby(ordered, key=lambda style: style.kind):
+            styles = list(group)
+            section = _item(self.tree, kind.title, sum(counts[style] for style in styles))
+            rare = (
+                styles[_COMMONEST:]
+                if kind is LegendSection.OPEN and styles[_COMMONEST + 1 :]
+                else []
+            )
+            self._add(section, styles[: len(styles) - len(rare)], counts)
             if rare:
                 self._rare = _item(section, f"{len(rare)} rarer", sum(counts[n] for n in rare))
                 self._add(self._rare, rare, counts)
@@ -74,12 +80,14 @@ class Legend(QWidget):
         self.tree.verticalScrollBar().setValue(scrolled)
         self._enable()
 
-    def _add(self, parent: QTreeWidgetItem, looks: list[Look], counts: dict[Look, int]) -> None:
+    def _add(
+        self, parent: QTreeWidgetItem, styles: list[OutlineStyle], counts: dict[OutlineStyle, int]
+    ) -> None:
         parent.setFlags(parent.flags() | Qt.ItemFlag.ItemIsAutoTristate)
-        for look in looks:
-            item = self._items[look] = _item(parent, look.name, counts[look])
-            item.setIcon(0, _icon(look))
-            hidden = (look.kind, look.name) in self._overlay.hidden
+        for style in styles:
+            item = self._items[style] = _item(parent, style.name, counts[style])
+            item.setIcon(0, _icon(style))
+            hidden = (style.kind, style.name) in self._overlay.hidden
             item.setCheckState(0, _UNCHECKED if hidden else _CHECKED)
 
     def _enable(self) -> None:
@@ -87,9 +95,9 @@ class Legend(QWidget):
 
     def _filter(self) -> None:
         hidden = self._overlay.hidden
-        for look, item in self._items.items():
+        for style, item in self._items.items():
             change = hidden.discard if item.checkState(0) == _CHECKED else hidden.add
-            change((look.kind, look.name))
+            change((style.kind, style.name))
         self._overlay.recolor()
 
     def _show_all(self) -> None:
@@ -101,14 +109,16 @@ class Legend(QWidget):
         self._show_all()
 
 
-def _icon(look: Look) -> QIcon:
+def _icon(style: OutlineStyle) -> QIcon:
     """On grey, as on a specimen: dark and pale colours then show in both themes."""
     icon = QPixmap(_ICON)
     icon.fill(QColor("#a8a8a8"))
     painter = QPainter(icon)
-    painter.drawImage(0, 0, picture(swatch(look, _ICON.height(), _ICON.width())))
-    if len(look.colors) == 1 and look.kind is not Kind.OPEN:  # a thin line is little to go by
-        painter.fillRect(icon.rect().adjusted(10, 5, -10, -5), QColor(look.colors[0]))
+    painter.drawImage(0, 0, picture(swatch(style, _ICON.height(), _ICON.width())))
+    if (
+        len(style.colors) == 1 and style.kind is not LegendSection.OPEN
+    ):  # a thin line is little to go by
+        painter.fillRect(icon.rect().adjusted(10, 5, -10, -5), QColor(style.colors[0]))
     painter.end()
     return QIcon(icon)
 

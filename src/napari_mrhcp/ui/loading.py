@@ -6,16 +6,12 @@ from typing import NamedTuple
 
 import pint
 
+from napari_mrhcp import Change, Footprints, Image, InstanceTable, Project, Rules
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, new_layer
-from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.review.footprints import Footprints
 
 LOADING = "loading"
 
@@ -96,4 +92,4 @@ def _load(
         table = project.sheet(image, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
         table, problem = project.sheet(image, under=under, compute=False), error
-    return Loaded(shown, plane, table, Footprints.of(project, table, earlier), problem)
+    return Loaded(shown, plane, table, project.footprints(table, earlier), problem)

@@ -6,15 +6,13 @@ from typing import Any
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QSpinBox, QWidget
 from superqt import QCollapsible
 
-from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, MAX_BINS
-from napari_mrhcp.conformal.methods import METHODS
+from napari_mrhcp import Project
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.options import DEFAULT_MAX_ERROR, MAX_BINS, METHODS
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import open_tool
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
-from napari_mrhcp.workflow.learning.versions import calibrated, model_version
-from napari_mrhcp.workflow.project import Project
 
 _FILES = "Models (*.zip);;All files (*)"
 
@@ -158,20 +156,17 @@ class _Advanced(QWidget):
         form.addRow(self._parameters)
 
     def fill(self, project: Project) -> None:
-        settings, model, current = project.settings, model_version(project), calibrated(project)
-        spec = model and model.record.spec
+        settings, in_use = project.settings, project.in_use()
+        spec = in_use.recipe, in_use.embeddings
         if self._read != (settings, spec):  # or a round of learning would undo a person's choices
             self._read = settings, spec
-            self._recipe.setCurrentText(spec.recipe if spec else "default")
-            self._embeddings.setChecked(not spec or spec.recipe != "default" or bool(spec.network))
+            self._recipe.setCurrentText(in_use.recipe)
+            self._embeddings.setChecked(in_use.embeddings)
             self._method.setCurrentText(settings.method)
             self._bins.setValue(settings.bins)
             self._coverage.setValue(round(100 * (settings.coverage or 0)))
             self._audits.setValue(round(100 * settings.audit_rate))
-        self._parameters.clear()
-        if current:
-            alpha, scoring = current.record.main.alpha, current.model.record.scoring
-            self._parameters.setText(f"α = {alpha:.3g}, λ = {scoring.lam:g}, η = {scoring.eta:g}")
+        self._parameters.setText(in_use.parameters)
 
     def training(self) -> dict[str, Any]:
         return {

@@ -1,6 +1,5 @@
 """A message. Where a failure advises a command, a button does the same."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -8,16 +7,13 @@ from typing import NamedTuple
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QWidget
 
+from napari_mrhcp import STORE_NAME, Project, Restored
 from napari_mrhcp.core.errors import MrhcpError, Remedy
-from napari_mrhcp.core.files import atomic
-from napari_mrhcp.core.progress import Progress, track
+from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store.restoring import Restored
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import open_project
 from napari_mrhcp.ui.widgets import Button, column, row, text
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.workspace import STORE_NAME
 
 
 class Notice(QWidget):
@@ -109,15 +105,8 @@ def _work_on_a_copy(session: Session, message: str) -> None:
     target = Path(chosen, source.name)
 
     def work(progress: Progress) -> None:
-        # File by file, since a copied folder would be read-only too.
-        files = [p for p in source.rglob("*") if p.is_file() and not p.name.startswith(STORE_NAME)]
-        with atomic(target) as draft, Project(source) as project:
-            draft.mkdir()
-            project.db.copy_to(draft / STORE_NAME)
-            for path in track(files, "Copying the project", progress):
-                copy = draft / path.relative_to(source)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, copy)
+        with Project(source) as project:
+            project.copy_to(target, progress=progress)
 
     def done(_: None) -> None:
         session.open(Project(target))

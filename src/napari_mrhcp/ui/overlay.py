@@ -15,10 +15,10 @@ from PIL import ImageDraw
 from qtpy.QtCore import QObject, Signal
 
 from napari_mrhcp.core.instance import Box
+from napari_mrhcp.display import BAND, MODES, Coloring, LegendSection
 from napari_mrhcp.ui.layers import HELPER, MARK, Lazy, Slice, mark
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.review.coloring import BAND, MODES, Coloring, Kind
 
 _FINEST = 6
 """The finest level has this many drawn pixels across each of the image's."""
@@ -52,7 +52,7 @@ class Overlay(QObject):
         self.layer: ImageLayer | None = None
         self.coloring: Coloring | None = None
         self.mode = MODES[0]
-        self.hidden: set[tuple[Kind, str]] = set()
+        self.hidden: set[tuple[LegendSection, str]] = set()
         self._peeking = False
         # After a decision the camera mostly moves, and napari then asks for fresh pixels anyway.
         self.repaint = soon(self, self._refresh, _REPAINT_MS)

@@ -3,13 +3,11 @@
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QSlider
 
-from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR
+from napari_mrhcp import Project, Promise
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.options import CONDITIONS, DEFAULT_MAX_ERROR
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
-from napari_mrhcp.workflow.learning.promise import CONDITIONS, Preview, Promise
-from napari_mrhcp.workflow.learning.versions import calibrated
-from napari_mrhcp.workflow.project import Project
 
 LIMITS = (0.005, 0.01, 0.02, 0.03, 0.04, 0.05, 0.06, 0.08, 0.1, 0.12, 0.15, 0.2)
 
@@ -34,8 +32,8 @@ class PromisePanel(Panel):
         session.jobs.changed.connect(self._preview)
 
     def fill(self, project: Project) -> None:
-        current, jobs = calibrated(project), self.session.jobs
-        in_force = current.record.main.goal.max_error if current else None
+        in_use, jobs = project.in_use(), self.session.jobs
+        current, in_force = in_use.calibration, in_use.max_error
         if in_force != self._in_force or not self._to_review:
             self._in_force, self._limits = in_force, sorted({*LIMITS, in_force or LIMITS[0]})
             self.slider.setMaximum(len(self._limits) - 1)
@@ -48,7 +46,7 @@ class PromisePanel(Panel):
         def work(progress: Progress) -> None:
             jobs.post(self._state, project.promise(progress=progress))
             if current:
-                preview = Preview(project, progress=progress)
+                preview = project.preview_limits(progress=progress)
                 for limit in nearest_first:
                     progress("Trying other limits", None)
                     count = f"{'' if preview.exact else 'about '}{preview.to_review(limit):,}"

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from napari_mrhcp import STORE_NAME
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.workflow.workspace import STORE_NAME
 
 Reader = Callable[[str | Sequence[str]], list[tuple[Any, ...]]]
 _VENDORS = ".dm3", ".dm4", ".mrc", ".mrcs", ".rec", ".st"
@@ -34,7 +34,7 @@ def _is_project(path: Path) -> bool:
 
 
 def _is_annotation(path: Path) -> bool:
-    from napari_mrhcp.formats.sniffing import format_of
+    from napari_mrhcp.io import format_of
 
     with suppress(MrhcpError, OSError, zipfile.BadZipFile):
         if path.suffix.lower() == ".zip":
@@ -45,7 +45,7 @@ def _is_annotation(path: Path) -> bool:
 
 
 def _open_project(given: str | Sequence[str]) -> list[tuple[Any, ...]]:
-    from napari_mrhcp.workflow.project import Project
+    from napari_mrhcp import Project
 
     session = _session()
     with session.reporting():
@@ -84,7 +84,7 @@ def _image_layer(path: Path) -> tuple[Any, dict[str, Any], str]:
     import dask
     import dask.array
 
-    from napari_mrhcp.formats.images import count_planes, open_image
+    from napari_mrhcp.io import count_planes, open_image
 
     first, planes = open_image(path), count_planes(path)
     data = first.read()

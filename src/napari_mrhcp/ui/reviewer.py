@@ -4,14 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
+from napari_mrhcp import How, Image, InstanceTable, Side
 from napari_mrhcp.core.taxonomy import SKIPPED
-from napari_mrhcp.store.history import Side
-from napari_mrhcp.store.images import Image
+from napari_mrhcp.display import waiting
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.review.guiding import next_to_review, waiting
-from napari_mrhcp.workflow.review.reviewing import How
-from napari_mrhcp.workflow.review.variety import varied_sample
 
 _AHEAD, _VARIED = "looking ahead", "varied sample"
 
@@ -143,7 +139,7 @@ class Reviewer(QObject):
         session, project, table = self._session, self._session.project, self._session.table
         session.jobs.drop(_VARIED)
         self._order = table.queue() if table else np.empty(0, np.intp)
-        if project and table and table.calibrated is None and self.left:
+        if project and table and table.model is None and self.left:
 
             def put_first(ids: list[int]) -> None:
                 self._order = np.concatenate([table.rows(ids), self._order])
@@ -151,7 +147,7 @@ class Reviewer(QObject):
 
             session.jobs.start(
                 _VARIED,
-                lambda progress: varied_sample(project, [table]),
+                lambda progress: project.varied_sample([table]),
                 put_first,
                 failed=lambda error: put_first([]),
             )
@@ -168,7 +164,7 @@ class Reviewer(QObject):
         self.ahead = None
         session.jobs.drop(_AHEAD)
         if project and image and not self.left:
-            session.jobs.start(_AHEAD, lambda p: next_to_review(project, image, p), found)
+            session.jobs.start(_AHEAD, lambda p: project.next_to_review(image, p), found)
 
     def _resume(self) -> None:
         if self.advancing:
@@ -195,6 +191,6 @@ def _outcome(table: InstanceTable, rows: NDArray[np.intp], label: int) -> str:
     """It names the labels that are replaced: another program may have just given them."""
     if label == SKIPPED:
         return "Skipped."
-    name, given = table.rules.taxonomy.name, table.label[rows[table.settled[rows]]]
+    name, given = table.taxonomy.name, table.label[rows[table.settled[rows]]]
     replaced = " and ".join(map(name, np.unique(given[given != label]).tolist()))
     return f"{name(label)}: saved{f' in place of {replaced}' if replaced else ''}."

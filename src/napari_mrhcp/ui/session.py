@@ -13,19 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
+from napari_mrhcp import Change, Footprints, How, Image, InstanceTable, Project
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, forget, holding, inputs, present, project_of, reuse
 from napari_mrhcp.ui.loading import Loaded, Loader, Request
 from napari_mrhcp.ui.workbench import Workbench
-from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.project import Project
-from napari_mrhcp.workflow.review import reviewing
-from napari_mrhcp.workflow.review.footprints import Footprints
-from napari_mrhcp.workflow.review.guiding import last_worked_on
 
 _MOST_IN_PLACE = 2_000
 """More decisions than this at once are read in the background."""
@@ -77,8 +71,7 @@ class Session(Workbench):
     @property
     def outdated(self) -> bool:
         """The table is from before the newest calibration."""
-        shown = self.table.rules.calibrated if self.table else None
-        return bool(self.table) and (shown and shown.number) != self.calibration
+        return bool(self.table and self.table.calibration != self.in_use.calibration)
 
     def open(self, project: Project | None) -> None:
         """Work on a project, which the session will close, or on none."""
@@ -108,7 +101,7 @@ class Session(Workbench):
         assert project and shown
         self.run(title, lambda progress: work(known or shown.store(project), progress), done)
 
-    def decide(self, labels: Mapping[int, int], how: reviewing.How) -> None:
+    def decide(self, labels: Mapping[int, int], how: How) -> None:
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
         try:
@@ -132,11 +125,11 @@ class Session(Workbench):
         if request:
             self._load(request if keep_rules else request._replace(under=None))
         elif self.slice:
-            kept = table.rules if keep_rules and table and table.calibrated else None
+            kept = table.rules if keep_rules and table and table.model else None
             self._load(Request(self.slice, under=kept))
         elif project:
             with self.reporting():
-                image = last_worked_on(project)
+                image = project.last_worked_on()
                 self._load(Request(image, arriving=True) if image else None)
 
     def look_at(self, shown: Slice | None) -> None:
@@ -177,8 +170,7 @@ class Session(Workbench):
             arrive()
             return
         with self.reporting():
-            [owner] = reviewing.present(self.project, [instance])["image"]
-            self.show(self.project.image(owner), arrive)
+            self.show(self.project.image_of(instance), arrive)
 
     def select(self, instances: Iterable[int]) -> None:
         """Those that are not in the table are left out."""

@@ -13,12 +13,12 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_mrhcp import Project
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, text
-from napari_mrhcp.workflow.project import Project
 
 _EXAMPLE = """One class a line. To group them, write the group first:
 
@@ -77,7 +77,7 @@ class Welcome(QWidget):
 
 class NewProject(QDialog):
     def __init__(self, session: Session) -> None:
-        from napari_mrhcp.formats.taxonomy import PRESETS
+        from napari_mrhcp.options import PRESETS
 
         super().__init__(session.parent(), windowTitle="New project", minimumWidth=460)
         self._session = session
@@ -114,7 +114,7 @@ class NewProject(QDialog):
             self.folder.setText(folder)
 
     def _show_preset(self) -> None:
-        from napari_mrhcp.formats.taxonomy import read_taxonomy
+        from napari_mrhcp.io import read_taxonomy
 
         preset = self.preset.currentData()
         self.classes.setReadOnly(bool(preset))

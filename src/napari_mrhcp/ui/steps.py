@@ -8,17 +8,15 @@ import numpy as np
 from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QFileDialog
 
+from napari_mrhcp import Detected, Image, InstanceTable
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
-from napari_mrhcp.workflow.finding.detecting import Detected
-from napari_mrhcp.workflow.learning.table import InstanceTable
 
 
 class Action(NamedTuple):
@@ -41,9 +39,9 @@ def open_tool(session: Session, name: str) -> None:
 
 
 def next_step(
-    session: Session, reviewer: Reviewer, learner: Learner, untouched: list[Image]
+    session: Session, reviewer: Reviewer, learner: Learner, unsearched: list[Image]
 ) -> Step:
-    """`untouched` are the project's images in which no objects were looked for."""
+    """`unsearched` are the project's images in which no objects were looked for."""
     project, table = session.project, session.table
     if project is None:
         sentence = "Start with a project: a folder that keeps your classes, labels and models."
@@ -54,22 +52,22 @@ def next_step(
             [Action("Import images…", partial(open_tool, session, "import_"))],
         )
     here = session.image.id if session.image else 0
-    fresh = [image for image in untouched if image.id > here]
-    fresh += [image for image in untouched if image.id < here]
+    fresh = [image for image in unsearched if image.id > here]
+    fresh += [image for image in unsearched if image.id < here]
     onward = []
     if fresh:
-        words = "Detect in next image" if session.has_detector else "Open next image"
+        words = "Detect in next image" if session.in_use.detector else "Open next image"
         onward.append(Action(words, partial(_turn_to, session, fresh[0])))
     if not table:
         searched = table is not None and table.image.detected_by
         sentence = "The detector found nothing here." if searched else "Now outline the objects."
         return Step(sentence, (onward if searched else []) + outliners(session))
-    if len(table.rules.taxonomy.classes) < 2:
+    if len(table.taxonomy.classes) < 2:
         return Step(
             "Name at least two classes to tell apart.",
             [Action("Edit classes…", partial(open_tool, session, "classes"))],
         )
-    if table.rules.calibrated and not table.calibrated:
+    if table.calibration and not table.model:
         return Step("These objects are not classified yet.", [Action("Classify", session.update)])
     if reviewer.left:
         actions = [] if reviewer.asking else [Action("Review next", reviewer.advance), *onward]
@@ -95,7 +93,9 @@ def beginnings(session: Session) -> list[Action]:
 
 def outliners(session: Session) -> list[Action]:
     """The ways to get instances into the plane on screen, best first."""
-    actions = [Action("Detect objects", partial(detect, session))] if session.has_detector else []
+    actions = (
+        [Action("Detect objects", partial(detect, session))] if session.in_use.detector else []
+    )
     for layer in reversed(inputs(session.viewer.layers, Labels)):
         if layer.visible:  # one that we took and hid belongs to an earlier image
             words = f"Use the layer {layer.name:.24}"
@@ -126,7 +126,7 @@ def detect_all(session: Session) -> None:
 def _standing(table: InstanceTable, left: int, training: bool) -> str:
     if table.stopped:
         return f"Nothing is auto-accepted here: {table.stopped.rstrip('.')}. {left:,} to review."
-    if table.calibrated is None:
+    if table.model is None:
         soon = "A model is being trained." if training else "Suggestions follow a few answers."
         return f"{left:,} to label. {soon}"
     accepted = np.count_nonzero((table.status == Status.AUTO) & ~table.blind)
@@ -136,7 +136,7 @@ def _standing(table: InstanceTable, left: int, training: bool) -> str:
 
 
 def _turn_to(session: Session, image: Image) -> None:
-    session.show(image, partial(detect, session) if session.has_detector else None)
+    session.show(image, partial(detect, session) if session.in_use.detector else None)
 
 
 def _report(session: Session, detected: Detected) -> None:

@@ -7,9 +7,9 @@ from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import add_to_project
-from napari_mrhcp.ui.tools.classes import Classes
-from napari_mrhcp.ui.tools.detector import Detector
-from napari_mrhcp.ui.tools.evidence import Evidence
+from napari_mrhcp.ui.tools.classes import ClassEditor
+from napari_mrhcp.ui.tools.detector import DetectorPanel
+from napari_mrhcp.ui.tools.evidence import EvidenceWindow
 from napari_mrhcp.ui.tools.exporter import Exporter
 from napari_mrhcp.ui.tools.finding import Finding
 from napari_mrhcp.ui.tools.finding import find_objects as find_objects
@@ -26,7 +26,7 @@ class Toolbox(QWidget):
         super().__init__()
         purpose = "The pixel size, a data bar, the channels, the subject and the condition."
         settings = Button("Image settings…", lambda: image_settings(session), purpose)
-        panels = Finding(session), Mending(session), Region(session), Detector(session)
+        panels = Finding(session), Mending(session), Region(session), DetectorPanel(session)
         layout = column(settings, *panels, None)
         layout.setSpacing(10)
         self.setLayout(layout)
@@ -40,8 +40,8 @@ def plot(session: Session) -> Plot:
     return show_window(session, Plot)
 
 
-def classes(session: Session) -> Classes:
-    return show_window(session, Classes)
+def classes(session: Session) -> ClassEditor:
+    return show_window(session, ClassEditor)
 
 
 def image_settings(session: Session) -> ImageSettings:
@@ -55,8 +55,8 @@ def import_(session: Session, paths: Sequence[str | Path] = ()) -> Importer:
     return window
 
 
-def evidence(session: Session) -> Evidence:
-    return show_window(session, Evidence)
+def evidence(session: Session) -> EvidenceWindow:
+    return show_window(session, EvidenceWindow)
 
 
 def export(session: Session) -> Exporter:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from qtpy.QtCore import QObject, QTimer
 
+from napari_mrhcp import STORE_NAME, Project
 from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.learning.classifying import rules
-from napari_mrhcp.workflow.project import Project
 
 _LOOKING = "looking"
 _EVERY_MS = 1500
@@ -65,7 +64,7 @@ class Watcher(QObject):
         session, table = self._session, self._session.table
         if not session.failure:  # which may be an answer that was refused for this very change
             session.say("Another program has changed the project.")
-        if table and (table.image, table.rules) == (project.image(table.image), rules(project)):
+        if table and project.is_current(table):
             session.announce()
         else:
             session.update()
@@ -77,6 +76,6 @@ class Watcher(QObject):
 
 def _stamp(project: Project) -> _Stamp | None:
     try:
-        return _Stamp(project.db.path.stat(), project.db.others_version)
+        return _Stamp((project.folder / STORE_NAME).stat(), project.revision().others)
     except OSError:
         return None

@@ -19,8 +19,8 @@ from qtpy.QtWidgets import (
 from napari_mrhcp.core.progress import Progress
 
 if TYPE_CHECKING:
+    from napari_mrhcp import Project
     from napari_mrhcp.ui.session import Session
-    from napari_mrhcp.workflow.project import Project
 
 
 def text(words: str = "", role: str = "") -> QLabel:

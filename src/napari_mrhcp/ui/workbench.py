@@ -10,13 +10,10 @@ from napari import Viewer
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
+from napari_mrhcp import Change, InUse, Project, Side
 from napari_mrhcp.core.errors import Cancelled, DamagedStoreError, MrhcpError
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store import history, records
-from napari_mrhcp.store.history import Change, Side
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.workflow.learning.versions import calibrated
-from napari_mrhcp.workflow.project import Project
 
 WORK = "work"
 """The key of the one long job that a person asked for."""
@@ -45,9 +42,8 @@ class Workbench(QObject):
         self.project: Project | None = None
         self.closed = Event()
         """Set once the project before this one has been closed."""
-        self.frozen = self.has_detector = False
-        self.calibration: int | None = None
-        """These three are kept here, since a job that writes keeps the store's readers waiting."""
+        self.in_use = InUse()
+        """It is kept here, since a job that writes keeps the store's readers waiting."""
         self.failure = ""
         """The message on show, if it is one."""
         self._last_revert: tuple[Side, int] = "undo", 0
@@ -62,7 +58,7 @@ class Workbench(QObject):
     @property
     def cannot_learn(self) -> str:
         """Why the model cannot be changed now, or ""."""
-        return "The model is frozen. Unfreeze it under Model." if self.frozen else self.busy
+        return "The model is frozen. Unfreeze it under Model." if self.in_use.frozen else self.busy
 
     def update(self) -> None:
         """Read everything again."""
@@ -76,10 +72,7 @@ class Workbench(QObject):
         """Tell the panels that the project has changed, and leave the table as it is."""
         project = self.project
         with self.reporting():
-            self.frozen = bool(project and project.settings.frozen)
-            self.has_detector = bool(project and records.in_use(project.db, "detector"))
-            newest = calibrated(project) if project else None
-            self.calibration = newest.number if newest else None
+            self.in_use = project.in_use() if project else InUse()
         self.project_updated.emit()
 
     def close(self) -> None:
@@ -128,15 +121,15 @@ class Workbench(QObject):
     ) -> None:
         """Do long work that changes the project, with a progress bar, and then show the outcome.
 
-        `done` gets the result. With no `done`, a result that is text becomes the message.
+        `done` gets the result. With no `done`, a result other than None becomes the message.
         """
 
         def finish(result: Any) -> None:
             self.update()
             if done:
                 done(result)
-            elif isinstance(result, str):
-                self.say(result)
+            elif result is not None:
+                self.say(str(result))
 
         def failed(error: MrhcpError) -> None:
             self.update()  # a batch keeps the images that it finished
@@ -159,14 +152,14 @@ class Workbench(QObject):
     def reverter(self, side: Side) -> Callable[..., Change | None]:
         """The project's undo or redo, for `revert` or for a job."""
         assert self.project
-        self._last_revert = side, history.last_entry(self.project.db)
+        self._last_revert = side, self.project.revision().last_entry
         return partial(getattr(self.project, side), recalibrate=False)  # the learner does that
 
     def insist(self) -> None:
         """Revert the step that was refused, unless a later one has taken its place."""
         assert self.project
         side, entry = self._last_revert
-        self.revert(side, others=entry == history.last_entry(self.project.db))
+        self.revert(side, others=entry == self.project.revision().last_entry)
 
     def _close_project(self) -> None:
         project, self.project = self.project, None

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from napari_mrhcp import Project
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.ui.layers import MARK
-from napari_mrhcp.workflow.project import Project
 
 
 def write_objects(path: str, data: Any, options: dict[str, Any]) -> list[str]:

@@ -1,6 +1,15 @@
-"""The public face of the workflow."""
+"""`Project`, the public face of the workflow."""
 
-from napari_mrhcp.workflow import relinking
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from napari_mrhcp.core.taxonomy import Taxonomy
+from napari_mrhcp.store.records import Settings
+from napari_mrhcp.store.restoring import Restored
+from napari_mrhcp.workflow import copying, relinking, state
 from napari_mrhcp.workflow.exchange import exporting, importing
 from napari_mrhcp.workflow.finding import (
     detecting,
@@ -10,88 +19,215 @@ from napari_mrhcp.workflow.finding import (
     proposing,
 )
 from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
-from napari_mrhcp.workflow.results import adjusting, counting, evaluating, figures, reporting
+from napari_mrhcp.workflow.results import (
+    adjusting,
+    counting,
+    evaluating,
+    figures,
+    reporting,
+    sections,
+)
 from napari_mrhcp.workflow.review import (
     answer_tables,
     browsing,
+    class_profiles,
     editing,
+    navigation,
     painting,
     queueing,
     reviewing,
     status,
+    thumbnails,
+    variety,
 )
+from napari_mrhcp.workflow.review.footprints import Footprints
 from napari_mrhcp.workflow.workspace import Workspace
 
+P = ParamSpec("P")
+R = TypeVar("R")
 
-class Project(Workspace):
-    """A folder with a curation store, its models and a cache.
 
-    `Project(folder)` opens one and `Project.create(folder, taxonomy)` makes one. The widget and
-    the command line do everything through these methods.
+def _method(
+    function: Callable[Concatenate[Workspace, P], R],
+) -> Callable[Concatenate["Project", P], R]:
+    """Make a method of a function of a workspace, with its parameters and its docstring."""
+
+    @wraps(function)
+    def method(self: "Project", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return function(self._workspace, *args, **kwargs)
+
+    signature = inspect.signature(function)
+    first, *others = signature.parameters.values()
+    parameters = [first.replace(name="self", annotation=first.empty), *others]
+    vars(method)["__signature__"] = signature.replace(parameters=parameters)
+    return method
+
+
+class Project:
+    """A folder with a study's labels, models and history. `Project.create` makes one.
+
+    Use it in a `with` block, or call `close`. Wherever a method takes an image, give its name,
+    its path, its id or its `Image`. Long work takes `progress`, a function of a message and the
+    share done, which may raise `Cancelled`. A failure that you can act on is a `MrhcpError`.
+
+    Parameters
+    ----------
+    folder : str or Path
+        The folder of an existing project.
     """
 
-    import_ = importing.import_
-    preview_import = importing.preview_import
-    export = exporting.export
-    export_layer = exporting.export_layer
+    def __init__(self, folder: str | Path) -> None:
+        self._workspace = Workspace(folder)
 
-    detect = detecting.detect
-    count_replaceable = detecting.count_replaceable
-    add_segmentation = detecting.add_segmentation
-    train_detector = detector_training.train_detector
-    stopped_training = detector_training.stopped_training
-    use_detector = probing.use_detector
-    export_detector = detectors.export_detector
-    find_objects = proposing.find_objects
-    outline_at = proposing.outline_at
-    outline_marks = proposing.outline_marks
+    @classmethod
+    def create(cls, folder: str | Path, taxonomy: Taxonomy | str | Path | None = None) -> Self:
+        """Make a project, and open it.
 
-    train = training.train
-    calibrate = calibrating.calibrate
-    learn = models.learn
-    classify = classifying.classify
-    sheet = classifying.table
-    sheets = classifying.tables
-    refresh = classifying.refresh
-    outlines = classifying.outlines
+        Parameters
+        ----------
+        folder : str or Path
+            Where to keep it.
+        taxonomy : Taxonomy, str or Path, optional
+            The classes, a YAML file of them, or a preset's name. Default: the first import's.
+        """
+        project = cls.__new__(cls)
+        project._workspace = Workspace.create(folder, taxonomy)
+        return project
 
-    queue = queueing.queue
-    browse = browsing.browse
-    decide = reviewing.decide
-    decide_from = answer_tables.decide_from
-    undo = reviewing.undo
-    redo = reviewing.redo
-    log = reviewing.log
+    @classmethod
+    def restore(cls, folder: str | Path) -> Restored:
+        """Replace a damaged store by its newest backup, and what can be read of the work since.
 
-    add_outlines = editing.add_outlines
-    mend = editing.mend
-    paint = painting.paint
-    erase = painting.erase
-    delete = editing.delete
-    merge = editing.merge
-    split = editing.split
-    remove_images = editing.remove_images
-    update_images = editing.update_images
-    set_taxonomy = editing.set_taxonomy
-    relink = relinking.relink
+        Parameters
+        ----------
+        folder : str or Path
+            The project, which must not be open.
+        """
+        return Workspace.restore(folder)
 
-    use_model = models.use_model
-    freeze = models.freeze
-    set_audit_rate = models.set_audit_rate
-    export_model = models.export_model
-    import_model = models.import_model
-    models = models.models
+    def __enter__(self) -> Self:
+        return self
 
-    counts = counting.counts
-    evaluate = evaluating.evaluate
-    reliability = evaluating.reliability
-    shape_sets = adjusting.shape_sets
-    correct_priors = adjusting.correct_priors
-    remove_adjustment = adjusting.remove_adjustment
-    report = reporting.report
-    save_overlay = figures.save_overlay
-    save_montage = figures.save_montage
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
-    promise = promise.promise
-    tallies = status.tallies
-    status = status.status
+    def __repr__(self) -> str:
+        return f"Project({str(self.folder)!r})"
+
+    def close(self) -> None:
+        """Back up the store if it has changed, and close it. This fails if it is damaged."""
+        self._workspace.close()
+
+    @property
+    def folder(self) -> Path:
+        """Where the project is."""
+        return self._workspace.folder
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        """The groups and classes. `set_taxonomy` stores an edit of them."""
+        return self._workspace.taxonomy
+
+    @property
+    def settings(self) -> Settings:
+        """The options of training and calibration that the project remembers."""
+        return self._workspace.settings
+
+    images = _method(Workspace.images)
+    image = _method(Workspace.image)
+    image_of = _method(navigation.image_of)
+    image_in_file = _method(Workspace.inspect)
+    path = _method(Workspace.path)
+    plane = _method(Workspace.plane)
+    add_image = _method(Workspace.add_image)
+    import_ = _method(importing.import_)
+    preview_import = _method(importing.preview_import)
+    export = _method(exporting.export)
+    export_layer = _method(exporting.export_layer)
+
+    detect = _method(detecting.detect)
+    count_replaceable = _method(detecting.count_replaceable)
+    add_segmentation = _method(detecting.add_segmentation)
+    train_detector = _method(detector_training.train_detector)
+    stopped_training = _method(detector_training.stopped_training)
+    use_detector = _method(probing.use_detector)
+    detector = _method(detectors.detector)
+    export_detector = _method(detectors.export_detector)
+    find_objects = _method(proposing.find_objects)
+    outline_at = _method(proposing.outline_at)
+    outline_marks = _method(proposing.outline_marks)
+
+    train = _method(training.train)
+    calibrate = _method(calibrating.calibrate)
+    learn = _method(models.learn)
+    retraining_due = _method(training.retraining_due)
+    preview_limits = _method(state.preview_limits)
+    classify = _method(classifying.classify)
+    sheet = _method(classifying.table)
+    sheets = _method(classifying.tables)
+    refresh = _method(classifying.refresh)
+    is_current = _method(state.is_current)
+    outlines = _method(classifying.outlines)
+    footprints = _method(Footprints.of)
+
+    queue = _method(queueing.queue)
+    browse = _method(browsing.browse)
+    thumbnails = _method(thumbnails.thumbnails)
+    varied_sample = _method(variety.varied_sample)
+    next_to_review = _method(navigation.next_to_review)
+    last_worked_on = _method(navigation.last_worked_on)
+    unsearched_images = _method(navigation.unsearched_images)
+    class_profiles = _method(class_profiles.class_profiles)
+    decide = _method(reviewing.decide)
+    decide_from = _method(answer_tables.decide_from)
+    undo = _method(reviewing.undo)
+    redo = _method(reviewing.redo)
+    log = _method(reviewing.log)
+    revision = _method(state.revision)
+
+    add_outlines = _method(editing.add_outlines)
+    mend = _method(editing.mend)
+    paint = _method(painting.paint)
+    erase = _method(painting.erase)
+    delete = _method(editing.delete)
+    merge = _method(editing.merge)
+    split = _method(editing.split)
+    remove_images = _method(editing.remove_images)
+    update_images = _method(editing.update_images)
+    set_taxonomy = _method(editing.set_taxonomy)
+    relink = _method(relinking.relink)
+    copy_to = _method(copying.copy_to)
+
+    use_model = _method(models.use_model)
+    freeze = _method(models.freeze)
+    set_audit_rate = _method(models.set_audit_rate)
+    export_model = _method(models.export_model)
+    import_model = _method(models.import_model)
+    models = _method(models.models)
+
+    counts = _method(counting.counts)
+    save_counts = _method(counting.save_counts)
+    evaluate = _method(evaluating.evaluate)
+    reliability = _method(evaluating.reliability)
+    shape_sets = _method(adjusting.shape_sets)
+    correct_priors = _method(adjusting.correct_priors)
+    remove_adjustment = _method(adjusting.remove_adjustment)
+    report = _method(reporting.report)
+    report_section = _method(sections.report_section)
+    save_overlay = _method(figures.save_overlay)
+    save_montage = _method(figures.save_montage)
+
+    promise = _method(promise.promise)
+    tallies = _method(status.tallies)
+    in_use = _method(state.in_use)
+    status = _method(status.status)
+
+
+for _name, _member in vars(Project).items():  # so that help() calls each by its name here
+    if inspect.isfunction(_member):
+        _member.__name__, _member.__qualname__ = _name, f"Project.{_name}"
+
+
+def workspace_of(project: Project) -> Workspace:
+    """The store and the cache behind a project, for the demo, tests and benchmarks."""
+    return project._workspace

@@ -7,13 +7,13 @@ from qtpy.QtWidgets import QColorDialog
 from napari_mrhcp import Project
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.ui import toolbox
-from napari_mrhcp.ui.tools.classes import Classes
+from napari_mrhcp.ui.tools.classes import ClassEditor
 
 
 @pytest.fixture
 def editor(session, user):
     user.press("Classes")
-    return session.windows[Classes]
+    return session.windows[ClassEditor]
 
 
 def choose(editor, name):

@@ -39,7 +39,7 @@ def pick(dropdown, value):
 
 def last(session, count):
     table = session.table
-    names = [table.rules.taxonomy.name(label) for label in table.stored["label"][-count:].tolist()]
+    names = [table.taxonomy.name(label) for label in table.stored["label"][-count:].tolist()]
     return names, table.stored[["y", "x"]][-count:].tolist()
 
 

@@ -8,7 +8,7 @@ from napari_mrhcp import Project
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.detection.card import Epoch
-from napari_mrhcp.ui.tools.detector import Detector
+from napari_mrhcp.ui.tools.detector import DetectorPanel
 from napari_mrhcp.ui.tools.finding import Finding
 from napari_mrhcp.workflow.finding import detector_training
 from tests import blobs
@@ -66,14 +66,14 @@ def test_training_shows_its_curve_stops_and_offers_a_worse_detector(
 
     monkeypatch.setattr(Project, "train_detector", train)
     monkeypatch.setattr(Project, "use_detector", use)
-    panel = tools.findChild(Detector)
+    panel = tools.findChild(DetectorPanel)
     assert "Every object is outlined" in user.button("Train", panel).toolTip()
     take("Every object in this image")
     panel.minutes.setValue(1.5)
     user.press("Train", panel)
     qtbot.waitUntil(lambda: len(panel.curve.epochs) == 1)
     stopped = SimpleNamespace(curve=panel.curve.epochs)
-    monkeypatch.setattr(detector_training, "stopped_training", lambda project: stopped)
+    monkeypatch.setattr(Project, "stopped_training", lambda project: stopped)
     user.press("Stop", panel)
     settle()
     take("Resume")

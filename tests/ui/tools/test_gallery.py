@@ -10,6 +10,7 @@ from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.ui import toolbox
 from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.plot import Plot
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 LEFT = Qt.MouseButton.LeftButton
@@ -49,7 +50,7 @@ def test_a_range_is_labelled_by_one_key_and_taken_back_by_one(gallery, session, 
     assert ids(gallery, gallery.grid.selection) == chosen
     QTest.keyClick(gallery.grid, Qt.Key.Key_3)
     settle()
-    stored = instances.by_id(project.db, chosen)
+    stored = instances.by_id(workspace_of(project).db, chosen)
     assert set(stored["label"]) == {project.taxonomy.label("Pale")}
     assert set(stored["reason"]) == {Reason.BULK}
     assert set(session.table.status[session.table.rows(chosen)]) == {Status.CONFIRMED}
@@ -57,7 +58,7 @@ def test_a_range_is_labelled_by_one_key_and_taken_back_by_one(gallery, session, 
 
     QTest.keyClick(gallery.grid, Qt.Key.Key_Z, CTRL)
     settle()
-    assert not instances.by_id(project.db, chosen)["label"].any()
+    assert not instances.by_id(workspace_of(project).db, chosen)["label"].any()
     assert set(chosen) <= set(ids(gallery, gallery.grid.rows))
 
 
@@ -87,7 +88,7 @@ def test_enter_overrules_a_person_only_among_likely_mistakes(session, project, u
         gallery.grid.select(gallery.browser.catalogue.rows([wrong]))
         QTest.keyClick(gallery.grid, Qt.Key.Key_Return)
         settle()
-        assert instances.by_id(project.db, [wrong])["label"] == expected
+        assert instances.by_id(workspace_of(project).db, [wrong])["label"] == expected
 
 
 def test_dragging_headings_and_arrows_select(gallery):
@@ -128,7 +129,7 @@ def test_tiles_get_their_pictures_and_lead_to_their_image(gallery, session, proj
     QTest.mouseDClick(gallery.grid.viewport(), LEFT, pos=tile.center())
     settle()
     assert session.selection == (example,)
-    assert session.image.id == instances.by_id(project.db, [example])["image"]
+    assert session.image.id == instances.by_id(workspace_of(project).db, [example])["image"]
 
 
 def test_tiles_keep_still_until_the_latest_is_asked_for(gallery, session, project, user, settle):

@@ -7,12 +7,12 @@ import numpy as np
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QWidget
 
+from napari_mrhcp import Catalogue, Change, Side
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
-from napari_mrhcp.store.history import Change, Side
+from napari_mrhcp.display import Rows
 from napari_mrhcp.ui.session import Session, in_place
 from napari_mrhcp.ui.widgets import soon
-from napari_mrhcp.workflow.review.browsing import Catalogue, Rows, browse
 
 _LOADING, _WRITING = "browsing", "bulk"
 _SETTLE_MS = 600
@@ -73,7 +73,7 @@ class Browser(QObject):
         self.stale, self.notice = False, "Looking at every object…"
         self.session.jobs.start(
             _LOADING,
-            lambda progress: browse(self.project, progress=progress),
+            lambda progress: self.project.browse(progress=progress),
             self._take,
             title="Sorting the objects",
             failed=self._fail,
@@ -124,7 +124,7 @@ class Browser(QObject):
     def _catch_up(self) -> None:
         current = self.session.project is self.project and not self.session.jobs.running(_LOADING)
         if current and self.catalogue is not None and self._decided:
-            self.catalogue.update(self.project, self._decided)
+            self.catalogue.update(self._decided)
             self._decided = set()
             self.changed.emit()
 

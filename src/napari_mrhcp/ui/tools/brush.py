@@ -38,9 +38,9 @@ class Brushes(Tool):
         assert image
 
         def ready(layer: Labels) -> None:
-            slate = Slate(self.session, layer)
-            slate.follow_tool()
-            cleanup.callback(slate.close)
+            strokes = StrokeLayer(self.session, layer)
+            strokes.follow_tool()
+            cleanup.callback(strokes.close)
 
         self.borrow(partial(_blank_layer, image.shape), ready, cleanup)
 
@@ -51,7 +51,7 @@ def _blank_layer(shape: tuple[int, int]) -> Labels:
     return Labels(pixels, name="Mending", colormap=colors, opacity=0.6)
 
 
-class Slate:
+class StrokeLayer:
     def __init__(self, session: Session, layer: Labels) -> None:
         assert session.table is not None
         self._session, self._image, self.layer = session, session.table.image, layer

@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 from qtpy.QtWidgets import QWidget
 
+from napari_mrhcp import Catalogue
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT
+from napari_mrhcp.display import Rows
 from napari_mrhcp.ui.choices import Choice
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.tools.browser import Browser
 from napari_mrhcp.ui.tools.grid import Grid
 from napari_mrhcp.ui.widgets import Button, column, scrolling, text
-from napari_mrhcp.workflow.review.browsing import Catalogue, Rows
 
 
 class BulkAnswers(QWidget):
@@ -54,8 +55,8 @@ class BulkAnswers(QWidget):
         if catalogue is None:
             return rows, rows
         shown = ~catalogue.settled[rows] | self.overruling
-        rows = rows[shown & (catalogue.guess[rows] != NO_LABEL)]
-        return rows, catalogue.guess[rows]
+        rows = rows[shown & (catalogue.predicted[rows] != NO_LABEL)]
+        return rows, catalogue.predicted[rows]
 
     def _label(self, label: int) -> None:
         self._give(self._grid.selection, label)

@@ -33,7 +33,7 @@ _PROTECTS = (
 )
 
 
-class Classes(Window):
+class ClassEditor(Window):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Groups and classes", 760, 520)
         self._taxonomy = Taxonomy()

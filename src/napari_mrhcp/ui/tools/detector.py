@@ -7,19 +7,14 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QScrollArea, QWidget
 
+from napari_mrhcp import DetectorVersion, Epoch, TrainedDetector
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.detection.card import OWN_SUFFIX, Epoch
+from napari_mrhcp.options import DEFAULT_MINUTES, OWN_SUFFIX, SCRATCH
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, form
 from napari_mrhcp.ui.tools.tiles import SELECTED
 from napari_mrhcp.ui.widgets import Button, column, row, soon, text
 from napari_mrhcp.ui.workbench import WORK
-from napari_mrhcp.workflow.finding import detector_training, detectors
-from napari_mrhcp.workflow.finding.detector_training import (
-    DEFAULT_MINUTES,
-    SCRATCH,
-    TrainedDetector,
-)
 
 _TRAINING = "Training the detector"
 _FROM_FILE = "file"
@@ -27,7 +22,7 @@ _STARTS = {"The best at hand": None, "Nothing (from scratch)": SCRATCH, "A fileâ
 _LOSS = QColor("#cc7a00")
 
 
-class Detector(QWidget):
+class DetectorPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
@@ -67,9 +62,9 @@ class Detector(QWidget):
 
     def _read(self) -> None:
         project = self._session.project
-        self._in_use = project and detectors.detector(project)
+        self._in_use = project and project.detector()
         self._complete = sum(image.complete for image in project.images()) if project else 0
-        stopped = project and detector_training.stopped_training(project)
+        stopped = project and project.stopped_training()
         self._resumable = bool(stopped)
         if stopped and not self.curve.epochs:
             self.curve.show_epochs(stopped.curve)
@@ -142,7 +137,7 @@ class Detector(QWidget):
         project = self._session.project
         assert project
 
-        def done(version: detectors.DetectorVersion) -> None:
+        def done(version: DetectorVersion) -> None:
             self._forget()
             self._session.say(f"Detector {version.number} is now in use.")
 

@@ -17,13 +17,11 @@ from qtpy.QtWidgets import (
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.evaluation import document
-from napari_mrhcp.evaluation.shaping import RULES
+from napari_mrhcp.options import COUNT_LEVELS, REPORT_SECTIONS, SHAPING_RULES
 from napari_mrhcp.ui.activity import Activity
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window
 from napari_mrhcp.ui.widgets import Button, column, row
-from napari_mrhcp.workflow.results import counting, reporting
 
 _SHOWING = "evidence"
 _FIGURES = "Figures (*.png *.pdf *.svg)"
@@ -31,16 +29,16 @@ _TABLES = "Tables (*.csv)"
 _STYLE = "td, th { border-bottom: 1px solid gray; padding: 3px 7px } .note { font-size: small }"
 
 
-class Evidence(Window):
+class EvidenceWindow(Window):
     """A tab is worked out when it is first looked at, and again after `refresh`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Counts and evidence", 1040, 660)
         self._current: set[int] = set()
-        self.by = Dropdown({f"By {level}": level for level in counting.LEVELS}, self._recount)
+        self.by = Dropdown({f"By {level}": level for level in COUNT_LEVELS}, self._recount)
         self.image = Dropdown({})
         self.image.setMinimumContentsLength(30)
-        rules = {title: rule for rule, title in RULES.items()}
+        rules = {title: rule for rule, title in SHAPING_RULES.items()}
         self.rule = Dropdown(rules | {"Margins from a file…": ""})
         self.rule.setMinimumContentsLength(max(map(len, rules)))
         self.border = QCheckBox("Count objects on the border", checked=True)
@@ -49,7 +47,7 @@ class Evidence(Window):
         self.border.toggled.connect(self._recount)
 
         self.tabs, self.pages = QTabWidget(), []
-        for title, tools in zip(("Counts", *reporting.SECTIONS), self._tools(), strict=True):
+        for title, tools in zip(REPORT_SECTIONS, self._tools(), strict=True):
             page, tab = QTextBrowser(), QWidget()
             page.document().setDefaultStyleSheet(_STYLE)
             tab.setLayout(column(tools, page))
@@ -105,11 +103,6 @@ class Evidence(Window):
             row(None),
         ]
 
-    @property
-    def _counts(self) -> reporting.Section:
-        levels = [self.by.value] if self.by.currentIndex() else []
-        return partial(reporting.counts_section, levels=levels, border=self.border.isChecked())
-
     def _recount(self) -> None:
         self._current.discard(0)
         self._fill()
@@ -118,8 +111,14 @@ class Evidence(Window):
         index = self.tabs.currentIndex()
         if index in self._current:
             return
-        section = [self._counts, *reporting.SECTIONS.values()][index]
-        page, project, ratio = self.pages[index], self.project, self.devicePixelRatioF()
+        section = partial(
+            self.project.report_section,
+            REPORT_SECTIONS[index],
+            levels=[self.by.value] if self.by.currentIndex() else [],
+            border=self.border.isChecked(),
+            pixel_ratio=self.devicePixelRatioF(),
+        )
+        page = self.pages[index]
         page.setPlainText("Working…")
 
         def show(html: str) -> None:
@@ -127,7 +126,7 @@ class Evidence(Window):
             self._current.add(index)
 
         def work(progress: Progress) -> str:
-            return document.html_fragment(section(project, progress), ratio)
+            return section(progress=progress)
 
         def failed(error: MrhcpError) -> None:
             page.clear()
@@ -135,9 +134,9 @@ class Evidence(Window):
 
         self.session.jobs.start(_SHOWING, work, show, title="Working it out", failed=failed)
 
-    def _adjust(self, verb: Callable[..., str], *arguments: object) -> None:
-        def done(summary: str) -> None:
-            self.session.say(summary)
+    def _adjust(self, verb: Callable[..., object], *arguments: object) -> None:
+        def done(outcome: object) -> None:
+            self.session.say(str(outcome))
             self.refresh()
 
         self.session.run("Adjusting the model", lambda p: verb(*arguments, progress=p), done)
@@ -168,7 +167,7 @@ class Evidence(Window):
         count = partial(self.project.counts, self.by.value, border=self.border.isChecked())
 
         def write(path: Path, progress: Progress) -> None:
-            counting.save_counts(self.project, count(progress=progress), path)
+            self.project.save_counts(count(progress=progress), path)
 
         self._save("counts.csv", _TABLES, write)
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from napari.layers import Layer
 
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.options import EXPORT_FORMATS
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.evidence import Evidence
+from napari_mrhcp.ui.tools.evidence import EvidenceWindow
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
 from napari_mrhcp.ui.widgets import Button, row, show_window, text
-from napari_mrhcp.workflow.exchange.exporting import FORMATS
 
 if TYPE_CHECKING:
-    from napari_mrhcp.formats.layers import LayerKind
+    from napari_mrhcp.io import LayerKind
 
 _SCOPES = {"Every image": False, "The image on screen": True}
 _KINDS: tuple["LayerKind", ...] = ("labels", "shapes", "points")
@@ -23,13 +23,13 @@ _KINDS: tuple["LayerKind", ...] = ("labels", "shapes", "points")
 class Exporter(Window):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Export", 440, 340)
-        self.format = Dropdown({known.title: name for name, known in FORMATS.items()})
+        self.format = Dropdown({known.title: name for name, known in EXPORT_FORMATS.items()})
         self.only_this = Dropdown(_SCOPES, self._refresh)
         self.go = Button("Export…", self._export)
         self.layers = {kind: Button(kind.capitalize(), partial(self._add, kind)) for kind in _KINDS}
         self.fill(
             text("For a paper", "title"),
-            Button("Counts, figures and the report…", lambda: show_window(session, Evidence)),
+            Button("Counts, figures and the report…", lambda: show_window(session, EvidenceWindow)),
             text("Objects and their labels", "title"),
             form(("Format", self.format), ("Of", self.only_this)),
             text("Every format keeps auto-accepted labels apart from those of a person.", "hint"),
@@ -52,7 +52,7 @@ class Exporter(Window):
     def _export(self) -> None:
         name, image = self.format.value, self.session.image
         images = [image] if image and self.only_this.value else None
-        known = FORMATS[name]
+        known = EXPORT_FORMATS[name]
         suffix = "" if known.per_image and not images else known.suffix
         stem = Path(images[0].name).stem if images else self.project.folder.name
         # Named for the format, since two formats share a suffix and images have this stem.

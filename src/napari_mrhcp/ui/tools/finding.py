@@ -6,10 +6,9 @@ from typing import Any
 
 from qtpy.QtWidgets import QSpinBox, QWidget
 
+from napari_mrhcp import Change, Image
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store.history import Change
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import ClickTool
 from napari_mrhcp.ui.tools.forms import Dropdown, caption, form

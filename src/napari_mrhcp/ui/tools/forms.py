@@ -10,7 +10,7 @@ from qtpy.QtCore import QEvent, QPoint, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLineEdit, QWidget
 
-from napari_mrhcp.store.history import Side
+from napari_mrhcp import Side
 from napari_mrhcp.ui.notice import Notice
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import Button, column, row, text

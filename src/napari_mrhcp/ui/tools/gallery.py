@@ -8,9 +8,11 @@ from qtpy.QtCore import QRect, Qt
 from qtpy.QtGui import QKeyEvent, QPainter
 from qtpy.QtWidgets import QCheckBox, QListWidget, QListWidgetItem, QSlider, QWidget
 
+from napari_mrhcp import Catalogue
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.display import Grouping, Order, Rows, View
 from napari_mrhcp.ui.keys import HISTORY_KEYS, key_name
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.browser import Browser
@@ -27,14 +29,13 @@ from napari_mrhcp.ui.tools.grid import TILE, Grid
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.tiles import draw_picture, draw_tag
 from napari_mrhcp.ui.widgets import Button, column, row, text, tip
-from napari_mrhcp.workflow.review.browsing import Catalogue, Grouping, Order, Rows, View
 
 # Title, how it is first arranged, and what it means to be empty.
 _VIEWS: dict[View, tuple[str, Grouping, Order, str]] = {
     "open": ("Needs review", "class", "similarity", "Nothing here needs review."),
     "auto": ("Auto-accepted", "class", "similarity", "Nothing is auto-accepted yet."),
     "decided": ("Decided", "class", "similarity", "Nobody has labelled anything yet."),
-    "mistakes": ("Likely mistakes", "disagreement", "doubt", "No model disputes any label."),
+    "mistakes": ("Likely mistakes", "disagreement", "uncertainty", "No model disputes any label."),
     "all": ("Everything", "class", "similarity", "Find, detect or import some objects first."),
 }
 _GROUPINGS = {
@@ -44,7 +45,7 @@ _GROUPINGS = {
     "Image": "image",
     "Nothing": "none",
 }
-_ORDERS = {"Similarity": "similarity", "Least sure first": "doubt", "Largest first": "size"}
+_ORDERS = {"Similarity": "similarity", "Least sure first": "uncertainty", "Largest first": "size"}
 _ADVICE = (
     "Click, Shift-click or drag to select, then press a class's key. "
     "Double-click to see an object in its image."
@@ -251,8 +252,8 @@ class Gallery(Window):
             mark = "✓"
         elif catalogue.status[row] == Status.AUTO:
             mark = "auto"
-        elif catalogue.guess[row] != NO_LABEL:
-            label, mark = int(catalogue.guess[row]), f"{catalogue.belief[row]:.0%}"
+        elif catalogue.predicted[row] != NO_LABEL:
+            label, mark = int(catalogue.predicted[row]), f"{catalogue.confidence[row]:.0%}"
         if label != NO_LABEL:
             words = mark if self._grouping.value == "class" else f"{mark} {self._names[label]}"
             draw_tag(painter, rect, words, self.browser.colors[label])

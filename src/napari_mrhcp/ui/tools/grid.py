@@ -7,8 +7,8 @@ from qtpy.QtCore import QPoint, QRect, Qt, Signal
 from qtpy.QtGui import QKeyEvent, QKeySequence, QMouseEvent, QPainter, QPaintEvent, QResizeEvent
 from qtpy.QtWidgets import QAbstractScrollArea, QApplication
 
+from napari_mrhcp.display import Rows, Section
 from napari_mrhcp.ui.tools.tiles import GAP, SELECTED, draw_heading, draw_tick, faint
-from napari_mrhcp.workflow.review.browsing import Rows, Section
 
 TILE = 96
 HEADING = 28

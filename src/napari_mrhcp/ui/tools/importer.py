@@ -12,16 +12,16 @@ from qtpy.QtCore import QEvent
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QPlainTextEdit
 
+from napari_mrhcp import Imported, Source
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.formats.sources import FORMATS
+from napari_mrhcp.options import IMPORT_FORMATS
 from napari_mrhcp.ui.layers import inputs
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, PathField, Window, form
 from napari_mrhcp.ui.tools.layer_sources import AnnotationLayer, layer_source
 from napari_mrhcp.ui.tools.name_table import NameTable
 from napari_mrhcp.ui.widgets import Button, column, row
-from napari_mrhcp.workflow.exchange.importing import Imported, Source
 
 _PREVIEW = "import preview"
 _LABELS = {"Keep them": "all", "Keep only their groups": "groups", "Outlines only": "none"}
@@ -47,7 +47,7 @@ class Importer(Window):
         self.class_names = PathField("if classes are numbers: a list of names", folder=False)
         self.labels = Dropdown(_LABELS, self._preview)
         self.format = Dropdown(
-            {"Work it out": None} | {name: name for name in FORMATS}, self._preview
+            {"Work it out": None} | {name: name for name in IMPORT_FORMATS}, self._preview
         )
         self.complete = QCheckBox("Every object is outlined")
         self.picked = QCheckBox("The labelled objects were picked, and are no fair sample")

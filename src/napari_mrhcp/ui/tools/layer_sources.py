@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels, Layer, Points, Shapes
 
+from napari_mrhcp import Image
+from napari_mrhcp import Layer as LayerSource
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.ui.layers import Slice
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.workflow.exchange import importing
 
 AnnotationLayer: Any = Labels | Shapes | Points
 
 
-def layer_source(session: Session, layer: Layer) -> Callable[[Image], importing.Layer]:
+def layer_source(session: Session, layer: Layer) -> Callable[[Image], LayerSource]:
     """What the layer has in the plane on screen, wherever its transform puts that on the image.
 
     The result reads the pixels, so call it in a job.
@@ -26,7 +26,7 @@ def layer_source(session: Session, layer: Layer) -> Callable[[Image], importing.
     to_image = np.linalg.solve(session.matrix, shown.matrix)
     options: dict[str, Any] = {"name": layer.name, "features": layer.features.to_dict("list")}
     if isinstance(layer, Labels):
-        return lambda image: importing.Layer(
+        return lambda image: LayerSource(
             image, (_resampled(shown, to_image, image), options, "labels")
         )
 
@@ -36,7 +36,7 @@ def layer_source(session: Session, layer: Layer) -> Callable[[Image], importing.
     if isinstance(layer, Shapes):
         options["shape_type"] = np.take(layer.shape_type, here).tolist()
     kind = "shapes" if isinstance(layer, Shapes) else "points"
-    return lambda image: importing.Layer(image, (moved, options, kind))
+    return lambda image: LayerSource(image, (moved, options, kind))
 
 
 def _resampled(shown: Slice, to_image: np.ndarray, image: Image) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import NDArray
 from qtpy.QtWidgets import QCheckBox, QWidget
 
-from napari_mrhcp.store.history import Change
+from napari_mrhcp import Change
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.brush import Brushes
 from napari_mrhcp.ui.tools.canvas import ClickTool, ShapeTool

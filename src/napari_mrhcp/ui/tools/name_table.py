@@ -5,9 +5,9 @@ from functools import partial
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
 
+from napari_mrhcp import Imported
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NOT_OBJECT, Taxonomy
 from napari_mrhcp.ui.tools.forms import Dropdown
-from napari_mrhcp.workflow.exchange.importing import Imported
 
 _AS_WRITTEN = 0
 _MOST_NAMES = 300

@@ -8,10 +8,9 @@ from qtpy.QtGui import QImage
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.display import Rows
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.tools.browser import Browser
-from napari_mrhcp.workflow.review.browsing import Rows
-from napari_mrhcp.workflow.review.thumbnails import thumbnails
 
 _KEPT_PIXELS = 30_000_000
 
@@ -59,7 +58,7 @@ class Pictures(QObject):
         project, catalogue = self._browser.project, self._browser.catalogue
         if not rows or catalogue is None or self._jobs.running(self._key):
             return
-        found = thumbnails(project, catalogue, np.array(rows), self._size, outlined=self._outlined)
+        found = project.thumbnails(catalogue, np.array(rows), self._size, outlined=self._outlined)
 
         def work(progress: Progress) -> None:
             for row, pixels in found:

@@ -6,8 +6,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
+from napari_mrhcp import Catalogue
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import NO_LABEL
+from napari_mrhcp.display import Rows, Section
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.browser import Browser
 from napari_mrhcp.ui.tools.forms import Window, swatch
@@ -15,7 +17,6 @@ from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.scatter import Scatter
 from napari_mrhcp.ui.widgets import Button, column, row, show_window, text, tip
-from napari_mrhcp.workflow.review.browsing import Catalogue, Rows, Section
 
 _UNLABELLED = "#8a8f98"
 _MOST_IN_IMAGE = 1000

@@ -17,8 +17,8 @@ from qtpy.QtGui import (
 )
 from qtpy.QtWidgets import QWidget
 
+from napari_mrhcp.display import Rows
 from napari_mrhcp.ui.tools.tiles import SELECTED
-from napari_mrhcp.workflow.review.browsing import Rows
 
 _GROUND = QColor("#101114")
 """Dark in either theme, like a canvas: the palest classes would vanish on a light ground."""

@@ -71,6 +71,20 @@ class InstanceTable:
         """In the image's region of interest, or there is none."""
         self._derive(np.arange(count))
 
+    @property
+    def taxonomy(self) -> Taxonomy:
+        return self.rules.taxonomy
+
+    @property
+    def model(self) -> int | None:
+        """The version that made the predictions, or None if there are none."""
+        return self.calibrated.model.number if self.calibrated else None
+
+    @property
+    def calibration(self) -> int | None:
+        """The calibration that was in use when the table was made."""
+        return self.rules.calibrated.number if self.rules.calibrated else None
+
     def __len__(self) -> int:
         return len(self.ids)
 

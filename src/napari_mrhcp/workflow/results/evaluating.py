@@ -21,7 +21,7 @@ from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather, unit_numbers
 from napari_mrhcp.workflow.learning.thresholds import goal_of
 from napari_mrhcp.workflow.learning.versions import Version, usable_model
-from napari_mrhcp.workflow.review import likeness
+from napari_mrhcp.workflow.review import similarity
 from napari_mrhcp.workflow.workspace import Workspace
 
 DEFAULT_COVERAGE = 0.9
@@ -103,7 +103,7 @@ def reliability(project: Workspace, *, progress: Progress = silent) -> Reliabili
     known = held_out(project, within(progress, 0, 0.3))
     labels, decided = known.model.record.labels, decisions.images_with_any(project.db)
     tables = [table for table in classifying.tables(project, decided, compute=False) if len(table)]
-    vectors = likeness.looks(project, tables, within(progress, 0.3, 0.9)).vectors
+    vectors = similarity.embeddings(project, tables, within(progress, 0.3, 0.9)).vectors
     truth = columns_of(np.concatenate([s.label * s.settled for s in tables]), labels)
     units = unit_numbers([table.image for table in tables])
     units = (units if units.any() else np.arange(len(tables))).repeat(list(map(len, tables)))

@@ -11,7 +11,13 @@ from PIL import Image
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.review.coloring import BAND, Coloring, Kind, Look, swatch
+from napari_mrhcp.workflow.review.coloring import (
+    BAND,
+    Coloring,
+    LegendSection,
+    OutlineStyle,
+    swatch,
+)
 from napari_mrhcp.workflow.review.footprints import Footprints
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -74,11 +80,13 @@ def _scale_bar(axes: Axes, plane: Plane, pixel_size_um: float) -> None:
     )  # fmt: skip
 
 
-def _legend(axes: Axes, title: str, counts: dict[Look, int]) -> None:
+def _legend(axes: Axes, title: str, counts: dict[OutlineStyle, int]) -> None:
     """Section by section, the commonest looks that fit."""
-    listed = sorted(counts, key=lambda look: -counts[look])[: _LEGEND_LINES - len(Kind) - 2]
+    listed = sorted(counts, key=lambda look: -counts[look])[
+        : _LEGEND_LINES - len(LegendSection) - 2
+    ]
     lines: list[tuple[str, int, NDArray | None]] = [(title, sum(counts.values()), None)]
-    for kind in Kind:
+    for kind in LegendSection:
         if total := sum(count for look, count in counts.items() if look.kind is kind):
             lines.append((kind.title, total, None))
             lines += [(k.name, counts[k], swatch(k, 24, 42)) for k in listed if k.kind is kind]

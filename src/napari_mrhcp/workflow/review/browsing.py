@@ -13,16 +13,17 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.store import instances
+from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.instances import INSTANCE_DTYPE, State
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
-from napari_mrhcp.workflow.review import likeness
+from napari_mrhcp.workflow.review import similarity
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 Rows = NDArray[np.intp]
 View = Literal["open", "auto", "decided", "mistakes", "all"]
 Grouping = Literal["set", "class", "disagreement", "image", "none"]
-Order = Literal["similarity", "doubt", "size", "given"]
+Order = Literal["similarity", "uncertainty", "size", "given"]
 MISTAKE_ODDS = 10
 """A label is a likely mistake when the model finds another this many times as likely."""
 _KNOWN = 0.2
@@ -32,6 +33,8 @@ _OPPOSITES = ("top", "bottom"), ("left", "right")
 
 
 class Section(NamedTuple):
+    """Rows of a `Catalogue` that the gallery shows under one heading."""
+
     title: str
     labels: tuple[int, ...]
     """Those that the title names."""
@@ -39,19 +42,25 @@ class Section(NamedTuple):
 
 
 class Catalogue:
-    """A row for each instance of some tables.
+    """The instances of many images as one table, which can be filtered, grouped and sorted.
 
     An unanswered audit is `blind`. It has no prediction here, and is in no view, since even its
     neighbours would hint at one, and since a label given in bulk would spoil it as an audit.
     """
 
     def __init__(
-        self, tables: Sequence[InstanceTable], rules: Rules, looks: likeness.Looks, tour: Rows
+        self,
+        db: Database,
+        tables: Sequence[InstanceTable],
+        rules: Rules,
+        embeddings: similarity.Embeddings,
+        seriation: Rows,
     ) -> None:
+        self._db = db
         self.tables = {table.image.id: table for table in tables}
         self.taxonomy = rules.taxonomy
         self.columns = rules.calibrated.model.record.labels if rules.calibrated else ()
-        self.spec, self.vectors = looks
+        self.spec, self.vectors = embeddings
         self.stored = np.concatenate(
             [np.empty(0, INSTANCE_DTYPE), *(table.stored for table in tables)]
         )
@@ -66,14 +75,14 @@ class Catalogue:
         self.blind = np.zeros(count, bool)
         self.inside = np.zeros(count, bool)
         self.sets = np.zeros((count, len(self.columns)), bool)
-        self.guess = np.zeros(count, np.int32)
+        self.predicted = np.zeros(count, np.int32)
         """The likeliest label, or 0."""
-        self.belief = np.zeros(count, np.float32)
-        """The probability of the guess."""
-        self.doubt = np.zeros(count, np.float32)
-        """One less the probability of the label, or else of the guess."""
+        self.confidence = np.zeros(count, np.float32)
+        """The probability of the prediction."""
+        self.uncertainty = np.zeros(count, np.float32)
+        """One less the probability of the label, or else of the prediction."""
         self._by_id = np.argsort(self.ids)
-        self._tour = tour
+        self._seriation = seriation
         starts = np.cumsum([0, *map(len, tables)]).tolist()
         self._starts = dict(zip(self.tables, starts, strict=False))
         for table in tables:
@@ -113,7 +122,7 @@ class Catalogue:
     @cached_property
     def positions(self) -> NDArray[np.float32]:
         """(n, 2): each row on the first two principal components."""
-        return likeness.principal_plane(self.vectors)
+        return similarity.principal_plane(self.vectors)
 
     @cached_property
     def span(self) -> float:
@@ -129,8 +138,8 @@ class Catalogue:
 
     @property
     def likeliest(self) -> NDArray[np.int32]:
-        """A person's or the auto-accepted label, else the guess, else a group-only label."""
-        return np.where(self.settled | (self.guess == NO_LABEL), self.label, self.guess)
+        """A person's or the auto-accepted label, else the prediction, else a group-only label."""
+        return np.where(self.settled | (self.predicted == NO_LABEL), self.label, self.predicted)
 
     def sections(self, rows: Rows, grouping: Grouping, order: Order) -> list[Section]:
         """Some rows in groups. Classes come in the taxonomy's order, and sets largest first."""
@@ -147,9 +156,9 @@ class Catalogue:
             found.sort(key=lambda section: -len(section.rows))
         return found
 
-    def update(self, project: Workspace, ids: Iterable[int]) -> None:
+    def update(self, ids: Iterable[int]) -> None:
         """Take in new decisions on these instances. After any other change, browse again."""
-        changed = instances.by_id(project.db, ids)
+        changed = instances.by_id(self._db, ids)
         known = places(self.ids, changed["id"], self._by_id) >= 0
         changed = changed[(changed["state"] == State.PRESENT) & known]
         for image in np.unique(changed["image"]).tolist():
@@ -162,17 +171,20 @@ class Catalogue:
         if order == "similarity":
             chosen = np.zeros(len(self), bool)
             chosen[rows] = True
-            return self._tour[chosen[self._tour]]
-        values = self.doubt if order == "doubt" else self.stored["area"]
+            return self._seriation[chosen[self._seriation]]
+        values = self.uncertainty if order == "uncertainty" else self.stored["area"]
         return rows[np.argsort(-values[rows], kind="stable")]
 
     def _disputed(self) -> NDArray[np.bool_]:
         """The scores are out of fold, so a class that one image has to itself is never known."""
         rows = np.flatnonzero(self.settled & np.isin(self.label, self.columns))
-        kinds, support = np.unique(self.label[rows], return_inverse=True)[1], 1 - self.doubt[rows]
+        kinds, support = (
+            np.unique(self.label[rows], return_inverse=True)[1],
+            1 - self.uncertainty[rows],
+        )
         known = np.bincount(kinds, support) >= _KNOWN * np.bincount(kinds)
         disputed = np.zeros(len(self), bool)
-        disputed[rows] = known[kinds] & (self.belief[rows] > MISTAKE_ODDS * support)
+        disputed[rows] = known[kinds] & (self.confidence[rows] > MISTAKE_ODDS * support)
         return disputed
 
     def _take(self, table: InstanceTable, own: Rows) -> None:
@@ -185,39 +197,41 @@ class Catalogue:
             return
         probabilities = table.probabilities[own] * ~blind[:, None]
         self.sets[rows] = table.sets[own] & ~blind[:, None]
-        self.belief[rows] = probabilities.max(axis=1)
-        guess = np.take(self.columns, probabilities.argmax(axis=1))
-        guess = np.where(table.accepted[own] == NO_LABEL, guess, table.accepted[own])
-        self.guess[rows] = np.where(blind, NO_LABEL, guess)
-        meant = np.where(self.settled[rows], self.label[rows], guess)
-        self.doubt[rows] = 1 - (probabilities * np.equal.outer(meant, self.columns)).sum(axis=1)
+        self.confidence[rows] = probabilities.max(axis=1)
+        predicted = np.take(self.columns, probabilities.argmax(axis=1))
+        predicted = np.where(table.accepted[own] == NO_LABEL, predicted, table.accepted[own])
+        self.predicted[rows] = np.where(blind, NO_LABEL, predicted)
+        meant = np.where(self.settled[rows], self.label[rows], predicted)
+        self.uncertainty[rows] = 1 - (probabilities * np.equal.outer(meant, self.columns)).sum(
+            axis=1
+        )
 
     def _kinds(self, rows: Rows, grouping: Grouping) -> NDArray:
         """(rows, keys): equal for the rows of one section."""
         if grouping == "set":
-            guessed = ~self.settled[rows] & (self.guess[rows] != NO_LABEL)
-            sets = np.packbits(self.sets[rows] & guessed[:, None], axis=1)
-            return np.column_stack([guessed, self.label[rows] * ~guessed, sets])
+            unsettled = ~self.settled[rows] & (self.predicted[rows] != NO_LABEL)
+            sets = np.packbits(self.sets[rows] & unsettled[:, None], axis=1)
+            return np.column_stack([unsettled, self.label[rows] * ~unsettled, sets])
         keys = {
             "class": [self.likeliest[rows]],
-            "disagreement": [self.likeliest[rows], self.guess[rows]],
+            "disagreement": [self.likeliest[rows], self.predicted[rows]],
             "image": [self.stored["image"][rows]],
             "none": [np.zeros(len(rows))],
         }
         return np.column_stack(keys[grouping])
 
     def _heading(self, row: int, grouping: Grouping) -> tuple[str, tuple[int, ...]]:
-        name, label, guess = self.taxonomy.name, int(self.label[row]), int(self.guess[row])
+        name, label, predicted = self.taxonomy.name, int(self.label[row]), int(self.predicted[row])
         if grouping == "none":
             return "Objects", ()
         if grouping == "image":
             return self.tables[self.stored["image"][row]].image.name, ()
-        if grouping == "disagreement" and self.settled[row] and guess not in (label, NO_LABEL):
-            return f"{name(label)}, but like {name(guess)}", (label, guess)
-        if grouping == "set" and guess and not self.settled[row]:
+        if grouping == "disagreement" and self.settled[row] and predicted not in (label, NO_LABEL):
+            return f"{name(label)}, but like {name(predicted)}", (label, predicted)
+        if grouping == "set" and predicted and not self.settled[row]:
             members = tuple(self.columns[column] for column in np.flatnonzero(self.sets[row]))
             return " or ".join(map(name, members)) or "Unusual: like no class", members
-        label = label if self.settled[row] else guess or label
+        label = label if self.settled[row] else predicted or label
         return name(label) or "No label yet", (label,)
 
 
@@ -232,15 +246,15 @@ def browse(
     )
     tables = [table for table in every if len(table)]
     try:
-        looks = likeness.looks(project, tables, within(progress, 0.5, 0.9))
+        embeddings = similarity.embeddings(project, tables, within(progress, 0.5, 0.9))
     except Cancelled:
         raise
     except MrhcpError:
         problems = [project.problem_with(table.image) for table in tables]
         failures = list(filter(None, problems))
         tables = [table for table, problem in zip(tables, problems, strict=True) if not problem]
-        looks = likeness.looks(project, tables, within(progress, 0.5, 0.9))
-    tour = likeness.cached_tour(project, looks.vectors, within(progress, 0.9, 1))
-    catalogue = Catalogue(tables, rules, looks, tour)
+        embeddings = similarity.embeddings(project, tables, within(progress, 0.5, 0.9))
+    seriation = similarity.cached_seriation(project, embeddings.vectors, within(progress, 0.9, 1))
+    catalogue = Catalogue(project.db, tables, rules, embeddings, seriation)
     catalogue.failures = failures
     return catalogue

@@ -25,7 +25,7 @@ FLAG = "#fff200"
 _BY_SIZE = (_ALARM, "#0072b2", "#e69f00", "#cc79a7", "#882255")
 
 
-class Kind(Enum):
+class LegendSection(Enum):
     """A section of the legend, with the opacities of the rim, the band within and the inside."""
 
     OPEN = "Needs review", 255, 255, 0
@@ -39,8 +39,10 @@ class Kind(Enum):
         return self.value[0]
 
 
-class Look(NamedTuple):
-    kind: Kind
+class OutlineStyle(NamedTuple):
+    """One line of the legend: how the instances that it counts are drawn."""
+
+    kind: LegendSection
     name: str
     colors: tuple[str, ...]
     """Drawn as stripes where there are several. "" is a gap."""
@@ -49,28 +51,30 @@ class Look(NamedTuple):
         """RGBA by depth (inside, band, rim) and by the phase of the stripes."""
         _, rim, band, inside = self.kind.value
         stripes = [self.colors[phase % len(self.colors)] for phase in range(_PHASES)]
-        flagged = self.kind is Kind.OPEN and self.colors != (_WHITE, _BLACK)
+        flagged = self.kind is LegendSection.OPEN and self.colors != (_WHITE, _BLACK)
         layers = (stripes, inside), (stripes, band), ([FLAG] * _PHASES if flagged else stripes, rim)
         pixels = [[(*rgb(c or _BLACK), bool(c) * alpha) for c in row] for row, alpha in layers]
         return np.array(pixels, np.uint8).view(np.uint32).ravel()
 
 
 class Coloring:
-    """A code for each row and a table of colours for each code. A decision changes one code."""
+    """The colours of a table's instances: a code for each row, and a lookup table for each code."""
 
-    def __init__(self, table: InstanceTable, mode: str, hidden: set[tuple[Kind, str]]) -> None:
+    def __init__(
+        self, table: InstanceTable, mode: str, hidden: set[tuple[LegendSection, str]]
+    ) -> None:
         self._table, self._mode, self._hidden = table, mode, hidden
-        self._colors = label_colors(table.rules.taxonomy)
-        self._names = {label: table.rules.taxonomy.name(label) for label in self._colors}
-        self.looks: dict[Look, int] = {}
+        self._colors = label_colors(table.taxonomy)
+        self._names = {label: table.taxonomy.name(label) for label in self._colors}
+        self.styles: dict[OutlineStyle, int] = {}
         self.codes = np.zeros(len(table) + 1, np.int32)
         """The background's 0, and then each row's."""
         self._tables = [np.zeros(3 * _PHASES, np.uint32)]
         self.update(np.arange(len(table)))
 
-    def counts(self) -> dict[Look, int]:
+    def counts(self) -> dict[OutlineStyle, int]:
         counts = np.bincount(self.codes, minlength=len(self._tables)).tolist()
-        return {look: counts[code] for look, code in self.looks.items() if counts[code]}
+        return {style: counts[code] for style, code in self.styles.items() if counts[code]}
 
     def shows(self, row: int) -> bool:
         return bool(self._tables[self.codes[row + 1]].any())
@@ -81,7 +85,7 @@ class Coloring:
         flags = (getattr(table, name)[rows] for name in ("status", "audit", "pending", "inside"))
         keys = np.vstack([*flags, table.label[rows], guess, np.packbits(table.sets[rows], 1).T])
         first, which = alike(keys.T)
-        codes = [self._code(self._look(row)) for row in rows[first].tolist()]
+        codes = [self._code(self._style(row)) for row in rows[first].tolist()]
         self.codes[rows + 1] = np.array(codes, np.int32)[which]
 
     def paint(
@@ -92,64 +96,78 @@ class Coloring:
 
     def describe(self, row: int) -> str:
         """One line on a row, whatever the mode."""
-        look = self._by_set(row)
-        return f"{look.kind.title}: {look.name}"
+        style = self._by_set(row)
+        return f"{style.kind.title}: {style.name}"
 
-    def _code(self, look: Look) -> int:
-        if look not in self.looks:
-            self.looks[look] = len(self._tables)
-            self._tables.append(look.table() * ((look.kind, look.name) not in self._hidden))
-        return self.looks[look]
+    def _code(self, style: OutlineStyle) -> int:
+        if style not in self.styles:
+            self.styles[style] = len(self._tables)
+            self._tables.append(style.table() * ((style.kind, style.name) not in self._hidden))
+        return self.styles[style]
 
-    def _by_set(self, row: int) -> Look:
+    def _by_set(self, row: int) -> OutlineStyle:
         table, label = self._table, int(self._table.label[row])
         status = Status(table.status[row])
         if table.pending[row]:
-            return Look(Kind.OPEN, "audit", (_WHITE, _BLACK))
+            return OutlineStyle(LegendSection.OPEN, "audit", (_WHITE, _BLACK))
         if table.blind[row]:
-            return Look(Kind.ASIDE, "skipped audit", (_WHITE, _BLACK))
+            return OutlineStyle(LegendSection.ASIDE, "skipped audit", (_WHITE, _BLACK))
         if status in (Status.REJECTED, Status.UNCLEAR):
             rest = ("", "") if status == Status.REJECTED else (_BLACK, "")
-            return Look(Kind.ASIDE, self._names[label], (self._colors[label], *rest))
+            return OutlineStyle(
+                LegendSection.ASIDE, self._names[label], (self._colors[label], *rest)
+            )
         if status in (Status.AUTO, Status.CONFIRMED):
-            return self._of([label], Kind.AUTO if status == Status.AUTO else Kind.CONFIRMED)
+            return self._of(
+                [label], LegendSection.AUTO if status == Status.AUTO else LegendSection.CONFIRMED
+            )
         if not table.inside[row]:
-            return Look(Kind.ASIDE, "outside the region", (self._colors[NO_LABEL], "", "", ""))
+            return OutlineStyle(
+                LegendSection.ASIDE, "outside the region", (self._colors[NO_LABEL], "", "", "")
+            )
         if status == Status.UNCLASSIFIED:
             name = f"some kind of {self._names[label]}" if label else "no class"
-            return Look(Kind.UNLABELLED, name, (self._colors[label], _BLACK) if label else (FLAG,))
+            return OutlineStyle(
+                LegendSection.UNLABELLED, name, (self._colors[label], _BLACK) if label else (FLAG,)
+            )
         members = [table.columns[column] for column in np.flatnonzero(table.sets[row])]
         if not members:
-            return Look(Kind.OPEN, "unusual: like no class", (_ALARM, _BLACK))
-        look = self._of(members, Kind.OPEN)
-        return look._replace(name=f"probably {look.name}") if len(members) == 1 else look
+            return OutlineStyle(LegendSection.OPEN, "unusual: like no class", (_ALARM, _BLACK))
+        style = self._of(members, LegendSection.OPEN)
+        return style._replace(name=f"probably {style.name}") if len(members) == 1 else style
 
-    def _look(self, row: int) -> Look:
-        table, look = self._table, self._by_set(row)
-        flagged = look.kind is Kind.OPEN and not table.blind[row]
-        if self._mode == "set" or not (flagged or look.kind in (Kind.AUTO, Kind.CONFIRMED)):
-            return look
+    def _style(self, row: int) -> OutlineStyle:
+        table, style = self._table, self._by_set(row)
+        flagged = style.kind is LegendSection.OPEN and not table.blind[row]
+        if self._mode == "set" or not (
+            flagged or style.kind in (LegendSection.AUTO, LegendSection.CONFIRMED)
+        ):
+            return style
         if self._mode == "status":
-            color = {Kind.OPEN: "#d55e00", Kind.AUTO: "#0072b2", Kind.CONFIRMED: "#009e73"}
-            return Look(look.kind, "any class", (color[look.kind],))
+            color = {
+                LegendSection.OPEN: "#d55e00",
+                LegendSection.AUTO: "#0072b2",
+                LegendSection.CONFIRMED: "#009e73",
+            }
+            return OutlineStyle(style.kind, "any class", (color[style.kind],))
         if self._mode == "set size":
             size = min(int(table.sets[row].sum()) if flagged else 1, len(_BY_SIZE) - 1)
             name = ("no class", "1 class", "2 classes", "3 classes", "4 or more classes")[size]
-            return Look(look.kind, name, (_BY_SIZE[size],))
+            return OutlineStyle(style.kind, name, (_BY_SIZE[size],))
         label = table.columns[table.probabilities[row].argmax()] if flagged else table.label[row]
         if self._mode == "group" and label > NO_LABEL:
-            label = table.rules.taxonomy.get(int(label)).group
-        return self._of([int(label)], look.kind)
+            label = table.taxonomy.get(int(label)).group
+        return self._of([int(label)], style.kind)
 
-    def _of(self, labels: Iterable[int], kind: Kind) -> Look:
+    def _of(self, labels: Iterable[int], kind: LegendSection) -> OutlineStyle:
         names, colors = zip(*((self._names[n], self._colors[n]) for n in labels), strict=True)
-        return Look(kind, " or ".join(names), colors)
+        return OutlineStyle(kind, " or ".join(names), colors)
 
 
 def _paint(
     owners: NDArray, codes: NDArray, table: NDArray, offset: int = 0, close_up: bool = False
 ) -> NDArray[np.uint8]:
-    """`table` holds each code's `Look.table` in turn, and `offset` shifts the stripes."""
+    """`table` holds each code's `OutlineStyle.table` in turn, and `offset` shifts the stripes."""
     height, width = (side - 2 * BAND for side in owners.shape)
 
     def shifted(down: int, across: int) -> NDArray:
@@ -174,7 +192,7 @@ def _paint(
     return pixels.view(np.uint8).reshape(height, width, 4)
 
 
-def swatch(look: Look, height: int, width: int) -> NDArray[np.uint8]:
+def swatch(style: OutlineStyle, height: int, width: int) -> NDArray[np.uint8]:
     """A box drawn as such an instance would be."""
     box = np.pad(np.ones((height, width), np.int32), BAND)
-    return _paint(box, np.arange(2), np.concatenate([0 * look.table(), look.table()]))
+    return _paint(box, np.arange(2), np.concatenate([0 * style.table(), style.table()]))

@@ -40,8 +40,16 @@ class Footprints:
         self._overview = np.zeros([-(-side // self._step) for side in size], np.int32)
 
     @classmethod
-    def of(cls, project: Workspace, table: InstanceTable, earlier: Self | None) -> Self:
-        """Only what differs from `earlier` is read and painted."""
+    def of(cls, project: Workspace, table: InstanceTable, earlier: Self | None = None) -> Self:
+        """The shapes of a table's instances, for drawing them and finding the one at a pixel.
+
+        Parameters
+        ----------
+        table : InstanceTable
+            A result of `sheet`.
+        earlier : Footprints, optional
+            Those of an earlier table. Only what differs from them is read and painted.
+        """
         if earlier is None or earlier.size != table.image.shape:
             earlier = cls(table.image.shape)
         return earlier.showing(table.stored["outline"], partial(instances.outlines, project.db))

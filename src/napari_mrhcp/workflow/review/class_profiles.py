@@ -33,20 +33,20 @@ _MOST_PIXELS = 100_000_000
 _UNUSUAL = 0.95
 
 
-class Example(NamedTuple):
+class ConfirmedInstance(NamedTuple):
     instance: int
     image: Image
     outline: Outline
 
 
-class Classes:
+class ClassProfiles:
     """A sample of each class's confirmed instances, from as few images as will do."""
 
     def __init__(self, project: Workspace, progress: Progress = silent) -> None:
-        self._members: dict[int, list[Example]] = defaultdict(list)
-        self._traits: dict[int, NDArray] = {}
+        self._members: dict[int, list[ConfirmedInstance]] = defaultdict(list)
+        self._features: dict[int, NDArray] = {}
         taxonomy, rows = project.taxonomy, defaultdict(list)
-        for image in track(_richest(project), "Looking at confirmed examples", progress):
+        for image in track(_best_labelled(project), "Looking at confirmed examples", progress):
             stored = project.stored_instances(image)
             with suppress(MrhcpError):  # examples are a help, not worth a message
                 plane = project.plane(image)
@@ -55,28 +55,30 @@ class Classes:
                         own = stored[stored["label"] == label]
                         own = own[np.argsort(own["rank"])[:_MOST_PER_IMAGE]]
                         shapes = instances.outlines(project.db, own["outline"])
-                        rows[meant[0]].append(_traits(plane, shapes))
+                        rows[meant[0]].append(_features(plane, shapes))
                         pairs = zip(own["id"].tolist(), shapes, strict=True)
-                        self._members[meant[0]] += [Example(n, image, s) for n, s in pairs]
-        self._traits = {label: np.concatenate(parts) for label, parts in rows.items()}
+                        self._members[meant[0]] += [
+                            ConfirmedInstance(n, image, s) for n, s in pairs
+                        ]
+        self._features = {label: np.concatenate(parts) for label, parts in rows.items()}
 
-    def typical(self, count: int) -> dict[int, list[Example]]:
+    def typical(self, count: int) -> dict[int, list[ConfirmedInstance]]:
         """For each class, the examples nearest to its middle."""
         found = {}
-        for label, traits in self._traits.items():
-            ranks = traits.argsort(axis=0, kind="stable").argsort(axis=0)
-            off_centre = (np.square(ranks - len(ranks) / 2) * np.isfinite(traits)).sum(axis=1)
+        for label, features in self._features.items():
+            ranks = features.argsort(axis=0, kind="stable").argsort(axis=0)
+            off_centre = (np.square(ranks - len(ranks) / 2) * np.isfinite(features)).sum(axis=1)
             found[label] = [self._members[label][row] for row in off_centre.argsort()[:count]]
         return found
 
-    def oddities(self, plane: Plane, outline: Outline, label: int) -> list[str]:
-        """Such as "larger than 98%", the most striking first."""
-        if label not in self._traits:
+    def unusual_features(self, plane: Plane, outline: Outline, label: int) -> list[str]:
+        """How an instance differs from a class ("larger than 98%"), the most striking first."""
+        if label not in self._features:
             return []
         found = []
-        [own] = _traits(plane, [outline])
+        [own] = _features(plane, [outline])
         words = [*_WORDS.values(), _WORDS["area"]]
-        for value, others, (less, more) in zip(own, self._traits[label].T, words, strict=True):
+        for value, others, (less, more) in zip(own, self._features[label].T, words, strict=True):
             others = others[np.isfinite(others)]
             if len(others) >= _FEWEST:
                 found += [((value < others).mean(), less), ((value > others).mean(), more)]
@@ -87,20 +89,25 @@ class Classes:
         ]
 
 
-def _traits(plane: Plane, outlines: Sequence[Outline]) -> NDArray[np.float64]:
+def class_profiles(project: Workspace, *, progress: Progress = silent) -> ClassProfiles:
+    """Measure a sample of each class's confirmed instances, to compare others with them."""
+    return ClassProfiles(project, progress)
+
+
+def _features(plane: Plane, outlines: Sequence[Outline]) -> NDArray[np.float64]:
     """A column for each of `_WORDS`, and last the physical area. NaN is "not comparable"."""
-    traits = np.full((len(outlines), len(_WORDS) + 1), np.nan)
+    features = np.full((len(outlines), len(_WORDS) + 1), np.nan)
     if masks := [row for row, outline in enumerate(outlines) if outline.kind == "mask"]:
         from napari_mrhcp.features.reference import describe
 
         described = describe(plane, [outlines[row] for row in masks])
-        traits[masks, :-1] = described[:, [REFERENCE_NAMES.index(name) for name in _WORDS]]
+        features[masks, :-1] = described[:, [REFERENCE_NAMES.index(name) for name in _WORDS]]
     if plane.pixel_size_um:
-        traits[:, -1], traits[:, 0] = traits[:, 0] * plane.pixel_size_um**2, np.nan
-    return traits
+        features[:, -1], features[:, 0] = features[:, 0] * plane.pixel_size_um**2, np.nan
+    return features
 
 
-def _richest(project: Workspace) -> list[Image]:
+def _best_labelled(project: Workspace) -> list[Image]:
     """Each label's best-stocked image, then each one's second best, and so on, within limits."""
     ranked = project.db.read(
         "SELECT image FROM (SELECT image, row_number() OVER "

@@ -23,17 +23,19 @@ _BLOCK = 400
 """The most rows that are clustered at once, which takes their number squared."""
 
 
-class Looks(NamedTuple):
+class Embeddings(NamedTuple):
+    """A vector for each instance, and the features that they were made from."""
+
     spec: FeatureSpec
     vectors: Vectors
 
 
-def looks(
+def embeddings(
     project: Workspace, tables: Sequence[InstanceTable], progress: Progress = silent
-) -> Looks:
+) -> Embeddings:
     """A vector for each row of the tables: the model's, or else from the reference descriptors."""
     if not tables:
-        return Looks(FeatureSpec.model_validate({}), np.empty((0, 2), np.float32))
+        return Embeddings(FeatureSpec.model_validate({}), np.empty((0, 2), np.float32))
     model = model_version(project)  # one that the taxonomy has outgrown still sees as well
     spec = model.record.spec if model else _plain_spec(project, tables)
     source = model.record.folder if model else spec.key
@@ -47,26 +49,26 @@ def looks(
         found = _measure(project, spec, model, [by_image[image] for image in stale], progress)
         return {image: {"vectors": vectors} for image, vectors in found}
 
-    known = project.cache.through("looks", stamps, measure)
+    known = project.cache.through("gallery embeddings", stamps, measure)
     vectors = np.nan_to_num(np.concatenate([known[table.image.id]["vectors"] for table in tables]))
     if model is None:
         from napari_mrhcp.classifier.projection import Projection
 
         vectors = Projection.fit(vectors, len(REFERENCE_NAMES))(vectors)
-    return Looks(spec, vectors)
+    return Embeddings(spec, vectors)
 
 
-def cached_tour(project: Workspace, vectors: Vectors, progress: Progress) -> NDArray[np.intp]:
-    """The latest of each order of magnitude is kept, so that an image's spares the project's."""
+def cached_seriation(project: Workspace, vectors: Vectors, progress: Progress) -> NDArray[np.intp]:
+    """`seriation`, cached by order of magnitude so that an image's does not evict the project's."""
     slot = len(str(len(vectors)))
     stamp = f"{vectors.shape}:{zlib.crc32(vectors.tobytes())}"
     found = project.cache.through(
-        "tour", {slot: stamp}, lambda _: {slot: {"rows": tour(vectors, progress)}}
+        "seriation", {slot: stamp}, lambda _: {slot: {"rows": seriation(vectors, progress)}}
     )
     return found[slot]["rows"]
 
 
-def tour(vectors: Vectors, progress: Progress = silent) -> NDArray[np.intp]:
+def seriation(vectors: Vectors, progress: Progress = silent) -> NDArray[np.intp]:
     """The rows in an order in which neighbours look alike.
 
     They are halved along their main direction until few are left, and those are clustered.

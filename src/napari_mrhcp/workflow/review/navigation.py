@@ -9,6 +9,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.review.reviewing import present
 from napari_mrhcp.workflow.review.status import tallies
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -23,11 +24,17 @@ def waiting(table: InstanceTable) -> NDArray[np.bool_]:
     return table.open & ~table.skipped
 
 
-def untouched(project: Workspace) -> list[Image]:
+def unsearched_images(project: Workspace) -> list[Image]:
     """The images in which nobody has looked for objects yet."""
     return images.select(
         project.db, f"detected_by IS NULL AND NOT complete AND NOT {_HAS_INSTANCES}"
     )
+
+
+def image_of(project: Workspace, instance: int) -> Image:
+    """The image that an instance lies in."""
+    [image] = present(project, [instance])["image"]
+    return project.image(image)
 
 
 def last_worked_on(project: Workspace) -> Image | None:

@@ -1,0 +1,39 @@
+"""The report's sections one at a time, for the widget."""
+
+from collections.abc import Sequence
+
+from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.evaluation import document
+from napari_mrhcp.workflow.results import reporting
+from napari_mrhcp.workflow.workspace import Workspace
+
+REPORT_SECTIONS = ("Counts", *reporting.SECTIONS)
+
+
+def report_section(
+    project: Workspace,
+    title: str,
+    *,
+    levels: Sequence[str] = (),
+    border: bool = True,
+    pixel_ratio: float = 1,
+    progress: Progress = silent,
+) -> str:
+    """One section of the report, as HTML that is plain enough for a Qt text browser.
+
+    Parameters
+    ----------
+    title : str
+        One of `napari_mrhcp.options.REPORT_SECTIONS`.
+    levels : sequence of str
+        For "Counts": what to count by, besides the whole project.
+    border : bool
+        For "Counts": whether objects that touch an image's edge count.
+    pixel_ratio : float
+        The screen's pixels to each pixel of the page.
+    """
+    if title in reporting.SECTIONS:
+        blocks = reporting.SECTIONS[title](project, progress)
+    else:
+        blocks = reporting.counts_section(project, progress, levels, border)
+    return document.html_fragment(blocks, pixel_ratio)
