@@ -3,6 +3,7 @@
 import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
 import numpy as np
+import openvino
 import torch
 from ultralytics import YOLO
 from ultralytics.nn import tasks
@@ -34,6 +35,25 @@ def decode_at_full_precision(weights, pixels, confidence):
         return [output.numpy() for output in exported(torch.from_numpy(batch))]
 
     return find_objects(forward, confidence, pixels, (0, 0, *pixels.shape[:2]))
+
+
+def classes(weights):
+    return network.load(weights)[1].classes
+
+
+@torch.no_grad()
+def outputs(weights, target):
+    """For some sizes of input, the outputs of the exported network and those of torch."""
+    network.export(weights, target)
+    exact = network.Exported(network.load(weights)[0].fuse(verbose=False))
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    exported = openvino.Core().compile_model(target / "network.xml", "CPU", settings)
+    found = []
+    for shape in (32, 32), (32, 160), (224, 96):
+        pixels = np.random.default_rng(0).integers(0, 256, (1, *shape, 3), np.uint8)
+        expected = [output.numpy() for output in exact(torch.from_numpy(pixels))]
+        found.append((shape, (exported(pixels).to_tuple(), expected)))
+    return found
 
 
 def decode_a_speckled_ring():

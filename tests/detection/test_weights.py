@@ -63,6 +63,20 @@ def test_box_only_weights_give_boxes_and_probes(equipped, fields, add, weights, 
     assert np.isnan(instances.logits(workspace_of(equipped).db, probes["id"])).all()
 
 
+@pytest.mark.parametrize("name", ["Crohn's/best.pt", "yolov5n.pt"])
+def test_weights_are_read_from_the_very_path_that_is_given(weights, tmp_path, name):
+    (path := tmp_path / name).parent.mkdir(exist_ok=True)
+    peer("write", "SegmentationModel", "yolo11n-seg.yaml", path, weights)
+    assert peer("classes", path) == peer("classes", weights)
+
+
+def test_an_exported_network_computes_what_torch_does_at_any_size(tmp_path):
+    peer("write", "SegmentationModel", "yolo26n-seg.yaml", tmp_path / "best.pt")
+    for shape, (exported, exact) in peer("outputs", tmp_path / "best.pt", tmp_path / "out"):
+        for found, expected in zip(exported, exact, strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-3, err_msg=str(shape))
+
+
 def test_specks_in_a_mask_are_filled_and_a_real_hole_stays():
     [ring] = peer("decode_a_speckled_ring")
     assert ring.outline.mask[8:12, 8:12].all()

@@ -7,7 +7,6 @@ ultralytics checkpoints, which are unpickled only as far as they hold layers and
 import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
 import json
-import warnings
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,16 @@ from safetensors.torch import load_file
 from safetensors.torch import save as serialize
 from ultralytics.nn.modules import Detect, Segment, Segment26, v10Detect
 from ultralytics.nn.tasks import SegmentationModel, load_checkpoint, yaml_model_load
+from ultralytics.utils import downloads
 from ultralytics.utils.tal import make_anchors
 from ultralytics.utils.torch_utils import intersect_dicts
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.detection.card import OWN_SUFFIX, STRIDE, Card, notes_of
+
+# This would drop apostrophes from a path, rename YOLOv5 files, and look for the result online.
+downloads.attempt_download_asset = str
 
 
 def load(weights: Path) -> tuple[Any, Card]:
@@ -80,12 +83,11 @@ def export(weights: Path, target: Path) -> Card:
     import openvino
 
     example = torch.zeros(1, 2 * STRIDE, 3 * STRIDE, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter("ignore")  # tracing remarks on each Python condition
-        traced = torch.jit.trace(Exported(model.fuse(verbose=False)), example, check_trace=False)
-        converted = openvino.convert_model(
-            traced, example_input=example, input=([1, -1, -1, 3], openvino.Type.u8)
-        )
+    sides = {axis: STRIDE * torch.export.Dim(f"cells{axis}", min=2) for axis in (1, 2)}
+    with torch.no_grad():
+        network = Exported(model.fuse(verbose=False))
+        program = torch.export.export(network, (example,), dynamic_shapes=[sides], strict=False)
+    converted = openvino.convert_model(program, input=([1, -1, -1, 3], openvino.Type.u8))
     with atomic(target) as draft:
         openvino.save_model(converted, draft / "network.xml", compress_to_fp16=False)
     return card
@@ -114,10 +116,11 @@ class Exported(torch.nn.Module):
     def __init__(self, model: Any) -> None:
         super().__init__()
         self.model = model
+        model.model[-1].training = True  # the head alone, which then leaves its outputs undecoded
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
         head = self.model.model[-1]
-        raw = self.model(as_input(pixels)[:, : _channels(self.model)])[1]
+        raw = self.model(as_input(pixels)[:, : _channels(self.model)])
         raw = raw.get("one2many") or raw.get("one2one") or raw  # YOLO26 has two heads
         centres, strides = make_anchors(raw["feats"], head.stride)
         anchors = torch.cat([centres * strides, strides], dim=1).T
@@ -136,7 +139,7 @@ def _load_own(weights: Path) -> tuple[Any, Card]:
 
 
 def _load_checkpoint(weights: Path) -> tuple[Any, Card]:
-    # An absolute path, since ultralytics takes a bare name for something to download.
+    # An absolute path, since ultralytics deletes a damaged file with a bare name that it knows.
     model, checkpoint = load_checkpoint(str(weights.resolve(strict=True)))
     if "card" in checkpoint:
         return model, Card.model_validate_json(checkpoint["card"])

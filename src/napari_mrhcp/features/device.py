@@ -14,4 +14,4 @@ def has_bfloat16(where: torch.device) -> bool:
     """Whether the hardware itself does half precision, which then takes half the time."""
     if where.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return where.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return where.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)

@@ -1,6 +1,6 @@
 """The pretrained network's published weights, and the scale of the pixels that it learnt from."""
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
@@ -8,13 +8,14 @@ from napari_mrhcp.core.errors import MrhcpError
 
 MEAN, SPREAD = 0.45, 0.225
 _FILE = "model.safetensors"
+_REVISIONS = {"resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
+"""Models store only the name, so the weights behind it must never change."""
 
 
 def published(name: str) -> dict[str, NDArray]:
-    """They are downloaded the first time."""
-    path = try_to_load_from_cache(f"timm/{name}", _FILE)
+    """The weights by name. They are downloaded once, and then need no connection."""
     try:
-        return load_file(path if isinstance(path, str) else hf_hub_download(f"timm/{name}", _FILE))
+        return load_file(hf_hub_download(f"timm/{name}", _FILE, revision=_REVISIONS[name]))
     except Exception as error:
         raise MrhcpError(
             f"The pretrained network timm/{name} could not be downloaded from Hugging Face "

@@ -89,10 +89,10 @@ def _array(path: Path, tiff: Any, series: Any) -> Any:
     if series.dataoffset is not None:
         dtype = series.dtype.newbyteorder(tiff.byteorder)
         return np.memmap(path, dtype, "r", series.dataoffset, series.shape)
-    import zarr
+    from napari_mrhcp.formats.tiff_store import lazy_array
 
     check_decoded(series.keyframe.chunks, series.dtype.itemsize)
-    return zarr.open(series.aszarr(level=0), mode="r")  # which reopens the file as it needs
+    return lazy_array(series)
 
 
 def _axes(series: Any) -> str:

@@ -18,6 +18,7 @@ from napari_mrhcp.detection.proposals.views import SIDE
 from napari_mrhcp.features.device import device
 
 MODEL = "facebook/sam2.1-hiera-tiny"
+REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 _TOKEN = 16
 """The pixels along one cell of the coarsest feature map."""
 _TOKENS = SIDE // _TOKEN
@@ -31,11 +32,11 @@ def model() -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return Sam2Model.from_pretrained(MODEL, local_files_only=True).to(device())
+        return Sam2Model.from_pretrained(MODEL, revision=REVISION, local_files_only=True).to(device())
     except OSError:
         report("Downloading SAM 2.1 (156 MB, once)", None)
     try:
-        return Sam2Model.from_pretrained(MODEL).to(device())
+        return Sam2Model.from_pretrained(MODEL, revision=REVISION).to(device())
     except OSError as error:
         raise MrhcpError(
             f"{MODEL}: cannot be downloaded from Hugging Face. SAM needs a connection the first "
