@@ -12,6 +12,8 @@ from .core.image import Plane as Plane
 from .core.instance import Outline as Outline
 from .core.instance import Status as Status
 from .core.progress import Progress as Progress
+from .core.regions import Region as Region
+from .core.regions import RegionSet as RegionSet
 from .core.taxonomy import Taxonomy as Taxonomy
 from .detection.card import Epoch as Epoch
 from .evaluation.comparison import Comparison as Comparison

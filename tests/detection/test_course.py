@@ -6,6 +6,7 @@ import pytest
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import silent
+from napari_mrhcp.core.regions import Region, RegionSet, as_polygon
 from napari_mrhcp.detection.card import PADDING
 from napari_mrhcp.detection.training import course
 from napari_mrhcp.detection.training.lessons import GRID, lessons
@@ -48,7 +49,8 @@ def test_objects_outside_a_complete_region_are_not_shown_as_background():
     whole = wedges(20)
     triangle = [(0, 0), (0, 399), (359, 0)]
     inside = [o for o in whole.outlines if o.centre[0] / 359 + o.centre[1] / 399 < 1]
-    example = course.Example(whole.plane, None, whole.box, triangle, inside, [0] * len(inside))
+    regions = RegionSet.of([Region(1, "Cell", as_polygon(triangle))])
+    example = course.Example(whole.plane, None, whole.box, regions, inside, [0] * len(inside))
     card = course.plan([example], ["cell"]).but(scale=1)
     [patch] = course.read_patches([example], card, 2048, 10**9, silent)
     assert (patch.pixels[-40:, -40:] == PADDING).all()

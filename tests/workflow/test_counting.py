@@ -4,6 +4,7 @@ import csv
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from napari_mrhcp.cli import main
 from napari_mrhcp.core.image import Plane
@@ -22,7 +23,7 @@ def test_an_image_that_nobody_has_searched_is_named_and_not_counted(blank, capsy
     assert (found.strata[0].images, found.strata[0].not_searched) == (1, 1)
     assert found.not_searched == ["empty-1.tif"]
     assert main(["counts", str(blank.folder), "--by", "condition"]) == 0
-    assert "Not yet looked at, and so left out: 1 image (empty-1.tif)" in capsys.readouterr().out
+    assert "Not yet looked at, and so left out: empty-1.tif" in capsys.readouterr().out
 
 
 def test_an_image_whose_objects_were_all_deleted_is_a_zero(blank):
@@ -65,3 +66,45 @@ def test_totals_from_tables_are_the_counts_of_the_project(taught):
     totals = class_totals(list(taught.sheets()), taught.taxonomy)
     expected = [(c.count, c.low, c.high) for c in taught.counts().strata[0].classes]
     assert list(totals.values()) == expected
+
+
+def by_import(name, content):
+    def search(project, image, folder):
+        path = folder / name
+        content(path) if callable(content) else path.write_text(content)
+        project.import_(path, images=project.path(image))
+
+    return search
+
+
+SEARCHES = {
+    "find": lambda project, image, _: project.find_objects(image, diameter=(6, 20)),
+    "sam": lambda project, image, _: project.find_objects(image, diameter=(6, 20), method="sam"),
+    "layer": lambda project, image, _: project.add_segmentation(image, np.zeros(image.shape, int)),
+    "mask": by_import("empty-1_mask.png", Image.new("L", (192, 192)).save),
+    "qupath": by_import("empty-1.geojson", '{"type": "FeatureCollection", "features": []}'),
+    "coco": by_import(
+        "coco.json",
+        '{"images": [{"id": 1, "file_name": "empty-1.tif"}], "annotations": [], "categories": []}',
+    ),
+}
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_an_image_that_was_searched_and_is_empty_is_a_zero(blank, tmp_path, monkeypatch, search):
+    monkeypatch.setattr("napari_mrhcp.detection.proposals.sam.find", lambda *_: None)
+    blobs.add(blank, 0, "all")
+    alone = blank.counts().strata[0].classes[0].density
+    blank.update_images([image := empty_image(blank, 1)], condition="none")
+    SEARCHES[search](blank, image, tmp_path)
+    assert blank.counts().strata[0].classes[0].density == pytest.approx(alone / 2)
+    assert [stratum.objects for stratum in blank.counts("condition").strata] == [64, 0]
+    blank.undo()
+    assert blank.counts().not_searched == ["empty-1.tif"]
+
+
+def test_our_own_export_makes_no_zero_of_an_unsearched_image(blank, tmp_path):
+    blobs.add(blank, 0, "all")
+    empty_image(blank, 1)
+    blank.import_(blank.export(tmp_path / "all.json").path)
+    assert blank.counts().not_searched == ["empty-1.tif"]

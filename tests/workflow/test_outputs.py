@@ -1,5 +1,7 @@
 """No command replaces a file that a project is made from."""
 
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -79,3 +81,15 @@ def test_a_model_that_was_imported_is_spared_and_our_own_outputs_are_replaced(ta
         other.import_model(tmp_path / "model.zip")
         with pytest.raises(MrhcpError, match="made from this file"):
             other.export_model(tmp_path / "model.zip")
+
+
+def test_sheets_and_returned_exports_are_spared_also_after_a_move(blank, tmp_path_factory, capsys):
+    image, _ = blobs.add(blank, 0, "all")
+    study = blank.folder.parent
+    (study / "sheet.csv").write_text(f"image,subject,notes\n{image.name},a,keep me\n")
+    blank.import_(study / "sheet.csv")
+    blank.import_(blank.export(study / "points.csv", "points").path)
+    moved = shutil.copytree(study, tmp_path_factory.mktemp("moved") / "study")
+    for folder in study, moved:
+        assert refused(capsys, ["export", folder / "blank", folder / "sheet.csv"])
+        assert refused(capsys, ["counts", folder / "blank", folder / "points.csv"])

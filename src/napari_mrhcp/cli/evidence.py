@@ -17,7 +17,7 @@ Border = Annotated[bool, typer.Option(help="Count objects that touch an image's 
 def counts(
     folder: ProjectFolder,
     file: Annotated[Path | None, typer.Argument(metavar="[FILE.csv]")] = None,
-    by: Literal["project", "condition", "subject", "image"] = "project",
+    by: Literal["project", "condition", "subject", "image", "region"] = "project",
     border: Border = True,
     as_json: AsJson = False,
 ) -> None:

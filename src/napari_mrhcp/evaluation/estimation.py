@@ -103,7 +103,7 @@ def estimate_counts(
         rows = (data.kind == kind) & (data.predicted != UNKNOWN)
         shift, spread = _correction(data[rows], outcomes, part[rows], pools[parts // 2])
         np.add.at(count, parts // 2, shift)
-        np.add.at(squares, (slice(None), parts // 2), spread)
+        np.add.at(squares.swapaxes(0, 1), parts // 2, spread.swapaxes(0, 1))
     below, above = np.sqrt(squares)
     count = np.maximum(count, decided)  # against rounding errors
     low = np.maximum(np.floor(count - below), decided)

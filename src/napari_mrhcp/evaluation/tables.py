@@ -5,7 +5,7 @@ from math import isnan
 
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation.comparison import Comparison, Method
-from napari_mrhcp.evaluation.counts import Counts, Stratum
+from napari_mrhcp.evaluation.counts import Counts, DensityUnit, Stratum
 from napari_mrhcp.evaluation.document import ReportTable
 from napari_mrhcp.evaluation.metrics import Measures
 from napari_mrhcp.evaluation.reliability import ADEQUATE, SEPARABILITY_CUTS, Reliability
@@ -28,8 +28,9 @@ def number(value: float, style: str) -> str:
 
 def counts(stratum: Stratum) -> ReportTable:
     """A row for each class of one image, subject or condition."""
-    unit, per = stratum.unit, stratum.density_unit.capitalize()
-    header = ["Class", "Count", "95% interval", "Share", "95% interval", "Labelled", per]
+    unit, per = stratum.unit, DensityUnit.suiting([stratum])[stratum.unit]
+    header = ["Class", "Count", "95% interval", "Share", "95% interval", "Labelled"]
+    header += [per.name.capitalize(), "Area covered"]
     header += [f"Median area ({unit}²)", f"Median diameter ({unit})"]
     rows = [
         [
@@ -39,7 +40,9 @@ def counts(stratum: Stratum) -> ReportTable:
             number(c.share, ".1%"),
             _span(c.share_low, c.share_high, ".1%") if stratum.unseen else "exact",
             f"{c.labelled:,}",
-            *map(_rounded, (c.density, c.median_area, c.median_diameter)),
+            rounded(c.density * per.factor),
+            number(c.area_fraction, ".1%"),
+            *map(rounded, (c.median_area, c.median_diameter)),
         ]
         for c in stratum.classes
     ]
@@ -61,6 +64,26 @@ def counts_side_by_side(found: Counts) -> ReportTable:
     if len(found.strata) > MOST_STRATA:
         note += f" These are the first {MOST_STRATA} of {len(found.strata):,}: a CSV file has all."
     return ReportTable(f"By {found.by}, with 95% intervals", header, rows, note)
+
+
+def regions(found: Counts) -> ReportTable:
+    """A row for each region, with each class's count and density."""
+    units, header = DensityUnit.suiting(found.strata), ["Image", "Region", "Subject", "Condition"]
+    header += ["Area", "Objects", *(c.name for c in found.strata[0].classes)]
+    rows = [
+        [s.image or "", s.region or "whole image", s.subject or "", s.condition or ""]
+        + [f"{rounded(s.area)} {s.unit}²", f"{s.objects:,.0f}"]
+        + [f"{c.count:,.0f} ({rounded(c.density * units[s.unit].factor)})" for c in s.classes]
+        for s in found.strata[:MOST_STRATA]
+    ]
+    per = " or ".join(sorted({units[s.unit].name for s in found.strata}))
+    note = f"Each class has its count, and in brackets its density {per}. A CSV file also has "
+    note += "intervals, shares, area fractions and sizes."
+    if unlabelled := sum(s.unclassified for s in found.strata):
+        note += f" Left out: {counted(unlabelled, 'object')} with no label yet."
+    if len(found.strata) > MOST_STRATA:
+        note += f" These are the first {MOST_STRATA} of {len(found.strata):,} rows."
+    return ReportTable("By region", header, rows, note, text_columns=range(4))
 
 
 def comparison(found: Comparison) -> list[ReportTable]:
@@ -168,14 +191,15 @@ def _denominator(s: Stratum) -> str:
         "with no label yet": s.unclassified,
         "on the border": s.on_border,
     }
+    regions = f"{counted(s.regions, 'region')} of " if s.regions else ""
     about = "about " * bool(s.unseen and (s.unclear or s.rejected))
     others = [f"{count:,} {why}" for why, count in left_out.items() if count]
     text = (
-        f"Shares are of {s.objects:,.0f} objects in {counted(s.images, 'image')}. "
+        f"Shares are of {s.objects:,.0f} objects in {regions}{counted(s.images, 'image')}. "
         f"Left out: {about}{', '.join([*others, 'any object that was never outlined'])}."
     )
     if s.not_searched:
-        text += f" Not yet looked at: {counted(s.not_searched, 'more image')}."
+        text += f" Not yet looked at: {s.not_searched:,} more."
     if not s.unseen:
         return text
     basis = (
@@ -193,5 +217,6 @@ def _span(low: float, high: float, style: str) -> str:
     return "none" if isnan(low) else f"{format(low, style).removesuffix('%')}–{high:{style}}"
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
+    """Three digits, or all those before the point."""
     return number(value, ",.0f" if value >= 100 else ".3g")

@@ -19,8 +19,8 @@ _REVERSIBLE = {
         "confidence", "logits", "source_id",
     },
     "images": {
-        "pixel_size_um", "channels", "bar_rows", "subject", "condition", "complete", "region",
-        "detected_by", "searched", "removed",
+        "pixel_size_um", "channels", "bar_rows", "subject", "condition", "complete", "regions",
+        "detected_by", "searched", "regions_searched", "removed",
     },
 }  # fmt: skip
 _CUT_STACK = """

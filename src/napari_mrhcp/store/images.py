@@ -4,10 +4,13 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from napari_mrhcp.core.instance import Box
+from napari_mrhcp.core.regions import RegionSet
+from napari_mrhcp.store import regions as region_sets
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
-_JSON_COLUMNS = ("channels", "region")
+_JSON_COLUMNS = ("channels",)
 
 
 class Image(NamedTuple):
@@ -24,12 +27,14 @@ class Image(NamedTuple):
     subject: str | None = None
     condition: str | None = None
     complete: bool = False
-    """Every object is outlined: in the region if there is one, else in the whole image."""
-    region: list[list[float]] | None = None
-    """The (row, column) corners of the polygon that the work is limited to."""
+    """Every object is outlined: in the regions if there are any, else in the whole image."""
+    regions: RegionSet = RegionSet()
+    """The named parts that the work keeps to, such as cells, and the parts that are left out."""
     detected_by: int | None = None
     searched: bool = False
-    """Objects were looked for here, so having none is a count of zero."""
+    """Objects were looked for in the whole image, so having none is a count of zero."""
+    regions_searched: int = 0
+    """Objects were looked for in the regions whose ids are at most this."""
     revision: int = 0
     id: int = 0
     """0 until the image is stored."""
@@ -37,6 +42,17 @@ class Image(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         return self.height, self.width
+
+    @property
+    def specimen(self) -> Box:
+        """The box of the image without its data bar."""
+        return 0, 0, self.height - self.bar_rows, self.width
+
+    @property
+    def region(self) -> Any:
+        from napari_mrhcp.core.regions import rings
+
+        return rings(self.regions[0].outline)[0].tolist() if len(self.regions) else None
 
     @property
     def key(self) -> str:
@@ -54,6 +70,7 @@ class Image(NamedTuple):
         return f"{self.key}:{self.pixel_size_um}:{self.channels}:{self.bar_rows}"
 
 
+_REGIONS, _NO_REGIONS = Image._fields.index("regions"), RegionSet()
 _DECODERS: list[tuple[int, Callable[[Any], Any]]] = [
     *((Image._fields.index(name), bool) for name in ("complete", "searched")),
     *((Image._fields.index(name), json.loads) for name in _JSON_COLUMNS),
@@ -64,7 +81,7 @@ def select(db: Database, where: str = "1", *parameters: Any) -> list[Image]:
     """The images that meet an SQL condition. Removed ones never do."""
     columns = ", ".join(Image._fields)
     sql = f"SELECT {columns} FROM images WHERE NOT removed AND ({where}) ORDER BY id"
-    return list(map(_decode, db.read(sql, *parameters)))
+    return [_decode(db, row) for row in db.read(sql, *parameters)]
 
 
 def revision(db: Database, image: int) -> int:
@@ -78,7 +95,7 @@ def add(entry: Entry, image: Image) -> Image:
     same = "digest = ? AND plane = ? AND path = ?"
     if known := select(entry.db, same, image.digest, image.plane, image.path):
         return known[0]
-    values = _encode(image._asdict()) | {"id": None, "revision": entry.id}
+    values = _encode(entry.db, image._asdict()) | {"id": None, "revision": entry.id}
     marks = ", ".join("?" * len(values))
     sql = f"INSERT INTO images ({', '.join(values)}) VALUES ({marks})"
     stored = image._replace(id=entry.db.write(sql, *values.values()), revision=entry.id)
@@ -88,8 +105,8 @@ def add(entry: Entry, image: Image) -> Image:
 
 
 def update(entry: Entry, image: int, **values: Any) -> None:
-    """Set pixel_size_um, channels, bar_rows, subject, condition, complete or region."""
-    for column, value in _encode(values).items():
+    """Set any of the image's columns that the history can take back."""
+    for column, value in _encode(entry.db, values).items():
         entry.set(f"images.{column}", {image: value})
 
 
@@ -107,15 +124,18 @@ def with_same_pixels(db: Database, image: Image) -> list[Image]:
     return select(db, "digest = ? AND plane = ? AND id != ?", image.digest, image.plane, image.id)
 
 
-def _decode(row: tuple[Any, ...]) -> Image:
+def _decode(db: Database, row: tuple[Any, ...]) -> Image:
     values = list(row)
+    values[_REGIONS] = region_sets.get(db, row[_REGIONS]) if row[_REGIONS] else _NO_REGIONS
     for place, decode in _DECODERS:
         if values[place] is not None:
             values[place] = decode(values[place])
     return Image._make(values)
 
 
-def _encode(values: dict[str, Any]) -> dict[str, Any]:
+def _encode(db: Database, values: dict[str, Any]) -> dict[str, Any]:
+    if "regions" in values:
+        values = values | {"regions": region_sets.put(db, values["regions"])}
     return values | {
         name: json.dumps(values[name]) for name in _JSON_COLUMNS if values.get(name) is not None
     }

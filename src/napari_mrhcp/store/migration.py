@@ -4,8 +4,11 @@ Every table is made anew from schema.sql and filled with the columns that kept t
 migrated store has exactly the schema of a new one. from_format_1.sql converts the rest.
 """
 
+import json
 import sqlite3
 from importlib.resources import files
+
+from napari_mrhcp.core.regions import Region, RegionSet, as_polygon
 
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x4D524843  # "MRHC"
@@ -31,6 +34,8 @@ def migrate(connection: sqlite3.Connection) -> None:
             connection.execute(
                 f"REPLACE INTO {table} ({columns}) SELECT {columns} FROM old_{table}"
             )
+    connection.create_function("region_digest", 1, lambda text: _one_region(text).digest)
+    connection.create_function("region_body", 1, lambda text: _one_region(text).packed)
     _run(connection, "from_format_1.sql")
     for table in tables:
         connection.execute(f"DROP TABLE old_{table}")
@@ -40,6 +45,11 @@ def names(connection: sqlite3.Connection, kind: str) -> list[str]:
     """The names of the store's own tables or indexes."""
     sql = "SELECT name FROM sqlite_schema WHERE type = ? AND name NOT GLOB 'sqlite_*'"
     return [name for (name,) in connection.execute(sql, [kind])]
+
+
+def _one_region(corners: str | None) -> RegionSet:
+    """Format 1 gave an image at most one region, as the JSON of a polygon's corners."""
+    return RegionSet.of([Region(1, "Region 1", as_polygon(json.loads(corners)))] if corners else [])
 
 
 def _columns(connection: sqlite3.Connection, table: str) -> set[str]:

@@ -36,14 +36,20 @@ CREATE TABLE images (
     subject TEXT,
     condition TEXT,
     complete INTEGER NOT NULL,
-    region TEXT,  -- JSON: a polygon's (row, column) corners
+    regions TEXT REFERENCES region_sets,
     detected_by INTEGER,
     searched INTEGER NOT NULL DEFAULT 0,
+    regions_searched INTEGER NOT NULL DEFAULT 0,
     removed INTEGER NOT NULL DEFAULT 0,
     revision INTEGER NOT NULL  -- the last history entry that touched the image or its instances
 );
 CREATE INDEX images_by_digest ON images (digest);
 CREATE INDEX images_by_name ON images (name);
+
+CREATE TABLE region_sets (
+    digest TEXT PRIMARY KEY,
+    body BLOB NOT NULL  -- see core/regions.py
+);
 
 CREATE TABLE outlines (
     id INTEGER PRIMARY KEY,

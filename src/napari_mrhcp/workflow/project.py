@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store.records import Settings
 from napari_mrhcp.store.restoring import Restored
-from napari_mrhcp.workflow import copying, relinking, state
+from napari_mrhcp.workflow import copying, regions, relinking, state
 from napari_mrhcp.workflow.exchange import exporting, importing
 from napari_mrhcp.workflow.finding import (
     detecting,
@@ -194,6 +194,9 @@ class Project:
     split = _method(editing.split)
     remove_images = _method(editing.remove_images)
     update_images = _method(editing.update_images)
+    add_regions = _method(regions.add_regions)
+    remove_regions = _method(regions.remove_regions)
+    rename_region = _method(regions.rename_region)
     set_taxonomy = _method(editing.set_taxonomy)
     relink = _method(relinking.relink)
     copy_to = _method(copying.copy_to)

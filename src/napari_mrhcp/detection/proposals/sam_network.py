@@ -32,7 +32,9 @@ def model() -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return Sam2Model.from_pretrained(MODEL, revision=REVISION, local_files_only=True).to(device())
+        return Sam2Model.from_pretrained(MODEL, revision=REVISION, local_files_only=True).to(
+            device()
+        )
     except OSError:
         report("Downloading SAM 2.1 (156 MB, once)", None)
     try:

@@ -8,12 +8,13 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.core.progress import Progress, silent, track, within
+from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.detection.card import MIN_SCALE, PADDING, STRIDE, Card, Epoch
 from napari_mrhcp.detection.matching import grouped, neighbours
 from napari_mrhcp.detection.tiling import clipped, read_scaled, tiles
@@ -34,8 +35,8 @@ class Example:
     plane: Callable[[], Plane]
     pixel_size_um: float | None
     box: Box
-    polygon: Sequence[Sequence[float]] | None
-    """Where the part is no box: its (row, column) corners. It has the objects centred in it."""
+    regions: RegionSet | None
+    """Where the part is no box. It has the objects that are centred in these."""
     outlines: Sequence[Outline]
     classes: Sequence[int]
 
@@ -125,17 +126,17 @@ def read_patches(
 def _patch(example: Example, card: Card) -> Patch:
     scale = card.scale_for(example.pixel_size_um)
     pixels = read_scaled(example.plane(), example.box, scale)
-    if example.polygon is not None:
-        pixels = np.where(_known(example, pixels.shape[:2])[..., None], pixels, np.uint8(PADDING))
+    if example.regions is not None and example.regions.digest:
+        pixels = np.where(
+            _known(example, example.regions, pixels.shape[:2])[..., None], pixels, np.uint8(PADDING)
+        )
     return Patch(pixels, example.box, example.outlines, example.classes)
 
 
-def _known(example: Example, shape: tuple[int, ...]) -> NDArray[np.bool_]:
-    """The polygon and the objects in it. Elsewhere, an object would be taught as background."""
+def _known(example: Example, regions: RegionSet, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """The regions and the objects in them. Elsewhere, an object would be taught as background."""
     top, left, bottom, right = example.box
     canvas = Image.new("1", (right - left, bottom - top))
-    corners = [(column - left, row - top) for row, column in example.polygon or ()]
-    ImageDraw.Draw(canvas).polygon(corners, fill=1)
     for outline in example.outlines:
         canvas.paste(1, (outline.left - left, outline.top - top), Image.fromarray(outline.mask))
-    return np.asarray(canvas.resize((shape[1], shape[0])))
+    return np.asarray(canvas.resize((shape[1], shape[0]))) | regions.mask(example.box, shape)

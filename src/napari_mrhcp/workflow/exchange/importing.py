@@ -1,7 +1,6 @@
 """Bringing images and annotations into a project, whole or not at all."""
 
 import gc
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -23,6 +22,7 @@ from napari_mrhcp.workflow.exchange.naming import ClassMapping, map_names
 from napari_mrhcp.workflow.exchange.reconciling import ImageMerge, ImportedLabel
 from napari_mrhcp.workflow.exchange.source_reader import Layer, Source, SourceReader, title
 from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.outputs import remember_inputs
 from napari_mrhcp.workflow.review.reviewing import decision_on, present
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -155,6 +155,11 @@ class _ImportPlan:
         summary.labels = {name: taxonomy.name(label) for name, label in labels.items()}
         summary.new_classes = [c.name for c in taxonomy.classes if c.id >= self._before.next_id]
 
+        self._exports = {
+            annotated.source
+            for annotated in context.annotated_planes
+            if annotated.annotations and "instance" in annotated.annotations[0].attributes
+        }
         by_image = defaultdict(list)
         for annotated in context.annotated_planes:
             image = reader.images[annotated.path, annotated.plane]
@@ -175,6 +180,7 @@ class _ImportPlan:
             raise MrhcpError(f"{source}: {problem}")
         changed = any(merge.objects or merge.settings for merge in merges)
         if not (changed or done.new_images or done.new_classes):
+            self._remember_sources()
             return
         reviewed = {t.id: t.label for s in merges for t in s.objects if t.reason == Reason.FLAGGED}
         owners = set(present(project, reviewed)["image"].tolist())
@@ -185,8 +191,7 @@ class _ImportPlan:
             if stale or project.taxonomy != self._before:
                 raise MrhcpError("The project changed during the import. Import again.")
             records.set_taxonomy(entry, taxonomy)
-            for source in self._foreign_sources():
-                records.add(project.db, "source", json.dumps(str(source.resolve())))
+            self._remember_sources()
             done.images = [merge.store(entry) for merge in track(merges, "Saving", progress)]
             answers = [
                 decision_on(seen[now["image"]], now, reviewed[now["id"]], "queue", taxonomy)
@@ -194,13 +199,12 @@ class _ImportPlan:
             ]
             decisions.add(entry, answers)
 
-    def _foreign_sources(self) -> set[Path]:
-        """The annotation files that are not our own exports."""
-        return {
-            annotated.source
-            for annotated in self._context.annotated_planes
-            if annotated.annotations and "instance" not in annotated.annotations[0].attributes
-        }
+    def _remember_sources(self) -> None:
+        context, names = self._context, self._options.class_names
+        read = {p.source for p in context.annotated_planes if p.source != p.path}
+        others = [*(read - self._exports), *context.class_files, *filter(None, [names])]
+        remember_inputs(self._project, others)
+        remember_inputs(self._project, self._exports, exported=True)
 
     def _name(self, used: list[str]) -> ClassMapping:
         options, before = self._options, self._before
@@ -228,6 +232,8 @@ class _ImportPlan:
             self._project.db, image, any(annotated.annotations for annotated in annotated_planes)
         )
         outlined = {"complete": True} if self._options.complete else {}
+        if not self._exports:  # which also list the images that nobody has searched
+            outlined["searched"] = True
         for annotated in annotated_planes:
             fair = annotated.source not in self._context.picked
             given = [self._imported_label(annotation, fair) for annotation in annotated.annotations]

@@ -30,6 +30,7 @@ from napari_mrhcp.workflow.finding.found import (
 from napari_mrhcp.workflow.finding.probing import use_detector
 from napari_mrhcp.workflow.learning.classifying import classify
 from napari_mrhcp.workflow.learning.versions import calibrated, load_model
+from napari_mrhcp.workflow.regions import mark_searched
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
@@ -171,8 +172,6 @@ def add_segmentation(
     progress("Reading the labels", 0)
     specimen = values[: owner.height - owner.bar_rows]
     names = {Detection(shape): str(value) for value, shape in outlines_of_labels(specimen).items()}
-    if not names:
-        raise MrhcpError(f"{owner.name}: the labels hold no object.")
     found = centred_in_region(owner, list(names))
     with project.entry(f"Take labels for {owner.name}") as entry:
         store_found(
@@ -183,6 +182,7 @@ def add_segmentation(
             source_ids=[names[d] for d in found],
             replace=replace,
         )
+        mark_searched(entry, owner)
     if calibrated(project):
         classify(project, [owner], progress=progress)
     return entry.change
@@ -253,6 +253,7 @@ def _store(
         )
         removed = before + added - count_present(project.db, image.id)
         mark_detected(entry, image.id, version.number)
+        mark_searched(entry, image)
     project.cache.put("detected", [(image.id, stamp(version.number, image), {})])
     return added, removed
 

@@ -67,7 +67,7 @@ def _example(project: Workspace, taxonomy: Taxonomy, image: Image) -> Example | 
     labels = stored["label"].tolist()
     columns = {label: _column(taxonomy, label) for label in set(labels)}
     plane, classes = partial(project.plane, image), [columns[label] for label in labels]
-    return Example(plane, image.pixel_size_um, box, image.region, outlines, classes).cropped(box)
+    return Example(plane, image.pixel_size_um, box, image.regions, outlines, classes).cropped(box)
 
 
 def _column(taxonomy: Taxonomy, label: int) -> int:

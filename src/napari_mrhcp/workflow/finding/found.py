@@ -38,30 +38,29 @@ def find_in(
 
 def stamp(detector: int, image: Image) -> str:
     """Changes whenever what this detector finds in the image would."""
-    return f"{detector}:{image.look}:{image.region}"
+    return f"{detector}:{image.look}:{image.regions.digest}"
 
 
 def bounds(image: Image, margin: int = 0) -> Box:
-    """The box around the image's region and a margin, without the data bar."""
-    shape = image.height - image.bar_rows, image.width
-    if image.region is None:
-        return 0, 0, *shape
-    corners = np.round(image.region).astype(int)
-    ends = np.clip([corners.min(axis=0) - margin, corners.max(axis=0) + 1 + margin], 0, shape)
+    """The box around the image's regions and a margin, without the data bar."""
+    if (box := image.regions.box) is None:
+        return image.specimen
+    ends = np.clip(np.add([box[:2], box[2:]], [[-margin], [margin]]), 0, image.specimen[2:])
     return tuple(ends.ravel().tolist())
 
 
 def in_region(image: Image, centres: Sequence[Sequence[float]] | NDArray) -> NDArray[np.bool_]:
-    """Which (row, column) positions lie in the image's region. With no region, all do."""
-    if image.region is None or not len(centres):
-        return np.ones(len(centres), bool)
-    from skimage.measure import points_in_poly
+    """Which (row, column) positions lie in a region, and in no part that is left out.
 
-    return points_in_poly(centres, image.region)
+    With no regions, the whole image counts as one.
+    """
+    if not image.regions.digest:
+        return np.ones(len(centres), bool)
+    return image.regions.contains(centres)
 
 
 def centred_in_region(image: Image, found: list[Detection]) -> list[Detection]:
-    if image.region is None:
+    if not image.regions.digest:
         return found
     return list(compress(found, in_region(image, [each.outline.centre for each in found])))
 

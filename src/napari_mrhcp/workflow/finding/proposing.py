@@ -19,6 +19,7 @@ from napari_mrhcp.store.history import Change, Step
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import KINDS, Origin, State
 from napari_mrhcp.workflow.finding import found
+from napari_mrhcp.workflow.regions import mark_searched
 from napari_mrhcp.workflow.review import editing, painting, reviewing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -89,6 +90,9 @@ def find_objects(
     # What was outlined on a far larger scale, such as the cell, hides nothing within it.
     known = [outline for outline in taken if outline.area < np.pi * size.largest**2]
     finder.find(plane, Search(size, box, like, known), store, progress)
+    if box == found.bounds(owner):
+        with step.entry() as entry:
+            mark_searched(entry, owner)
     return added
 
 

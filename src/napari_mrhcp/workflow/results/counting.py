@@ -1,7 +1,8 @@
 """How many objects of each class a study has: counts, shares, densities and sizes."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,26 +15,31 @@ from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.evaluation.counts import ClassCount, Counts, Stratum
 from napari_mrhcp.evaluation.estimation import UNKNOWN, crosstab, estimate_counts
 from napari_mrhcp.formats.tables import write_table
-from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import State
-from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.outputs import writing
-from napari_mrhcp.workflow.results.observations import Observations, observe, outcomes
+from napari_mrhcp.workflow.results.observations import (
+    CountingArea,
+    Observations,
+    joined_predictions,
+    numbered,
+    outcomes,
+    read_observations,
+)
 from napari_mrhcp.workflow.workspace import Workspace
 
-LEVELS: dict[str, Callable[[Image], str]] = {
-    "project": lambda image: "All images",
-    "condition": lambda image: image.condition or "(no condition)",
-    "subject": lambda image: image.subject or "(no subject)",
-    "image": lambda image: f"{image.name}, plane {image.plane}" if image.plane else image.name,
+LEVELS: dict[str, Callable[[CountingArea], str]] = {
+    "project": lambda area: "All images",
+    "condition": lambda area: area.image.condition or "(no condition)",
+    "subject": lambda area: area.image.subject or "(no subject)",
+    "image": lambda area: area.image_name,
+    "region": lambda area: area.name,
 }
 
 
 class ClassTotal(NamedTuple):
     """A class's count in the whole study, with its 95% interval."""
 
-    count: float
+    estimate: float
     low: int
     high: int
 
@@ -45,8 +51,8 @@ def counts(
 
     Parameters
     ----------
-    by : {"project", "condition", "subject", "image"}
-        What gets a row of its own.
+    by : {"project", "condition", "subject", "image", "region"}
+        What gets a row of its own. A region is typically a cell.
     border : bool
         Whether objects that touch an image's edge count.
     progress : callable, optional
@@ -67,47 +73,34 @@ def counts_at(
     """`counts` at several levels, from one reading of the project."""
     if unknown := set(levels) - set(LEVELS):
         raise MrhcpError(f"Cannot count by {unknown.pop()!r}. Choose from: {', '.join(LEVELS)}.")
-    taxonomy = project.taxonomy
     failures: list[str] = []
-    tables, waiting = [], []
-    for table in classifying.tables(project, failures=failures, progress=progress):
-        if len(table) or was_searched(project, table.image):
-            tables.append(table)
-        else:
-            waiting.append(table.image)
-    if not tables:
-        problem = "there are no objects to count. Import or detect some."
-        raise MrhcpError(problem, path=project.folder)
-    observed, names = observe(tables, taxonomy), list(map(LEVELS["image"], waiting))
-    return [
-        Counts(
-            by=by,
-            strata=_strata(observed, by, taxonomy, border, waiting),
-            not_searched=names,
-            failures=failures,
-        )
-        for by in levels
-    ]
+    observed = read_observations(project, failures, progress)
+    return [counts_of(observed, by, border, failures) for by in levels]
+
+
+def counts_of(observed: Observations, by: str, border: bool, failures: list[str]) -> Counts:
+    """`counts`, from objects that have been read."""
+    frames = [area.name for area in observed.areas if area.region is None]
+    return Counts(
+        by=by,
+        strata=_strata(observed, by, border),
+        not_searched=[area.name for area in observed.not_searched],
+        whole_images=frames if len(frames) < len(observed.areas) else [],
+        failures=failures,
+    )
 
 
 def class_totals(tables: Sequence[InstanceTable], taxonomy: Taxonomy) -> dict[int, ClassTotal]:
     """Each class's count in these images together, by its id. It reads nothing from the store."""
     if not tables:
         return {}
-    found = estimate_counts(observe(tables, taxonomy).data, len(outcomes(taxonomy)))
+    found = estimate_counts(joined_predictions(tables, taxonomy), len(outcomes(taxonomy)))
     rows = zip(taxonomy.class_ids, found.count[0], found.low[0], found.high[0], strict=False)
     return {label: ClassTotal(float(n), int(low), int(high)) for label, n, low, high in rows}
 
 
-def was_searched(project: Workspace, image: Image) -> bool:
-    """Whether anyone has looked for the image's objects, so that having none means zero."""
-    if image.complete or image.detected_by:
-        return True
-    return bool(len(project.stored_instances(image, State.PRESENT, State.DELETED)))
-
-
 def save_counts(project: Workspace, found: Counts, path: str | Path) -> None:
-    """Write counts as a CSV file, with a row for each class of each image, subject or condition.
+    """Write counts as a CSV file, with a row for each region, or else for each class of each part.
 
     Parameters
     ----------
@@ -118,73 +111,76 @@ def save_counts(project: Workspace, found: Counts, path: str | Path) -> None:
     """
     if Path(path).suffix.lower() != ".csv":
         raise MrhcpError("the name of a table of counts must end in .csv.", path=path)
-    own = [name for name in ClassCount.model_fields if name != "name"]
-    shared = [name for name in Stratum.model_fields if name not in ("name", "unit", "classes")]
-    header = [found.by, "class", *own, "density_unit", "area_unit", "diameter_unit", *shared]
-    rows = (
-        [s.name, c.name, *(getattr(c, name) for name in own), s.density_unit, f"{s.unit}²", s.unit]
-        + [getattr(s, name) for name in shared]
-        for s in found.strata
-        for c in s.classes
-    )
+    header, rows = found.wide_table() if found.by == "region" else found.long_table()
     with writing(project, path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         write_table(file, header, rows)
 
 
-def _strata(
-    observed: Observations, by: str, taxonomy: Taxonomy, border: bool, waiting: list[Image]
-) -> list[Stratum]:
-    def key(image: Image) -> tuple[str, int]:
-        return LEVELS[by](image), image.id if by == "image" else 0
+def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
+    def key(area: CountingArea) -> tuple[str, int]:
+        return LEVELS[by](area), area.image.id if by in ("image", "region") else 0
 
-    images = observed.images
-    keys, part = _numbered(map(key, images))
+    areas, taxonomy = observed.areas, observed.taxonomy
+    keys, part = numbered(map(key, areas))
     size, width = len(keys), len(outcomes(taxonomy))
+    members: list[list[CountingArea]] = [[] for _ in keys]
+    for place, area in zip(part, areas, strict=True):
+        members[place].append(area)
     # Audits are borrowed only within a condition, since the errors may differ between them.
-    conditions: list[set[str | None]] = [set() for _ in keys]
-    for place, image in zip(part, images, strict=True):
-        conditions[place].add(image.condition)
-    pools = _numbered(map(frozenset, conditions))[1]
+    pools = numbered(frozenset(a.image.condition for a in own) for own in members)[1]
 
     kept = ~observed.on_border | border
-    data, image_of = observed.data[kept], observed.image[kept]
-    domain, outcome = part[image_of], data.outcome
+    data, area_of = observed.data[kept], observed.area[kept]
+    domain, outcome = part[area_of], data.outcome
     found = estimate_counts(data, width, domain, pools)
 
-    pixel = np.array([image.pixel_size_um or np.nan for image in images])
+    pixel = np.array([area.image.pixel_size_um or np.nan for area in areas])
     physical = ~np.isnan(np.bincount(part, pixel))
     scale = np.where(physical[part], pixel, 1) ** 2
-    surface = np.bincount(part, scale * list(map(_surface, images)))
-    areas = _medians(observed.area[kept] * scale[image_of], domain, outcome, (size, width))
+    surface = np.bincount(part, scale * [area.pixels for area in areas])
+    sizes = observed.pixels[kept] * scale[area_of]
+    median, mean = _median_and_mean(sizes, domain, outcome, (size, width))
     labelled = observed.labelled[kept] & (outcome != UNKNOWN)
-    objects = found.count[:, :-2].sum(axis=1, keepdims=True)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        whole = np.where(objects > 0, objects, np.nan)
-        by_class = {
-            "labelled": crosstab((size, width), domain[labelled], outcome[labelled]),
-            "count": found.count,
-            "low": found.low,
-            "high": found.high,
-            "share": found.count / whole,
-            "share_low": found.low / whole,
-            "share_high": np.minimum(found.high / whole, 1),
-            "density": 1e6 * found.count / np.where(surface > 0, surface, np.nan)[:, None],
-            "median_area": areas,
-            "median_diameter": 2 * np.sqrt(areas / np.pi),
-        }
-    not_searched = Counter(map(key, waiting))
+    objects = found.count[:, :-2].sum(axis=1)
+    whole, extent = (np.where(each > 0, each, np.nan)[:, None] for each in (objects, surface))
+    by_class = {
+        "labelled": crosstab((size, width), domain[labelled], outcome[labelled]),
+        "count": found.count,
+        "low": found.low,
+        "high": found.high,
+        "share": found.count / whole,
+        "share_low": found.low / whole,
+        "share_high": np.minimum(found.high / whole, 1),
+        "density": 1e6 * found.count / extent,
+        "area_fraction": np.where(found.count > 0, found.count * mean, 0) / extent,
+        "median_area": median,
+        "median_diameter": 2 * np.sqrt(median / np.pi),
+    }
+    not_searched = Counter(map(key, observed.not_searched))
+
+    def common(value: Callable[[CountingArea], str | None]) -> NDArray:
+        values = (set(map(value, own)) for own in members)
+        return np.array([each.pop() if len(each) == 1 else None for each in values], object)
+
     overall = {
         "name": np.array([name for name, _ in keys], object),
-        "images": np.bincount(part),
+        "image": common(attrgetter("image_name")),
+        "region": common(lambda area: area.region if by == "region" else None),
+        "subject": common(attrgetter("image.subject")),
+        "condition": common(attrgetter("image.condition")),
+        "images": np.array([len({area.image.id for area in own}) for own in members]),
+        "regions": np.array([sum(bool(area.region) for area in own) for own in members]),
         "not_searched": np.array([not_searched[each] for each in keys]),
         "unit": np.where(physical, "µm", "px"),
-        "objects": objects[:, 0],
+        "area": surface,
+        "excluded_area": np.bincount(part, scale * [area.left_out for area in areas]),
+        "objects": objects,
         "unseen": found.predicted.sum(axis=1),
         "audits": crosstab((size,), domain[data.inclusion > 0]),
         "rejected": found.count[:, -2].round(),
         "unclear": found.count[:, -1].round(),
         "unclassified": crosstab((size,), domain[outcome == UNKNOWN]),
-        "on_border": crosstab((size,), part[observed.image[~kept]]),
+        "on_border": crosstab((size,), part[observed.area[~kept]]),
     }
     cells = np.stack(list(by_class.values()), axis=-1).tolist()
     rows = zip(*(values.tolist() for values in overall.values()), strict=True)
@@ -200,30 +196,15 @@ def _strata(
     ]
 
 
-def _numbered(values: Iterable[Hashable]) -> tuple[list, NDArray[np.intp]]:
-    """The distinct values in order of appearance, and the place of each value among them."""
-    places: dict[Hashable, int] = {}
-    numbers = [places.setdefault(value, len(places)) for value in values]
-    return list(places), np.array(numbers, np.intp)
-
-
-def _medians(values: NDArray, domain: NDArray, outcome: NDArray, shape: tuple[int, int]) -> NDArray:
-    """The median for each domain and outcome, or NaN where there is no value."""
+def _median_and_mean(
+    values: NDArray, domain: NDArray, outcome: NDArray, shape: tuple[int, int]
+) -> tuple[NDArray, NDArray]:
+    """For each domain and outcome. Both are NaN where there is no value."""
     known = (outcome != UNKNOWN) & ~np.isnan(values)
     values, domain, outcome = values[known], domain[known], outcome[known]
     ordered = np.append(values[np.lexsort([values, outcome, domain])], np.nan)
     sizes = crosstab(shape, domain, outcome)
     starts = sizes.cumsum().reshape(shape) - sizes
     middle = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
-    return np.where(sizes > 0, middle, np.nan)
-
-
-def _surface(image: Image) -> float:
-    """The pixels in which objects were counted."""
-    height = image.height - image.bar_rows
-    if image.region is None:
-        return height * image.width
-    import shapely
-
-    region = shapely.make_valid(shapely.Polygon(image.region))
-    return region.intersection(shapely.box(-0.5, -0.5, height - 0.5, image.width - 0.5)).area
+    mean = crosstab(shape, domain, outcome, weights=values) / np.where(sizes, sizes, np.nan)
+    return np.where(sizes > 0, middle, np.nan), mean

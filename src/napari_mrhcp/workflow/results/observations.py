@@ -1,33 +1,63 @@
 """What counting needs to know about each object, taken from the images' instance tables."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.evaluation.estimation import UNKNOWN, AuditedPredictions
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import KINDS
+from napari_mrhcp.store.instances import KINDS, State
+from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.workspace import Workspace
+
+
+class CountingArea(NamedTuple):
+    """A region of an image, or the whole of an image that has no regions."""
+
+    image: Image
+    region: str | None
+    pixels: float
+    """Without the data bar and the parts that are left out."""
+    left_out: float
+    """The pixels of the region's outline that do not count."""
+
+    @property
+    def image_name(self) -> str:
+        image = self.image
+        return f"{image.name}, plane {image.plane}" if image.plane else image.name
+
+    @property
+    def name(self) -> str:
+        return f"{self.image_name}: {self.region}" if self.region else self.image_name
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
     """The objects that count, across images. Each array has a row for each."""
 
-    images: list[Image]
-    image: NDArray[np.intp]
-    """The place of its image in `images`."""
+    taxonomy: Taxonomy
+    areas: list[CountingArea]
+    """Those in which objects were looked for."""
+    not_searched: list[CountingArea]
+    area: NDArray[np.intp]
+    """The place of the object's area in `areas`."""
     data: AuditedPredictions
     labelled: NDArray[np.bool_]
     """Decided or auto-accepted."""
-    area: NDArray[np.float64]
-    """In pixels. It is NaN for points and boxes."""
+    pixels: NDArray[np.float64]
+    """The object's own area. It is NaN for points and boxes."""
     on_border: NDArray[np.bool_]
 
 
@@ -36,27 +66,82 @@ def outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
     return *taxonomy.class_ids, NOT_OBJECT, CANNOT_TELL
 
 
-def observe(tables: Sequence[InstanceTable], taxonomy: Taxonomy) -> Observations:
-    """Join one or more tables, without the objects that lie outside their image's regions."""
+def read_observations(project: Workspace, failures: list[str], progress: Progress) -> Observations:
+    """The whole project's objects. Images that cannot be classified get a line in `failures`."""
+    tables = list(classifying.tables(project, failures=failures, progress=progress))
+    empty = {t.image.id for t in tables if not (len(t) or was_searched(project, t.image))}
+    if len(empty) < len(tables) and (found := observe(tables, project.taxonomy, empty)).areas:
+        return found
+    raise MrhcpError("there are no objects to count. Import or detect some.", path=project.folder)
+
+
+def was_searched(project: Workspace, image: Image) -> bool:
+    """Whether anyone has looked for the image's objects, so that having none means zero."""
+    if image.searched or image.regions_searched or image.complete or image.detected_by:
+        return True
+    return bool(len(project.stored_instances(image, State.PRESENT, State.DELETED)))
+
+
+def observe(
+    tables: Sequence[InstanceTable], taxonomy: Taxonomy, unsearched: Container[int] = ()
+) -> Observations:
+    """Join one or more tables. `unsearched` has the ids of images that nobody has looked at."""
+    areas: list[CountingArea] = []
+    waiting: list[CountingArea] = []
+    places = []
+    for table in tables:
+        image, own = table.image, _areas_of(table.image)
+        centres = np.column_stack([table.stored["y"], table.stored["x"]])[table.inside]
+        place = image.regions.locate(centres) if len(own) > 1 else np.zeros(len(centres), int)
+        searched = np.full(len(own), image.id not in unsearched)
+        if image.regions_searched and len(image.regions) and not (image.searched or image.complete):
+            searched = np.array([region.id <= image.regions_searched for region in image.regions])
+            searched[place] = True
+        places.append(len(areas) + searched.cumsum()[place] - 1)
+        areas += compress(own, searched)
+        waiting += compress(own, ~searched)
+    area = np.concatenate(places)
     stored = np.concatenate([table.stored[table.inside] for table in tables])
-    image = np.arange(len(tables)).repeat([table.inside.sum() for table in tables])
-    data = AuditedPredictions.join([_predictions(t, taxonomy)[t.inside] for t in tables])
-    audit = data.inclusion > 0
-    data.picked[:] &= audit.any() and stored["answer"] > stored["answer"][audit].min()
-    images = [table.image for table in tables]
-    height, width = np.array([(i.height - i.bar_rows, i.width) for i in images])[image].T
+    data = joined_predictions(tables, taxonomy)
+    height, width = np.reshape([a.image.specimen[2:] for a in areas], (-1, 2))[area].T
     on_border = (stored["top"] <= 0) | (stored["left"] <= 0)
     on_border |= (stored["bottom"] >= height) | (stored["right"] >= width)
-    labelled = [(t.settled | (t.status == Status.AUTO))[t.inside] for t in tables]
-    area = np.where(stored["kind"] == KINDS.index("mask"), stored["area"], np.nan)
-    return Observations(images, image, data, np.concatenate(labelled), area, on_border)
+    labelled = np.concatenate([(t.settled | (t.status == Status.AUTO))[t.inside] for t in tables])
+    pixels = np.where(stored["kind"] == KINDS.index("mask"), stored["area"], np.nan)
+    return Observations(taxonomy, areas, waiting, area, data, labelled, pixels, on_border)
+
+
+def joined_predictions(tables: Sequence[InstanceTable], taxonomy: Taxonomy) -> AuditedPredictions:
+    """The predictions and answers of the objects that count, in one or more tables."""
+    data = AuditedPredictions.join([_predictions(t, taxonomy)[t.inside] for t in tables])
+    answer = np.concatenate([table.stored["answer"][table.inside] for table in tables])
+    audit = data.inclusion > 0
+    data.picked[:] &= audit.any() and answer > answer[audit].min()
+    return data
+
+
+def numbered(values: Iterable[Hashable]) -> tuple[list[Any], NDArray[np.intp]]:
+    """The distinct values in order of appearance, and the place of each value among them."""
+    places: dict[Hashable, int] = {}
+    numbers = [places.setdefault(value, len(places)) for value in values]
+    return list(places), np.array(numbers, np.intp)
+
+
+def _areas_of(image: Image) -> list[CountingArea]:
+    pixels = image.regions.areas_in(image.specimen).tolist()
+    if not len(image.regions):
+        return [CountingArea(image, None, pixels[0], prod(image.specimen[2:]) - pixels[0])]
+    return [
+        CountingArea(image, region.name, own, max(region.outline.area - own, 0))
+        for region, own in zip(image.regions, pixels, strict=True)
+    ]
 
 
 def _predictions(table: InstanceTable, taxonomy: Taxonomy) -> AuditedPredictions:
     stored, known = table.stored, np.array(outcomes(taxonomy))
     order = known.argsort()
 
-    def numbered(labels: NDArray) -> NDArray:
+    def outcome(labels: NDArray) -> NDArray:
         place = order[np.searchsorted(known, labels, sorter=order).clip(max=len(known) - 1)]
         return np.where(known[place] == labels, place, UNKNOWN)
 
@@ -67,9 +152,9 @@ def _predictions(table: InstanceTable, taxonomy: Taxonomy) -> AuditedPredictions
     grouped = (stored["within"] != NO_LABEL) | (~table.settled & (stored["label"] != NO_LABEL))
     inclusion, sampled = _sampling(table)
     return AuditedPredictions(
-        predicted=numbered(predicted),
+        predicted=outcome(predicted),
         kind=accepted + 2 * grouped,
-        answer=np.where(table.settled, numbered(table.label), UNKNOWN),
+        answer=np.where(table.settled, outcome(table.label), UNKNOWN),
         inclusion=inclusion,
         sampled=sampled,
         skipped=table.audit & table.skipped,

@@ -46,8 +46,7 @@ def report(
     path = check_output(project, path)
     if path.suffix.lower() not in (".html", ".htm"):
         raise MrhcpError(f"{path}: the report's name must end in .html.")
-    images = project.images()
-    levels = [by for by, name in counting.LEVELS.items() if len(set(map(name, images))) > 1]
+    levels = list(counting.LEVELS)[1:]
     step = 1 / (len(SECTIONS) + 1)
     parts = {"Counts": counts_section(project, within(progress, 0, step), levels, border)}
     for place, (title, section) in enumerate(SECTIONS.items(), 1):
@@ -75,7 +74,11 @@ def counts_section(
     if colors:
         blocks.append(plots.for_report("Counts", plots.counts(whole.strata[0], colors)))
     for found in parts:
-        if found.by == "condition":
+        if found.by == "region":
+            blocks += [tables.regions(found)] if whole.strata[0].regions else []
+        elif len(found.strata) == 1:
+            continue
+        elif found.by == "condition":
             blocks += map(tables.counts, found.strata[: tables.MOST_STRATA])
         else:
             blocks.append(tables.counts_side_by_side(found))

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, images, instances, records
@@ -16,6 +17,7 @@ from napari_mrhcp.store.history import Change, Entry
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.workflow.learning.classifying import outlines
+from napari_mrhcp.workflow.regions import set_regions, with_regions
 from napari_mrhcp.workflow.review.reviewing import present
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -102,12 +104,11 @@ def split(project: Workspace, instance: int, seeds: Sequence[tuple[float, float]
 def update_images(project: Workspace, which: Iterable[ImageRef], **values: Any) -> Change:
     """Set `pixel_size_um`, `channels`, `bar_rows`, `subject`, `condition`, `complete` or `region`.
 
-    Channels count from 0. A region is a polygon's (row, column) corners. None clears a value.
+    Channels count from 0. `region` is a polygon's (row, column) corners, and takes the place of
+    all the image's regions: `add_regions` adds more. None clears a value.
     """
     if unknown := values.keys() - _IMAGE_SETTINGS:
         raise MrhcpError(f"An image has no {min(unknown)!r}. It has: {', '.join(_IMAGE_SETTINGS)}.")
-    if values.get("region") is not None:
-        values["region"] = np.asarray(values["region"], float).tolist()
     chosen = project.images(which)
     for image in chosen:
         _check_settings(project, image, values)
@@ -156,21 +157,19 @@ def set_taxonomy(project: Workspace, edited: Taxonomy, summary: str = "Edit clas
 
 
 def _update(entry: Entry, image: Image, values: dict[str, Any]) -> None:
-    # Outlines that were complete in one region are not known to be so in another.
-    if "region" in values and image.region not in (None, values["region"]):
-        values = {"complete": False} | values
-    images.update(entry, image.id, **values)
+    if "region" in values:
+        shapes = [] if values["region"] is None else [values["region"]]
+        set_regions(entry, image, with_regions(image._replace(regions=RegionSet()), shapes))
+    images.update(entry, image.id, **{k: v for k, v in values.items() if k != "region"})
 
 
 def _check_settings(project: Workspace, image: Image, values: dict[str, Any]) -> None:
-    size, channels, region = map(values.get, ("pixel_size_um", "channels", "region"))
+    size, channels = values.get("pixel_size_um"), values.get("channels")
     problem = ""
     if size is not None and not 0 < size < math.inf:
         problem = f"a pixel size must be above 0, not {size}"
     elif not 0 <= values.get("bar_rows", 0) < image.height:
         problem = f"the data bar must be 0 to {image.height - 1} rows high"
-    elif region is not None and (len(region) < 3 or np.shape(region)[1:] != (2,)):
-        problem = "a region needs three or more (row, column) corners"
     elif channels is not None:
         depth = project.plane(image._replace(channels=None)).depth
         if not channels or not set(channels) <= set(range(depth)):
