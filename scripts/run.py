@@ -3,9 +3,14 @@
 python scripts/run.py demo [OPTIONS]
 python scripts/run.py test [PYTEST OPTIONS]
 python scripts/run.py lint
+python scripts/run.py newest [PYTEST OPTIONS]
+
+`newest` runs the tests in a new .venv-newest, with PyQt6, today's releases of all packages, and the
+newest Python for which they all have wheels.
 """
 
 import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -16,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
+NEWEST = ROOT / ".venv-newest"
 # What Qt and OpenGL need on Debian and Ubuntu, and a virtual screen.
 DEBIAN = """
     fonts-dejavu-core libdbus-1-3 libegl1 libfontconfig1 libgl1 libgl1-mesa-dri libglx-mesa0
@@ -54,6 +60,32 @@ def install(extra: str) -> None:
         done.touch()
 
 
+def install_newest() -> None:
+    """uv does it, since it can fetch a Python, and since no setting of pip's holds it back."""
+    if not VENV.exists():
+        venv.create(VENV, with_pip=True)
+    run(BIN / "python", "-m", "pip", "install", "--quiet", "--upgrade", "uv")
+    uv = [BIN / "uv", "--quiet"]
+    listed = subprocess.check_output([uv[0], "python", "list", "--output-format=json", "cpython"])
+    released = [each for each in json.loads(listed) if each["version"].replace(".", "").isdigit()]
+    minors = {each["version_parts"]["minor"] for each in released}
+    for minor in sorted((minor for minor in minors if minor >= 11), reverse=True):
+        print(f"Installing the newest packages for Python 3.{minor}.", flush=True)
+        create = [*uv, "venv", "--clear", "--python", f"3.{minor}", NEWEST]
+        wheels = [*uv, "pip", "install", "--python", NEWEST, "--only-binary", ":all:"]
+        wanted = ["napari[pyqt6]", "--editable", f"{ROOT}[test-no-qt]"]
+        if not (subprocess.call(create) or subprocess.call([*wheels, *wanted])):
+            run(uv[0], "pip", "list", "--python", NEWEST)
+            return
+    sys.exit("The packages could not be installed for any Python.")
+
+
+def test(python: Path, *options: str) -> None:
+    os.chdir(ROOT)
+    screen = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"] * bool(shutil.which("xvfb-run"))
+    run(*screen, python, "-m", "pytest", *options)
+
+
 def main(task: str = "", *options: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 (this runs before pip can check)
         sys.exit("napari-mrhcp needs Python 3.11 or later.")
@@ -66,9 +98,11 @@ def main(task: str = "", *options: str) -> None:
     elif task == "test":
         install_system_packages(DEBIAN + SCREEN)
         install("test")
-        os.chdir(ROOT)
-        screen = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"] * bool(shutil.which("xvfb-run"))
-        run(*screen, BIN / "python", "-m", "pytest", *options)
+        test(BIN / "python", *options)
+    elif task == "newest":
+        install_system_packages(DEBIAN + SCREEN)
+        install_newest()
+        test(NEWEST / BIN.name / "python", *options)
     elif task == "lint":
         install("test")
         os.chdir(ROOT)

@@ -1,5 +1,9 @@
 name: test
-on: [push, pull_request]
+on:
+  push:
+  pull_request:
+  schedule:
+    - cron: "17 4 * * 1" # new releases of other packages come with no commit of ours
 jobs:
   test:
     strategy:
@@ -18,3 +22,11 @@ jobs:
         run: brew install libomp # LightGBM's OpenMP
       - run: python scripts/run.py lint
       - run: python scripts/run.py test
+  newest:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.x"
+      - run: python scripts/run.py newest
