@@ -7,7 +7,8 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.features.measure import Objects, measure
+from napari_mrhcp.features.measure import measure
+from napari_mrhcp.features.patches import ObjectPatches
 from napari_mrhcp.features.reference import describe
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 
@@ -170,7 +171,7 @@ def test_embeddings_are_timms_and_in_8_bits_close_to_them(channels):
         )
     except MrhcpError as error:
         pytest.skip(str(error))
-    views = Objects(spec, *sample).views()
+    views = ObjectPatches(spec, *sample).views()
     expected = worker.run("tests.features.peer:embed", spec.network, *views)
     np.testing.assert_allclose(exact, expected, atol=2e-3)
     assert 0 < np.linalg.norm(rounded - expected) < 0.1 * np.linalg.norm(expected)

@@ -6,12 +6,12 @@ from benchmarks.descriptors import by_scikit_image
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.features.names import REFERENCE_NAMES
-from napari_mrhcp.features.reference import describe
+from napari_mrhcp.features.reference import describe_8_bit
 
 
 def assert_agrees(plane, outlines):
     expected = [by_scikit_image(plane, outline) for outline in outlines]
-    np.testing.assert_allclose(describe(plane, outlines), expected, rtol=1e-6, atol=1e-6)
+    np.testing.assert_allclose(describe_8_bit(plane, outlines), expected, rtol=1e-6, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -37,4 +37,4 @@ def test_degenerate_masks_agree_with_scikit_image():
 
 
 def test_no_outlines_give_no_rows():
-    assert describe(Plane(np.zeros((4, 4))), []).shape == (0, len(REFERENCE_NAMES))
+    assert describe_8_bit(Plane(np.zeros((4, 4))), []).shape == (0, len(REFERENCE_NAMES))

@@ -38,13 +38,13 @@ class FineTuned(Part):
 
 def _views(crowd: Crowd, rows: NDArray, progress: Progress) -> NDArray[np.uint8]:
     """`rows` must be in order."""
-    from napari_mrhcp.features.measure import Objects
+    from napari_mrhcp.features.patches import ObjectPatches
 
     views = []
     for image in np.unique(crowd.images[rows]):
         progress(MESSAGE, None)
         plane, outlines = crowd.fields[image].load()
         own = rows[crowd.images[rows] == image] - crowd.starts[image]
-        objects = Objects(crowd.spec, plane, [outlines[row] for row in own])
+        objects = ObjectPatches(crowd.spec, plane, [outlines[row] for row in own])
         views.append(objects.masked(crowd.spec.crop, _VIEW_SIZE))
     return np.concatenate(views)

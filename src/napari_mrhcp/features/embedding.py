@@ -25,7 +25,7 @@ _PIXELS = [2, 3]
 
 
 def embed(name: str, eight_bit: bool, *views: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """(n, `EMBEDDING_WIDTH`), from `Objects.views`."""
+    """(n, `EMBEDDING_WIDTH`), from `ObjectPatches.views`."""
     count = len(views[0])
 
     def batch(forward: Forward, start: int) -> NDArray[np.float32]:

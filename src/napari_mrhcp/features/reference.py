@@ -1,7 +1,7 @@
 """The paper's 19 descriptors, with the values of scikit-image, in one compiled pass.
 
-Grey is the mean of the channels, rounded down. Texture counts neighbouring pixels that are both
-in the mask, at 32 grey levels, and is averaged over four directions.
+Grey is the mean of the channels, rounded down in 8-bit data. Texture counts neighbouring pixels
+that are both in the mask, at 32 grey levels, and is averaged over four directions.
 """
 
 from collections.abc import Sequence
@@ -17,6 +17,7 @@ from napari_mrhcp.features.windows import Pixels, windows
 
 GLCM_LEVELS = 32
 _OUTSIDE = GLCM_LEVELS
+_INTENSITY = slice(9, 16)
 
 # The length that a border pixel adds, by 1 + 2·(border pixels beside) + 10·(those diagonal).
 _STEP_LENGTHS = np.zeros(50)
@@ -26,11 +27,40 @@ _STEP_LENGTHS[[13, 23]] = (1 + np.sqrt(2)) / 2
 
 
 def describe(plane: Plane, outlines: Sequence[Outline]) -> NDArray[np.float64]:
-    """(n, 19), in the order of `REFERENCE_NAMES`. Lengths are in pixels."""
+    """(n, 19), in the order of `REFERENCE_NAMES`: lengths in pixels, intensities as in the file.
+
+    Data that is not 8-bit has no range to divide into grey levels, so its texture is measured
+    between each object's own lowest and highest value. Pixels that are not finite are left out of
+    intensities.
+    """
+    if plane.data.dtype == np.uint8:
+        return describe_8_bit(plane, outlines)
+    values = np.empty((len(outlines), len(REFERENCE_NAMES)))
+    for index, pixels in windows(plane.read, [outline.box for outline in outlines]):
+        _describe_raw(pixels.mean(axis=2, dtype=np.float64), outlines[index].mask, values[index])
+    return values
+
+
+def describe_8_bit(plane: Plane, outlines: Sequence[Outline]) -> NDArray[np.float64]:
+    """Like `describe`, but on the grey levels of `Plane.read8`."""
     values = np.empty((len(outlines), len(REFERENCE_NAMES)))
     for index, pixels in windows(plane.read8, [outline.box for outline in outlines]):
         _describe(pixels, outlines[index].mask.copy(), values[index])
     return values
+
+
+def _describe_raw(grey: NDArray, mask: NDArray[np.bool_], out: NDArray) -> None:
+    inside = grey[mask & np.isfinite(grey)]
+    low, high = (inside.min(), inside.max()) if len(inside) else (0, 0)
+    levels = np.nan_to_num((grey - low) * (256 / (high - low or 1))).clip(0, 255)
+    _describe(levels.astype(np.uint8, order="C")[..., None], mask.copy(), out)
+    if not len(inside):
+        out[_INTENSITY.start :] = np.nan
+        return
+    q1, median, q3 = np.percentile(inside, [25, 50, 75])
+    mean, sd = inside.mean(), inside.std()
+    skew = np.mean((inside - mean) ** 3) / sd**3 if high > low else 0.0
+    out[_INTENSITY] = q1, median, q3, q3 - q1, mean, sd, skew
 
 
 @njit(cache=True, nogil=True)

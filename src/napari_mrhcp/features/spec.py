@@ -2,16 +2,18 @@
 
 import hashlib
 import statistics
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.features.names import REFERENCE_NAMES, rich_names, scene_names
+from napari_mrhcp.features.extractors import EXTRACTORS, extractor
+from napari_mrhcp.features.intensity import IntensityScale, choose_scale
 
 Sample = tuple[Plane, Sequence[Outline]]
 Recipe = Literal["default", "reference"]
@@ -23,11 +25,32 @@ _VERSION = 3
 _POINTS_LOOKED_AT = 12
 _IMAGES_LOOKED_AT = 48
 _SIZE_TOLERANCE = 1.4
+_OUTDATED = "the model is from an earlier version, which cannot compare its intensities"
+
+
+class _Features(NamedTuple):
+    extractors: Iterable[str]
+    network: str | None
+
+
+_RECIPES = {
+    "default": _Features(EXTRACTORS, NETWORK),
+    "reference": _Features(("regionprops", "scene"), None),
+}
+_FORMAT_1_EXTRACTORS = {
+    "default": ("regionprops", "scene", "profiles"),
+    "reference": ("regionprops", "scene"),
+}
 
 
 class FeatureSpec(BaseModel):
+    """Which features a model takes, and the scales of length and intensity that they are on."""
+
     model_config = ConfigDict(frozen=True)
     recipe: Recipe = "default"
+    """What the spec was chosen for. Measuring goes by `extractors` and `network` alone."""
+    extractors: tuple[str, ...] = ()
+    """Keys of `EXTRACTORS`."""
     network: Literal["resnet18.a1_in1k"] | None = None
     eight_bit: bool = False
     """The network computes in 8 bits. A model keeps the precision that it was trained with."""
@@ -40,6 +63,25 @@ class FeatureSpec(BaseModel):
     channels: int = Field(3, ge=1, le=256)
     pixel_size_um: float | None = Field(None, gt=0)
     """Images are compared at this scale. One that has no pixel size is taken to have this one."""
+    intensity: IntensityScale | None = None
+    """None in models of format 1, which stretch each image that is not 8-bit by itself."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: Any) -> Any:
+        """Those specs name only their recipe."""
+        if isinstance(stored, dict) and "extractors" not in stored:
+            return stored | {
+                "extractors": _FORMAT_1_EXTRACTORS.get(stored.get("recipe", "default"))
+            }
+        return stored
+
+    @field_validator("extractors")
+    @classmethod
+    def _registered(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        if unknown := set(names) - set(EXTRACTORS):
+            raise ValueError(f"this version has no feature extractor {min(unknown)!r}")
+        return names
 
     @property
     def key(self) -> str:
@@ -49,8 +91,7 @@ class FeatureSpec(BaseModel):
     @property
     def names(self) -> tuple[str, ...]:
         """The first columns of the features. The network's follow them."""
-        rich = rich_names(self.channels) if self.recipe == "default" else ()
-        return (*REFERENCE_NAMES, *scene_names(self.channels), *rich)
+        return _names(self.extractors, self.channels)
 
     @property
     def width(self) -> int:
@@ -59,6 +100,28 @@ class FeatureSpec(BaseModel):
     def zoom(self, pixel_size_um: float | None) -> float:
         """What turns an image's lengths into the common pixels."""
         return pixel_size_um / self.pixel_size_um if pixel_size_um and self.pixel_size_um else 1.0
+
+    def rescale(self, plane: Plane) -> Plane:
+        """The image with the grey levels that features are measured on, as its `read8`."""
+        return self.intensity.apply(plane) if self.intensity else plane
+
+    def why_incomparable(self, plane: Plane) -> str:
+        """Why the image's intensities cannot be compared with those of training, or ""."""
+        if self.intensity:
+            return self.intensity.why_incomparable(plane)
+        return _OUTDATED if self.is_outdated([plane]) else ""
+
+    def is_outdated(self, planes: Iterable[Plane]) -> bool:
+        """Whether a model needs retraining, since it stretches some of these images one by one.
+
+        `planes` is read only for a spec of format 1, and only up to the first such image.
+        """
+        return self.intensity is None and any(plane.data.dtype != np.uint8 for plane in planes)
+
+
+@cache
+def _names(extractors: tuple[str, ...], channels: int) -> tuple[str, ...]:
+    return tuple(name for each in extractors for name in extractor(each).names(channels))
 
 
 def choose_spec(
@@ -69,7 +132,7 @@ def choose_spec(
     previous: FeatureSpec | None = None,
 ) -> FeatureSpec:
     """The spec that suits these images. It is `previous` while that does, to keep the cache."""
-    if recipe not in ("default", "reference"):
+    if recipe not in _RECIPES:
         raise MrhcpError(f"Unknown recipe {recipe!r}. Choose 'default' or 'reference'.")
     samples = [(plane, outlines) for plane, outlines in samples if len(outlines)]
     if not samples:
@@ -79,14 +142,16 @@ def choose_spec(
     scale = statistics.median_low(known) if known else None
     if previous and previous.pixel_size_um and None not in sizes:
         scale = previous.pixel_size_um  # any scale serves where every image has its own
-    network = NETWORK if embeddings and recipe == "default" else None
+    network = _RECIPES[recipe].network if embeddings else None
     spec = FeatureSpec.model_validate(
         {
             "recipe": recipe,
+            "extractors": tuple(_RECIPES[recipe].extractors),
             "network": network,
             "eight_bit": network is not None,
             "channels": max(plane.depth for plane, _ in samples),
             "pixel_size_um": scale,
+            "intensity": choose_scale(samples, previous.intensity if previous else None),
         }
     )
     for name, length in zip(("diameter", "crop", "setting"), _lengths(spec, samples), strict=True):

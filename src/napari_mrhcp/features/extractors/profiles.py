@@ -1,23 +1,45 @@
-"""The default recipe's further descriptors: outline, radial profile, surround and colour."""
+"""Descriptors in polar coordinates: the outline's harmonics, the radial profile, and colour."""
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.features.names import OUTLINE_WAVES, QUANTILES, RING_WAVES, RINGS
-from napari_mrhcp.features.windows import Pixels
+if TYPE_CHECKING:
+    from napari_mrhcp.features.patches import ObjectPatches
 
+RINGS = (10, 25, 40, 55, 70, 85, 100, 115, 135, 170)
+"""Where profiles are sampled, in percent of the distance from the centre to the outline."""
+OUTLINE_WAVES = ((1, 2), (2, 3), (3, 4), (4, 5), (5, 6), (6, 8), (8, 12), (12, 18), (18, 33))
+"""Bands of waves per turn: the first, and the one past the last."""
+RING_WAVES = ((1, 2), (2, 3), (3, 6), (6, 12), (12, 33))
+QUANTILES = (5, 25, 50, 75, 95)
+ZONES = ("core", "rim", "surround")
+CHANNEL_MEASURES = (*ZONES, "sd", "surround_sd", "contrast", "tint", "surround_tint")
 _CORE, _RIM, _INSIDE, _SURROUND = slice(0, 3), slice(3, 6), slice(0, 6), slice(7, None)
 _NOISE = 2.0
 """In grey levels. It keeps ratios steady where there is no contrast."""
 
 
-def ring_radii(radii: NDArray) -> NDArray:
-    """(n, rings, rays): where to sample objects whose outlines are at `radii`."""
-    return radii[:, None, :] * np.array(RINGS)[:, None] / 100
+def names(channels: int) -> tuple[str, ...]:
+    return (
+        "edge_distance",
+        *("radius_sd", "radius_min", "radius_max"),
+        *(f"outline_wave{first}" for first, _ in OUTLINE_WAVES),
+        *(f"profile{ring}" for ring in RINGS),
+        *(f"profile{ring}_relative" for ring in RINGS),
+        *(f"profile{ring}_sd" for ring in RINGS),
+        *(f"{zone}_wave{first}" for zone in ZONES for first, _ in RING_WAVES),
+        *(f"contrast_q{quantile}" for quantile in QUANTILES),
+        *("edge_step", "edge_step_sd"),
+        *(f"channel{c + 1}_{name}" for name in CHANNEL_MEASURES for c in range(channels)),
+    )
 
 
-def describe_rich(radii: NDArray, rings: NDArray, edge_distance: NDArray) -> NDArray:
-    """The columns of `rich_names`, from the values (n, channels, rings, rays) at `ring_radii`."""
+def extract(objects: "ObjectPatches") -> NDArray:
+    radii, centres = objects.poses.radii, objects.poses.centres
+    rings = objects.polar(radii[:, None, :] * np.array(RINGS)[:, None] / 100)
+    edge_distance = np.minimum(centres, objects.plane.specimen[2:] - centres).min(axis=1)
     radius = radii.mean(axis=1, keepdims=True)
     shape = radii / radius
     grey = rings.mean(axis=1)
@@ -46,37 +68,6 @@ def describe_rich(radii: NDArray, rings: NDArray, edge_distance: NDArray) -> NDA
             *_colour(rings),
         ]
     )
-
-
-def describe_scenes(scenes: Pixels, image_intensity: NDArray) -> NDArray:
-    """The columns of `scene_names`, from crops (n, channels, size, size) of one physical size."""
-    values = scenes.astype(np.float32)
-    grey = values.mean(axis=1)
-    values = values[:, :, ::2, ::2].reshape(*values.shape[:2], -1)
-    return np.column_stack(
-        [
-            image_intensity,
-            _sharpness(grey, 1),
-            _sharpness(grey, 2),
-            values.mean(axis=2),
-            values.std(axis=2),
-            np.sort(values, axis=2)[..., values.shape[2] * 9 // 10],
-        ]
-    )
-
-
-def _sharpness(grey: NDArray, lag: int) -> NDArray:
-    """The log of curvature over slope. It falls with blur, whatever the contrast."""
-    slope = curvature = 0.02
-    for lines in grey, grey.transpose(0, 2, 1):
-        steps = lines[:, lag:] - lines[:, :-lag]
-        slope += _mean_square(steps)
-        curvature += _mean_square(steps[:, lag:] - steps[:, :-lag])
-    return np.log(curvature / slope) / 2
-
-
-def _mean_square(images: NDArray) -> NDArray:
-    return np.einsum("nij,nij->n", images, images) / images[0].size
 
 
 def _waves(values: NDArray, bands: tuple[tuple[int, int], ...]) -> NDArray:
