@@ -40,6 +40,7 @@ from .workflow.learning.promise import Promise as Promise
 from .workflow.learning.table import InstanceTable as InstanceTable
 from .workflow.learning.table import Rules as Rules
 from .workflow.project import Project as Project
+from .workflow.review.answer_tables import RecordedAnswers as RecordedAnswers
 from .workflow.review.browsing import Catalogue as Catalogue
 from .workflow.review.class_profiles import ClassProfiles as ClassProfiles
 from .workflow.review.footprints import Footprints as Footprints

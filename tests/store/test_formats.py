@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from napari_mrhcp import MrhcpError, Project
+from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import database, migration
 from napari_mrhcp.workflow.project import workspace_of
 
@@ -78,6 +79,22 @@ def test_a_backup_of_format_1_is_restored_with_the_later_work_that_can_be_read(o
     with Project(old) as project:
         assert project.status()["classes"] == CLASSES
         assert (project.image(1).subject == "later") == readable
+
+
+def test_labels_that_undo_left_without_a_class_get_it_back(old, tmp_path):
+    with closing(sqlite3.connect(old / "project.mrhcp")) as connection, connection:
+        [(body,)] = connection.execute(
+            "SELECT body FROM project JOIN records ON kind = 'taxonomy' AND number = taxonomy"
+        )
+        full = Taxonomy.model_validate_json(body)
+        kept = tuple(entry for entry in full.classes if entry.name != "Small")
+        body = full.model_copy(update={"classes": kept}).model_dump_json()
+        connection.execute(
+            "INSERT INTO records (kind, number, body) VALUES ('taxonomy', 9, ?)", [body]
+        )
+        connection.execute("UPDATE project SET taxonomy = 9, model = NULL, calibration = NULL")
+    with Project(old) as project:
+        assert project.export(tmp_path / "table.csv").path.read_text("utf-8").count(",Small,") > 40
 
 
 def test_format_1_keeps_its_labels_outlines_model_and_history(tmp_path):

@@ -34,10 +34,16 @@ def queue(
 def decide(
     folder: ProjectFolder,
     table: Annotated[Path, typer.Argument(metavar="FILE.csv", help="With instance and label.")],
+    as_written: Annotated[
+        bool, typer.Option("--as-written", help="Take every filled row as a person's answer.")
+    ] = False,
 ) -> None:
     """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'."""
     with opened(folder) as project:
-        print(f"Recorded {counted(project.decide_from(table), 'decision')}.")
+        recorded = project.decide_from(table, as_written=as_written)
+    print(*recorded.lines(), sep="\n")
+    if recorded.automatic or recorded.outdated:
+        print("If those rows are your answers too, run this again with --as-written.")
 
 
 def undo(folder: ProjectFolder) -> None:

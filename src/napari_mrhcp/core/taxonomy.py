@@ -98,6 +98,11 @@ class Taxonomy(BaseModel):
             return tuple(dict.fromkeys(found))
         return tuple(entry.id for entry in self.classes if label in (entry.id, entry.group))
 
+    def resolve(self, label: int) -> int:
+        """The label as a class wherever it now means just one, so that equal labels compare so."""
+        classes = self.allowed(label)
+        return classes[0] if len(classes) == 1 else label
+
     def name(self, label: int) -> str:
         """What to call a label. A split class is called by its successors."""
         names = VERDICTS | {c.id: c.name for c in self.classes}
@@ -128,6 +133,14 @@ class Taxonomy(BaseModel):
         grown, group_id = self._with_group(group or name)
         entry = Class(id=grown.next_id, name=self._unused(name, self.classes), group=group_id)
         return grown._with(classes=(*self.classes, entry), next_id=entry.id + 1)
+
+    def with_classes_of(self, other: "Taxonomy", label: int) -> tuple[Self, tuple[int, ...]]:
+        """Add the classes that another taxonomy's label means, by name. Returns their ids too."""
+        grown, entries = self, [other.get(class_id) for class_id in other.allowed(label)]
+        for entry in entries:
+            if grown.find(entry.name) not in grown.class_ids:
+                grown = grown.add(entry.name, other.name(entry.group))
+        return grown, tuple(grown.label(entry.name) for entry in entries)
 
     def rename(self, label: int, name: str) -> Self:
         """Rename a class or a group. A group that only stands for one class follows it."""

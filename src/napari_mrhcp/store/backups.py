@@ -6,7 +6,7 @@ from pathlib import Path
 
 from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError
 from napari_mrhcp.core.files import atomic
-from napari_mrhcp.store import history
+from napari_mrhcp.store import history, lost_classes
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.migration import FORMAT_VERSION
 
@@ -28,7 +28,9 @@ def open_store(path: Path) -> Database:
             name = f"{history.last_entry(db):012d}-format-{db.format}.sqlite"
             with atomic(_folder(path) / name) as draft:
                 db.copy_to(draft)
-            db.migrate()
+            with db.transaction():
+                db.migrate()
+                lost_classes.bring_back(db)
         except DamagedStoreError:
             raise
         except MrhcpError:

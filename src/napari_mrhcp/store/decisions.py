@@ -1,7 +1,8 @@
 """What people said about instances."""
 
 import json
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -55,6 +56,25 @@ def add(entry: Entry, decisions: Sequence[Decision]) -> None:
 
 def last(db: Database) -> int:
     return db.value("SELECT max(id) FROM decisions") or 0
+
+
+def current(db: Database, ids: Iterable[int]) -> dict[int, tuple[int, int]]:
+    """The label of each of these instances that has one, and the history entry that gave it."""
+    rows = db.read(
+        "SELECT i.id, label, entry FROM instances i JOIN decisions d ON d.id = i.decision "
+        "WHERE i.id IN (SELECT value FROM json_each(?))",
+        json.dumps([*ids]),
+    )
+    return {number: (label, entry) for number, label, entry in rows}
+
+
+def labels_ever_given(db: Database, ids: Iterable[int]) -> dict[int, set[int]]:
+    """Every label that each of these instances has had, the replaced and the undone included."""
+    sql = "SELECT instance, label FROM decisions WHERE instance IN (SELECT value FROM json_each(?))"
+    given = defaultdict(set)
+    for number, label in db.read(sql, json.dumps([*ids])):
+        given[number].add(label)
+    return given
 
 
 def labels_in_use(db: Database) -> list[int]:

@@ -9,7 +9,9 @@ from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
-Kind = Literal["taxonomy", "model", "detector", "calibration", "source", "returned_export"]
+Kind = Literal[
+    "taxonomy", "model", "detector", "calibration", "answer_table", "source", "returned_export"
+]
 """The last two are paths of files that were read: see `workflow.outputs`."""
 
 

@@ -12,6 +12,7 @@ from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.store import backups, history
 from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.migration import FORMAT_VERSION
 
 # Rows are never deleted, and few ever change, so later work is at the ends of its tables.
 _CATCH_UP = [
@@ -56,6 +57,8 @@ def restore(store: Path) -> Restored:
         if not (whole := bool(aside) and _catch_up(draft, store)):
             shutil.copyfile(backup, draft)
         with closing(Database(draft)) as restored:
+            if restored.format < FORMAT_VERSION:  # the file is migrated when it is next opened
+                restored.migrate_in_memory()
             [last] = history.log(restored, 1)
         # A journal left beside the store would be played into the backup.
         for suffix in ("", "-journal"):

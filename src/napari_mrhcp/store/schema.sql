@@ -1,4 +1,4 @@
--- Rows are never deleted. Decisions, outlines and records are immutable; what holds now is the
+-- No work is deleted. Decisions, outlines and records are immutable; what holds now is the
 -- set of pointers in `project` and `instances`, and `changes` logs every move of those.
 -- migration.py builds these tables for older stores too, so a new column needs a default or NULL.
 
@@ -115,7 +115,14 @@ CREATE TABLE changes (
     PRIMARY KEY (entry, field, target)
 ) WITHOUT ROWID;
 
--- What undo and redo would revert next. The only table that loses rows.
+-- What exported tables and queues said. See written_tables.py.
+CREATE TABLE written_tables (
+    id INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL CHECK (kind IN ('export', 'queue')),
+    rows BLOB NOT NULL
+);
+
+-- What undo and redo would revert next.
 CREATE TABLE stacks (
     entry INTEGER PRIMARY KEY REFERENCES history,
     side TEXT NOT NULL CHECK (side IN ('undo', 'redo')),

@@ -10,6 +10,7 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.formats.dataset import Dataset
 from napari_mrhcp.formats.registry import FileFormat, function, writable
+from napari_mrhcp.store.written_tables import remember_export
 from napari_mrhcp.workflow.exchange.listing import InstanceListing
 from napari_mrhcp.workflow.outputs import writing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
@@ -66,6 +67,7 @@ def export(
             _write_dataset(draft, form, dataset)
         else:
             _write_table(draft, name, listing)
+            remember_export(project.db, listing.written)
     left_out = dataset.left_out + Counter({"rejected as not an object": listing.rejected})
     failures = list(dict.fromkeys(listing.failures))
     return Exported(target, len(chosen), listing.count - left_out.total(), left_out, failures)

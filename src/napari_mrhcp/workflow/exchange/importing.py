@@ -18,6 +18,7 @@ from napari_mrhcp.formats.provenance import is_class
 from napari_mrhcp.store import decisions, records
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.written_tables import WrittenTables
 from napari_mrhcp.workflow.exchange.naming import ClassMapping, map_names
 from napari_mrhcp.workflow.exchange.reconciling import ImageMerge, ImportedLabel
 from napari_mrhcp.workflow.exchange.source_reader import Layer, Source, SourceReader, title
@@ -164,7 +165,7 @@ class _ImportPlan:
         for annotated in context.annotated_planes:
             image = reader.images[annotated.path, annotated.plane]
             by_image[image.path, image.plane].append((image, annotated))
-        self._merges = []
+        self._merges, self._written = [], WrittenTables(project.db, taxonomy)
         for pairs in by_image.values():
             progress("Comparing with the project", 1)
             self._merges.append(self._merge(pairs[0][0], [annotated for _, annotated in pairs]))
@@ -237,7 +238,9 @@ class _ImportPlan:
         for annotated in annotated_planes:
             fair = annotated.source not in self._context.picked
             given = [self._imported_label(annotation, fair) for annotation in annotated.annotations]
-            known = merge.add(annotated.annotations, given, taxonomy, summary.left_out)
+            known = merge.add(
+                annotated.annotations, given, taxonomy, summary.left_out, self._written
+            )
             summary.known_instances += known
             settings = outlined if annotated.settings is None else annotated.settings
             merge.settings |= {k: v for k, v in settings.items() if getattr(image, k) != v}

@@ -19,6 +19,7 @@ from napari_mrhcp.formats.tables import Column, OutputTable
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.written_tables import ROW_DTYPE
 from napari_mrhcp.workflow.exchange.export_names import export_names
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.classifying import rules, tables
@@ -70,6 +71,8 @@ class InstanceListing:
         self._groups = {label: _group_name(taxonomy, label) for label in self._colors}
         self._tallies: dict[int, Counter[tuple[str, str]]] = {}
         self.count = self.rejected = 0
+        self.written: list[NDArray[np.void]] = []
+        """What the rows said, an image at a time, for `written_tables.remember_export`."""
         self.failures: list[str] = []
         """A line for each image that could not be classified or measured."""
         by_age = sorted(taxonomy.classes, key=lambda entry: entry.id)
@@ -144,7 +147,18 @@ class InstanceListing:
             columns = self._columns(table)
             self.count += len(table)
             self._tallies[table.image.id] = Counter(zip(columns.label, columns.status, strict=True))
+            self.written.append(self._written(table))
             yield table, columns
+
+    def _written(self, table: InstanceTable) -> NDArray[np.void]:
+        rows, find = np.zeros(len(table), ROW_DTYPE), self._rules.taxonomy.find
+        distinct, which = np.unique(table.label, return_inverse=True)
+        rows["label"] = np.take(
+            [find(self._labels[n]) or NO_LABEL for n in distinct.tolist()], which
+        )
+        rows["id"], rows["decided"] = table.ids, table.stored["label"]
+        rows["mark"] = table.status == Status.AUTO
+        return rows
 
     def _columns(self, table: InstanceTable) -> InstanceColumns:
         image, stored, count = table.image, table.stored, len(table)

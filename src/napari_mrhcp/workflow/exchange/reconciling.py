@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
-from napari_mrhcp.formats.annotations import Annotation
+from napari_mrhcp.formats.annotations import MODEL_LABELS, Annotation
 from napari_mrhcp.formats.provenance import fingerprint
 from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.database import Database
@@ -13,9 +13,11 @@ from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
+from napari_mrhcp.store.written_tables import WrittenTables
 from napari_mrhcp.workflow.exchange.pairing import MergedInstance, pair
 
 _DETAIL = {"point": 0, "box": 1, "mask": 2}
+_ROUNDING = 0.501  # a point is read as the pixel that it lies in
 _OUTRANKED = "labels that differ from a person's in the project, which stands"
 
 
@@ -46,11 +48,17 @@ class ImageMerge:
         labels: Sequence[ImportedLabel],
         taxonomy: Taxonomy,
         left_out: Counter[str],
+        written: WrittenTables,
     ) -> int:
         """Take in one file's objects, and return how many of them the image had."""
         pairs = pair(annotations, self.objects) if annotations and self.objects else {}
+        labels = _without_exported(annotations, labels, pairs, written, left_out)
+        specimen_rows = self.image.height - self.image.bar_rows
         for index, (annotation, given) in enumerate(zip(annotations, labels, strict=True)):
             instance = pairs.get(index)
+            if instance is None and annotation.outline.centre[0] >= specimen_rows:
+                left_out["in the data bar"] += 1
+                continue
             if instance is None:
                 instance = MergedInstance(annotation.outline, annotation.source_id)
                 self.objects.append(instance)
@@ -83,6 +91,39 @@ class ImageMerge:
         given = [Decision(t.id, t.label, t.reason) for t in self.objects if t.reason in imported]
         decisions.add(entry, given)
         return image._replace(**self.settings)
+
+
+def _without_exported(
+    annotations: Sequence[Annotation],
+    labels: Sequence[ImportedLabel],
+    pairs: dict[int, MergedInstance],
+    written: WrittenTables,
+    left_out: Counter[str],
+) -> Sequence[ImportedLabel]:
+    """In an exported table that has lost its `status` column, only changed rows are a person's."""
+
+    def could_be_a_row(annotation: Annotation, instance: MergedInstance) -> bool:
+        point, attributes = annotation.outline, annotation.attributes
+        if point.kind != "point" or "status" in attributes or not instance.id:
+            return False
+        offsets = (abs(a - b) for a, b in zip(point.centre, instance.outline.centre, strict=True))
+        return "instance" in attributes or max(offsets) <= _ROUNDING
+
+    rows = {
+        i: instance.id for i, instance in pairs.items() if could_be_a_row(annotations[i], instance)
+    }
+    given = {number: labels[i].label for i, number in rows.items() if labels[i].label != NO_LABEL}
+    export = written.match(given, {}) if given and len(rows) == len(pairs) else None
+    if export is None:
+        return labels
+    left_out.update([MODEL_LABELS] * len(export.automatic))
+    edited = given.keys() - export.automatic - export.unchanged
+    return [
+        ImportedLabel(label.label, False, export.decided[rows[index]])
+        if rows.get(index) in edited
+        else ImportedLabel(NO_LABEL if index in rows else label.label, False)
+        for index, label in enumerate(labels)
+    ]
 
 
 def _stored(db: Database, image: Image) -> list[MergedInstance]:

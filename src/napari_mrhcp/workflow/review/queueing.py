@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
+from napari_mrhcp.store.written_tables import remember_queue
 from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.variety import SAMPLE, varied_sample
@@ -55,6 +56,7 @@ def queue(
         waiting["place"][waiting["id"] == number] = place
     waiting = waiting[np.argsort(waiting["place"], kind="stable")[:limit]]
     ids, names, *others = (waiting[name].tolist() for name in (_WAITING.names or ())[:-1])
+    remember_queue(project.db, ids, waiting["audit"].tolist())
     return list(map(Question, ids, names, instances.source_ids(project.db, ids), *others))
 
 
