@@ -154,7 +154,7 @@ def windows(dock) -> Steps:
     name = toolbox.classes(session).name
     yield "classes: rename", partial(QTest.keyClicks, name, "s\r")
     yield "settings: open", partial(toolbox.image_settings, session)
-    subject = toolbox.image_settings(session).subject
+    subject = toolbox.image_settings(session).form.subject.native
     yield "settings: the subject", partial(QTest.keyClicks, subject, "donor\r")
     yield "evidence: counts", partial(toolbox.evidence, session)
     evidence = toolbox.evidence(session)

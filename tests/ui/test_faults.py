@@ -99,10 +99,12 @@ def test_a_read_only_project_is_copied(user, session, project, way_on, tmp_path)
 def test_a_full_disk_keeps_the_question(user, dock, session, project, settle):
     workspace_of(project).db.read("PRAGMA max_page_count = 1")  # no more than it has
     session.select(chosen := tuple(session.table.ids.tolist()))
-    while not dock.message.failure:
+    for _ in range(500):
         session.select(chosen)
         saved = len(project.log(1000))
         user.key("1")
+        if dock.message.failure:
+            break
     settle(learning=True)
     assert "the disk is full" in dock.message.text()
     assert session.selection == chosen and len(project.log(1000)) == saved

@@ -19,6 +19,13 @@ class Remedy(StrEnum):
     UNDO_OTHERS = "To take it back all the same, run 'mrhcp undo' or 'mrhcp redo'."
     IMAGES = "Name the images' folder with --images."
     FORMAT = "Name its format with --format."
+    AXES = "Name them with --axes."
+    PLANE = "To put all of its objects on one plane, give --plane, as in --plane 0."
+    SCENE = "Name the scene with --scene, counted from 0."
+    UNITS = "If they are in another unit, name it with --units."
+    MEASUREMENTS = "To add its numbers to the objects, use --as measurements."
+    ROLE = "Say what it holds with --as regions or --as objects."
+    CLASSES = "Leave them out with --labels none, or keep them with --as objects."
     MAP = "Say what it becomes with --map NAME=CLASS."
     ADD_CLASSES = "Use --map NAME=CLASS, or --add-classes."
     CLASS_NAMES = "Use --map NAME=CLASS, or --class-names FILE to name the numbers."
@@ -104,6 +111,20 @@ class ChangedImageError(ImageError):
     """The file at `path` is not the one that was imported."""
 
     remedy = Remedy.ACCEPT
+
+
+class Failure(str):
+    """The line that a batch reports for an item that failed, with the error behind it."""
+
+    error: MrhcpError
+
+    def __new__(cls, error: MrhcpError) -> "Failure":
+        line = super().__new__(cls, error)
+        line.error = error
+        return line
+
+    def __reduce__(self) -> tuple[type, tuple[MrhcpError]]:
+        return Failure, (self.error,)
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

@@ -3,12 +3,13 @@
 from typing import Any
 
 from napari.layers import Layer
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox
 
 from napari_mrhcp import Project
 from napari_mrhcp.ui.layers import Slice, bring_forward, forget, inputs, project_of
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import later
 
 _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 
@@ -64,12 +65,12 @@ class LayerChooser(QComboBox):
                 self._work_on(layer)
 
         # Not while napari is still telling others of the layer: we may add and remove ours.
-        QTimer.singleShot(0, self, adopt)
+        later(self, adopt)
 
     def _removed(self, event: Any) -> None:
         if event.value is self._layer:
             self._session.let_go()
-            QTimer.singleShot(0, self, self._fall_back)
+            later(self, self._fall_back)
         self._list()
 
     def _fall_back(self) -> None:

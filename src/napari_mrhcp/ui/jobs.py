@@ -37,7 +37,8 @@ class Jobs(QObject):
 
     changed = Signal()
     """A job started or ended."""
-    failed = Signal(str)
+    failed = Signal(object)
+    """A `MrhcpError` that no job's own `failed` took."""
 
     def __init__(self, parent: QObject | None = None) -> None:
         super().__init__(parent)
@@ -150,7 +151,7 @@ class Jobs(QObject):
                 self.changed.emit()
 
     def _report(self, error: MrhcpError) -> None:
-        self.failed.emit(str(error))
+        self.failed.emit(error)
 
     def _crash(self, error: Exception, failed: Callable[[MrhcpError], object] | None) -> None:
         (failed or self._report)(MrhcpError(f"Something went wrong: {error!r:.200}"))

@@ -44,6 +44,15 @@ def key_name(event: QKeyEvent) -> str:
     return QKeySequence(int(key) | held.value).toString()
 
 
+def _key_event(event: QEvent) -> QKeyEvent:
+    """PyQt may hand a filter the wrapper of an earlier mouse event at the same address."""
+    if isinstance(event, QKeyEvent):
+        return event
+    from qtpy.sip import unwrapinstance, wrapinstance
+
+    return wrapinstance(unwrapinstance(event), QKeyEvent)
+
+
 class Keys(QObject):
     def __init__(
         self,
@@ -66,6 +75,7 @@ class Keys(QObject):
     def eventFilter(self, target: QObject, event: QEvent) -> bool:
         if event.type() not in _EVENTS or not self._is_ours(target):
             return False
+        event = _key_event(event)
         name = key_name(event)
         action = self._action(name)
         if action is None and name != _PEEK:

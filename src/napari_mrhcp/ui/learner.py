@@ -78,7 +78,7 @@ class Learner(QObject):
 
     def _failed(self, error: MrhcpError) -> None:
         if str(error) != self.news:  # once is enough, though every round fails alike
-            self._session.fail(str(error))
+            self._session.fail(error)
         self._report(str(error))
 
     def _report(self, news: str) -> None:

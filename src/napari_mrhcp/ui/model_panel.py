@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QFormLayout, QSpinBox, QWidget
+from magicgui.widgets import CheckBox, SpinBox
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QWidget
 from superqt import QCollapsible
 
 from napari_mrhcp import Project
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.options import DEFAULT_MAX_ERROR, MAX_BINS, METHODS
 from napari_mrhcp.ui.learner import Learner
+from napari_mrhcp.ui.parameters import choice, form
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import open_tool
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
 
+_COVERAGES = {f"{percent}%": percent / 100 for percent in range(99, 49, -1)}
 _FILES = "Models (*.zip);;All files (*)"
 
 
@@ -43,15 +46,15 @@ class ModelPanel(Panel):
         more = QCollapsible("Advanced")
         more.layout().setContentsMargins(0, 0, 0, 0)
         more.addWidget(advanced)
-        choice = row(self.versions, self.use)
-        choice.setStretch(0, 1)
+        chooser = row(self.versions, self.use)
+        chooser.setStretch(0, 1)
         self.setLayout(
             column(
                 text("The model learns from your answers by itself. To do it now:"),
                 row(self.retrain, self.recalibrate),
                 self.news,
                 text("Versions", "title"),
-                choice,
+                chooser,
                 self.frozen,
                 row(evidence, self._give, self._take),
                 more,
@@ -100,10 +103,10 @@ class ModelPanel(Panel):
         self.session.run(title, lambda progress: verb(project, *args, **options, progress=progress))
 
     def _train(self) -> None:
-        self._run("Training", Project.train, **self._advanced.training())
+        self._run("Training", Project.train, **self._advanced.training.asdict())
 
     def _calibrate(self) -> None:
-        self._run("Recalibrating", Project.calibrate, **self._advanced.calibration())
+        self._run("Recalibrating", Project.calibrate, **self._advanced.calibration_options())
 
     def _use(self) -> None:
         self._run("Recalibrating", Project.use_model, self.versions.currentData())
@@ -130,63 +133,49 @@ class _Advanced(QWidget):
         super().__init__()
         self._session = session
         self._read: object = None
-        self._recipe, self._method = QComboBox(), QComboBox()
-        self._recipe.addItems(["default", "reference"])
-        self._method.addItems(METHODS)
-        self._embeddings = QCheckBox("Use a pretrained network", checked=True)
-        self._thorough = QCheckBox("Thorough: fine-tune it (slow)")
-        self._bins = QSpinBox(maximum=MAX_BINS, specialValueText="none")
-        self._coverage = QSpinBox(minimum=49, maximum=99, suffix="%", specialValueText="not used")
-        self._coverage.setToolTip("Promise that sets hold the right class, in place of a limit")
-        self._audits = QSpinBox(minimum=1, maximum=100, suffix="%", keyboardTracking=False)
-        self._audits.editingFinished.connect(self._set_audit_rate)
+        self.training = form(
+            recipe=choice("Recipe", {"default": "default", "reference": "reference"}),
+            embeddings=CheckBox(value=True, text="Use a pretrained network"),
+            thorough=CheckBox(text="Thorough: fine-tune it (slow)"),
+        )
+        self.calibration = form(
+            method=choice("Method", {name: name for name in METHODS}),
+            bins=SpinBox(max=MAX_BINS, label="Intensity bins"),
+            coverage=choice("Coverage", {"not used": None} | _COVERAGES),
+        )
+        purpose = "Promise that sets hold the right class, in place of a limit"
+        self.calibration.coverage.tooltip = purpose
+        self.audits = SpinBox(value=10, min=1, max=100, step=1, label="Audits (%)")
+        self.audits.native.editingFinished.connect(self._set_audit_rate)
         self._parameters = text(role="hint")
-        form = QFormLayout(self, verticalSpacing=3)
-        form.setContentsMargins(0, 0, 0, 0)
-        form.addRow(text("For the next Retrain", "title"))
-        form.addRow("Recipe", self._recipe)
-        form.addRow(self._embeddings)
-        form.addRow(self._thorough)
-        form.addRow(text("For the next Recalibrate", "title"))
-        form.addRow("Method", self._method)
-        form.addRow("Intensity bins", self._bins)
-        form.addRow("Coverage", self._coverage)
-        form.addRow(text("In force", "title"))
-        form.addRow("Audits", self._audits)
-        form.addRow(self._parameters)
+        self.setLayout(
+            column(
+                *(text("For the next Retrain", "title"), self.training.native),
+                *(text("For the next Recalibrate", "title"), self.calibration.native),
+                *(text("In force", "title"), form(audits=self.audits).native, self._parameters),
+            )
+        )
 
     def fill(self, project: Project) -> None:
         settings, in_use = project.settings, project.in_use()
         spec = in_use.recipe, in_use.embeddings
         if self._read != (settings, spec):  # or a round of learning would undo a person's choices
             self._read = settings, spec
-            self._recipe.setCurrentText(in_use.recipe)
-            self._embeddings.setChecked(in_use.embeddings)
-            self._method.setCurrentText(settings.method)
-            self._bins.setValue(settings.bins)
-            self._coverage.setValue(round(100 * (settings.coverage or 0)))
-            self._audits.setValue(round(100 * settings.audit_rate))
+            coverage = _COVERAGES.get(f"{settings.coverage or 0:.0%}")
+            self.training.update(recipe=in_use.recipe, embeddings=in_use.embeddings)
+            self.calibration.update(method=settings.method, bins=settings.bins, coverage=coverage)
+            self.audits.value = max(1, round(100 * settings.audit_rate))
         self._parameters.setText(in_use.parameters)
 
-    def training(self) -> dict[str, Any]:
-        return {
-            "recipe": self._recipe.currentText(),
-            "embeddings": self._embeddings.isChecked(),
-            "thorough": self._thorough.isChecked(),
-        }
-
-    def calibration(self) -> dict[str, Any]:
+    def calibration_options(self) -> dict[str, Any]:
         assert self._session.project
-        options = {"method": self._method.currentText(), "bins": self._bins.value()}
-        if self._coverage.value() > self._coverage.minimum():
-            return options | {"coverage": self._coverage.value() / 100}
-        return options | (
-            {"max_error": DEFAULT_MAX_ERROR} if self._session.project.settings.coverage else {}
-        )
+        options = self.calibration.asdict()
+        back_to_a_limit = self._session.project.settings.coverage and not options["coverage"]
+        return options | ({"max_error": DEFAULT_MAX_ERROR} if back_to_a_limit else {})
 
     def _set_audit_rate(self) -> None:
         project = self._session.project
-        if project and self._audits.value() != round(100 * project.settings.audit_rate):
+        if project and self.audits.value != round(100 * project.settings.audit_rate):
             with self._session.reporting():
-                project.set_audit_rate(self._audits.value() / 100)
+                project.set_audit_rate(self.audits.value / 100)
                 self._session.update()

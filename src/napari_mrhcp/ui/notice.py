@@ -20,13 +20,12 @@ class Notice(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.failure = ""
-        """The one shown, in its original words."""
-        self._way_on: _WayOn | None = None
+        self.failure: MrhcpError | None = None
+        """The message on show, if it is one."""
         self.label = text(role="hint")
         self.label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.label.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        self.button = Button("", self._take_it)
+        self.button = Button("", self._fix)
         self.button.setObjectName("primary")
         self.setLayout(column(self.label, row(self.button)))
         self.button.hide()
@@ -34,37 +33,35 @@ class Notice(QWidget):
     def text(self) -> str:
         return self.label.text()
 
-    def say(self, message: str, failure: bool = False) -> None:
-        self.failure = message if failure else ""
-        remedy = next((each for each in _WAYS_ON if each in self.failure), None)
-        self._way_on = _WAYS_ON[remedy] if remedy else None
-        if remedy and self._way_on:
-            message = message.replace(remedy, self._way_on.advice)
-            self.button.setText(self._way_on.button)
-        self.button.setVisible(bool(remedy))
-        self.label.setText(message)
-        if self.label.objectName() != (role := "failure" if failure else "hint"):
+    def say(self, message: str | MrhcpError) -> None:
+        self.failure = message if isinstance(message, MrhcpError) else None
+        fix = self.failure and _FIXES.get(self.failure.remedy)
+        self.button.setText(fix.button if fix else "")
+        self.button.setVisible(bool(fix))
+        self.label.setText(worded(self.failure) if self.failure else str(message))
+        if self.label.objectName() != (role := "failure" if self.failure else "hint"):
             self.label.setObjectName(role)
             self.label.setStyleSheet("")  # Qt does not restyle by itself
 
-    def _take_it(self) -> None:
-        assert self._way_on
+    def _fix(self) -> None:
+        error = self.failure
+        assert error
         with self._session.reporting():
-            self._way_on.take(self._session, self.failure)
+            _FIXES[error.remedy].apply(self._session, error.path or Path())
 
 
-def _file_of(message: str) -> Path:
-    """The one that a message such as "a.tif: the image is missing." is about."""
-    return Path(message.rpartition(": the ")[0])
+def worded(error: MrhcpError) -> str:
+    """An error's message, with advice for the widget in place of the command line's."""
+    return error.with_advice(_ADVICE.get(error.remedy, error.remedy or ""))
 
 
-def _locate(session: Session, message: str) -> None:
+def _locate(session: Session, image: Path) -> None:
     if folder := QFileDialog.getExistingDirectory(session.parent(), "Where are the images now?"):
         _relink(session, Path(folder), accept_changed=False)
 
 
-def _accept(session: Session, message: str) -> None:
-    _relink(session, _file_of(message).parent, accept_changed=True)
+def _accept(session: Session, image: Path) -> None:
+    _relink(session, image.parent, accept_changed=True)
 
 
 def _relink(session: Session, folder: Path, *, accept_changed: bool) -> None:
@@ -73,17 +70,14 @@ def _relink(session: Session, folder: Path, *, accept_changed: bool) -> None:
 
     def work(progress: Progress) -> str:
         if lost := project.relink(folder, accept_changed=accept_changed, progress=progress):
-            raise MrhcpError(
-                f"{folder}: no match for {counted(len(lost), 'image')}, such as {lost[0]}. "
-                f"{Remedy.RELINK}"
-            )
+            problem = f"no match for {counted(len(lost), 'image')}, such as {lost[0]}."
+            raise MrhcpError(problem, path=folder, remedy=Remedy.RELINK)
         return "Every image is found."
 
     session.run("Looking for the images", work)
 
 
-def _restore(session: Session, message: str) -> None:
-    store = _file_of(message)
+def _restore(session: Session, store: Path) -> None:
     session.open(None)
     closed = session.closed
 
@@ -99,8 +93,8 @@ def _restore(session: Session, message: str) -> None:
     session.run("Restoring", work, done)
 
 
-def _work_on_a_copy(session: Session, message: str) -> None:
-    source = _file_of(message).parent
+def _work_on_a_copy(session: Session, store: Path) -> None:
+    source = store.parent
     chosen = QFileDialog.getExistingDirectory(session.parent(), "Where shall the copy go?")
     target = Path(chosen, source.name)
 
@@ -116,30 +110,30 @@ def _work_on_a_copy(session: Session, message: str) -> None:
         session.run("Copying the project", work, done)
 
 
-class _WayOn(NamedTuple):
-    advice: str
+class _Fix(NamedTuple):
     button: str
-    take: Callable[[Session, str], object]
-    """It gets the message."""
+    apply: Callable[[Session, Path], object]
+    """It gets the error's path."""
 
 
-_WAYS_ON = {
-    Remedy.INIT: _WayOn(
-        f"Open the folder that holds {STORE_NAME}.", "Open project…", lambda s, _: open_project(s)
-    ),
-    Remedy.RELINK: _WayOn("Choose the folder to search.", "Find the images…", _locate),
-    Remedy.ACCEPT: _WayOn(
-        "Put the original back, or go on if the outlines still fit.",
-        "Use this folder's changed images",
-        _accept,
-    ),
-    Remedy.RESTORE: _WayOn(
-        "At worst, restoring loses what was done since the last backup.",
-        "Restore the backup",
-        _restore,
-    ),
-    Remedy.COPY: _WayOn("Its folder is read-only.", "Work on a copy…", _work_on_a_copy),
-    Remedy.UNDO_OTHERS: _WayOn(
-        "Nothing was changed.", "Take it back all the same", lambda session, _: session.insist()
-    ),
+_FIXES: dict[Remedy | None, _Fix] = {
+    Remedy.INIT: _Fix("Open project…", lambda session, _: open_project(session)),
+    Remedy.RELINK: _Fix("Find the images…", _locate),
+    Remedy.ACCEPT: _Fix("Use this folder's changed images", _accept),
+    Remedy.RESTORE: _Fix("Restore the backup", _restore),
+    Remedy.COPY: _Fix("Work on a copy…", _work_on_a_copy),
+    Remedy.UNDO_OTHERS: _Fix("Take it back all the same", lambda session, _: session.insist()),
+}
+_ADVICE: dict[Remedy | None, str] = {
+    Remedy.INIT: f"Open the folder that holds {STORE_NAME}.",
+    Remedy.RELINK: "Choose the folder to search.",
+    Remedy.ACCEPT: "Put the original back, or go on if the outlines still fit.",
+    Remedy.RESTORE: "At worst, restoring loses what was done since the last backup.",
+    Remedy.COPY: "Its folder is read-only.",
+    Remedy.UNDO_OTHERS: "Nothing was changed.",
+    Remedy.IMAGES: "Choose the images' folder under “Images are in”.",
+    Remedy.FORMAT: "Choose its format under “Format”.",
+    Remedy.MAP: "Say in the table what it becomes.",
+    Remedy.ADD_CLASSES: "Say in the table what it becomes, or add it as a new class.",
+    Remedy.CLASS_NAMES: "Say in the table what it becomes, or choose a list under “Class names”.",
 }

@@ -4,23 +4,28 @@ Panels change the project through `Project` and pass the `Change` to `apply`. Th
 other's doings from the signals. Everything here belongs to the GUI thread.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
 from napari import Viewer
 from numpy.typing import ArrayLike, NDArray
-from qtpy.QtCore import Signal
+from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp import Change, Footprints, How, Image, InstanceTable, Project
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp import Change, Footprints, How, Image, InstanceTable, InUse, Project, Side
+from napari_mrhcp.core.errors import Cancelled, DamagedStoreError, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, forget, holding, inputs, present, project_of, reuse
 from napari_mrhcp.ui.loading import Loaded, Loader, Request
-from napari_mrhcp.ui.workbench import Workbench
 
+WORK = "work"
+"""The key of the one long job that a person asked for."""
 _MOST_IN_PLACE = 2_000
 """More decisions than this at once are read in the background."""
 
@@ -30,7 +35,16 @@ def in_place(change: Change) -> bool:
     return change.only_decisions and len(change.instances) <= _MOST_IN_PLACE
 
 
-class Session(Workbench):
+class Session(QObject):
+    """The state that the panels share, and the jobs and messages that go with it."""
+
+    project_changed = Signal()
+    applied = Signal(object)
+    """A `Change`, in any image, is on disk."""
+    project_updated = Signal()
+    """Anything may have changed: images, instances, classes, the model or its calibration."""
+    said = Signal(object)
+    """A message: text, or a `MrhcpError` for a failure."""
     table_changed = Signal()
     """There is a new `table`, of this image or another, or none."""
     rows_changed = Signal(object)
@@ -43,7 +57,23 @@ class Session(Workbench):
     tool_changed = Signal()
 
     def __init__(self, viewer: Viewer, parent: QWidget | None = None) -> None:
-        super().__init__(viewer, parent)
+        super().__init__(parent)
+        # napari's proxy for plugins is not safe in threads, and hides which layer is which.
+        self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
+        self.alive = True
+        self.at_exit = ExitStack()
+        """What to take back from the viewer when the widget is closed."""
+        self.jobs = Jobs(self)
+        self.jobs.failed.connect(self.fail)
+        self.project: Project | None = None
+        self.closed = Event()
+        """Set once the project before this one has been closed."""
+        self.in_use = InUse()
+        """It is kept here, since a job that writes keeps the store's readers waiting."""
+        self.failure: MrhcpError | None = None
+        """The message on show, if it is one."""
+        self._last_revert: tuple[Side, int] = "undo", 0
+        self.windows: dict[Any, QWidget] = {}
         self.slice: Slice | None = None
         """The plane on screen, which need not be in the project yet."""
         self.table: InstanceTable | None = None
@@ -73,6 +103,17 @@ class Session(Workbench):
         """The table is from before the newest calibration."""
         return bool(self.table and self.table.calibration != self.in_use.calibration)
 
+    @property
+    def busy(self) -> str:
+        """Why no long work can start now, or ""."""
+        titles = [job.title for job in self.jobs.shown if job.key == WORK]
+        return f"{titles[0]}: wait for it, or cancel it." if titles else ""
+
+    @property
+    def cannot_learn(self) -> str:
+        """Why the model cannot be changed now, or ""."""
+        return "The model is frozen. Unfreeze it under Model." if self.in_use.frozen else self.busy
+
     def open(self, project: Project | None) -> None:
         """Work on a project, which the session will close, or on none."""
         for window in self.windows.values():
@@ -89,6 +130,75 @@ class Session(Workbench):
         self.project_changed.emit()
         self.tool_changed.emit()
         self.update()
+
+    def close(self) -> None:
+        """End the session. Its jobs are cancelled, and the project closes after them."""
+        if self.alive:
+            self.alive = False
+            self._close_project()
+            self.at_exit.close()
+
+    def finish(self) -> None:
+        """Close, and wait for the jobs to end and for the last backup."""
+        self.close()
+        self.closed.wait()
+
+    def listen(self, emitter: Any, slot: Callable[..., object]) -> None:
+        """Connect to one of napari's events for as long as the session lasts."""
+        emitter.connect(slot)
+        self.at_exit.callback(emitter.disconnect, slot)
+
+    def say(self, message: str) -> None:
+        self.failure = None
+        self.said.emit(message)
+
+    def fail(self, error: MrhcpError) -> None:
+        if isinstance(error, Cancelled):
+            self.say(str(error))
+        else:
+            self.failure = error
+            self.said.emit(error)
+
+    def dismiss(self) -> None:
+        if self.failure:
+            self.say("")
+
+    def mention(self, error: MrhcpError) -> None:
+        """For a failure of work that nobody asked for, which must not hide an earlier one."""
+        self.fail(self.failure or error)
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Around quick work on the GUI thread: an error becomes the dock's message."""
+        try:
+            yield
+        except MrhcpError as error:
+            self.fail(error)
+
+    def run(
+        self, title: str, work: Callable[[Progress], Any], done: Callable[[Any], Any] | None = None
+    ) -> None:
+        """Do long work that changes the project, with a progress bar, and then show the outcome.
+
+        `done` gets the result. With no `done`, a result other than None becomes the message.
+        """
+
+        def finish(result: Any) -> None:
+            self.update()
+            if done:
+                done(result)
+            elif result is not None:
+                self.say(str(result))
+
+        def failed(error: MrhcpError) -> None:
+            self.update()  # a batch keeps the images that it finished
+            self.fail(error)
+
+        if self.busy:
+            self.fail(MrhcpError(self.busy))
+        else:
+            self.say("")
+            self.jobs.start(WORK, work, finish, title=title, failed=failed)
 
     def run_on_image(
         self,
@@ -111,6 +221,26 @@ class Session(Workbench):
             raise
         self.apply(change)
 
+    def revert(self, side: Side, *, others: bool = False) -> Change | None:
+        """Undo or redo a step. Without `others`, one of another program is refused."""
+        change = None
+        with self.reporting():
+            self.apply(change := self.reverter(side)(others=others))
+            self.say(f"{change.summary}." if change else f"There is nothing to {side}.")
+        return change
+
+    def reverter(self, side: Side) -> Callable[..., Change | None]:
+        """The project's undo or redo, for `revert` or for a job."""
+        assert self.project
+        self._last_revert = side, self.project.revision().last_entry
+        return partial(getattr(self.project, side), recalibrate=False)  # the learner does that
+
+    def insist(self) -> None:
+        """Revert the step that was refused, unless a later one has taken its place."""
+        assert self.project
+        side, entry = self._last_revert
+        self.revert(side, others=entry == self.project.revision().last_entry)
+
     def apply(self, change: Change | None) -> None:
         if change is None or self.project is None:
             return
@@ -131,6 +261,13 @@ class Session(Workbench):
             with self.reporting():
                 image = project.last_worked_on()
                 self._load(Request(image, arriving=True) if image else None)
+
+    def announce(self) -> None:
+        """Tell the panels that the project has changed, and leave the table as it is."""
+        project = self.project
+        with self.reporting():
+            self.in_use = project.in_use() if project else InUse()
+        self.project_updated.emit()
 
     def look_at(self, shown: Slice | None) -> None:
         """Work on a plane of a layer."""
@@ -203,6 +340,18 @@ class Session(Workbench):
             return None
         row = self.footprints.row_at(*self.to_pixel(world))
         return None if row is None else int(self.table.ids[row])
+
+    def _close_project(self) -> None:
+        project, self.project = self.project, None
+
+        def close() -> None:
+            with suppress(
+                DamagedStoreError
+            ):  # the learner's backups tell of that while there is a dock
+                if project:
+                    project.close()
+
+        self.closed = self.jobs.abandon(close)
 
     def _patch(self, project: Project, decisions: Change) -> bool:
         self._loader.note(decisions)

@@ -9,7 +9,7 @@ from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QFileDialog
 
 from napari_mrhcp import Detected, Image, InstanceTable
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import Failure, MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.layers import Slice, inputs
@@ -141,8 +141,11 @@ def _turn_to(session: Session, image: Image) -> None:
 
 def _report(session: Session, detected: Detected) -> None:
     if detected.failures:
-        more = f" And {len(detected.failures) - 1} more failed." if detected.failures[1:] else ""
-        session.fail(detected.failures[0] + more)
+        first, *others = detected.failures
+        error = first.error if isinstance(first, Failure) else MrhcpError(first)
+        if others:
+            error.problem += f" And {len(others):,} more failed."
+        session.fail(error)
     else:
         session.say(str(detected))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from qtpy.QtCore import QObject, QTimer
 
 from napari_mrhcp import STORE_NAME, Project
-from napari_mrhcp.core.errors import MrhcpError, Remedy
+from napari_mrhcp.core.errors import MrhcpError, ProjectNotFoundError
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.session import Session
 
@@ -52,7 +52,8 @@ class Watcher(QObject):
         with session.reporting():
             if now is None:
                 session.open(None)
-                session.fail(f"{project.folder}: it has moved, or its drive is gone. {Remedy.INIT}")
+                gone = "it has moved, or its drive is gone."
+                session.fail(ProjectNotFoundError(gone, path=project.folder))
             elif before and not os.path.samestat(before.file, now.file):
                 session.open(None)
                 session.open(Project(project.folder))
@@ -71,7 +72,7 @@ class Watcher(QObject):
 
     def _fail(self, error: MrhcpError) -> None:
         if self._session.project:
-            self._session.fail(str(error))
+            self._session.fail(error)
 
 
 def _stamp(project: Project) -> _Stamp | None:

@@ -102,6 +102,13 @@ def soon(parent: QObject, action: Callable[[], object], delay_ms: int = 0) -> QT
     return timer
 
 
+def later(owner: QObject, action: Callable[[], object]) -> None:
+    """Act once the current event has been handled, unless the owner is deleted before that."""
+    timer = soon(owner, action)  # PyQt6 has no QTimer.singleShot that takes an owner
+    timer.timeout.connect(timer.deleteLater)
+    timer.start()
+
+
 def scrolling(content: QWidget | None) -> QScrollArea:
     area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
     area.setFrameShape(QScrollArea.Shape.NoFrame)

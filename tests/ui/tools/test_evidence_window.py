@@ -20,7 +20,7 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
         shown()
 
     assert "Shares are of 576 objects in 9 images" in shown()
-    QTest.keyClick(window.by, Qt.Key.Key_End)
+    QTest.keyClicks(window.by, "By i")
     assert "blobs-7.tif" in shown()
     table = tmp_path / "counts.csv"
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(table), ""))

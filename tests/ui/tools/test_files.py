@@ -77,7 +77,7 @@ def test_a_layer_lands_where_it_shows(kind, viewer, session, user, settle):
         values = np.pad(np.full((3, 3), 7), 11)
         layer = viewer.add_labels(values, **place, features={"index": [7], "class": ["Pale"]})
     window = toolbox.import_(session)
-    pick(window.layer, layer)
+    window.layer.value = layer
     settle()
     user.press("Import", window)
     settle()
@@ -97,7 +97,7 @@ def test_exported_layers_lie_on_the_image_and_come_back_as_nothing_new(
         layer = viewer.layers[f"blobs-100 {kind.lower()}"]
         np.testing.assert_allclose(layer.data_to_world((36, 60)), session.to_world(36, 60))
         window = toolbox.import_(session)
-        pick(window.layer, layer)
+        window.layer.value = layer
         settle()
         assert "0 new instances, 0 new labels" in window.report.toPlainText()
         window.close()
@@ -106,9 +106,9 @@ def test_exported_layers_lie_on_the_image_and_come_back_as_nothing_new(
 def test_every_format_can_be_exported(session, user, settle, tmp_path, monkeypatch):
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda _, title, offered, kinds: (offered,))
     window = toolbox.export(session)
-    pick(window.only_this, True)
+    window.form.only_this.value = True
     for name, known in FORMATS.items():
-        pick(window.format, name)
+        window.form.format.value = name
         user.press("Export", window)
         settle()
         assert (tmp_path / f"blobs-100-{name}{known.suffix}").exists(), window.message.text()

@@ -30,8 +30,7 @@ def test_objects_are_found_from_one_clicked_example(bare, tools, take, user, ses
     assert len(session.table) == 2 and session.instance_at((36, 36))
 
     take("Click to add")
-    panel.sizing.choose("example")
-    panel.sizing.activated.emit(1)
+    panel.form.sizing.value = "example"
     assert "Click a typical object" in user.button("Find objects", panel).toolTip()
     user.click((36, 36))
     user.press("Find objects", panel)
@@ -69,7 +68,7 @@ def test_training_shows_its_curve_stops_and_offers_a_worse_detector(
     panel = tools.findChild(DetectorPanel)
     assert "Every object is outlined" in user.button("Train", panel).toolTip()
     take("Every object in this image")
-    panel.minutes.setValue(1.5)
+    panel.form.minutes.value = 1.5
     user.press("Train", panel)
     qtbot.waitUntil(lambda: len(panel.curve.epochs) == 1)
     stopped = SimpleNamespace(curve=panel.curve.epochs)

@@ -144,27 +144,61 @@ def test_the_scale_bar_gives_the_pixel_size(askew, take, user, session, settle):
     settle()
     user.drag(askew(180, 20), askew(180, 70), askew(180, 120))
     settle()
-    window.unit.choose(1e-3)
-    QTest.keyClicks(window.bar_length, "500\r")
+    window.scale_bar.unit.value = 1e-3
+    QTest.keyClicks(window.scale_bar.length.native, "500\r")
     user.press("Point to it", window)
     user.click(askew(170, 100))
-    QTest.keyClicks(window.subject, "<b>donor</b>\r")
+    QTest.keyClicks(window.form.subject.native, "<b>donor</b>\r")
     settle()
     assert session.image.pixel_size_um == pytest.approx(0.005, rel=0.02)
     assert session.image.bar_rows == pytest.approx(22, abs=1)
     assert session.image.subject == "<b>donor</b>"
 
     for typed, size in ("0,25", 0.25), ("-1", 0.25), ("wide", 0.25):
-        window.pixel_size.selectAll()
-        QTest.keyClicks(window.pixel_size, f"{typed}\r")
+        window.form.pixel_size_um.native.selectAll()
+        QTest.keyClicks(window.form.pixel_size_um.native, f"{typed}\r")
         settle()
         assert session.image.pixel_size_um == size
     assert "not a number" in window.message.text()
-    window.copied.choose("pixel_size_um")
+    window.copied.value = "pixel_size_um"
     user.press("Copy to images", window)
     settle()
     assert {image.pixel_size_um for image in session.project.images()} == {0.25}
     assert not session.project.image("blobs-0.tif").bar_rows
+
+
+def test_a_second_scale_bar_starts_with_no_length(askew, take, user, session, settle):
+    take("Image settings")
+    window = session.windows[ImageSettings]
+    for typed in "1", "2":
+        user.press("Measure", window)
+        settle()
+        user.drag(askew(180, 20), askew(180, 70), askew(180, 120))
+        settle()
+        QTest.keyClicks(window.scale_bar.length.native, f"{typed}\r")
+        settle()
+    assert session.image.pixel_size_um == pytest.approx(0.02, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("name", "ours", "theirs"), [("pixel_size_um", 0.25, 0.5), ("bar_rows", 4, 9)]
+)
+def test_copying_a_setting_spares_an_image_that_has_its_own(
+    name, ours, theirs, take, user, session, project, settle
+):
+    project.update_images(["blobs-0.tif"], **{name: theirs})
+    session.apply(project.update_images([session.image], **{name: ours}))
+    settle()
+    take("Image settings")
+    window = session.windows[ImageSettings]
+    window.copied.value = name
+    user.press("Copy to images", window)
+    settle()
+    assert [getattr(image, name) for image in project.images()] == [theirs, *[ours] * 8]
+    assert "another value: 1 image" in window.message.text()
+    user.press("Replace theirs too", window)
+    settle()
+    assert {getattr(image, name) for image in project.images()} == {ours}
 
 
 def test_channels_can_be_chosen_but_not_none_of_them(take, session, project, settle):

@@ -39,7 +39,7 @@ class Browser(QObject):
         self.catalogue: Catalogue | None = None
         self.colors: dict[int, str] = {}
         self.stale = True
-        self.notice = ""
+        self.notice: str | MrhcpError = ""
         """Why there is no catalogue, or what it lacks."""
         self._windows: list[QWidget] = []
         self._decided: set[int] = set()
@@ -109,7 +109,7 @@ class Browser(QObject):
                 self.session.say("There is no such step.")
             else:  # maybe for what another program did, which must then be seen
                 self.reload()
-                self.session.fail(str(outcome))
+                self.session.fail(outcome)
             if self._writes:
                 self._write_next()
 
@@ -140,5 +140,5 @@ class Browser(QObject):
         self._catch_up()
 
     def _fail(self, error: MrhcpError) -> None:
-        self.notice = str(error)
+        self.notice = error
         self._outdate()

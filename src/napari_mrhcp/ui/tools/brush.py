@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps import DirectLabelColormap
-from qtpy.QtCore import QTimer
 
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import INK, Tool
+from napari_mrhcp.ui.widgets import later
 
 # The eraser writes 0, so untouched pixels are 1. A stroke is SAVED until the overlay shows it.
 _ERASED, _BLANK, _PAINTED, _SAVED = range(4)
@@ -119,7 +119,7 @@ class StrokeLayer:
 
     def _painted(self) -> None:
         # napari announces a polygon before it has written it.
-        QTimer.singleShot(0, self._session, self._commit)
+        later(self._session, self._commit)
 
     def _commit(self) -> None:
         session, data = self._session, self.layer.data

@@ -16,7 +16,7 @@ from napari_mrhcp.ui.layers import HELPER
 from napari_mrhcp.ui.pointer import is_click
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import main_window
-from napari_mrhcp.ui.widgets import Button, row
+from napari_mrhcp.ui.widgets import Button, later, row
 
 INK = "#ffe100"
 
@@ -170,7 +170,7 @@ class ShapeTool(Tool):
             if event.action == "added" and layer.data:
                 # Later, since napari goes on using the layer after this event.
                 corners = np.array(layer.data[-1])
-                QTimer.singleShot(0, self, lambda: finish(corners))
+                later(self, lambda: finish(corners))
 
         layer.events.data.connect(changed)
 

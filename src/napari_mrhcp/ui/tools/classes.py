@@ -23,7 +23,7 @@ from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, MAX_NAME, NO_LABEL, Class, Taxonomy
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.forms import Dropdown, Window, form, history_buttons, swatch
+from napari_mrhcp.ui.tools.forms import Dropdown, Window, history_buttons, labelled_rows, swatch
 from napari_mrhcp.ui.widgets import Button, column, row, text, tip
 
 _ID = Qt.ItemDataRole.UserRole
@@ -71,7 +71,7 @@ class ClassEditor(Window):
 
         self._details = QWidget()
         self._details.setLayout(
-            form(
+            labelled_rows(
                 ("Name", self.name),
                 ("Group", self.group),
                 ("Colour", row(self._color, self._own_color)),
@@ -104,7 +104,7 @@ class ClassEditor(Window):
                 self.session.apply(self.project.set_taxonomy(edited, summary))
                 self.session.say(f"{summary}.")
         except MrhcpError as error:
-            self.say(str(error), True)
+            self.say(error)
             self._describe()
             return False
         return True

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from magicgui.widgets import FloatSpinBox
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen
-from qtpy.QtWidgets import QDoubleSpinBox, QFileDialog, QScrollArea, QWidget
+from qtpy.QtWidgets import QFileDialog, QScrollArea, QWidget
 
 from napari_mrhcp import DetectorVersion, Epoch, TrainedDetector
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.options import DEFAULT_MINUTES, OWN_SUFFIX, SCRATCH
-from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.forms import Dropdown, form
+from napari_mrhcp.ui.parameters import choice, form
+from napari_mrhcp.ui.session import WORK, Session
 from napari_mrhcp.ui.tools.tiles import SELECTED
 from napari_mrhcp.ui.widgets import Button, column, row, soon, text
-from napari_mrhcp.ui.workbench import WORK
 
 _TRAINING = "Training the detector"
 _FROM_FILE = "file"
@@ -30,9 +30,10 @@ class DetectorPanel(QWidget):
         self._resumable = False
         self._reveal = soon(self, self._scroll_down, 100)  # once the layout has grown
         self.state, self.outcome, self.curve = text(role="hint"), text(), Curve()
-        self.minutes = QDoubleSpinBox(minimum=0.1, maximum=1440, decimals=1, suffix=" minutes")
-        self.minutes.setValue(DEFAULT_MINUTES)
-        self.base = Dropdown(_STARTS)
+        self.form = form(
+            minutes=FloatSpinBox(value=DEFAULT_MINUTES, min=0.1, max=1440, step=1, label="Minutes"),
+            base=choice("Start from", _STARTS),
+        )
         self._train = Button("Train", self._start, "Learn from the images marked as complete.")
         self._stop = Button("Stop", lambda: session.jobs.cancel(WORK), "It can be resumed.")
         self._resume = Button("Resume", lambda: self._run(None, None, resume=True))
@@ -43,7 +44,7 @@ class DetectorPanel(QWidget):
             column(
                 text("Detector", "title"),
                 self.state,
-                form(("Train for", self.minutes), ("Start from", self.base)),
+                self.form.native,
                 row(self._train, self._stop, self._resume),
                 *(self.curve, self.outcome, self._anyway),
                 row(self._load, self._save),
@@ -87,11 +88,12 @@ class DetectorPanel(QWidget):
         self.outcome.setVisible(bool(self.outcome.text()))
 
     def _start(self) -> None:
-        base = self._weights() if self.base.value == _FROM_FILE else self.base.value
+        minutes, base = self.form.asdict().values()
+        base = self._weights() if base == _FROM_FILE else base
         if base != "":
             self._forget()
             self.curve.show_epochs(())
-            self._run(self.minutes.value(), base, resume=False)
+            self._run(minutes, base, resume=False)
 
     def _run(self, minutes: float | None, base: str | None, *, resume: bool) -> None:
         session, project = self._session, self._session.project

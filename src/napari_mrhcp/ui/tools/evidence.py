@@ -130,7 +130,7 @@ class EvidenceWindow(Window):
 
         def failed(error: MrhcpError) -> None:
             page.clear()
-            self.message.say(str(error), True)
+            self.message.say(error)
 
         self.session.jobs.start(_SHOWING, work, show, title="Working it out", failed=failed)
 

@@ -8,30 +8,33 @@ from napari.layers import Layer
 
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.options import EXPORT_FORMATS
+from napari_mrhcp.ui.parameters import choice, form
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.evidence import EvidenceWindow
-from napari_mrhcp.ui.tools.forms import Dropdown, Window, form
+from napari_mrhcp.ui.tools.forms import Window
 from napari_mrhcp.ui.widgets import Button, row, show_window, text
 
 if TYPE_CHECKING:
     from napari_mrhcp.io import LayerKind
 
-_SCOPES = {"Every image": False, "The image on screen": True}
 _KINDS: tuple["LayerKind", ...] = ("labels", "shapes", "points")
 
 
 class Exporter(Window):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Export", 440, 340)
-        self.format = Dropdown({known.title: name for name, known in EXPORT_FORMATS.items()})
-        self.only_this = Dropdown(_SCOPES, self._refresh)
+        self.form = form(
+            format=choice("Format", {known.title: name for name, known in EXPORT_FORMATS.items()}),
+            only_this=choice("Of", {"Every image": False, "The image on screen": True}),
+        )
+        self.form.changed.connect(self._refresh)
         self.go = Button("Export…", self._export)
         self.layers = {kind: Button(kind.capitalize(), partial(self._add, kind)) for kind in _KINDS}
         self.fill(
             text("For a paper", "title"),
             Button("Counts, figures and the report…", lambda: show_window(session, EvidenceWindow)),
             text("Objects and their labels", "title"),
-            form(("Format", self.format), ("Of", self.only_this)),
+            self.form.native,
             text("Every format keeps auto-accepted labels apart from those of a person.", "hint"),
             self.go,
             text("To a new layer", "title"),
@@ -45,13 +48,13 @@ class Exporter(Window):
 
     def _refresh(self) -> None:
         absent = "" if self.session.image else "No image of the project is on screen."
-        self.go.block(self.session.busy or (absent if self.only_this.value else ""))
+        self.go.block(self.session.busy or (absent if self.form.only_this.value else ""))
         for button in self.layers.values():
             button.block(self.session.busy or absent)
 
     def _export(self) -> None:
-        name, image = self.format.value, self.session.image
-        images = [image] if image and self.only_this.value else None
+        name, image = self.form.format.value, self.session.image
+        images = [image] if image and self.form.only_this.value else None
         known = EXPORT_FORMATS[name]
         suffix = "" if known.per_image and not images else known.suffix
         stem = Path(images[0].name).stem if images else self.project.folder.name

@@ -4,14 +4,15 @@ from importlib.util import find_spec
 from itertools import count
 from typing import Any
 
-from qtpy.QtWidgets import QSpinBox, QWidget
+from magicgui.widgets import SpinBox
+from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp import Change, Image
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.ui.parameters import choice, form
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import ClickTool
-from napari_mrhcp.ui.tools.forms import Dropdown, caption, form
 from napari_mrhcp.ui.widgets import Button, column, row, text
 
 _METHODS = {"Quick: for objects that lie apart": "quick", "SAM: for crowded objects": "sam"}
@@ -23,7 +24,7 @@ def find_objects(session: Session) -> None:
     project, panel = session.project, session.parent().findChild(Finding)
     assert project
     options = panel.options if panel else {}
-    if panel and panel.sizing.value == "example" and session.selection:
+    if panel and panel.form.sizing.value == "example" and session.selection:
         options["example"] = session.selection[-1]
 
     def show_some() -> None:
@@ -44,13 +45,16 @@ class Finding(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._clicks = session, count()
-        self.method = Dropdown(_METHODS)
-        self.sizing = Dropdown(_SIZES, self._refresh)
-        self.smallest, self.largest = (
-            QSpinBox(minimum=2, maximum=4096, value=value, suffix=" px") for value in (10, 60)
+        self._range = form(
+            "horizontal",
+            "Pixels",
+            smallest=SpinBox(value=10, min=2, max=4096, label="from"),
+            largest=SpinBox(value=60, min=2, max=4096, label="to"),
         )
-        self._range = QWidget()
-        self._range.setLayout(row(self.smallest, caption("to"), self.largest, caption("across")))
+        self.form = form(
+            method=choice("Method", _METHODS), sizing=choice("Size", _SIZES), diameter=self._range
+        )
+        self.form.changed.connect(self._refresh)
         self._find = Button(
             "Find objects", lambda: find_objects(session), "Outline the objects that are missing."
         )
@@ -62,7 +66,7 @@ class Finding(QWidget):
         self.setLayout(
             column(
                 text("Find objects without training", "title"),
-                form(("Method", self.method), ("Size", column(self.sizing, self._range))),
+                self.form.native,
                 row(
                     self._find,
                     ClickTool(session, "Click to add", "Click an object to outline it.", self._add),
@@ -73,19 +77,19 @@ class Finding(QWidget):
         for signal in (session.table_changed, session.selection_changed, session.jobs.changed):
             signal.connect(self._refresh)
         if find_spec("transformers") is None:
-            self.method.setToolTip('SAM needs an extra: pip install ".[sam]"')
+            self.form.method.tooltip = 'SAM needs an extra: pip install ".[sam]"'
         self._refresh()
 
     @property
     def options(self) -> dict[str, Any]:
-        diameter = tuple(sorted([self.smallest.value(), self.largest.value()]))
-        ranged = self.sizing.value == "range"
-        return {"method": self.method.value, "diameter": diameter if ranged else None}
+        diameter = tuple(sorted(self._range.asdict().values()))
+        ranged = self.form.sizing.value == "range"
+        return {"method": self.form.method.value, "diameter": diameter if ranged else None}
 
     def _refresh(self) -> None:
         session = self._session
-        lacks_example = self.sizing.value == "example" and not session.selection
-        self._range.setVisible(self.sizing.value == "range")
+        lacks_example = self.form.sizing.value == "example" and not session.selection
+        self._range.visible = self.form.sizing.value == "range"
         self._marks.block(session.busy if session.project else "Open a project first.")
         self._find.block(
             session.busy

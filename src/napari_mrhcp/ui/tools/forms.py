@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from qtpy.QtCore import QEvent, QPoint, Qt, Signal
+from qtpy.QtCore import QEvent, QPoint, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QLineEdit, QWidget
+from qtpy.QtWidgets import QComboBox, QFileDialog, QFormLayout, QLayout, QWidget
 
-from napari_mrhcp import Side
+from napari_mrhcp import MrhcpError, Side
 from napari_mrhcp.ui.notice import Notice
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.widgets import Button, column, row, text
+from napari_mrhcp.ui.widgets import Button, column, text
 
 
 class Window(QWidget):
@@ -47,15 +47,15 @@ class Window(QWidget):
         if not (chosen and suffixes) or Path(chosen).suffix.lower() in suffixes:
             return Path(chosen) if chosen else None
         if (target := Path(chosen + suffixes[0])).exists():  # the dialog did not ask about this one
-            self.say(f"{target} exists. Type its whole name to replace it.", True)
+            self.say(MrhcpError("it exists. Type its whole name to replace it.", path=target))
             return None
         return target
 
-    def say(self, message: str, failure: bool = False) -> None:
+    def say(self, message: str | MrhcpError) -> None:
         if self.isVisible():
-            self.message.say(message, failure)
+            self.message.say(message)
 
-    def advise(self, words: str) -> None:
+    def advise(self, words: str | MrhcpError) -> None:
         """Say something, but not over a failure."""
         if not self.message.failure:
             self.message.say(words)
@@ -96,35 +96,6 @@ class Dropdown(QComboBox):
         event.ignore()  # scrolling past a choice must not change it
 
 
-class PathField(QWidget):
-    changed = Signal()
-
-    def __init__(self, placeholder: str, *, folder: bool) -> None:
-        super().__init__()
-        self._folder = folder
-        self.typed = QLineEdit(placeholderText=placeholder)
-        self.typed.editingFinished.connect(self._finish)
-        self.setLayout(row(self.typed, Button("Choose…", self._choose)))
-
-    @property
-    def path(self) -> str | None:
-        return self.typed.text().strip() or None
-
-    def _finish(self) -> None:
-        if self.typed.isModified():
-            self.typed.setModified(False)
-            self.changed.emit()
-
-    def _choose(self) -> None:
-        if self._folder:
-            chosen = QFileDialog.getExistingDirectory(self)
-        else:
-            chosen = QFileDialog.getOpenFileName(self)[0]
-        if chosen:
-            self.typed.setText(chosen)
-            self.changed.emit()
-
-
 def main_window(session: Session) -> QWidget:
     """napari's window, also while the dock floats."""
     widget = session.parent()
@@ -133,7 +104,7 @@ def main_window(session: Session) -> QWidget:
     return widget
 
 
-def form(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
+def labelled_rows(*rows: tuple[str, QWidget | QLayout]) -> QFormLayout:
     layout = QFormLayout()
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setVerticalSpacing(4)

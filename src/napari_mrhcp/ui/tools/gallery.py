@@ -196,7 +196,7 @@ class Gallery(Window):
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
         if self.browser.catalogue is None:
-            self.grid.message = self.browser.notice
+            self.grid.message = str(self.browser.notice)
             self.grid.viewport().update()
         self.advise(self.browser.notice or _ADVICE)
 

@@ -1,38 +1,31 @@
 """Importing, with a look at what would happen first."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from magicgui.widgets import CheckBox
 from napari.layers import Layer
 from qtpy.QtCore import QEvent
 from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QPlainTextEdit
+from qtpy.QtWidgets import QFileDialog, QPlainTextEdit
 
 from napari_mrhcp import Imported, Source
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.options import IMPORT_FORMATS
 from napari_mrhcp.ui.layers import inputs
+from napari_mrhcp.ui.notice import worded
+from napari_mrhcp.ui.parameters import beside, choice, form, line, path
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.forms import Dropdown, PathField, Window, form
+from napari_mrhcp.ui.tools.forms import Window
 from napari_mrhcp.ui.tools.layer_sources import AnnotationLayer, layer_source
 from napari_mrhcp.ui.tools.name_table import NameTable
-from napari_mrhcp.ui.widgets import Button, column, row
+from napari_mrhcp.ui.widgets import Button, row
 
 _PREVIEW = "import preview"
 _LABELS = {"Keep them": "all", "Keep only their groups": "groups", "Outlines only": "none"}
-_FIELDS = {
-    "--images": "“Images are in”",
-    "--format": "“Format”",
-    "--class-names": "“Class names”",
-    "--classes": "“Classes by object”",
-    "--map": "the table",
-}
-"""What the command line's options, which messages name, are called here."""
 
 
 class Importer(Window):
@@ -40,18 +33,23 @@ class Importer(Window):
         super().__init__(session, "Import", 780, 540)
         self._paths: list[Path] = []
         self._objection = "Choose something to import."
-        self.source = QLineEdit(readOnly=True, placeholderText="Drop files or folders here")
-        self.layer = Dropdown({}, self._take_layer)
-        self.images = PathField("found by themselves", folder=True)
-        self.classes = PathField("for label images: tables or class images", folder=True)
-        self.class_names = PathField("if classes are numbers: a list of names", folder=False)
-        self.labels = Dropdown(_LABELS, self._preview)
-        self.format = Dropdown(
-            {"Work it out": None} | {name: name for name in IMPORT_FORMATS}, self._preview
+        self.source = line("From", "Drop files or folders here")
+        self.source.native.setReadOnly(True)
+        self.layer = choice("", self._layers)
+        formats = {"Work it out": None} | {name: name for name in IMPORT_FORMATS}
+        self.form = form(
+            source=self.source,
+            images=path("Images are in", "found by themselves", "d"),
+            classes=path("Classes by object", "for label images: tables or class images", "d"),
+            class_names=path("Class names", "if classes are numbers: a list of names", "r"),
+            format=choice("Format", formats),
+            labels=choice("Labels", _LABELS),
+            complete=CheckBox(text="Every object is outlined"),
+            picked=CheckBox(text="The labelled objects were picked, and are no fair sample"),
+            add_classes=CheckBox(text="Add unknown names as new classes"),
         )
-        self.complete = QCheckBox("Every object is outlined")
-        self.picked = QCheckBox("The labelled objects were picked, and are no fair sample")
-        self.add_classes = QCheckBox("Add unknown names as new classes")
+        self.source.gui_only = True
+        self.source.changed.disconnect()
         self.report = QPlainTextEdit(readOnly=True)
         self.report.setPlaceholderText(
             "What an import would add shows here, before anything changes.\n\n"
@@ -63,10 +61,8 @@ class Importer(Window):
         self.go.setObjectName("primary")
         self._lay_out()
 
-        for field in (self.images, self.classes, self.class_names):
-            field.changed.connect(self._preview)
-        for box in (self.complete, self.picked, self.add_classes):
-            box.clicked.connect(self._preview)
+        self.form.changed.connect(self._preview)
+        self.layer.changed.connect(self._take_layer)
         self.names.changed.connect(self._read)
         session.jobs.changed.connect(self._refresh)
         self.setAcceptDrops(True)
@@ -76,14 +72,13 @@ class Importer(Window):
         """Preview these files and folders."""
         if paths:
             self._paths, self.names.mapping = [*map(Path, paths)], {}
-            self.source.setText(", ".join(path.name for path in self._paths))
-            self.layer.choose(None)
+            self.source.value = ", ".join(each.name for each in self._paths)
+            self.layer.value = None
             self._preview()
 
     def event(self, event: QEvent) -> bool:
         if event.type() in (QEvent.Type.Show, QEvent.Type.WindowActivate):
-            layers = inputs(self.session.viewer.layers, AnnotationLayer)
-            self.layer.offer([("or a layer", None), *((each.name, each) for each in layers)])
+            self.layer.reset_choices()
         return super().event(event)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -97,27 +92,24 @@ class Importer(Window):
         folder = Button(
             "Folder…", lambda: self.offer([*filter(None, [QFileDialog.getExistingDirectory(self)])])
         )
-        options = form(
-            ("From", row(self.source, files, folder, self.layer)),
-            ("Images are in", self.images),
-            ("Classes by object", self.classes),
-            ("Class names", self.class_names),
-            ("Format", self.format),
-            ("Labels", self.labels),
-            ("", row(self.complete, self.picked, None)),
-        )
-        outcome = row(self.report, column(self.names, self.add_classes))
+        self.layer.min_width = 120
+        beside(self.source, files, folder, self.layer.native)
+        outcome = row(self.report, self.names)
         outcome.setStretch(0, 2)
         outcome.setStretch(1, 3)
         last = row(self.message, Button("Close", self.close), self.go)
         last.setStretch(0, 1)
-        self.fill(options, outcome, last)
+        self.fill(self.form.native, outcome, last)
         self.layout().setStretch(1, 1)
+
+    def _layers(self, field: object) -> list[tuple[str, Layer | None]]:
+        layers = inputs(self.session.viewer.layers, AnnotationLayer)
+        return [("or a layer", None), *((each.name, each) for each in layers)]
 
     def _take_layer(self) -> None:
         if self.layer.value is not None:
             self._paths, self.names.mapping = [], {}
-            self.source.clear()
+            self.source.value = ""
             self._preview()
 
     def _work(self, verb: Callable[..., Imported]) -> Callable[[Progress], Imported]:
@@ -128,17 +120,7 @@ class Importer(Window):
             raise MrhcpError("Open the image that this layer belongs to.")
         source = None if layer is None else layer_source(self.session, layer)
         image = self.session.image
-        options: dict[str, Any] = {
-            "images": self.images.path,
-            "classes": self.classes.path,
-            "class_names": self.class_names.path,
-            "labels": self.labels.value,
-            "format": self.format.value,
-            "complete": self.complete.isChecked(),
-            "picked": self.picked.isChecked(),
-            "add_classes": self.add_classes.isChecked(),
-            "mapping": dict(self.names.mapping),
-        }
+        options = self.form.asdict() | {"mapping": dict(self.names.mapping)}
 
         def work(progress: Progress) -> Imported:
             sources: Sequence[Source] = paths
@@ -166,14 +148,14 @@ class Importer(Window):
         self.session.jobs.start(_PREVIEW, work, self._show, title="Reading", failed=self._refuse)
 
     def _refuse(self, error: MrhcpError) -> None:
-        self._objection = _in_our_words(str(error))
+        self._objection = worded(error)
         self.report.setPlainText(f"⚠ {self._objection}")
         self.names.setRowCount(0)
         self._refresh()
 
     def _show(self, found: Imported) -> None:
         lines = replace(found, names=Counter()).lines()  # the names have their table
-        self.report.setPlainText(_in_our_words("\n\n".join(lines)))
+        self.report.setPlainText("\n\n".join(lines))
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
         self.message.say(self._objection)
         if not self.names.rowCount():  # else a person may be in the middle of mapping them
@@ -187,10 +169,10 @@ class Importer(Window):
 
         def done(imported: Imported) -> None:
             self._paths, self._objection = [], "Choose something to import."
-            for part in (self.source, self.report):
-                part.clear()
+            self.source.value = ""
+            self.report.clear()
             self.names.setRowCount(0)
-            self.layer.choose(None)
+            self.layer.value = None
             self.close()
             session.say(imported.lines()[0])
             touched = [image.id for image in imported.images]
@@ -199,7 +181,3 @@ class Importer(Window):
 
         with session.reporting():
             session.run("Importing", self._work(self.project.import_), done)
-
-
-def _in_our_words(message: str) -> str:
-    return re.sub(r"(?<![\w-])--[a-z-]+", lambda found: _FIELDS.get(found[0], found[0]), message)

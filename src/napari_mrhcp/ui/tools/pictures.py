@@ -69,7 +69,7 @@ class Pictures(QObject):
 
         def failed(error: MrhcpError) -> None:
             self._kept.update({row: QImage() for row in rows if row not in self._kept})
-            self._browser.session.fail(str(error))
+            self._browser.session.fail(error)
             self._fetch()
 
         self._jobs.start(self._key, work, lambda _: self._fetch(), failed=failed)

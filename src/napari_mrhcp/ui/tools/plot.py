@@ -96,7 +96,9 @@ class Plot(Window):
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
         empty = not self.browser.catalogue
-        self.scatter.message = self.browser.notice or ("There are no objects." if empty else "")
+        self.scatter.message = str(self.browser.notice) or (
+            "There are no objects." if empty else ""
+        )
         self.scatter.update()
         self.advise(self.browser.notice or _ADVICE)
 
