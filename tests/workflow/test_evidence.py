@@ -124,7 +124,7 @@ def test_shaped_sets_outlast_retraining_until_removed(taught, tmp_path):
 
 
 def test_a_prior_correction_is_applied_only_where_it_helps(taught):
-    assert taught.correct_priors({"Small": 98, "Large": 1, "Pale": 1}).startswith("Not applied")
+    assert not taught.correct_priors({"Small": 98, "Large": 1, "Pale": 1}).applied
     assert calibrated(workspace_of(taught)).record.main.goal.adjustment is None
     with pytest.raises(MrhcpError, match="Pale has none"):
         taught.correct_priors({"Small": 1, "Large": 1})
@@ -136,7 +136,7 @@ def test_a_prior_correction_is_applied_only_where_it_helps(taught):
             instances.set_state(entry, small, instances.State.GONE)
         answer_audits(taught, image, truth)
     before = taught.sheet(image).probabilities[:, 0].mean()
-    assert taught.correct_priors().startswith("Applied")
+    assert str(taught.correct_priors()).startswith("Applied")
     assert taught.sheet(image).probabilities[:, 0].mean() < before / 2
 
 

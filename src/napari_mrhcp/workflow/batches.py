@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from napari_mrhcp.core.errors import Cancelled, MrhcpError, require_extra
+from napari_mrhcp.core.errors import Cancelled, Failure, MrhcpError, require_extra
 from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.threads import Job, started
 from napari_mrhcp.store.images import Image
@@ -48,9 +48,8 @@ def map_images(
             except (Cancelled, _ClusterError):
                 raise
             except MrhcpError as error:
-                failures.append(
-                    str(error) if image.name in str(error) else f"{image.name}: {error}"
-                )
+                error.path = error.path or Path(image.name)
+                failures.append(Failure(error))
             else:
                 yield image, result
 

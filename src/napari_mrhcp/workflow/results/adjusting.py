@@ -5,6 +5,7 @@ A project has at most one such adjustment, and is recalibrated whenever it chang
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,10 +25,24 @@ from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 MAX_MARGIN = 20
 
 
-def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = silent) -> str:
+class Adjusted(NamedTuple):
+    """What came of adjusting the model's probabilities. It prints as its summary."""
+
+    applied: bool
+    summary: str
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = silent) -> Adjusted:
     """Train a hinge-loss head, put it in use, and say what changed.
 
-    `rule` is one of `shaping.RULES`, or a CSV file with the columns class, other and margin.
+    Parameters
+    ----------
+    rule : str or Path
+        One of `napari_mrhcp.options.SHAPING_RULES`, or a CSV file with the columns class, other and
+        margin.
     """
     refuse_if_frozen(project)
     known = held_out(project, within(progress, 0, 0.3))
@@ -50,7 +65,8 @@ def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = sil
         if not np.isnan(getattr(before, key))
     ]
     calibration = _adopt(project, known.model, head, progress)
-    return f"{name}. Sets at {DEFAULT_COVERAGE:.0%} coverage: {', '.join(changes)}. {calibration}"
+    sets = f"Sets at {DEFAULT_COVERAGE:.0%} coverage: {', '.join(changes)}."
+    return Adjusted(True, f"{name}. {sets} {calibration}")
 
 
 def correct_priors(
@@ -59,11 +75,15 @@ def correct_priors(
     images: Iterable[ImageRef] | None = None,
     *,
     progress: Progress = silent,
-) -> str:
+) -> Adjusted:
     """Reweight the classes for some images' shares, if their held-out labels show that it helps.
 
-    `shares` are by class name, or a CSV file with the columns class and share; else they are
-    estimated. The images are by default those that are not wholly decided, else all.
+    Parameters
+    ----------
+    shares : mapping of str to float, str or Path, optional
+        By class name, or a CSV file with the columns class and share. Default: estimated.
+    images : iterable of images, optional
+        Default: those that are not wholly decided, else all.
     """
     refuse_if_frozen(project)
     known = held_out(project, within(progress, 0, 0.3))
@@ -76,9 +96,10 @@ def correct_priors(
         scored = [each for each in scored if not each[2]] or scored
     among = np.isin(known.evidence.image[known.labelled], [image for image, *_ in scored])
     if among.sum() < priors.FEWEST_LABELS:
-        return (
+        return Adjusted(
+            False,
             f"Not applied: these images have {among.sum()} fairly sampled labels, and it takes "
-            f"{priors.FEWEST_LABELS} to show that a correction helps. Answer more audits."
+            f"{priors.FEWEST_LABELS} to show that a correction helps. Answer more audits.",
         )
     new = np.concatenate([scores.probabilities for _, scores, _ in scored])
     if wanted is None:
@@ -92,16 +113,16 @@ def correct_priors(
         f"{trial.loss_after:.3f}."
     )
     if not trial.helps:
-        return f"Not applied, for want of a clear gain: {result}"
+        return Adjusted(False, f"Not applied, for want of a clear gain: {result}")
     layer = np.eye(len(weights)), np.log(weights)
     correction = Adjustment.of("Prior correction", known.model.record.labels, [layer])
-    return f"Applied: {result} {_adopt(project, known.model, correction, progress)}"
+    return Adjusted(True, f"Applied: {result} {_adopt(project, known.model, correction, progress)}")
 
 
-def remove_adjustment(project: Workspace, *, progress: Progress = silent) -> str:
+def remove_adjustment(project: Workspace, *, progress: Progress = silent) -> Adjusted:
     """Go back to the model's own probabilities."""
     refuse_if_frozen(project)
-    return _adopt(project, usable_model(project), None, progress)
+    return Adjusted(True, str(_adopt(project, usable_model(project), None, progress)))
 
 
 def _adopt(project: Workspace, model: Version, new: Adjustment | None, progress: Progress) -> str:

@@ -85,7 +85,15 @@ def evaluate(
     max_error: float | None = None,
     progress: Progress = silent,
 ) -> Comparison:
-    """Compare the conformal methods. The targets are the project's, else 90% and 5%."""
+    """Compare the conformal methods on held-out labels.
+
+    Parameters
+    ----------
+    coverage : float, optional
+        The share of sets that should hold the right class. Default: the project's, else 0.9.
+    max_error : float, optional
+        The limit on wrong auto-accepted labels. Default: the project's, else 0.05.
+    """
     settings = project.settings
     target = (settings.coverage or DEFAULT_COVERAGE) if coverage is None else coverage
     budget = (settings.max_error or DEFAULT_MAX_ERROR) if max_error is None else max_error

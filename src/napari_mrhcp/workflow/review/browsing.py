@@ -238,7 +238,13 @@ class Catalogue:
 def browse(
     project: Workspace, images: Iterable[ImageRef] | None = None, *, progress: Progress = silent
 ) -> Catalogue:
-    """The instances of some images, or of all. An image that cannot be read is left out."""
+    """The instances of some images, or of all. An image that cannot be read is left out.
+
+    Parameters
+    ----------
+    images : iterable of images, optional
+        Default: all.
+    """
     rules = classifying.rules(project)
     failures: list[str] = []
     every = classifying.tables(

@@ -33,7 +33,15 @@ _IMAGE_SETTINGS = (
 
 
 def add_outlines(project: Workspace, image: ImageRef, shapes: Sequence[Outline]) -> Change:
-    """Add instances that a person drew. Their ids are in the change."""
+    """Add instances that a person drew. Their ids are in the change.
+
+    Parameters
+    ----------
+    image : str, Path, int or Image
+        The image's name, path or id.
+    shapes : sequence of Outline
+        One for each new instance.
+    """
     owner = project.image(image)
     with project.entry("Add an instance" if len(shapes) == 1 else "Add instances") as entry:
         instances.add(entry, owner, [_clipped(shape, owner) for shape in shapes], Origin.DRAWN)
@@ -41,7 +49,13 @@ def add_outlines(project: Workspace, image: ImageRef, shapes: Sequence[Outline])
 
 
 def mend(project: Workspace, shapes: Mapping[int, Outline | None]) -> Change:
-    """Give instances new outlines; None deletes one. They keep their ids and labels."""
+    """Give instances new outlines. They keep their ids and labels.
+
+    Parameters
+    ----------
+    shapes : mapping of int to Outline or None
+        For each instance, its new outline. None deletes it.
+    """
     owners = dict(present(project, shapes)[["id", "image"]].tolist())
     kept = {n: _clipped(shape, project.image(owners[n])) for n, shape in shapes.items() if shape}
     with project.entry("Mend an outline" if kept else "Delete") as entry:
@@ -51,12 +65,24 @@ def mend(project: Workspace, shapes: Mapping[int, Outline | None]) -> Change:
 
 
 def delete(project: Workspace, ids: Iterable[int]) -> Change:
-    """Remove instances. Detecting again does not bring them back."""
+    """Remove instances. Detecting again does not bring them back.
+
+    Parameters
+    ----------
+    ids : iterable of int
+        The instances.
+    """
     return mend(project, dict.fromkeys(ids))
 
 
 def merge(project: Workspace, ids: Iterable[int]) -> Change:
-    """Join instances. The result is the largest that has a label, or else the largest."""
+    """Join instances. The result is the largest that has a label, or else the largest.
+
+    Parameters
+    ----------
+    ids : iterable of int
+        Two or more instances of one image.
+    """
     stored = present(project, ids)
     if len(stored) < 2 or len(set(stored["image"])) > 1:
         raise MrhcpError("Merging takes two or more instances of one image.")
@@ -74,6 +100,13 @@ def split(project: Workspace, instance: int, seeds: Sequence[tuple[float, float]
     """Divide an instance among two or more (row, column) points, along its narrowest parts.
 
     The largest part keeps the id. The others get its label, if it has one.
+
+    Parameters
+    ----------
+    instance : int
+        The instance's id.
+    seeds : sequence of (row, column)
+        A point in each part.
     """
     from scipy.ndimage import distance_transform_edt
     from skimage.segmentation import watershed
@@ -106,6 +139,13 @@ def update_images(project: Workspace, which: Iterable[ImageRef], **values: Any) 
 
     Channels count from 0. `region` is a polygon's (row, column) corners, and takes the place of
     all the image's regions: `add_regions` adds more. None clears a value.
+
+    Parameters
+    ----------
+    which : iterable of images
+        Names, paths or ids.
+    **values
+        The settings to change.
     """
     if unknown := values.keys() - _IMAGE_SETTINGS:
         raise MrhcpError(f"An image has no {min(unknown)!r}. It has: {', '.join(_IMAGE_SETTINGS)}.")
@@ -143,7 +183,15 @@ def remove_images(project: Workspace, which: Iterable[ImageRef]) -> Change:
 
 
 def set_taxonomy(project: Workspace, edited: Taxonomy, summary: str = "Edit classes") -> Change:
-    """Store an edit of `project.taxonomy`, such as `project.taxonomy.rename(...)`."""
+    """Store an edit of `project.taxonomy`, such as `project.taxonomy.rename(...)`.
+
+    Parameters
+    ----------
+    edited : Taxonomy
+        It must keep every class, or have merged it into another.
+    summary : str
+        What the history calls this step.
+    """
     with project.entry(summary) as entry:
         current = project.taxonomy
         in_use = [*current.class_ids, *(group.id for group in current.groups), *current.retired]

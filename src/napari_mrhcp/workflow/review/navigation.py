@@ -32,7 +32,13 @@ def unsearched_images(project: Workspace) -> list[Image]:
 
 
 def image_of(project: Workspace, instance: int) -> Image:
-    """The image that an instance lies in."""
+    """The image that an instance lies in.
+
+    Parameters
+    ----------
+    instance : int
+        The instance's id.
+    """
     [image] = present(project, [instance])["image"]
     return project.image(image)
 
@@ -44,7 +50,13 @@ def last_worked_on(project: Workspace) -> Image | None:
 
 
 def next_to_review(project: Workspace, after: Image, progress: Progress = silent) -> Image | None:
-    """The next other image that can be read and has a question, going round the project."""
+    """The next other image that can be read and has a question, going round the project.
+
+    Parameters
+    ----------
+    after : Image
+        Where to start looking.
+    """
     others = images.select(project.db, f"id != ? AND {_HAS_INSTANCES}", after.id)
     others.sort(key=lambda image: image.id < after.id)
     for start in range(0, len(others), _IMAGES_AT_ONCE):

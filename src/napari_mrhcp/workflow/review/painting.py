@@ -13,6 +13,15 @@ def paint(project: Workspace, image: ImageRef, stroke: Outline, instance: int | 
     """Add a stroke, and whatever it closes in, to an instance. Neighbours stay as they are.
 
     Away from it, it makes a new one, or becomes the outline of the one point within it.
+
+    Parameters
+    ----------
+    image : str, Path, int or Image
+        The image's name, path or id.
+    stroke : Outline
+        The pixels that were drawn over.
+    instance : int or None
+        The instance in which the stroke began.
     """
     from scipy.ndimage import binary_fill_holes
 
@@ -33,7 +42,15 @@ def paint(project: Workspace, image: ImageRef, stroke: Outline, instance: int | 
 
 
 def erase(project: Workspace, image: ImageRef, stroke: Outline) -> Change | None:
-    """Take a stroke from every instance under it. One with nothing left is deleted."""
+    """Take a stroke from every instance under it. One with nothing left is deleted.
+
+    Parameters
+    ----------
+    image : str, Path, int or Image
+        The image's name, path or id.
+    stroke : Outline
+        The pixels that were drawn over.
+    """
     left_over = {
         number: Outline.of_mask(old.mask & ~stroke.window(*old.box), old.top, old.left)
         for number, old in under(project, image, stroke).items()

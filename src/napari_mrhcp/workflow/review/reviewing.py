@@ -30,9 +30,16 @@ def decide(
 ) -> Change:
     """Record a person's labels as one undoable step. They are on disk when this returns.
 
-    A label is a class, a group, "not an object", "cannot tell" or "skip", by name or id. `how`
-    says whether the instances came from the queue, were picked, or were labelled in bulk.
-    `shown` is the table or tables that the person saw: their predictions are stored too.
+    Parameters
+    ----------
+    labels : mapping of int to str or int
+        For each instance: a class, a group, "not an object", "cannot tell" or "skip".
+    how : {"queue", "picked", "bulk"}
+        Whether the instances came from the queue, were picked, or were labelled in bulk.
+    shown : InstanceTable or several, optional
+        What the person saw. Its predictions are stored with the labels.
+    recalibrate : bool
+        Choose new thresholds afterwards, if they are due.
     """
     taxonomy = project.taxonomy
     known = {given: taxonomy.label(given) for given in set(labels.values())}
@@ -60,19 +67,39 @@ def decide(
 
 
 def undo(project: Workspace, *, others: bool = True, recalibrate: bool = True) -> Change | None:
-    """Take back the last gesture, also after a restart. None if there is nothing to undo.
+    """Take back the last step, also after a restart. None if there is nothing to undo.
 
-    Without `others`, one that another program made while this project was open is refused.
+    Parameters
+    ----------
+    others : bool
+        If False, a step that another program made while this project was open is refused.
+    recalibrate : bool
+        Choose new thresholds afterwards, if they are due.
     """
     return _revert(project, "undo", others, recalibrate)
 
 
 def redo(project: Workspace, *, others: bool = True, recalibrate: bool = True) -> Change | None:
+    """Take back the last undo. None if there is nothing to redo.
+
+    Parameters
+    ----------
+    others : bool
+        If False, a step that another program made while this project was open is refused.
+    recalibrate : bool
+        Choose new thresholds afterwards, if they are due.
+    """
     return _revert(project, "redo", others, recalibrate)
 
 
 def log(project: Workspace, limit: int = 50) -> list[history.Logged]:
-    """The latest entries of the history, newest first."""
+    """The latest entries of the history, newest first.
+
+    Parameters
+    ----------
+    limit : int
+        The most entries to return.
+    """
     return history.log(project.db, limit)
 
 
