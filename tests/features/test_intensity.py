@@ -16,6 +16,7 @@ from napari_mrhcp.store import decisions, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.project import workspace_of
+from napari_mrhcp.workflow.review.brightness import display_plane
 from tests.features.test_measure import column, scene
 
 TAXONOMY = Taxonomy.of({"Cell": ["Dim", "Bright"]})
@@ -181,3 +182,30 @@ def test_a_dim_control_is_not_called_bright_here_or_by_a_colleague(fluorescence,
             rows = exported(project, control, tmp_path / f"{number}.csv")
             assert not [row for row in rows if row["label"] == "Bright"]
             assert all(float(row["p_Dim"]) > 0.5 for row in rows)
+
+
+def test_tables_give_raw_values_with_a_model_and_without(fluorescence, tmp_path):
+    pixels, outlines = cells(MIXED, 21, radius=1.2, step=250, side=4)
+    with Project.create(tmp_path / "untrained", TAXONOMY) as untrained:
+        for number, (project, data) in enumerate(
+            [(fluorescence, pixels), (untrained, pixels * 1e-12)]
+        ):
+            rows = exported(
+                project, add(project, "spots", data, outlines), tmp_path / f"{number}.csv"
+            )
+            expected = [data[outline.slices][outline.mask].mean() for outline in outlines]
+            np.testing.assert_allclose([float(row["intensity_mean"]) for row in rows], expected)
+
+
+def test_a_person_sees_a_dim_control_as_dim_before_there_is_a_model(tmp_path):
+    with Project.create(tmp_path / "p", TAXONOMY) as project:
+        add(project, "mixed", *cells(MIXED, side=2))
+        control = add(project, "control", *cells(CONTROL, side=2))
+        catalogue = project.browse()
+        pictures = dict(project.thumbnails(catalogue, np.arange(8), 16))
+        dim, bright, *others = (int(pictures[row][8, 8, 0]) for row in (0, 1, 4, 5, 6, 7))
+        assert dim < bright - 100
+        np.testing.assert_allclose(others, dim, atol=6)
+        np.testing.assert_allclose(
+            display_plane(workspace_of(project), control).read8()[8, 8], dim, atol=6
+        )

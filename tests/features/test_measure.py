@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from scipy.ndimage import gaussian_filter
 from skimage import draw
 
@@ -7,10 +8,11 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.features import weights
 from napari_mrhcp.features.measure import measure
 from napari_mrhcp.features.patches import ObjectPatches
 from napari_mrhcp.features.reference import describe
-from napari_mrhcp.features.spec import FeatureSpec, choose_spec
+from napari_mrhcp.features.spec import NETWORK, FeatureSpec, choose_spec
 
 PLAIN = FeatureSpec(diameter=20)
 
@@ -142,6 +144,16 @@ def test_a_failed_download_says_how_to_go_on(monkeypatch, tmp_path):
             measure(choose_spec("default", [scene()]), [scene()])
     finally:
         worker.stop()
+
+
+def test_a_network_that_was_downloaded_needs_no_connection(tmp_path, monkeypatch):
+    revision = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
+    snapshot = tmp_path / f"models--timm--{NETWORK}" / "snapshots" / revision
+    snapshot.mkdir(parents=True)
+    save_file({"bias": np.ones(2)}, snapshot / "model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(weights, "hf_hub_download", None)
+    assert weights.published(NETWORK)["bias"].tolist() == [1, 1]
 
 
 def test_embeddings_ignore_turning_and_the_rest_of_the_batch():

@@ -1,6 +1,8 @@
 """The pretrained network's published weights, and the scale of the pixels that it learnt from."""
 
-from huggingface_hub import hf_hub_download
+from typing import Any
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
@@ -14,8 +16,14 @@ _REVISIONS = {"resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
 
 def published(name: str) -> dict[str, NDArray]:
     """The weights by name. They are downloaded once, and then need no connection."""
+    file: dict[str, Any] = {
+        "repo_id": f"timm/{name}",
+        "filename": _FILE,
+        "revision": _REVISIONS[name],
+    }
+    path = try_to_load_from_cache(**file)  # downloading connects even for a file that it has
     try:
-        return load_file(hf_hub_download(f"timm/{name}", _FILE, revision=_REVISIONS[name]))
+        return load_file(path if isinstance(path, str) else hf_hub_download(**file))
     except Exception as error:
         raise MrhcpError(
             f"The pretrained network timm/{name} could not be downloaded from Hugging Face "

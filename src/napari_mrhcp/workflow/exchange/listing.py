@@ -89,8 +89,7 @@ class InstanceListing:
         def block(table: InstanceTable, columns: InstanceColumns) -> list[Column]:
             unknown = np.full((len(table), len(labels)), np.nan)
             odds = table.probabilities if table.calibrated else unknown
-            values = np.hstack([odds, self._measure(table)[:, 1:]], dtype=float)
-            return [*columns, *values.round(6).T]
+            return [*columns, *odds.astype(float).round(6).T, *self._measure(table)[:, 1:].T]
 
         header = (
             *InstanceColumns._fields,
@@ -226,23 +225,29 @@ class InstanceListing:
             )
         return records
 
-    def _measure(self, table: InstanceTable) -> NDArray[np.float32]:
-        """The reference descriptors of masks. A model has them among its cached features."""
+    def _measure(self, table: InstanceTable) -> NDArray[np.float64]:
+        """The reference descriptors of masks, with intensities as the image's file has them."""
         project = self._project
-        values = np.full((len(table), len(REFERENCE_NAMES)), np.nan, np.float32)
+        values = np.full((len(table), len(REFERENCE_NAMES)), np.nan)
         masks = table.stored["kind"] == instances.KINDS.index("mask")
-        if masks.any() and table.calibrated:
+        if not masks.any():
+            return values
+        if problem := project.problem_with(table.image):
+            if problem not in self.failures:
+                self.failures.append(problem)
+            return values
+        plane = project.plane(table.image)
+        if table.calibrated and plane.data.dtype == np.uint8:  # a model rescales other data
             spec = table.calibrated.model.record.spec
             [features] = scoring.features(project, spec, [Population(table.image, table.stored)])
             values[masks] = features[: len(table), : len(REFERENCE_NAMES)][masks]
-        elif masks.any() and (problem := project.problem_with(table.image)):
-            self.failures.append(problem)
-        elif masks.any():
+        else:
             from napari_mrhcp.features.reference import describe
 
             outlines = instances.outlines(project.db, table.stored["outline"][masks])
-            values[masks] = describe(project.plane(table.image), outlines)
-        return values
+            values[masks] = describe(plane, outlines)
+        # The values of a floating-point image may all be tiny.
+        return values if plane.data.dtype.kind == "f" else values.round(6)
 
 
 def _named(codes: NDArray, names: Any) -> list[Any]:

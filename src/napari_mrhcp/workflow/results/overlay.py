@@ -11,6 +11,7 @@ from PIL import Image
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.review.brightness import display_plane
 from napari_mrhcp.workflow.review.coloring import (
     BAND,
     Coloring,
@@ -33,7 +34,7 @@ _FULL_SIZE_LETTERS, _MOST_LETTERS = 48, 76
 
 def overlay_figure(project: Workspace, table: InstanceTable) -> Figure:
     """The table's image with its outlines, beside a legend."""
-    plane, coloring = project.plane(table.image), Coloring(table, "set", set())
+    plane, coloring = display_plane(project, table.image), Coloring(table, "set", set())
     height, width = plane.shape
     shape = tuple(max(round(side * _SIDE / max(plane.shape)), 1) for side in plane.shape)
     centres = (np.arange(0.5, n) * side // n for n, side in zip(shape, plane.shape, strict=True))

@@ -12,6 +12,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.cache import Arrays
+from napari_mrhcp.workflow.review.brightness import display_plane, display_scale
 from napari_mrhcp.workflow.review.browsing import Catalogue, Rows
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -29,7 +30,7 @@ def thumbnails(
     An image that cannot be read raises its error after the others.
     """
     stored = catalogue.stored
-    cached = project.cache.get("thumbnail", _stamps(catalogue, rows))
+    cached = project.cache.get("thumbnail", _stamps(project, catalogue, rows))
     shapes = instances.outlines(project.db, stored["outline"][rows])
     wanted = dict(zip(rows.tolist(), shapes, strict=True))
     missing = rows[~np.isin(stored["outline"][rows], list(cached))]
@@ -84,21 +85,24 @@ def edge(outline: Outline, box: Box, size: int) -> NDArray[np.bool_]:
 
 def _cut_out(project: Workspace, catalogue: Catalogue, image: int, rows: Rows) -> dict[int, Arrays]:
     table = catalogue.tables[image]
-    plane = project.plane(table.image)
+    plane = display_plane(project, table.image)
+    in_memory = isinstance(project.plane(table.image).data, np.ndarray)
     # Opening a large image costs more than all of its pictures, so do not come back for the rest.
-    if isinstance(plane.data, np.ndarray) and np.prod(plane.shape) > _PIXELS_PER_CUT * len(table):
+    if in_memory and np.prod(plane.shape) > _PIXELS_PER_CUT * len(table):
         rows = np.flatnonzero(catalogue.stored["image"] == image)
-    stamps = _stamps(catalogue, rows)
+    stamps = _stamps(project, catalogue, rows)
     made = {n: _encoded(plane, _box(catalogue, row)) for n, row in zip(stamps, rows, strict=True)}
     project.cache.put("thumbnail", ((n, stamps[n], arrays) for n, arrays in made.items()))
     return made
 
 
-def _stamps(catalogue: Catalogue, rows: Rows) -> dict[int, str]:
+def _stamps(project: Workspace, catalogue: Catalogue, rows: Rows) -> dict[int, str]:
     """By outline."""
     owners = catalogue.stored[["outline", "image"]][rows].tolist()
+    scale = display_scale(project)
+    levels = f"{scale.low}:{scale.high}" if scale and scale.has_other else ""
     return {
-        outline: f"{catalogue.tables[image].image.look}:{_box(catalogue, row)}"
+        outline: f"{levels}:{catalogue.tables[image].image.look}:{_box(catalogue, row)}"
         for row, (outline, image) in zip(rows, owners, strict=True)
     }
 
