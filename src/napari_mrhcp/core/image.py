@@ -15,6 +15,8 @@ _SAMPLE_GRID = 4
 
 @dataclass(frozen=True, eq=False)
 class Plane:
+    """One 2D image with its channels, whose pixels may be read only when they are needed."""
+
     data: Any
     """(rows, columns) or (rows, columns, channels): numpy, zarr, dask or anything that slices."""
     pixel_size_um: float | None = None

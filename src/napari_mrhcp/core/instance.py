@@ -18,6 +18,8 @@ MAX_MASK_PIXELS = 2**30
 
 
 class Status(IntEnum):
+    """Where an instance stands: unclassified, flagged, auto-accepted or decided by a person."""
+
     UNCLASSIFIED = 0
     AUTO = 1
     FLAGGED = 2
@@ -122,6 +124,8 @@ class Packed(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Detection:
+    """An outline that a detector or a segmenter found, before it is stored."""
+
     outline: Outline
     confidence: float = 1.0
     logits: NDArray[np.float32] | None = None

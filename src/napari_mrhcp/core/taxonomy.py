@@ -44,12 +44,16 @@ def clean_name(name: str) -> str:
 
 
 class Group(BaseModel):
+    """Classes that belong together, which a label can name without choosing among them."""
+
     model_config = ConfigDict(frozen=True)
     id: int
     name: str
 
 
 class Class(BaseModel):
+    """A kind of object that instances are labelled as."""
+
     model_config = ConfigDict(frozen=True)
     id: int
     name: str
@@ -61,7 +65,7 @@ class Class(BaseModel):
 
 
 class Taxonomy(BaseModel):
-    """Immutable: each edit returns a new taxonomy."""
+    """A project's groups and classes. It is immutable: each edit returns a new one."""
 
     model_config = ConfigDict(frozen=True)
     groups: tuple[Group, ...] = ()

@@ -12,7 +12,7 @@ _STEPS = 1000
 
 
 class Activity(QWidget):
-    """It shows only while a job with a title runs."""
+    """A progress bar with a Cancel button, shown only while a job with a title runs."""
 
     toggled = Signal(bool)
 

@@ -15,6 +15,8 @@ _TRANSFORMS = ("scale", "translate", "rotate", "shear", "affine")
 
 
 class LayerChooser(QComboBox):
+    """The dropdown that chooses the image layer to work on."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(placeholderText="No image is open", toolTip="The image to work on")
         self.setFocusPolicy(Qt.FocusPolicy.TabFocus)

@@ -14,6 +14,8 @@ from napari_mrhcp.ui.widgets import Button, column, literal, row, text
 
 
 class Guide(QWidget):
+    """The sentence and the buttons that say what to do next."""
+
     def __init__(self, session: Session, reviewer: Reviewer, learner: Learner) -> None:
         super().__init__()
         self._session, self._reviewer, self._learner = session, reviewer, learner

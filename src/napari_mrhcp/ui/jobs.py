@@ -18,6 +18,8 @@ _POLL_MS = 15
 
 @dataclass(eq=False)
 class Job:
+    """One piece of background work, with its progress."""
+
     key: str
     title: str
     """What the progress bar calls it. A job with no title runs unseen."""
@@ -33,7 +35,7 @@ class Job:
 
 
 class Jobs(QObject):
-    """Threads never touch Qt: they leave their answers in a queue, which a timer empties."""
+    """Runs work in threads, and hands the results to the GUI thread through a queue."""
 
     changed = Signal()
     """A job started or ended."""

@@ -54,6 +54,8 @@ def _key_event(event: QEvent) -> QKeyEvent:
 
 
 class Keys(QObject):
+    """An event filter that turns key presses into answers while review is on."""
+
     def __init__(
         self,
         session: Session,

@@ -15,6 +15,8 @@ _DELAY_MS = 700
 
 
 class Learner(QObject):
+    """Calls `Project.learn` in the background after changes, and shows what comes of it."""
+
     changed = Signal()
 
     def __init__(self, session: Session) -> None:

@@ -17,6 +17,8 @@ LOADING = "loading"
 
 
 class Request(NamedTuple):
+    """An image to load, and what to do once it is loaded."""
+
     source: Slice | Image
     arriving: bool = False
     """It is not on screen yet."""
@@ -26,6 +28,8 @@ class Request(NamedTuple):
 
 
 class Loaded(NamedTuple):
+    """An image's pixels, table and shapes, ready to be shown."""
+
     shown: Slice
     """In a new layer, for an image that no layer holds."""
     plane: Plane | None
@@ -35,7 +39,7 @@ class Loaded(NamedTuple):
 
 
 class Loader:
-    """It serves the latest request only. `done` gets None for a plane that the project lacks."""
+    """Loads the latest `Request` only. `done` gets None for a plane that the project lacks."""
 
     def __init__(
         self,

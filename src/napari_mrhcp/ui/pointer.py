@@ -31,6 +31,8 @@ def is_click(event: Any) -> Generator[None, None, bool]:
 
 
 class Pointer(QObject):
+    """Selects the instance under a click, describes the one hovered over, and moves the camera."""
+
     def __init__(self, session: Session, overlay: Overlay) -> None:
         super().__init__(session)
         self._session, self._overlay = session, overlay

@@ -13,6 +13,8 @@ _AHEAD, _VARIED = "looking ahead", "varied sample"
 
 
 class Reviewer(QObject):
+    """Asks the queue's questions in turn, and records the answers."""
+
     changed = Signal()
 
     def __init__(self, session: Session) -> None:

@@ -15,7 +15,7 @@ from napari_mrhcp.ui.tools.finding import Finding
 from napari_mrhcp.ui.tools.finding import find_objects as find_objects
 from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.importer import Importer
-from napari_mrhcp.ui.tools.mending import Mending, Region
+from napari_mrhcp.ui.tools.mending import Mending, RegionPanel
 from napari_mrhcp.ui.tools.plot import Plot
 from napari_mrhcp.ui.tools.settings import ImageSettings
 from napari_mrhcp.ui.widgets import Button, column, show_window
@@ -26,7 +26,7 @@ class Toolbox(QWidget):
         super().__init__()
         purpose = "The pixel size, a data bar, the channels, the subject and the condition."
         settings = Button("Image settings…", lambda: image_settings(session), purpose)
-        panels = Finding(session), Mending(session), Region(session), DetectorPanel(session)
+        panels = Finding(session), Mending(session), RegionPanel(session), DetectorPanel(session)
         layout = column(settings, *panels, None)
         layout.setSpacing(10)
         self.setLayout(layout)

@@ -21,7 +21,7 @@ class _Stamp(NamedTuple):
 
 
 class Watcher(QObject):
-    """It looks from a thread, since a network drive or a writer may keep it waiting."""
+    """Polls the store for changes, from a thread since a network drive or a writer may stall it."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)

@@ -20,8 +20,11 @@ _SETTLE_MS = 600
 
 
 class Browser(QObject):
-    """Decisions always show. A new model waits until a window is entered or F5 is pressed,
-    so that tiles never move, and suggestions never change, under a person's hand."""
+    """Keeps the catalogue of the gallery and the plot up to date, and saves their bulk labels.
+
+    Decisions always show. A new model waits until a window is entered or F5 is pressed, so that
+    tiles never move, and suggestions never change, under a person's hand.
+    """
 
     loaded = Signal()
     """There is a new `catalogue`, with other rows."""

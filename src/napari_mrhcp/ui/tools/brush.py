@@ -28,7 +28,7 @@ _HINTS = {
 
 
 class Brushes(Tool):
-    """napari's own controls and keys choose among them too, and set the brush's size."""
+    """The brush, the eraser and the polygon. napari's own controls and keys work for them too."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, _HINTS)
@@ -52,6 +52,8 @@ def _blank_layer(shape: tuple[int, int]) -> Labels:
 
 
 class StrokeLayer:
+    """Turns each stroke on a blank Labels layer into an edit of the outlines."""
+
     def __init__(self, session: Session, layer: Labels) -> None:
         assert session.table is not None
         self._session, self._image, self.layer = session, session.table.image, layer

@@ -22,7 +22,7 @@ INK = "#ffe100"
 
 
 class Tool(QWidget):
-    """A button for each of its `hints`. Esc puts it down, and it leaves nothing in the viewer."""
+    """Buttons, one for each of its `hints`, that take the canvas's mouse until Esc is pressed."""
 
     def __init__(self, session: Session, hints: dict[str, str]) -> None:
         super().__init__()

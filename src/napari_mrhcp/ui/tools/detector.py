@@ -163,7 +163,7 @@ class DetectorPanel(QWidget):
 
 
 class Curve(QWidget):
-    """mAP50 from 0 to 1, and the loss from 0 to its highest, over the whole time budget."""
+    """A plot of mAP50 (0 to 1) and of the loss (0 to its highest) over the training's time."""
 
     def __init__(self) -> None:
         super().__init__()

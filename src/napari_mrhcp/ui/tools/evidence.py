@@ -30,7 +30,7 @@ _STYLE = "td, th { border-bottom: 1px solid gray; padding: 3px 7px } .note { fon
 
 
 class EvidenceWindow(Window):
-    """A tab is worked out when it is first looked at, and again after `refresh`."""
+    """The report's sections as tabs, each computed when first looked at and after `refresh`."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Counts and evidence", 1040, 660)

@@ -17,7 +17,7 @@ from napari_mrhcp.ui.widgets import Button, column, text
 
 
 class Window(QWidget):
-    """It repeats the session's messages, since it may hide the dock."""
+    """A tool's own window. It repeats the session's messages, since it may hide the dock."""
 
     def __init__(self, session: Session, title: str, width: int, height: int) -> None:
         super().__init__()

@@ -16,7 +16,7 @@ _Keys = Qt.KeyboardModifier
 
 
 class Grid(QAbstractScrollArea):
-    """A *row* is the catalogue's, and a *place* is where its tile comes in the grid."""
+    """A scrolling grid of tiles. A *row* is the catalogue's, and a *place* is a tile's position."""
 
     selection_changed = Signal()
     activated = Signal(int)

@@ -70,7 +70,7 @@ class Mending(QWidget):
         self._session.say(f"{change.summary}. Ctrl+Z takes it back.")
 
 
-class Region(QWidget):
+class RegionPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session

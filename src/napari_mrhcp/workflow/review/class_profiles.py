@@ -34,6 +34,8 @@ _UNUSUAL = 0.95
 
 
 class ConfirmedInstance(NamedTuple):
+    """An instance that a person has labelled, with what is needed to show it."""
+
     instance: int
     image: Image
     outline: Outline
