@@ -46,7 +46,12 @@ class ImageList(Panel):
             "Pixel size, channels, subject and condition",
         )
         add = Button("Add…", lambda: open_tool(session, "import_"), "Add images or annotations")
-        self.setLayout(column(self.summary, tree, row(add, self._detect, self._settings)))
+        self._remove = Button(
+            "Remove", self._remove_image, "Take this image out of the project. Its file stays."
+        )
+        buttons = row(add, self._remove, self._detect, self._settings)
+        self.setLayout(column(self.summary, tree, buttons))
+        tree.currentItemChanged.connect(lambda *_: self._enable())
         session.table_changed.connect(self._mark)
         session.jobs.changed.connect(self._enable)
 
@@ -104,6 +109,17 @@ class ImageList(Panel):
             lacking = "" if session.in_use.detector else "There is no detector yet. See Tools."
             self._detect.block(session.busy or lacking)
             self._settings.block("" if self._items or session.slice else "There is no image yet.")
+            self._remove.block(
+                session.busy or ("" if self.tree.currentItem() else "Choose an image.")
+            )
+
+    def _remove_image(self) -> None:
+        session = self.session
+        assert session.project
+        with session.reporting():
+            change = session.project.remove_images([self.tree.currentItem().data(0, _IMAGE)])
+            session.apply(change)
+            session.say(f"{change.summary}: done. Project > Undo brings it back.")
 
     def _open(self, item: QTreeWidgetItem) -> None:
         assert self.session.project

@@ -125,6 +125,18 @@ def forget(layer: Layer) -> None:
     _FOUND.pop(layer, None)
 
 
+def drop_removed(layers: list[Layer], project: Project) -> None:
+    """Close our layers of images that have left the project, and forget them in the user's own."""
+    kept = {image.id for image in project.images()}
+    for layer in inputs(layers):
+        if project_of(layer) == project.folder and layer.metadata[MARK]["image"] not in kept:
+            layers.remove(layer)
+        found = _FOUND.get(layer, {})
+        for key, number in [*found.items()]:
+            if key[0] == project.folder and number not in kept:
+                del found[key]
+
+
 def present(viewer: Viewer, shown: Slice, spare: Layer | None) -> None:
     """Put a plane on screen, and remove the spare layer unless it is that plane's."""
     if shown.layer not in viewer.layers:

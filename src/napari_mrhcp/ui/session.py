@@ -21,7 +21,16 @@ from napari_mrhcp.core.errors import Cancelled, DamagedStoreError, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.ui.layers import Slice, forget, holding, inputs, present, project_of, reuse
+from napari_mrhcp.ui.layers import (
+    Slice,
+    drop_removed,
+    forget,
+    holding,
+    inputs,
+    present,
+    project_of,
+    reuse,
+)
 from napari_mrhcp.ui.loading import Loaded, Loader, Request
 
 WORK = "work"
@@ -251,6 +260,9 @@ class Session(QObject):
     def update(self, *, keep_rules: bool = False) -> None:
         """Read everything again, under the newest calibration unless the table's is kept."""
         self.announce()  # first, or the panels would wait behind the loader for the store
+        if self.project:
+            with self.reporting():
+                drop_removed(self.viewer.layers, self.project)
         project, table, request = self.project, self.table, self._loader.request
         if request:
             self._load(request if keep_rules else request._replace(under=None))

@@ -14,6 +14,7 @@ from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.learner import Learner
+from napari_mrhcp.ui.replacing import ask_to_replace
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
@@ -110,17 +111,33 @@ def outliners(session: Session) -> list[Action]:
 def detect(session: Session, weights: str | None = None) -> None:
     project = session.project
     assert project
-    session.run_on_image(
-        "Detecting",
-        lambda image, progress: project.detect([image], weights, again=True, progress=progress),
-        partial(_report, session),
-    )
+
+    def start(replace: bool | None) -> None:
+        def work(image: Image, progress: Progress) -> Detected:
+            return project.detect([image], weights, again=True, replace=replace, progress=progress)
+
+        session.run_on_image("Detecting", work, partial(_report, session))
+
+    ask_to_replace(session, _on_screen(session), start)
 
 
 def detect_all(session: Session) -> None:
     project = session.project
     assert project
-    session.run("Detecting", lambda p: project.detect(progress=p), partial(_report, session))
+    waiting = [image for image in project.images() if image.detected_by != session.in_use.detector]
+
+    def start(replace: bool | None) -> None:
+        def work(progress: Progress) -> Detected:
+            return project.detect(waiting if replace else None, replace=replace, progress=progress)
+
+        session.run("Detecting", work, partial(_report, session))
+
+    ask_to_replace(session, waiting, start)
+
+
+def _on_screen(session: Session) -> list[Image]:
+    """The image on screen, if it has any objects."""
+    return [session.table.image] if session.table else []
 
 
 def _standing(table: InstanceTable, left: int, training: bool) -> str:
@@ -164,8 +181,11 @@ def _take(session: Session, layer: Layer) -> None:
         theirs, ours = (" × ".join(map(str, each.shape)) for each in (labels, shown))
         raise MrhcpError(f"{layer.name}: the labels are {theirs} pixels, and the image {ours}.")
 
-    def work(image: Image, progress: Progress) -> None:
-        project.add_segmentation(image, labels.pixels, progress=progress)
+    def start(replace: bool | None) -> None:
+        def work(image: Image, progress: Progress) -> None:
+            project.add_segmentation(image, labels.pixels, replace=replace, progress=progress)
 
-    # The layer would cover our colours.
-    session.run_on_image("Taking the labels", work, lambda _: setattr(layer, "visible", False))
+        # The layer would cover our colours.
+        session.run_on_image("Taking the labels", work, lambda _: setattr(layer, "visible", False))
+
+    ask_to_replace(session, _on_screen(session), start)
