@@ -97,6 +97,25 @@ def test_on_a_bright_background_exposure_is_removed_and_contrast_is_kept():
     assert "exposure" in spec.why_incomparable(exposed((800, 2400), 0.1)[0])
 
 
+@pytest.mark.parametrize("offsets", [(0, 300, 900, 1500, 2500, 4000), (-2900,)], ids=str)
+def test_where_zero_is_not_black_offsets_are_removed_too(offsets):
+    def detected(levels, offset, gain=1):
+        return sample(cells(levels, background=3000, noise=60), lambda p: p * float(gain) + offset)
+
+    spec = fitted(*(detected((800, 2400), offset) for offset in offsets))
+    dark, pale = means(spec, detected((800, 2400), 0))
+    assert dark < pale - 100
+    np.testing.assert_allclose(means(spec, detected((800, 2400), 9000, 0.5)), [dark, pale], atol=1)
+    assert (abs(means(spec, detected((2400, 2400), 500)) - pale) < (pale - dark) / 3).all()
+
+
+def test_pale_controls_among_the_training_images_are_not_taken_for_offsets():
+    darkest = 800, 2400, 900, 2300, 1500, 2400, 700, 2000
+    samples = [sample(cells((n, 2400), n, background=3000, noise=60)) for n in darkest]
+    spec = fitted(*samples)
+    assert np.ptp([means(spec, each)[1] for each in samples]) < 4
+
+
 def test_another_bit_depth_is_made_to_match_or_else_named():
     plane, outlines = scene()
     deeper = Plane(plane.data * np.uint16(13)), outlines

@@ -20,6 +20,8 @@ _OBJECTS_LOOKED_AT = 48
 _PIXELS_LOOKED_AT = 16_384
 _BESIDE_DARK_OBJECTS, _BESIDE_BRIGHT_OBJECTS = 95, 25
 """The percentile of an image's pixels that is background, whatever the objects' intensity."""
+_PERCENTILES = 0.05, 0.5, _BESIDE_BRIGHT_OBJECTS, 50, _BESIDE_DARK_OBJECTS, 99.95
+_FEWEST_FOR_OFFSETS = 5
 _BRIGHT_BACKGROUND = 0.4
 """A background is bright if the median is at least this share of the brightest values."""
 _HEADROOM = 2
@@ -38,17 +40,22 @@ class IntensityScale(BaseModel):
       objects apart beside bright ones.
     - `exposure`, on a bright background such as that of electron micrographs: values are first
       divided by their image's background, which removes the exposure and keeps the contrast.
-    - `stretch`: each image is stretched by itself. That is all that can be done for a bright
-      background with negative values, or where only 8-bit images on a dark one were seen.
+    - `contrast`, likewise, but where zero is not black, as after a detector's brightness was set
+      for each image: values count down from the background, in units of the image's own range.
+      The rest of the specimen sets a least range, so an image with no dark objects stays pale.
+    - `stretch`: only 8-bit images on a dark background were seen, which say nothing of other data.
+      That is stretched image by image, and is not comparable.
     """
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-    mode: Literal["absolute", "exposure", "stretch"]
+    mode: Literal["absolute", "exposure", "contrast", "stretch"]
     low: tuple[float, ...] = Field(min_length=1)
     high: tuple[float, ...]
     background_percentile: float = Field(ge=0, le=100)
     backgrounds: tuple[float, float] | None = None
     """In the mode `exposure`, the lowest and highest of the training images that are not 8-bit."""
+    least_range: float = Field(default=1, ge=1)
+    """In the mode `contrast`, in multiples of the step from an image's median to its background."""
     has_8_bit: bool
     """Some training images are 8-bit."""
     has_other: bool
@@ -65,8 +72,12 @@ class IntensityScale(BaseModel):
         if plane.data.dtype == np.uint8 or self.mode == "stretch":
             return plane
         low, high = (np.resize(limits, plane.depth) for limits in (self.low, self.high))
-        unit = self._background(plane) if self.mode == "exposure" else 1
-        levels = _GreyLevels(plane, low * unit, high * unit, root=self.mode == "absolute")
+        if self.mode == "exposure":
+            low, high = (low, high) * self._background(plane)
+        elif self.mode == "contrast":
+            dark, median, white = np.percentile(_pixels(plane), _PERCENTILES, axis=0)[[1, 3, 4]]
+            low, high = white + (low, high) * _range(dark, median, white, self.least_range)
+        levels = _GreyLevels(plane, low, high, root=self.mode == "absolute")
         return Plane(levels, plane.pixel_size_um, bar_rows=plane.bar_rows)
 
     def why_incomparable(self, plane: Plane) -> str:
@@ -98,8 +109,14 @@ def choose_scale(
     margins = seen.median - floor - _BRIGHT_BACKGROUND * (seen.high - floor)
     # Where objects shine, one image with a dark background shows that the others are just dim.
     bright = ((np.median if dark_objects else np.min)(margins, axis=0) >= 0).all()
-    low, high, backgrounds = np.zeros(depth), np.ones(depth), None
-    if bright and (background > -10 * floor).all():  # noise may dip a little below zero
+    low, high, backgrounds, least_range = np.zeros(depth), np.ones(depth), None, 1.0
+    positive = (background > -10 * floor).all()  # noise may dip a little below zero
+    if bright and dark_objects and other and (not positive or _offsets_differ(seen)):
+        mode, ranges = "contrast", _range(seen.dark, seen.median, background, 1)
+        least_range = 1 / np.clip(((background - seen.median) / ranges).max(), 0.01, 1)
+        low = ((seen.low - background) / ranges).min(axis=0)
+        high = np.median((seen.high - background) / ranges, axis=0)
+    elif bright and positive:
         mode = "exposure"
         if eight_bit:  # other images are made to look like these
             greys = _Levels.of(eight_bit, depth).background(dark_objects) if other else background
@@ -109,25 +126,44 @@ def choose_scale(
             high = (np.median if dark_objects else np.max)(seen.high / background, axis=0)
         if other:
             backgrounds = background.mean(axis=1).min(), background.mean(axis=1).max()
-    elif not other or (bright and dark_objects):
+    elif not other:
         mode = "stretch"
     else:
         mode, low = "absolute", seen.low.min(axis=0)
         high = low + _HEADROOM * (seen.high.max(axis=0) - low)
+    percentile = _BESIDE_DARK_OBJECTS if dark_objects else _BESIDE_BRIGHT_OBJECTS
     scale = IntensityScale.model_validate(
         {
             "mode": mode,
             "low": low,
             "high": np.where(high > low, high, low + np.maximum(abs(low), 1)),
-            "background_percentile": _BESIDE_DARK_OBJECTS
-            if dark_objects
-            else _BESIDE_BRIGHT_OBJECTS,
+            "background_percentile": percentile,
             "backgrounds": backgrounds,
+            "least_range": least_range,
             "has_8_bit": bool(eight_bit),
             "has_other": bool(other),
         }
     )
     return previous if previous and _are_alike(previous, scale) else scale
+
+
+def _offsets_differ(seen: "_Levels") -> bool:
+    """Whether the images' black levels differ, and not just how dark their objects are.
+
+    Either changes the contrast of the darkest pixels to the background. Only an offset changes that
+    of the median pixel with it: the slope of one logarithm on the other is then 1, and else 0.
+    """
+    white = seen.beside_dark.mean(axis=1)
+    darkest, typical = (1 - levels.mean(axis=1) / white for levels in (seen.dark, seen.median))
+    if len(white) < _FEWEST_FOR_OFFSETS or typical.min() <= 0 or np.log(darkest).std() < 0.05:
+        return False
+    [slope, _], covariance = np.polyfit(np.log(darkest), np.log(typical), 1, cov=True)
+    return slope > max(0.5, 3 * np.sqrt(covariance[0, 0]))
+
+
+def _range(dark: NDArray, median: NDArray, white: NDArray, least_range: float) -> NDArray:
+    span = np.maximum(white - dark, least_range * (white - median))
+    return np.where(span > 0, span, 1)
 
 
 def _are_alike(old: IntensityScale, new: IntensityScale) -> bool:
@@ -136,21 +172,23 @@ def _are_alike(old: IntensityScale, new: IntensityScale) -> bool:
         return False
     if not new.has_other:  # the limits then touch no image that is measured for training
         return True
+    if not np.isclose(old.least_range, new.least_range, 0.2):
+        return False
     if old.backgrounds and new.backgrounds:
         stops = abs(np.log2(np.divide(old.backgrounds, new.backgrounds))).max()
         if stops > 1 or old.background_percentile != new.background_percentile:
             return False
     # Black matters most: under a square root, a small shift of it is many grey levels.
     span = np.subtract(new.high, new.low)
-    return np.allclose(old.low, new.low, 0, span / 50) and np.allclose(
-        old.high, new.high, 0, span / 5
-    )
+    black = span / (50 if new.mode == "absolute" else 10)
+    return np.allclose([old.low, old.high], [new.low, new.high], 0, [black, span / 5])
 
 
 class _Levels(NamedTuple):
     """Raw values that sum up some images, each as (images, channels)."""
 
     low: NDArray
+    dark: NDArray
     beside_bright: NDArray
     median: NDArray
     beside_dark: NDArray
@@ -170,8 +208,7 @@ class _Levels(NamedTuple):
 
 def _levels(plane: Plane, outlines: Sequence[Outline]) -> NDArray:
     """One image's `_Levels`. Objects count too: sparse spots escape any percentile of an image."""
-    percentiles = 0.05, _BESIDE_BRIGHT_OBJECTS, 50, _BESIDE_DARK_OBJECTS, 99.95
-    levels = np.percentile(_pixels(plane), percentiles, axis=0)
+    levels = np.percentile(_pixels(plane), _PERCENTILES, axis=0)
     some, medians = outlines[:: -(-len(outlines) // _OBJECTS_LOOKED_AT)], []
     for index, pixels in windows(plane.read, [outline.box for outline in some]):
         inside = np.sort(_finite(pixels[some[index].mask]), axis=0)
