@@ -25,7 +25,7 @@ class Action(NamedTuple):
     do: Callable[[], object]
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     sentence: str
     actions: list[Action]
     """The first is the one to take."""
@@ -41,14 +41,14 @@ def open_tool(session: Session, name: str) -> None:
 
 def next_step(
     session: Session, reviewer: Reviewer, learner: Learner, unsearched: list[Image]
-) -> Step:
+) -> NextStep:
     """`unsearched` are the project's images in which no objects were looked for."""
     project, table = session.project, session.table
     if project is None:
         sentence = "Start with a project: a folder that keeps your classes, labels and models."
-        return Step(sentence, beginnings(session))
+        return NextStep(sentence, beginnings(session))
     if session.slice is None:
-        return Step(
+        return NextStep(
             "Drop an image on napari, choose one under Images, or import a folder.",
             [Action("Import images…", partial(open_tool, session, "import_"))],
         )
@@ -62,27 +62,29 @@ def next_step(
     if not table:
         searched = table is not None and table.image.detected_by
         sentence = "The detector found nothing here." if searched else "Now outline the objects."
-        return Step(sentence, (onward if searched else []) + outliners(session))
+        return NextStep(sentence, (onward if searched else []) + outliners(session))
     if len(table.taxonomy.classes) < 2:
-        return Step(
+        return NextStep(
             "Name at least two classes to tell apart.",
             [Action("Edit classes…", partial(open_tool, session, "classes"))],
         )
     if table.calibration and not table.model:
-        return Step("These objects are not classified yet.", [Action("Classify", session.update)])
+        return NextStep(
+            "These objects are not classified yet.", [Action("Classify", session.update)]
+        )
     if reviewer.left:
         actions = [] if reviewer.asking else [Action("Review next", reviewer.advance), *onward]
-        return Step(_standing(table, reviewer.left, learner.training), actions)
+        return NextStep(_progress_sentence(table, reviewer.left, learner.training), actions)
     again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
     done = "This image is done" + (f", but for {reviewer.skipped:,} skipped." if again else ".")
     if reviewer.ahead or reviewer.searching:
-        return Step(done, [Action("Review next image", reviewer.advance), *again, *onward])
+        return NextStep(done, [Action("Review next image", reviewer.advance), *again, *onward])
     if fresh:
-        return Step(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
+        return NextStep(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
     rest = "No other image needs review." if learner.idle else "The model is catching up."
     export = Action("Export…", partial(open_tool, session, "export"))
     counts = Action("Show the counts…", partial(open_tool, session, "evidence"))
-    return Step(f"{done} {rest}", [*again, counts, export][:2])
+    return NextStep(f"{done} {rest}", [*again, counts, export][:2])
 
 
 def beginnings(session: Session) -> list[Action]:
@@ -140,7 +142,7 @@ def _on_screen(session: Session) -> list[Image]:
     return [session.table.image] if session.table else []
 
 
-def _standing(table: InstanceTable, left: int, training: bool) -> str:
+def _progress_sentence(table: InstanceTable, left: int, training: bool) -> str:
     if table.stopped:
         return f"Nothing is auto-accepted here: {table.stopped.rstrip('.')}. {left:,} to review."
     if table.model is None:

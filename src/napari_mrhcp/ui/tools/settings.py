@@ -23,7 +23,7 @@ _DATA_BAR = "A strip at the bottom, with text or a scale bar, to leave out."
 
 
 class ImageSettings(Window):
-    """The form of an image's settings. Each field is saved when it is left, as one undoable step."""
+    """An image's settings. Each field is saved when it is left, as one undoable step."""
 
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Image settings", 350, 320)

@@ -28,6 +28,17 @@ def thumbnails(
     """Each row with its (size, size, 3) picture: those in the cache, then image by image.
 
     An image that cannot be read raises its error after the others.
+
+    Parameters
+    ----------
+    catalogue : Catalogue
+        A result of `browse`.
+    rows : array of int
+        Which of its rows.
+    size : int
+        The pictures' side, in pixels.
+    outlined : bool
+        Draw each instance's outline.
     """
     stored = catalogue.stored
     cached = project.cache.get("thumbnail", _stamps(project, catalogue, rows))
