@@ -10,7 +10,7 @@ from PIL import Image
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.formats import images, tiff
-from napari_mrhcp.formats.images import count_planes, open_image, probe_image, save_image
+from napari_mrhcp.formats.images import count_planes, open_file, open_image, save_image
 
 PUBLIC = {
     # shape, type, pixel size in µm, planes, rows of the data bar
@@ -64,7 +64,7 @@ def test_public_files(shared_formats, name):
     assert (plane.data.shape, plane.data.dtype, plane.bar_rows) == (shape, dtype, bar_rows)
     assert plane.pixel_size_um == (size and pytest.approx(size, rel=1e-4))
     assert count_planes(shared_formats / name) == planes
-    assert probe_image(shared_formats / name).shape == shape[:2]
+    assert open_file(shared_formats / name, header_only=True).view(0).shape == shape
 
 
 def test_channels_are_not_planes(tmp_path):
@@ -141,7 +141,7 @@ def test_ome_zarr(tmp_path, everything_is_large, version):
     assert np.array_equal(plane.read((2, 3, 19, 25)), np.moveaxis(data[:, 2, 2:19, 3:25], 0, -1))
 
 
-@pytest.mark.parametrize("reader", [open_image, probe_image])
+@pytest.mark.parametrize("reader", [open_image, count_planes])
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif", ".bmp", ".mrc", ".dm3"])
 def test_a_file_cut_short_is_refused_by_name(tmp_path, reader, suffix):
     path = tmp_path / f"cut{suffix}"

@@ -42,7 +42,9 @@ def kinds(project):
 def test_coco(shared_formats, fresh, tmp_path, name, classes, groups):
     theirs, project = COCO(shared_formats / "coco" / name), fresh()
     sizes = {i["file_name"]: (i["width"], i["height"]) for i in theirs.imgs.values()}
-    project.import_(shared_formats / "coco" / name, images=blanks(tmp_path / "blank", sizes))
+    project.import_(
+        shared_formats / "coco" / name, images=blanks(tmp_path / "blank", sizes), role="objects"
+    )
     assert (len(project.taxonomy.classes), len(project.taxonomy.groups)) == (classes, groups)
     assert len(contents(project)) == len(theirs.anns)
     for image, outline, label, source_id in contents(project):
@@ -169,7 +171,7 @@ def test_an_embedded_image_is_saved_only_by_a_real_import(shared_formats, fresh)
         (
             "Single_cells",
             (1100, 1100),
-            {"single_cells_demo": 121, "circles": 4, "": 3, "two_circles": 2, "class_1": 1},
+            {"single_cells_demo": 121, "circles": 4, "": 3, "two_circles": 2},  # less their parent
         ),
         ("TD_01_verysmall_mIF", (1100, 1100), {"class_1": 3, "class_2": 3, "": 3}),
         ("annotated_regions_Qupath", (3000, 3000), {"": 5}),

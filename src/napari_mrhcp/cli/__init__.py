@@ -22,6 +22,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "open": projects.open_,
     "init": projects.init,
     "import": files.import_,
+    "join": files.join,
     "find": proposing.find,
     "outline": proposing.outline,
     "train-detector": detection.train_detector,

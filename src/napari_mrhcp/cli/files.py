@@ -1,19 +1,12 @@
 """Commands for other tools' files."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
-
-
-class Labels(StrEnum):
-    ALL = "all"
-    GROUPS = "groups"
-    NONE = "none"
 
 
 def import_(
@@ -23,8 +16,9 @@ def import_(
         Path | None, typer.Option(metavar="FOLDER", help="Where the annotations' images are.")
     ] = None,
     labels: Annotated[
-        Labels, typer.Option(help="Keep the labels, only their groups, or only the outlines.")
-    ] = Labels.ALL,
+        Literal["all", "groups", "none"],
+        typer.Option(help="Keep the labels, only their groups, or only the outlines."),
+    ] = "all",
     complete: Annotated[
         bool, typer.Option("--complete", help="Every object in these images is outlined.")
     ] = False,
@@ -47,6 +41,33 @@ def import_(
     format: Annotated[
         str | None, typer.Option(metavar="NAME", help="Such as images, crops or labels.")
     ] = None,
+    role: Annotated[
+        Literal["images", "objects", "regions", "excluded", "measurements"] | None,
+        typer.Option("--as", help="What the sources hold, in place of the guess."),
+    ] = None,
+    axes: Annotated[
+        str | None, typer.Option(metavar="ZCYX", help="The images' axes, from T, Z, C, Y and X.")
+    ] = None,
+    plane: Annotated[
+        int | None, typer.Option(help="Put all objects on this plane, counted from 0.")
+    ] = None,
+    scene: Annotated[
+        int | None, typer.Option(help="The scene that the objects are in, counted from 0.")
+    ] = None,
+    units: Annotated[
+        Literal["px", "um", "nm"] | None, typer.Option(help="The unit of a table's positions.")
+    ] = None,
+    values: Annotated[
+        Literal["objects", "classes"] | None, typer.Option(help="What a mask's values stand for.")
+    ] = None,
+    channel_files: Annotated[
+        Literal["auto", "join", "separate"],
+        typer.Option(help="Whether files named like the channels of one image are that."),
+    ] = "auto",
+    picture: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.png", help="Preview, and draw the outlines into this new file."),
+    ] = None,
     preview: Annotated[
         bool, typer.Option("--preview", help="Say what would be imported, and change nothing.")
     ] = False,
@@ -56,11 +77,12 @@ def import_(
         raise MrhcpError(f"--map takes NAME=CLASS, not {stray[0]!r}.")
     # A name may start with "=".
     mapping = {p[: p.index("=", 1)]: p[p.index("=", 1) + 1 :] for p in maps or []}
+    preview = preview or picture is not None
     with opened(folder) as project, progress_bar() as progress:
         done = (project.preview_import if preview else project.import_)(
             *sources,
             images=images,
-            labels=labels.value,
+            labels=labels,
             complete=complete,
             picked=picked,
             mapping=mapping,
@@ -68,9 +90,32 @@ def import_(
             classes=classes,
             class_names=class_names,
             format=format,
+            role=role,
+            axes=axes,
+            plane=plane,
+            scene=scene,
+            units=units,
+            values=values,
+            channel_files=channel_files,
             progress=progress,
         )
+    if picture:
+        done.save_pictures(picture)
     print(*done.lines(), *["This was a preview: nothing has changed."] * preview, sep="\n")
+
+
+def join(
+    folder: ProjectFolder,
+    images: Annotated[
+        list[str] | None, typer.Argument(metavar="[IMAGE]...", help="Stacks. Default: all.")
+    ] = None,
+    overlap: Annotated[
+        float, typer.Option(help="The share of the smaller outline that the other must cover.")
+    ] = 0.5,
+) -> None:
+    """Join outlines that continue from slice to slice into objects in 3D."""
+    with opened(folder) as project, progress_bar() as progress:
+        print(project.join_slices(images or None, overlap=overlap, progress=progress))
 
 
 def export(

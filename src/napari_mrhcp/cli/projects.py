@@ -46,6 +46,7 @@ def image(
     folder: ProjectFolder,
     names: Annotated[list[str] | None, typer.Argument(help="Default: every image.")] = None,
     pixel_size: Annotated[float | None, typer.Option(help="In micrometres.")] = None,
+    slice_spacing: Annotated[float | None, typer.Option(help="In micrometres.")] = None,
     bar_rows: Annotated[int | None, typer.Option(help="Height of a burnt-in data bar.")] = None,
     channel: Annotated[list[int] | None, typer.Option(help="From 0. Repeat for several.")] = None,
     subject: str | None = None,
@@ -55,6 +56,7 @@ def image(
     """Set images' pixel size, subject and the like."""
     given = {
         "pixel_size_um": pixel_size,
+        "slice_um": slice_spacing,
         "bar_rows": bar_rows,
         "channels": channel,
         "subject": subject,

@@ -79,6 +79,8 @@ class Counts(BaseModel):
     """The images and regions in which nobody has looked for objects yet. They are no zeros."""
     whole_images: list[str] = []
     """The images that have no regions and count whole, where others have regions."""
+    unjoined: list[str] = []
+    """The stacks whose outlines have not been joined into objects in 3D."""
     failures: list[str] = []
     """A line for each image that could not be classified. Only its decided objects are counted."""
 
@@ -97,6 +99,9 @@ class Counts(BaseModel):
             "Not yet looked at, and so left out": self.not_searched,
             "Counted whole for want of regions, while other images count only in theirs": (
                 self.whole_images
+            ),
+            "Counted slice by slice, so an object counts on each until the slices are joined": (
+                self.unjoined
             ),
         }
         return [f"{note}: {listed(names)}." for note, names in notes.items() if names]

@@ -1,33 +1,41 @@
-"""PNG, JPEG and BMP."""
+"""PNG, JPEG, BMP and JPEG 2000."""
 
+import struct
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.image import Plane
-from napari_mrhcp.formats.stack import Stack, from_resolution, grey_if_possible
+from napari_mrhcp.formats import orientation
+from napari_mrhcp.formats.stack import Stack, grey_if_possible
+from napari_mrhcp.formats.units import from_resolution
 
 MAX_PIXELS = 170_000_000  # just under the size at which Pillow refuses
 _JPEG_END = b"\xff\xd9"
 
 
-def probe(path: Path) -> Plane | None:
-    """A blank plane of the file's size, if it can be seen to be whole without decoding it."""
+def probe(path: Path) -> Stack | None:
+    """A blank stack like the file's, if it can be seen to be whole without decoding it."""
     with _open(path) as image:
-        blank = Plane(np.broadcast_to(np.uint8(0), image.size[::-1]), _pixel_size(image))
+        tile = image.tile[0][3] if image.format == "PNG" else ""
+        if image.mode not in ("L", "RGB") or "16" in str(tile):
+            return None
+        shape = (image.height, image.width, *([3] if image.mode == "RGB" else []))
+        blank = np.broadcast_to(np.uint8(0), shape)
+        header = Stack(blank, "YXS"[: blank.ndim], _pixel_size(image), orientation=_turn(image))
         if image.format == "PNG":
             image.verify()
-            return blank
+            return header
         whole = image.format == "JPEG" and path.read_bytes().endswith(_JPEG_END)
-    return blank if whole else None
+    return header if whole else None
 
 
-def read(path: Path) -> Stack:
+def read(path: Path) -> list[Stack]:
     with _open(path) as image:
-        palette = None
+        palette, turn = None, _turn(image)
         if image.format == "PNG" and image.mode in ("RGB", "RGBA"):
             import imagecodecs  # Pillow would cut 16-bit colour down to 8 bits
 
@@ -38,12 +46,30 @@ def read(path: Path) -> Stack:
             colours = np.array(image.getpalette("RGB"), np.uint8).reshape(-1, 3)
             palette = grey_if_possible(np.pad(colours, ((0, 256 - len(colours)), (0, 0))))
     alpha = pixels.shape[2:] in ((2,), (4,))
-    return Stack(pixels, "YXS"[: pixels.ndim], _pixel_size(image), alpha=alpha, palette=palette)
+    axes, size = "YXS"[: pixels.ndim], _pixel_size(image)
+    return [Stack(pixels, axes, size, alpha=alpha, palette=palette, orientation=turn)]
 
 
-def _open(path: Path) -> Image.Image:
+def read_jpeg_2000(path: Path) -> list[Stack]:
+    import imagecodecs
+
+    with _open(path):  # for the limit on its size
+        pixels = imagecodecs.jpeg2k_decode(path.read_bytes())
+    alpha = pixels.shape[2:] in ((2,), (4,)) and pixels.dtype == np.uint8
+    return [Stack(pixels, "YXS"[: pixels.ndim], alpha=alpha)]
+
+
+def _turn(image: Image.Image) -> int:
+    """The EXIF orientation, from the header: `getexif` would decode a PNG to look behind it."""
+    exif = Image.Exif()
+    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError, struct.error):
+        exif.load(image.info.get("exif", b""))  # damaged EXIF data is no damaged image
+    return orientation.valid(exif.get(orientation.EXIF_TAG))
+
+
+def _open(path: Path) -> ImageFile.ImageFile:
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-        image = Image.open(path, formats=["JPEG", "PNG", "BMP", "TIFF"])
+        image = Image.open(path, formats=["JPEG", "PNG", "BMP", "TIFF", "JPEG2000"])
     if image.width * image.height > MAX_PIXELS:
         image.close()
         raise MrhcpError(f"it has over {MAX_PIXELS:,} pixels. Save it as a tiled TIFF.")

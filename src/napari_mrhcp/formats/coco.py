@@ -10,6 +10,7 @@ from napari_mrhcp.core.progress import track
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, rle
 from napari_mrhcp.formats.annotations import ImportContext, Shape, file_by_file
+from napari_mrhcp.formats.catalog import Position
 from napari_mrhcp.formats.dataset import Dataset, ExportedInstance, as_json
 from napari_mrhcp.formats.provenance import (
     PREDICTED,
@@ -41,8 +42,9 @@ def read(path: Path, context: ImportContext) -> None:
             path,
             image["file_name"] or "",
             len(entries),
-            plane=int(image.get("plane", 0)),
-            shape=(int(image.get("height") or 0), int(image.get("width") or 0)),
+            Position(int(image.get("plane", 0))),
+            (int(image.get("height") or 0), int(image.get("width") or 0)),
+            "upright",
         )
         if annotated is None:
             continue
@@ -50,6 +52,11 @@ def read(path: Path, context: ImportContext) -> None:
             category, source_id = entry.get("category_id"), entry.get("id", number)
             if category is not None and category not in names:
                 raise MrhcpError(f"annotation {source_id} has the unlisted category {category!r}.")
+            # CVAT calls every mask a crowd, and gives all of its shapes the attribute `occluded`.
+            crowd = entry.get("iscrowd") in (1, "1") and context.role != "objects"
+            if crowd and "occluded" not in (entry.get("attributes") or ()):
+                context.leave_out("crowds, which are many objects under one outline")
+                continue
             scored = entry.get("score") is not None and float(entry["score"]) < 1
             attributes = PREDICTED if scored else attributes_in(entry.get("attributes"))
             annotated.add(
@@ -66,7 +73,7 @@ def write(target: Path, dataset: Dataset) -> None:
         file.write(b',"annotations":[')
         for number, item in enumerate(dataset.items, 1):
             height, width = item.shape
-            image = {"id": number, "file_name": item.name, "width": width, "height": height}
+            image = {"id": number, "file_name": item.frame_name, "width": width, "height": height}
             images.append(image | ({"plane": item.plane} if item.plane else {}))
             for record in item.records:
                 entry = _annotation(record, item.shape, number, dataset.number(record) + 1)
@@ -127,7 +134,12 @@ def _outline(entry: dict[str, Any], shape: Shape) -> Outline | None:
         if tuple(map(int, segmentation["size"])) != shape:
             raise MrhcpError(f"the mask of annotation {entry.get('id')} is not its image's size.")
         return rle.decode(segmentation["counts"], *shape)
-    if segmentation and any(segmentation):
+    # Our exports give boxes and points their rectangle, since pycocotools needs a segmentation.
+    ours = "instance" in attributes_in(entry.get("attributes"))
+    boxed = (
+        ours and segmentation and geometry.is_rectangle(segmentation[0]) and not segmentation[1:]
+    )
+    if segmentation and any(segmentation) and not boxed:
         parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
         outlines = (geometry.polygon(part, shape) for part in parts)
         if outline := geometry.joined(outlines) if len(parts) > 1 else next(outlines):
@@ -150,7 +162,7 @@ def _annotation(
         "bbox": [left, top, right - left, bottom - top],
         "area": outline.area,
         "iscrowd": 0,
-        "segmentation": [],
+        "segmentation": [[left, top, right, top, right, bottom, left, bottom]],
         "attributes": record.attributes,
     }
     if outline.kind == "point":

@@ -12,7 +12,7 @@ from napari_mrhcp.formats import provenance, tiff
 from napari_mrhcp.formats.annotations import ImportContext
 from napari_mrhcp.formats.dataset import Dataset
 from napari_mrhcp.formats.filenames import IMAGE_FOLDERS, LABEL_FOLDERS, portable
-from napari_mrhcp.formats.images import open_image
+from napari_mrhcp.formats.images import open_file
 
 MAX_SIDE = 400
 _MAX_SIDE_OF_KNOWN = 800  # in folders that are named after the project's classes
@@ -35,7 +35,7 @@ def look_like_crops(root: Path, paths: list[Path], context: ImportContext) -> bo
         return False
     sample = paths[:: max(1, len(paths) // 10)]
     limit = _MAX_SIDE_OF_KNOWN if known else MAX_SIDE
-    return all(max(open_image(path).shape) <= limit for path in sample)
+    return all(max(open_file(path, header_only=True).stack().shape) <= limit for path in sample)
 
 
 def read(root: Path, paths: list[Path], context: ImportContext) -> None:

@@ -21,6 +21,7 @@ from napari_mrhcp.formats.annotations import (
     Shape,
     file_by_file,
 )
+from napari_mrhcp.formats.catalog import Position
 from napari_mrhcp.formats.dataset import Dataset, ExportedInstance
 from napari_mrhcp.formats.reading import read_xml
 from napari_mrhcp.formats.tables import joined
@@ -52,7 +53,9 @@ def write(target: Path, dataset: Dataset) -> None:
         for count, item in enumerate(dataset.items, 1):
             plane = f' plane="{item.plane}"' if item.plane else ""
             size = f'width="{item.shape[1]}" height="{item.shape[0]}"{plane}'
-            images.write(f'<image id="{count - 1}" name={quoteattr(item.name)} {size}>\n'.encode())
+            images.write(
+                f'<image id="{count - 1}" name={quoteattr(item.frame_name)} {size}>\n'.encode()
+            )
             for record in item.records:
                 dataset.number(record)
                 colors[record.label] = record.color
@@ -82,8 +85,9 @@ def _read_image(image: Element, path: Path, context: ImportContext) -> None:
         path,
         f"{image.get('subset', '')}/{image.attrib['name']}".lstrip("/"),
         len(image),
-        plane=int(image.get("plane", 0)),
-        shape=(int(image.get("height", 0)), int(image.get("width", 0))),
+        Position(int(image.get("plane", 0))),
+        (int(image.get("height", 0)), int(image.get("width", 0))),
+        "upright",
     )
     if annotated:
         for number, element in enumerate(image, 1):

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from pydantic_core import to_json
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.formats.annotations import Shape
+from napari_mrhcp.core.layout import PlaneLayout
+from napari_mrhcp.formats.annotations import RegionAnnotation, Shape
+from napari_mrhcp.formats.orientation import turn_pixels
 from napari_mrhcp.formats.provenance import Attributes, has_status_suffix
 from napari_mrhcp.formats.stack import MAX_DECODED_BYTES
 
@@ -44,6 +46,18 @@ class ImageAnnotations(NamedTuple):
     shape: Shape
     pixels: Callable[[], Plane]
     records: list[ExportedInstance]
+    layout: PlaneLayout
+    regions: Sequence[RegionAnnotation]
+    """Their shapes are shapely polygons."""
+    turn: int
+    """The EXIF orientation that was applied to the outlines and the shape, but not the pixels."""
+    is_plain_file: bool
+    """Every tool sees the same in the file: it has no rotation, and no channel is elsewhere."""
+
+    @property
+    def frame_name(self) -> str:
+        """What a format without planes calls it: a plane of a stack goes by its picture."""
+        return self.name if self.layout.is_only_plane else f"{self.stem}.8bit.png"
 
     def file(self, folder: Path, suffix: str) -> Path:
         path = folder / f"{self.stem}{suffix}"
@@ -52,17 +66,20 @@ class ImageAnnotations(NamedTuple):
 
     def copy_image(self, folder: Path) -> Path:
         """Put the image in a folder as 8-bit PNG or JPEG, which is all that some tools show."""
+        plane, common = self.pixels(), self.path.suffix.lower() in (".png", ".jpg", ".jpeg")
+        if common and self.is_plain_file and plane.data.dtype == "u1" and not plane.channels:
+            return shutil.copyfile(self.path, self.file(folder, self.path.suffix))
+        return self.save_png(self.file(folder, ".8bit.png"))
+
+    def save_png(self, path: Path) -> Path:
         from PIL import Image
 
-        plane, suffix = self.pixels(), self.path.suffix.lower()
-        if suffix in (".png", ".jpg", ".jpeg") and plane.data.dtype == "u1" and not plane.channels:
-            return shutil.copyfile(self.path, self.file(folder, self.path.suffix))
         if 3 * self.shape[0] * self.shape[1] > MAX_DECODED_BYTES:
-            raise MrhcpError(f"{self.path}: too large for this format. Use qupath.")
-        copy = self.file(folder, ".8bit.png")
+            raise MrhcpError("too large for this format. Use qupath.", path=self.path)
+        plane = self.pixels()
         pixels = plane.read8()[..., 0] if plane.depth == 1 else plane.rgb()
-        Image.fromarray(pixels).save(copy, compress_level=1)
-        return copy
+        Image.fromarray(turn_pixels(pixels, self.turn)).save(path, compress_level=1)
+        return path
 
 
 @dataclass
@@ -72,7 +89,9 @@ class Dataset:
     items: Iterable[ImageAnnotations]
     """Made one at a time. A writer keeps none, so that memory does not grow with the project."""
     classes: dict[str, str]
-    """The group of each class, in order. `number` adds the marked names that turn up."""
+    """The group of each class, in order. `number` adds the names with a suffix that turn up."""
+    boxes_only: bool = False
+    """No instance of the export has a mask."""
     left_out: Counter[str] = field(default_factory=Counter)
     _numbers: dict[str, int] = field(default_factory=dict)
 

@@ -1,7 +1,7 @@
 """How the names of files compare, and what they may hold, on any system."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote
@@ -9,9 +9,12 @@ from urllib.parse import unquote
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats.images import SUFFIXES, is_image
 
+Words = tuple[str, ...]
+
+_AFFIX_WORDS = 3
 IMAGE_FOLDERS = {"images", "image", "img", "imgs", "jpegimages", "raw"}
 LABEL_FOLDERS = {"labels", "masks", "annotations"}
-_EXTENSION = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})( - .*)?$|\.ome$")
+_EXTENSION = re.compile(rf"(\.ome)?({'|'.join(map(re.escape, SUFFIXES))})( [-#(].*)?$|\.ome$")
 _WORDS = r"(?:cp_masks|masks?|labels?|seg|instances|class(?:es)?|roi(?:set|s)?|points|annotations)"
 _DECORATION = re.compile(rf"^{_WORDS}[_\- ]|[_\-. ]{_WORDS}$")
 _EXPORTED = re.compile(r"(.*?)(?:\.twin\d+)?(?:\.plane(\d+))?(?:\.8bit|\.overlap\d+)?$", re.DOTALL)
@@ -42,20 +45,34 @@ def stem_of(name: str) -> str:
     return _EXTENSION.sub("", parts_of(name)[-1])
 
 
-def undecorated(stem: str) -> str:
-    """A stem without the `_mask` or the like that says what kind of file it is."""
-    return _DECORATION.sub("", stem)
+def words_of(stem: str) -> Words:
+    """A name's runs of letters and of digits, the latter without leading zeros."""
+    return tuple(word.lstrip("0") or "0" for word in re.findall(r"[^\W\d_]+|\d+", stem))
+
+
+def cores(words: Words) -> Iterator[Words]:
+    """A name, and what is left of it without a few words at its ends or one within.
+
+    Such words say what kind of file it is. Numbers say which image, so they always stay.
+    """
+    for start in range(min(len(words), _AFFIX_WORDS + 1)):
+        for stop in range(len(words), max(start, len(words) - _AFFIX_WORDS - 1), -1):
+            if all(map(str.isalpha, words[:start] + words[stop:])):
+                yield words[start:stop]
+    for place in range(1, len(words) - 1):
+        if words[place].isalpha():
+            yield words[:place] + words[place + 1 :]
 
 
 def image_key(name: str) -> str:
     """What an image's name shares with those of its label image and its class image."""
-    return undecorated(stem_of(name))
+    return _DECORATION.sub("", stem_of(name))
 
 
-def image_named_by(file: Path) -> tuple[str, int]:
-    """The name and the plane of the image that a file of annotations is named after."""
+def image_named_by(file: Path) -> tuple[str, int | None]:
+    """The name of the image that a file of annotations is named after, and any plane."""
     name, plane = _EXPORTED.findall(file.stem)[0]
-    return name, int(plane or 0)
+    return name, int(plane) if plane else None
 
 
 def is_plain(stem: str) -> bool:

@@ -30,12 +30,12 @@ def read(path: Path, context: ImportContext) -> None:
     size = int(content.get("imageHeight") or 0), int(content.get("imageWidth") or 0)
     found, named_after = context.finder.has(name, path), image_named_by(path)[0]
     if found and "mrhcp" not in content:
-        annotated = context.plane_named(path, name, len(shapes), shape=size)
+        annotated = context.plane_named(path, name, len(shapes), shape=size, frame="upright")
     elif content.get("imageData") and not context.finder.has(named_after, path):
         embedded = context.extract(name, base64.b64decode(content["imageData"]))
-        annotated = context.plane_of(path, embedded, shape=size)
+        annotated = context.plane_of(path, embedded, shape=size, frame="upright")
     else:
-        annotated = context.plane_named_after(path, len(shapes), shape=size)
+        annotated = context.plane_named_after(path, len(shapes), shape=size, frame="upright")
     if annotated is None:
         return
     if any(provenance.is_predicted(str(shape["label"])) for shape in shapes):
@@ -82,8 +82,7 @@ def write(target: Path, dataset: Dataset) -> None:
 def _outline(shape: dict[str, Any], size: Shape) -> Outline | None:
     kind, points = shape.get("shape_type"), np.array(shape["points"], float)
     if kind == "rectangle":
-        (x0, y0), (x1, y1) = np.min(points, axis=0), np.max(points, axis=0)
-        return geometry.box(x0, y0, x1, y1, size)
+        return geometry.box_around(points, size)
     if kind == "circle":
         (x, y), radius = points[0], math.dist(*points)
         return geometry.ellipse(x, y, radius, radius, 0, size)

@@ -24,7 +24,8 @@ from napari_mrhcp.formats.annotations import (
 )
 from napari_mrhcp.formats.columns import ALIASES, names_of
 from napari_mrhcp.formats.dataset import ImageAnnotations
-from napari_mrhcp.formats.label_images import LazyLabelImage, whole_numbers
+from napari_mrhcp.formats.label_images import LazyLabelImage
+from napari_mrhcp.formats.masks import whole_numbers
 from napari_mrhcp.formats.tables import read_table
 from napari_mrhcp.formats.tracing import bridged
 
@@ -66,7 +67,7 @@ def read_saved_shapes(path: Path, context: ImportContext) -> None:
             raise row.error("shapes in a stack can be imported only from their layer.")
         _, corners = shapes.setdefault(row.integer("index"), (row["shape-type"].lower(), []))
         corners.append((row.number("y"), row.number("x")))
-    if annotated := context.plane_named_after(path, len(shapes), alone=True):
+    if annotated := context.plane_named_after(path, len(shapes), alone=True, frame="stored"):
         for index, (form, corners) in shapes.items():
             _add(annotated, form, corners, index, _Features())
 

@@ -1,21 +1,37 @@
 """OME-Zarr, versions 0.1 to 0.5, at its finest level."""
 
 import math
+from dataclasses import replace
+from itertools import count, takewhile
 from pathlib import Path
 
 import zarr
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.formats.stack import Stack, check_decoded, micrometres, square
+from napari_mrhcp.formats.stack import Stack, check_decoded
+from napari_mrhcp.formats.units import micrometres, square
 
 
-def read(path: Path) -> Stack:
+def read(path: Path) -> list[Stack]:
     group = zarr.open_group(zarr.storage.LocalStore(path, read_only=True), mode="r")
     attributes = group.attrs.get("ome", group.attrs)
     if "bioformats2raw.layout" in attributes and "plate" not in attributes:
-        return read(path / "0")
+        numbers = takewhile(lambda number: (path / str(number)).is_dir(), count())
+        return [stack for number in numbers for stack in read(path / str(number))]
+    if "plate" in attributes or "well" in attributes:
+        inside = (
+            attributes["plate"]["wells"] if "plate" in attributes else attributes["well"]["images"]
+        )
+        folders = [
+            group[entry["path"]].path for entry in inside
+        ]  # zarr refuses paths that lead out
+        return [
+            replace(stack, name=f"{folder}/{stack.name}".rstrip("/"))
+            for folder in folders
+            for stack in read(path / folder)
+        ]
     if "multiscales" not in attributes:
-        raise MrhcpError("it holds no OME-Zarr image. Of a plate, name one field's folder.")
+        raise MrhcpError("it holds no OME-Zarr image.")
     pyramid = attributes["multiscales"][0]
     finest = pyramid["datasets"][0]
     array = group[finest["path"]]
@@ -28,8 +44,13 @@ def read(path: Path) -> Stack:
         for step in level.get("coordinateTransformations") or []
         if "scale" in step
     ]
-    x, y = (
-        micrometres(math.prod(scale[i] for scale in scales), axes[i].get("unit"))
-        for i in (letters.index("X"), letters.index("Y"))
-    )
-    return Stack(array, letters, square(x, y) if scales else None)
+    sizes = {
+        letter: micrometres(math.prod(scale[i] for scale in scales), axes[i].get("unit"))
+        for i, letter in enumerate(letters)
+        if scales
+    }
+    names = [
+        str(each.get("label") or "") for each in attributes.get("omero", {}).get("channels", [])
+    ]
+    size = square(sizes.get("X"), sizes.get("Y"))
+    return [Stack(array, letters, size, slice_um=sizes.get("Z"), channel_names=names)]

@@ -1,6 +1,8 @@
 """QuPath's GeoJSON, old and new. A derived class is a group and a class."""
 
+import re
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +12,38 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.formats import geometry, provenance
-from napari_mrhcp.formats.annotations import NO_AREA, AnnotatedPlane, ImportContext, Shape
+from napari_mrhcp.formats.annotations import (
+    NO_AREA,
+    AnnotatedPlane,
+    ImportContext,
+    RegionAnnotation,
+    Shape,
+)
+from napari_mrhcp.formats.catalog import Position
 from napari_mrhcp.formats.dataset import ExportedInstance, ImageAnnotations, as_json
 from napari_mrhcp.formats.reading import each_file, read_json
 from napari_mrhcp.formats.tracing import traced
 
 _Lineage = tuple[str, ...]
+_COLON = "\N{MODIFIER LETTER COLON}"  # QuPath refuses a file with a real one in a class's name
+_REGION = "mrhcp_region"
+_REGION_CLASSES = {"region*": "regions", "ignore*": "excluded"}
+_ORIGIN = Position(t=0, z=0)
+_FEWEST_CHILDREN = 3
+_PARENT_AREA = 25  # times that of a typical detection, for a parent with none inside
 
 
 def read(paths: list[Path], context: ImportContext) -> None:
     first = len(context.annotated_planes)
     lineages: dict[str, _Lineage] = {}
     each_file(paths, "GeoJSON", context.progress, lambda p: _read(p, context, lineages, len(paths)))
-    # "Tumor: Positive" is the class Positive in the group Tumor, unless Stroma has one too.
+    shorten_names(context.annotated_planes[first:], lineages, context)
+
+
+def shorten_names(
+    planes: list[AnnotatedPlane], lineages: Mapping[str, _Lineage], context: ImportContext
+) -> None:
+    """Name classes: "Tumor: Positive" is Positive in the group Tumor, unless Stroma has one."""
     homes = Counter(fold(": ".join(names[1:] or names)) for names in lineages.values())
     known = set(map(fold, context.known_classes))
     short = {}
@@ -30,15 +51,18 @@ def read(paths: list[Path], context: ImportContext) -> None:
         tail = ": ".join(names[1:])
         short[full] = tail if homes[fold(tail)] == 1 and fold(full) not in known else full
         context.declare({short[full]: names[0] if tail else None})
-    for annotated in context.annotated_planes[first:]:
+    for annotated in planes:
         annotated.annotations = [
             a._replace(name=short.get(a.name, a.name)) for a in annotated.annotations
         ]
 
 
 def write_item(target: Path, item: ImageAnnotations) -> None:
-    features = b",".join(as_json(_feature(record, item.plane)) for record in item.records)
-    target.write_bytes(b'{"type":"FeatureCollection","features":[%b]}' % features)
+    features = [*map(_region_feature, item.regions), *map(_feature, item.records)]
+    if item.layout.z or item.layout.t:
+        for feature in features:
+            feature["geometry"]["plane"] = {"c": -1, "z": item.layout.z, "t": item.layout.t}
+    target.write_bytes(as_json({"type": "FeatureCollection", "features": features}))
 
 
 def _lineage(classification: Any) -> _Lineage:
@@ -48,28 +72,38 @@ def _lineage(classification: Any) -> _Lineage:
     if isinstance(classification, str):
         classification = {"name": classification}
     if "names" in classification:
-        return tuple(map(str, classification["names"]))
-    own = [part.strip() for part in str(classification.get("name") or "").split(": ")]
+        return tuple(str(name).replace(_COLON, ":") for name in classification["names"])
+    own = [
+        part.strip().replace(_COLON, ":")
+        for part in str(classification.get("name") or "").split(": ")
+    ]
     return (*_lineage(classification.get("parentClass")), *filter(None, own))
 
 
 def _read(path: Path, context: ImportContext, lineages: dict[str, _Lineage], files: int) -> None:
     content = read_json(path)
     features = content if isinstance(content, list) else content.get("features", [content])
-    by_plane: dict[int, list[Any]] = defaultdict(list, {} if features else {0: []})
+    by_plane: dict[Position, list[Any]] = defaultdict(list, {} if features else {_ORIGIN: []})
     for number, feature in enumerate(features, 1):
         shape = feature.get("geometry", feature) or {}
-        position = shape.get("plane", {})
-        if position.get("z") and position.get("t"):
-            context.leave_out("at both a later slice and a later time point")
-        else:
-            by_plane[position.get("z") or position.get("t") or 0].append((number, feature, shape))
-    for plane, entries in by_plane.items():
-        annotated = context.plane_named_after(path, len(entries), plane=plane, alone=files == 1)
+        plane = shape.get("plane", {})
+        by_plane[Position(t=plane.get("t", 0), z=plane.get("z", 0))].append(
+            (number, feature, shape)
+        )
+    for position, entries in by_plane.items():
+        annotated = context.plane_named_after(
+            path, len(entries), position, alone=files == 1, frame="stored"
+        )
         if annotated is None:
             continue
-        for number, feature, shape in entries:
+        roles = _roles([entry[1:] for entry in entries], context)
+        for (number, feature, shape), role in zip(entries, roles, strict=True):
             properties = feature.get("properties") or {}
+            if role:
+                kind = ": ".join(_lineage(properties.get("classification")))
+                name = properties.get("name") or ("" if fold(kind) in _REGION_CLASSES else kind)
+                annotated.add_region(_polygon(shape), str(name), role == "excluded")
+                continue
             attributes = provenance.attributes_in(properties.get("metadata"))
             names = _lineage(properties.get("classification"))
             label, exported = ": ".join(names), attributes.get("exported_as")
@@ -80,7 +114,83 @@ def _read(path: Path, context: ImportContext, lineages: dict[str, _Lineage], fil
             # Before QuPath 0.3, the id was the kind of object.
             named = not str(feature.get("id", "Path")).startswith("Path")
             source_id = feature["id"] if named else attributes.get("instance", number)
-            _add(annotated, shape, label, source_id, attributes)
+            corners = shape["coordinates"] if shape.get("type") == "Polygon" else []
+            drawn = _kind(feature) == "annotation"
+            if drawn and len(corners) == 1 and geometry.is_rectangle(corners[0]):
+                box = geometry.box_around(corners[0], annotated.shape)
+                annotated.add(box, label, source_id, attributes)
+            else:
+                _add(annotated, shape, label, source_id, attributes)
+
+
+def _kind(feature: dict[str, Any]) -> str:
+    """QuPath's type of object, such as annotation or cell, in any version's spelling."""
+    properties = feature.get("properties") or {}
+    old = re.fullmatch(r"Path(\w+)Object", str(feature.get("id")))
+    kind = properties.get("objectType") or properties.get("object_type") or (old and old[1])
+    return str(kind or "").casefold()
+
+
+def _polygon(shape: dict[str, Any]) -> Any:
+    import shapely.geometry
+
+    return shapely.force_2d(shapely.geometry.shape(shape))
+
+
+def _roles(entries: list[tuple[Any, Any]], context: ImportContext) -> list[str]:
+    """For each feature: "regions", "excluded", or "" for an object."""
+    roles: list[str] = []
+    drawn: list[int] = []
+    others: list[int] = []
+    for place, (feature, shape) in enumerate(entries):
+        properties = feature.get("properties") or {}
+        own = properties.get("metadata") or {}
+        name = fold(": ".join(_lineage(properties.get("classification"))))
+        role = own.get(_REGION) or (context.role if context.as_regions else "")
+        if not (role or context.role or "instance" in own):
+            role = _REGION_CLASSES.get(name) or ("regions" if _kind(feature) == "tmacore" else "")
+            if not role and shape:
+                (drawn if _kind(feature) == "annotation" else others).append(place)
+        roles.append(str(role) if "Polygon" in shape.get("type", "") else "")
+    for place in _parents([shape for _, shape in entries], drawn, others):
+        roles[place] = "regions"
+        context.note("QuPath annotations that hold other objects were taken for regions.")
+    return roles
+
+
+def _parents(shapes: list[Any], drawn: list[int], detected: list[int]) -> list[int]:
+    """The annotations that hold a detection or several small annotations, or dwarf detections."""
+    import shapely
+
+    candidates = [place for place in drawn if "Polygon" in shapes[place]["type"]]
+    if not candidates:
+        return []
+    every = drawn + detected
+    bounds = {place: _bounds(shapes[place]) for place in every}
+    boxes = np.array([bounds[place] for place in every])
+    sizes = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
+    tree = shapely.STRtree(shapely.points((boxes[:, :2] + boxes[:, 2:]) / 2))
+    weights = np.where(np.arange(len(every)) < len(drawn), 1, _FEWEST_CHILDREN)
+    areas = sizes[len(drawn) :][sizes[len(drawn) :] > 0]
+    largest = _PARENT_AREA * np.median(areas) if len(areas) else np.inf
+
+    def is_parent(place: int) -> bool:
+        box = shapely.box(*bounds[place])
+        near = tree.query(box)
+        near = near[4 * sizes[near] < box.area]
+        if box.area > largest or weights[near].sum() < _FEWEST_CHILDREN:
+            return box.area > largest
+        inside = shapely.intersects(_polygon(shapes[place]), tree.geometries[near])
+        return weights[near][inside].sum() >= _FEWEST_CHILDREN
+
+    return list(filter(is_parent, candidates))
+
+
+def _bounds(shape: dict[str, Any]) -> tuple[float, ...]:
+    if shape["type"] != "Polygon":
+        return _polygon(shape).bounds
+    x, y, *_ = zip(*shape["coordinates"][0], strict=True)
+    return min(x), min(y), max(x), max(y)
 
 
 def _add(
@@ -113,7 +223,20 @@ def _area(shape: dict[str, Any], size: Shape) -> Outline | None:
     )
 
 
-def _feature(record: ExportedInstance, plane: int) -> dict[str, Any]:
+def _region_feature(region: RegionAnnotation) -> dict[str, Any]:
+    """QuPath leaves objects of the classes that end in a star out of its own counts."""
+    name, role = ("Ignore*", "excluded") if region.excluded else ("Region*", "regions")
+    properties = {
+        "objectType": "annotation",
+        "classification": {"name": name, "color": [180, 180, 180]},
+        "isLocked": True,
+        "metadata": {_REGION: role},
+    } | ({"name": region.name} if region.name else {})
+    shape = dict(region.shape.__geo_interface__)
+    return {"type": "Feature", "geometry": shape, "properties": properties}
+
+
+def _feature(record: ExportedInstance) -> dict[str, Any]:
     outline, group = record.outline, record.attributes["group"]
     shape: dict[str, Any]
     if outline.kind == "point":
@@ -123,11 +246,11 @@ def _feature(record: ExportedInstance, plane: int) -> dict[str, Any]:
         shape = {"type": "MultiPolygon", "coordinates": parts}
         if len(parts) == 1:
             shape = {"type": "Polygon", "coordinates": parts[0]}
-    if plane:
-        shape["plane"] = {"c": -1, "z": plane, "t": 0}
     properties: dict[str, Any] = {"objectType": "annotation", "metadata": record.attributes}
     if record.label != provenance.UNCLASSIFIED:
         derived = group and group != record.label.removesuffix(provenance.AUTO)
-        names = {"names": [group, record.label]} if derived else {"name": record.label}
+        lineage = [group, record.label.removeprefix(f"{group}: ")] if derived else [record.label]
+        lineage = [name.replace(":", _COLON) for name in lineage]
+        names = {"names": lineage} if derived else {"name": lineage[0]}
         properties["classification"] = names | {"color": rgb(record.color)}
     return {"type": "Feature", "geometry": shape, "properties": properties}

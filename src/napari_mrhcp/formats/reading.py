@@ -1,9 +1,10 @@
 """What every reader shares: the limits on a file, and one line for whatever is wrong with it."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 from xml.etree.ElementTree import Element, iterparse
 
 from pydantic_core import from_json
@@ -24,21 +25,17 @@ MAX_XML_DEPTH = 20
 MAX_YAML_BYTES = 2**18
 
 
-class FileError(MrhcpError):
-    """An error that already names its file."""
-
-
 @contextmanager
-def reading(path: Path | str, what: str) -> Iterator[None]:
-    """Turn whatever reading `path` as `what` raises into one line that names the file."""
+def reading(path: Path | str, what: str, kind: type[MrhcpError] = MrhcpError) -> Iterator[None]:
+    """Turn whatever reading `path` as `what` raises into an error of this kind that names it."""
     try:
         yield
-    except (FileError, Cancelled):
-        raise
     except MrhcpError as error:
-        raise FileError(f"{path}: {error}") from error
+        if error.path or isinstance(error, Cancelled):
+            raise
+        raise kind(error.problem, path=path, remedy=error.remedy) from error
     except Exception as error:  # on a damaged file, libraries raise errors of every type
-        raise FileError(f"{path}: cannot be read as {what} ({_cause(error)}).") from error
+        raise kind(f"cannot be read as {what} ({_cause(error)}).", path=path) from error
 
 
 def each_file(
@@ -57,7 +54,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, RecursionError) or "recursion limit" in str(error):
         return "it is nested too deeply"
     if isinstance(error, UnicodeError):
-        return "it is not UTF-8 text; save it as UTF-8 (in Excel, as 'CSV UTF-8')"
+        return "it is not UTF-8 text; save it as UTF-8"
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split())[:200].rstrip(".")
 
@@ -72,22 +69,30 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
     return path.read_text(encoding="utf-8-sig")
 
 
-def check_lines(path: Path, separators: str) -> None:
-    """Refuse a text file with too many lines or cells, without holding it in memory."""
+def open_table(path: Path) -> TextIO:
+    """A text file in UTF-8, in UTF-16 with its byte-order mark, or in Windows-1252."""
+    from bs4 import UnicodeDammit
+
     check_size(path.stat().st_size)
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    return io.TextIOWrapper(io.BytesIO((text or "").encode()), "utf-8")  # a quarter of a StringIO
+
+
+def check_lines(file: TextIO, separators: str) -> None:
+    """Refuse a text with too many lines or cells."""
     lines = cells = 0
-    with path.open(encoding="utf-8-sig") as file:
-        while piece := file.read(2**20):
-            lines += piece.count("\n")
-            cells += sum(map(piece.count, separators))
-            if lines > MAX_LINES or cells > MAX_CELLS:
-                raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+    while piece := file.read(2**20):
+        lines += piece.count("\n")
+        cells += sum(map(piece.count, separators))
+        if lines > MAX_LINES or cells > MAX_CELLS:
+            raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+    file.seek(0)
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
     """The lines that hold anything, each with its number."""
-    check_lines(path, " \t")
-    with path.open(encoding="utf-8-sig") as file:
+    with open_table(path) as file:
+        check_lines(file, " \t")
         return [(number, line) for number, line in enumerate(file, 1) if line.strip().strip(",;")]
 
 

@@ -4,6 +4,8 @@ import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from napari_mrhcp.formats.orientation import Frame
+
 
 class FileFormat(NamedTuple):
     """How a format is recognised, read and written.
@@ -24,6 +26,10 @@ class FileFormat(NamedTuple):
     """An export is a file for each image, and nothing else."""
     for_review: bool = False
     """People decide instances in it, so it hides the predictions of pending audits."""
+    frame: Frame = "project"
+    """How its tool sees an image with an EXIF rotation."""
+    needs_frames: bool = False
+    """It is one file that knows no stacks, so an export adds a picture of each plane."""
 
 
 # Files are read in this order, so that a point finds the outline that it labels.
@@ -32,22 +38,31 @@ FORMATS = {
     "csv": FileFormat("Table of instances", suffix=".csv"),
     "xlsx": FileFormat("Excel workbook", suffix=".xlsx"),
     "labelme": FileFormat("LabelMe", "labelme:read", "labelme:write", "",
-                          {".json": [b'"shapes"', b'"imagePath"']}, for_review=True),
+                          {".json": [b'"shapes"', b'"imagePath"']}, for_review=True,
+                          frame="upright"),
     "coco": FileFormat("COCO", "coco:read", "coco:write", ".json",
-                       {".json": [b'"images"', b'"file_name"']}),
+                       {".json": [b'"images"', b'"file_name"']},
+                       frame="upright", needs_frames=True),
     "cvat": FileFormat("CVAT for images", "cvat:read", "cvat:write", ".xml",
-                       {".xml": [b"<annotations"]}, for_review=True),
+                       {".xml": [b"<annotations"]}, for_review=True,
+                       frame="upright", needs_frames=True),
+    "voc": FileFormat("Pascal VOC", "voc:read", signatures={".xml": [b"</annotation>"]}),
     "shapes": FileFormat("napari shapes", "layers:read_saved_shapes"),
     "qupath": FileFormat("QuPath GeoJSON", "qupath:read", "qupath:write_item", ".geojson",
                          {".geojson": [], ".json": [b'"type"', b'"coordinates"']},
-                         per_image=True, for_review=True),
+                         per_image=True, for_review=True, frame="stored"),
     "imagej": FileFormat("ImageJ ROI sets", "imagej:read", "imagej:write_item", ".zip",
-                         {".roi": [], ".zip": []}, per_image=True, for_review=True),
-    "yolo": FileFormat("YOLO", "yolo:read", "yolo:write"),
-    "labels": FileFormat("Label images", "label_images:read", "label_images:write"),
+                         {".roi": [], ".zip": []}, per_image=True, for_review=True,
+                         frame="stored"),
+    "yolo": FileFormat("YOLO", "yolo:read", "yolo:write", frame="upright"),
+    "labels": FileFormat("Label images", "mask_reader:read", "label_images:write"),
+    "cellpose": FileFormat("Cellpose", "cellpose:read", signatures={".npy": [b"masks"]}),
     "crops": FileFormat("Folders of crops", writer="crops:write"),
-    "points": FileFormat("Table of points", "points:read", suffix=".csv"),
     "samples": FileFormat("Sample sheet", "samples:read", suffix=".csv"),
+    "points": FileFormat("Table of points", "points:read", suffix=".csv"),
+    "cellcounter": FileFormat("Fiji's Cell Counter", "cell_counter:read",
+                              signatures={".xml": [b"<CellCounter_Marker_File"]}),
+    "measurements": FileFormat("Table of measurements", "measurements:read"),
 }
 # fmt: on
 

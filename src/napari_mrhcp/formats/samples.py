@@ -4,11 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from napari_mrhcp.formats.annotations import ImportContext, file_by_file
-from napari_mrhcp.formats.columns import ALIASES, SAMPLE_COLUMNS
-from napari_mrhcp.formats.images import count_planes
+from napari_mrhcp.formats.columns import ALIASES, MISSING, SAMPLE_COLUMNS
 from napari_mrhcp.formats.tables import Row, read_table
-
-_MISSING = {"", "NA", "N/A", "#N/A", "n/a", "NaN", "nan"}
 
 
 @file_by_file("a sample sheet")
@@ -20,7 +17,9 @@ def read(path: Path, context: ImportContext) -> None:
         if image is None:
             context.leave_out("rows of the sample sheet whose image was not found")
             continue
-        for plane in [row.integer("plane")] if row["plane"] else range(count_planes(image)):
+        for plane in (
+            [row.integer("plane")] if row["plane"] else range(context.images.open(image).planes)
+        ):
             for name, value in settings.items():
                 if given.setdefault((image, plane, name), value) != value:
                     raise row.error(f"{row['image']} is given a second, different {name}.")
@@ -29,7 +28,7 @@ def read(path: Path, context: ImportContext) -> None:
 
 def _settings(row: Row) -> dict[str, Any]:
     """An empty cell changes nothing."""
-    filled = {name for name in SAMPLE_COLUMNS if row[name] not in _MISSING}
+    filled = {name for name in SAMPLE_COLUMNS if row[name] not in MISSING}
     settings: dict[str, Any] = {name: row[name] for name in filled & {"subject", "condition"}}
     for column, per_um in ("pixel_size_nm", 1000), ("pixel_size_um", 1):
         if column in filled:

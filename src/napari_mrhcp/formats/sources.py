@@ -1,24 +1,31 @@
 """Telling what each source of an import is, and handing it to its reader."""
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.progress import track
-from napari_mrhcp.formats.annotations import ImportContext
+from napari_mrhcp.formats.annotations import NO_IMAGE, ImportContext
 from napari_mrhcp.formats.filenames import image_named_by, stem_of
-from napari_mrhcp.formats.images import count_planes, is_image
+from napari_mrhcp.formats.images import is_image, open_file
 from napari_mrhcp.formats.names import is_name_list
 from napari_mrhcp.formats.reading import files_under, reading
 from napari_mrhcp.formats.registry import function, readable
-from napari_mrhcp.formats.sniffing import CLASS_TABLE, EMPTY, format_of, format_or_cause, holds
+from napari_mrhcp.formats.sniffing import (
+    CLASS_TABLE,
+    EMPTY,
+    TABLE_SUFFIXES,
+    format_of,
+    format_or_cause,
+    holds,
+    unread_tool,
+)
+from napari_mrhcp.formats.tool_outputs import redundant
 
 FORMATS = ("images", "crops", *readable())
 _OF_PICTURES = ("images", "crops", "labels")
-_SAYS_LABELS = re.compile(r"mask|label|(?<![a-z])seg|instance|overlap", re.IGNORECASE)
 _EMPTY_ARCHIVE_BYTES = 22
 
 _ByFormat = dict[str, list[Path]]
@@ -48,6 +55,11 @@ def read_sources(
     formats = "images", "crops", *readable()
     if format not in (None, *formats):
         raise MrhcpError(f"Unknown format {format!r}. The formats are: {', '.join(formats)}.")
+    if format == "images":
+        context.role = "images"
+    elif context.role in formats:
+        format = context.role
+    context.images.named = {root for root in files if not root.is_dir()} | context.finder.named
     class_files = listed([classes], classes)[classes] if classes else []
     aside = set(class_files)
     sorted_ = {
@@ -63,66 +75,108 @@ def read_sources(
         raise MrhcpError(f"{named[0]}: classes by object need their label images.")
     context.class_files = class_files + found[CLASS_TABLE]
     context.finder.ignored.update(found["labels"], context.class_files)
+    context.images.ignored = context.finder.ignored
 
     for kind, entry in readable().items():
         if found[kind]:
+            context.taken_for |= dict.fromkeys(found[kind], entry.title)
             function(entry.reader)(found[kind], context)
             context.formats.append(kind)
     _check_usable(sorted_, context)
-    annotated_names = {_image_key(annotated.path) for annotated in context.annotated_planes}
+    annotated = {each.path for each in context.annotated_planes}
     for root, by_format in sorted_.items():
-        _read_pictures(root, by_format, annotated_names, context)
+        _read_pictures(root, by_format, annotated, context)
     context.formats = list(dict.fromkeys(context.formats))
 
 
 def _check_usable(sorted_: dict[Path, _ByFormat], context: ImportContext) -> None:
     """A source whose annotations were all left out is a mistake, not an import of nothing."""
-    placed = {annotated.source for annotated in context.annotated_planes}
-    anything = any(c.annotations or c.settings is not None for c in context.annotated_planes)
+    planes, left_out = context.annotated_planes, context.left_out
+    placed = {annotated.source for annotated in planes} | {row.source for row in context.measured}
+    kept = sum(len(each.annotations) + len(each.regions) for each in planes) + len(context.measured)
+    anything = kept or any(annotated.settings is not None for annotated in planes)
     for root, by_format in sorted_.items():
         own = {path for kind in readable() for path in by_format.get(kind, ())}
-        if own and (placed.isdisjoint(own) or (context.left_out and not anything)):
-            lost = "; ".join(f"{count:,} {reason}" for reason, count in context.left_out.items())
+        if own and (placed.isdisjoint(own) or (left_out and not anything)):
+            lost = "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
             cause = f"Left out {lost}" if lost else "It has no objects on an image that was found"
-            raise MrhcpError(f"{root}: it holds nothing that can be imported. {cause}.")
+            problem, remedy = f"it holds nothing that can be imported. {cause}.", None
+            if NO_IMAGE in left_out and context.finder.given.paths:
+                example = next(iter(context.finder.given.paths)).name
+                problem += f" No name fits one of the images that were given, such as {example}."
+            elif NO_IMAGE in left_out:
+                remedy = Remedy.IMAGES
+            raise MrhcpError(problem, path=root, remedy=remedy)
 
 
 def _read_pictures(
-    root: Path, by_format: _ByFormat, annotated_names: set[str], context: ImportContext
+    root: Path, by_format: _ByFormat, annotated: set[Path], context: ImportContext
 ) -> None:
     if "crops" in by_format:
         from napari_mrhcp.formats import crops
 
         crops.read(root if root.is_dir() else root.parent, by_format["crops"], context)
+        context.taken_for |= dict.fromkeys(by_format["crops"], "crop of one object")
         context.formats.append("crops")
-    plain = by_format.get("images", [])
-    if by_format.keys() & readable().keys():
-        # Beside annotations, an image with an annotated one's name is that, or a picture of it.
-        plain = [path for path in plain if _image_key(path) not in annotated_names]
-    for path in track(plain, "Reading images", context.progress):
-        for plane in range(count_planes(path)):
-            context.plane_of(path, path, plane).settings = {}
-    context.formats += ["images"] if plain else []
-    context.leave_out("files of another kind", len(by_format.get("other", ())))
+    # Beside annotations, another image with an annotated one's name is a picture of that.
+    names = set(map(_image_key, annotated)) if by_format.keys() & readable().keys() else set()
+    seen = set()
+    for path in track(by_format.get("images", []), "Reading images", context.progress):
+        main = context.images.main_file(path)
+        if main not in annotated and _image_key(path) in names:
+            context.taken_for[path] = "picture of an annotated image (not read)"
+        elif main not in seen:
+            seen.add(main)
+            _read_image(main, main in annotated, context)
+    context.formats += ["images"] if seen - annotated else []
+    others = by_format.get("other", ())
+    context.taken_for |= dict.fromkeys(others, "file of another kind (not read)")
+    context.leave_out("files of another kind", len(others))
+
+
+def _read_image(path: Path, annotated: bool, context: ImportContext) -> None:
+    file = context.images.open(path)
+    for plane in range(file.planes):
+        context.plane_of(path, path, plane).settings = {}
+    if file.stack().overlay and not annotated and context.role != "images":
+        from napari_mrhcp.formats import imagej
+
+        with reading(path, "an ImageJ overlay"):
+            imagej.read_overlay(path, file.stack().overlay, context)
+        context.formats.append("imagej")
 
 
 def _sort(root: Path, paths: list[Path], context: ImportContext, format: str | None) -> _ByFormat:
     """One source's files by format."""
-    pictures = [path for path in paths if is_image(path) or _is_zarr(path)]
+    spare = redundant(paths) if paths != [root] and format is None else {}
+    context.taken_for |= {path: f"{what} (not read)" for path, what in spare.items()}
+    paths = _less(paths, set(spare))
+    pictures = [
+        p for p in paths if (is_image(p) or _is_zarr(p)) and (p == root or _holds_images(p))
+    ]
     if paths == [root] and not pictures:
         return {format if format and format not in _OF_PICTURES else format_or_cause(root): paths}
     found = {} if format in ("images", "crops") else _annotations(paths, format)
+    if format == "measurements":
+        pictures, found = [], {format: [p for p in paths if p.suffix.lower() in TABLE_SUFFIXES]}
     if format in _OF_PICTURES:
         found[format] = pictures
-    elif not found and root.is_dir() and _are_crops(root, pictures, context):
+    elif not (found or context.role) and root.is_dir() and _are_crops(root, pictures, context):
         found["crops"] = pictures
     else:
-        masks = _label_images(root, pictures, context, alone=found.keys() <= {CLASS_TABLE})
+        from napari_mrhcp.formats.mask_files import masks_among
+
+        masks = masks_among(root, pictures, context, alone=found.keys() <= {CLASS_TABLE})
+        if context.role and not (found or masks) and not any(map(_has_overlay, pictures)):
+            masks = pictures
         found |= {"labels": masks, "images": _less(pictures, set(masks))}
     found = {kind: chosen for kind, chosen in found.items() if chosen}
     if not found or (format and format not in found):
         raise MrhcpError(f"{root}: it holds no {format or 'images or annotations'} to import.")
     others = _less(paths, {path for chosen in found.values() for path in chosen})
+    unread = (path for path in others if unread_tool(path))
+    if found.keys() == {"images"} and not format and (path := next(unread, None)):
+        format_or_cause(path)
     lists = {p for p in others if is_name_list(p) or ("yolo" in found and _is_yaml(p))}
     return found | {"other": _less(others, lists)}
 
@@ -148,49 +202,27 @@ def _annotations(paths: list[Path], format: str | None) -> _ByFormat:
 
 def _are_crops(root: Path, pictures: list[Path], context: ImportContext) -> bool:
     from napari_mrhcp.formats.crops import look_like_crops
+    from napari_mrhcp.formats.mask_files import masks_among
 
     sample = pictures[:: max(1, len(pictures) // 10)]
     return (
         any(path.parent != root for path in sample)
-        and not _label_images(root, sample, context, alone=True)
+        and not masks_among(root, sample, context, alone=True)
         and look_like_crops(root, pictures, context)
     )
 
 
-def _label_images(root: Path, paths: list[Path], context: ImportContext, alone: bool) -> list[Path]:
-    """Those that pair with another image by name and look like labels.
+def _holds_images(path: Path) -> bool:
+    """HDF5 holds anything, such as a network's weights, and so is an image only if it reads."""
+    if path.suffix.lower() not in (".h5", ".hdf5"):
+        return True
+    with suppress(MrhcpError):
+        return len({stacks[0].shape for stacks in open_file(path).series}) == 1
+    return False
 
-    With `--images`, and `alone` without annotation files, they need do neither.
-    """
-    from napari_mrhcp.formats.label_images import looks_like_labels
 
-    def says_so(path: Path) -> bool:
-        return bool(_SAYS_LABELS.search(str(path.relative_to(root.parents[not root.is_dir()]))))
-
-    given = context.finder.given.paths
-    masks: set[Path] = set()
-    lossless = [path for path in paths if path.suffix.lower() not in (".jpg", ".jpeg")]
-    for path in track(lossless, "Looking at images", context.progress):
-        if alone and given and path not in given:
-            masks.add(path)
-            continue
-        name = image_named_by(path)[0]
-        if not (context.finder.has(name, path) and looks_like_labels(path)):
-            continue
-        if says_so(path) or not looks_like_labels(context.finder.candidates(name, path)[0]):
-            masks.add(path)
-    # A label image whose image is missing must not become an image itself.
-    homes = {path.parent for path in masks}
-    return [
-        path
-        for path in lossless
-        if path in masks
-        or (
-            path.parent in homes
-            and _SAYS_LABELS.search(path.parent.name)
-            and looks_like_labels(path)
-        )
-    ]
+def _has_overlay(path: Path) -> bool:
+    return bool(open_file(path, header_only=True).stack().overlay)
 
 
 def _image_key(path: Path) -> str:

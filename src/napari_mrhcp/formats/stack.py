@@ -1,15 +1,18 @@
-"""What an image file holds, in any order of axes, and how one plane is taken from it."""
+"""An array of pixels with named axes, and how one plane is taken from it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.words import counted
+from napari_mrhcp.core.errors import ImageError, MrhcpError, Remedy
 from napari_mrhcp.formats.reading import reading
 
 EAGER_BYTES = 64 * 2**20
@@ -19,36 +22,9 @@ MAX_DECODED_BYTES = 2**30
 MAX_SIDE = 1_000_000
 MAX_CHANNELS = 100
 MAX_PLANES = 100_000
-
-_MICROMETRES = {
-    **dict.fromkeys(["m", "meter"], 1e6),
-    **dict.fromkeys(["cm", "centimeter"], 1e4),
-    **dict.fromkeys(["mm", "millimeter"], 1e3),
-    **dict.fromkeys(["μm", "um", "\\u00b5m", "micron", "microns", "micrometer"], 1.0),
-    **dict.fromkeys(["nm", "nanometer"], 1e-3),
-    **dict.fromkeys(["å", "a", "\\u00c5", "angstrom"], 1e-4),
-    **dict.fromkeys(["pm", "picometer"], 1e-6),
-    "inch": 25_400.0,
-}
-_FINEST_NOMINAL_UM = 10.0
-
-
-def micrometres(value: Any, unit: Any) -> float | None:
-    """A length in µm, or None if it is no positive length."""
-    length = float(value or 0) * _MICROMETRES.get(str(unit).strip().casefold(), 0)
-    return length if 0 < length < math.inf else None
-
-
-def square(x: float | None, y: float | None) -> float | None:
-    """The pixel size, if both axes have the same to within 1%."""
-    return x if x and y and math.isclose(x, y, rel_tol=0.01) else None
-
-
-def from_resolution(x: float, y: float, unit: str) -> float | None:
-    """The pixel size from pixels a unit. Up to 2,540 dpi, that is a screen's or a printer's."""
-    size = square(micrometres(1 / x, unit), micrometres(1 / y, unit)) if x and y else None
-    nominal = size and unit in ("inch", "cm", "centimeter") and size >= _FINEST_NOMINAL_UM
-    return None if nominal else size
+FEW_CHANNELS = 8
+"""An axis without a name may well be channels up to this length."""
+UNNAMED = "Q"
 
 
 def check_decoded(shape: tuple[int, ...], itemsize: int) -> None:
@@ -61,15 +37,34 @@ def check_decoded(shape: tuple[int, ...], itemsize: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Stack:
+    """One series of an image file. Its planes are numbered in the order of its axes."""
+
     array: Any
     axes: str
-    """A letter an axis. Y and X span a plane, C and S are channels, the others count planes."""
+    """A letter an axis. Y and X span a plane, C is channels and S a picture's colours.
+
+    Z counts slices and T time points. Q has no name, and any other letter counts scenes.
+    """
     pixel_size_um: float | None = None
     bar_rows: int = 0
     alpha: bool = False
     """The last channel is opacity."""
     palette: NDArray | None = None
     """The colour or grey of each value, where values are indices."""
+    slice_um: float | None = None
+    name: str = ""
+    channel_names: Sequence[str] = ()
+    imagej_scale: tuple[float, float] | None = None
+    """A pixel's width and height in the unit in which ImageJ measures this file."""
+    orientation: int = 1
+    parts: tuple[str, ...] = ()
+    """The names of the files that together hold the series, if they are several."""
+    raw: "Stack | None" = None
+    """The measured values, where the usual library gives others."""
+    colours_guessed: bool = False
+    """The axis S is only what the writing library made of an axis of length 3 or 4."""
+    overlay: Sequence[bytes] = ()
+    """ImageJ ROIs that were saved with the image."""
 
     def __post_init__(self) -> None:
         if len(self.axes) != len(self.array.shape) or not {"Y", "X"} <= set(self.axes):
@@ -80,7 +75,7 @@ class Stack:
             raise MrhcpError("it holds no pixels.")
         for found, limit, what in [
             (max(self.lengths("YX")), MAX_SIDE, "pixels a side"),
-            (math.prod(self.lengths("CS")), MAX_CHANNELS, "channels"),
+            (self.size("CS"), MAX_CHANNELS, "channels"),
             (self.planes, MAX_PLANES, "planes"),
         ]:
             if found > limit:
@@ -89,26 +84,126 @@ class Stack:
     def lengths(self, axes: str) -> list[int]:
         return [n for axis, n in zip(self.axes, self.array.shape, strict=True) if axis in axes]
 
+    def size(self, axes: str) -> int:
+        return math.prod(self.lengths(axes))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.size("Y"), self.size("X")
+
+    @property
+    def depth(self) -> int:
+        """The number of channels of a plane."""
+        if self.palette is not None:
+            return self.size("CS") * math.prod(self.palette.shape[1:])
+        return self.size("CS") - self.alpha * self.size("C")
+
     @property
     def plane_axes(self) -> str:
         return "".join(axis for axis in self.axes if axis not in "YXCS")
 
     @property
     def planes(self) -> int:
-        return math.prod(self.lengths(self.plane_axes))
+        return self.size(self.plane_axes)
+
+    @property
+    def long_axes(self) -> list[tuple[str, int]]:
+        """The letter and length of the rows, the columns and each other axis longer than 1."""
+        pairs = zip(self.axes, self.array.shape, strict=True)
+        return [(axis, length) for axis, length in pairs if length > 1 or axis in "YX"]
+
+    @property
+    def is_ambiguous(self) -> bool:
+        """Whether the file leaves it open which axes are channels, slices and time points."""
+        unnamed = [length for length in self.lengths(UNNAMED) if length > 1]
+        maybe_channels = self.size("CS") == 1 and min(unnamed, default=math.inf) <= FEW_CHANNELS
+        return len(unnamed) > 1 or maybe_channels
+
+    @property
+    def roles(self) -> str:
+        """For each of `plane_axes`: Z, T, or P for scenes. Unnamed ones are Z, then T."""
+        pairs = list(zip(self.plane_axes, self.lengths(self.plane_axes), strict=True))
+        free = [role for role in "ZT" if self.size(role) == 1]
+        roles = ""
+        for axis, length in reversed(pairs):
+            if axis == UNNAMED and length > 1 and free:
+                axis = free.pop(0)
+            roles = (axis if axis in "ZT" else "P") + roles
+        return roles
+
+    @cached_property
+    def positions(self) -> list[tuple[int, int, int]]:
+        """The scene, time point and slice of each plane."""
+        found = {role: np.zeros(self.planes, int) for role in "PTZ"}
+        lengths = self.lengths(self.plane_axes)
+        indices = np.unravel_index(np.arange(self.planes), lengths) if lengths else ()
+        for role, length, index in zip(self.roles, lengths, indices, strict=True):
+            found[role] = found[role] * length + index
+        return list(zip(*(each.tolist() for each in found.values()), strict=True))
+
+    def with_axes(self, letters: str) -> "Stack":
+        """The same pixels under other names. Axes of length 1 may be left out."""
+        if len(letters) == len(self.long_axes):
+            left, pairs = iter(letters), zip(self.axes, self.array.shape, strict=True)
+            letters = "".join(next(left) if n > 1 or axis in "YX" else "P" for axis, n in pairs)
+        if len(letters) != len(self.axes):
+            sizes = " × ".join(str(length) for _, length in self.long_axes)
+            raise MrhcpError(
+                f"its axes are {sizes}, which {letters} cannot name.", remedy=Remedy.AXES
+            )
+        alpha = self.alpha and letters.endswith("S")
+        return replace(self, axes=letters, alpha=alpha, colours_guessed=False)
+
+
+def unnamed_axes(shape: Sequence[int]) -> str:
+    """Letters for a bare array. Its channels are last if that axis is short, as in a picture."""
+    long = [place for place, length in enumerate(shape) if length > 1]
+    coloured = len(long) > 2 and shape[long[-1]] <= FEW_CHANNELS < min(
+        shape[p] for p in long[-3:-1]
+    )
+    named = dict(zip(reversed(long), "CXY" if coloured else "XY", strict=False))
+    return "".join(named.get(place, UNNAMED) for place in range(len(shape)))
+
+
+class FrameArray:
+    """An array over a library that reads one frame at a time: its last axes, from Y on.
+
+    `read` takes the indices of the axes before Y, and the rows and columns that are wanted.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        dtype: DTypeLike,
+        leading: int,
+        read: Callable[[tuple[int, ...], slice, slice], NDArray],
+    ) -> None:
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
+        self._leading, self._read, self._lock = leading, read, Lock()
+
+    def __getitem__(self, key: tuple[Any, ...]) -> NDArray:
+        outer, (rows, columns, *_) = key[: self._leading], key[self._leading :]
+        chosen = [range(length)[k] for k, length in zip(outer, self.shape, strict=False)]
+        indices = product(*(each if isinstance(each, range) else [each] for each in chosen))
+        with self._lock:
+            frames = np.stack([self._read(index, rows, columns) for index in indices])
+        kept = [len(each) for each in chosen if isinstance(each, range)]
+        return frames.reshape(*kept, *frames.shape[1:])
 
 
 class PlaneView:
-    """One plane of a stack as (rows, columns) or (rows, columns, channels), read when sliced."""
+    """One plane of a stack as (rows, columns) or (rows, columns, channels), read when sliced.
 
-    def __init__(self, stack: Stack, plane: int, path: Path | str) -> None:
-        if not 0 <= plane < stack.planes:
-            raise MrhcpError(f"it has {counted(stack.planes, 'plane')}, so no plane {plane}.")
-        self._stack, self._path = stack, path
-        self._position = np.unravel_index(plane, stack.lengths(stack.plane_axes))
-        corner = self._read(slice(1), slice(1))
-        self.shape = (*stack.lengths("Y"), *stack.lengths("X"), *corner.shape[2:])
-        self.dtype = corner.dtype
+    Several stacks of one shape are its channels, in their order.
+    """
+
+    def __init__(self, stacks: Sequence[Stack], plane: int, path: Path | str) -> None:
+        first, depth = stacks[0], sum(stack.depth for stack in stacks)
+        self._stacks, self._path = stacks, path
+        self._position = np.unravel_index(plane, first.lengths(first.plane_axes))
+        self.shape = (*first.shape, *([depth] if depth > 1 else []))
+        types = (s.array.dtype if s.palette is None else s.palette.dtype for s in stacks)
+        self.dtype = np.result_type(*(np.uint8 if kind.kind == "b" else kind for kind in types))
         self.ndim = len(self.shape)
         self.size = math.prod(self.shape)
 
@@ -117,17 +212,18 @@ class PlaneView:
         rows, columns, *channels = keys + [slice(None)] * (2 - len(keys))
         spans = [k if isinstance(k, slice) else slice(k, k + 1 or None) for k in (rows, columns)]
         kept: list[Any] = [slice(None) if isinstance(k, slice) else 0 for k in (rows, columns)]
-        return self._read(*spans)[tuple(kept + channels)]
+        parts = [self._read(stack, *spans) for stack in self._stacks]
+        return (np.dstack(parts) if len(parts) > 1 else parts[0])[tuple(kept + channels)]
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray:
         return np.asarray(self[:, :], dtype)
 
-    def _read(self, rows: slice, columns: slice) -> NDArray:
-        stack, position = self._stack, iter(self._position)
+    def _read(self, stack: Stack, rows: slice, columns: slice) -> NDArray:
+        position = iter(self._position)
         spans = {"Y": rows, "X": columns, "C": slice(None), "S": slice(None)}
         key = tuple(spans[axis] if axis in spans else int(next(position)) for axis in stack.axes)
         left = [axis for axis in stack.axes if axis in spans]
-        with reading(self._path, "an image"):  # damage may show only now
+        with reading(self._path, "an image", ImageError):  # damage may show only now
             pixels = np.asarray(stack.array[key])
         pixels = np.moveaxis(pixels, (left.index("Y"), left.index("X")), (0, 1))
         if stack.alpha:
@@ -138,7 +234,9 @@ class PlaneView:
             pixels = pixels.astype(np.uint8) * np.uint8(255 if stack.palette is None else 1)
         if stack.palette is not None:
             return stack.palette[pixels]
-        return np.require(pixels, pixels.dtype.newbyteorder("="), ["C", "W"])
+        # Never a view: the stack's array is shared by all who read the file.
+        copy = None if pixels.flags.owndata else True
+        return np.array(pixels, pixels.dtype.newbyteorder("="), order="C", copy=copy)
 
 
 def grey_if_possible(palette: NDArray) -> NDArray:

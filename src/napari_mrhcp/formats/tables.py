@@ -3,8 +3,10 @@
 import csv
 import math
 import re
+import warnings
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
@@ -15,7 +17,14 @@ from numpy.typing import NDArray
 from pydantic_core import to_json
 
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.formats.reading import FileError, check_lines, reading
+from napari_mrhcp.formats.reading import (
+    MAX_CELLS,
+    MAX_LINES,
+    check_lines,
+    check_size,
+    open_table,
+    reading,
+)
 
 _HEADER_WITHIN = 20
 _BLOCK_ROWS = 1024
@@ -27,14 +36,22 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
+_Lines = Iterator[tuple[int, list[str]]]
+"""The cells of each line that holds anything, with its number."""
+
+
 @dataclass(slots=True)
 class Row:
+    """One row of a table that is read."""
+
     path: Path
     line: int
     cells: dict[str, str]
     """The text of each column asked for that the table has, without stray spaces."""
     decimal: str
     """The decimal mark that the table's delimiter implies."""
+    others: dict[str, str] = field(default_factory=dict)
+    """If they were asked for, the other cells, by their columns' names as written."""
 
     def __getitem__(self, column: str) -> str:
         """The cell, or "" if it is empty or its column absent."""
@@ -58,7 +75,7 @@ class Row:
 
     def error(self, problem: str) -> MrhcpError:
         """An error to raise, which names the file and this line."""
-        return FileError(f"{self.path}, line {self.line}: {problem}")
+        return MrhcpError(f"line {self.line}: {problem}", path=self.path)
 
 
 def read_table(
@@ -66,6 +83,7 @@ def read_table(
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, Sequence[str]] | None = None,
+    others: bool = False,
 ) -> Iterator[Row]:
     """The rows under the first line that names every required column.
 
@@ -75,25 +93,30 @@ def read_table(
     path = Path(path)
     names = {name: [name, *(aliases or {}).get(name, ())] for name in (*required, *optional)}
     with reading(path, "a table"):
-        check_lines(path, _DELIMITERS)
-        for delimiter in _DELIMITERS:
-            with path.open(encoding="utf-8-sig") as file:
-                lines = _lines(chain(file, _END), delimiter)
-                for header in _first(lines):
-                    columns = _columns(header, names)
-                    if all(name in columns for name in required):
-                        yield from _rows(path, lines, header, columns, delimiter)
-                        return
+        for delimiter, lines in _readings(path, whole=True):
+            for header in _first(lines):
+                columns = _columns(header, names)
+                if all(name in columns for name in required):
+                    yield from _rows(path, lines, header, columns, delimiter, others)
+                    return
         raise MrhcpError(f"no line names the columns {', '.join(required)}.")
 
 
-def has_columns(path: Path, *columns: Sequence[str]) -> bool:
-    """Whether one of the first lines has a name from each of these lists."""
-    names = {choices[0]: choices for choices in columns}
-    with reading(path, "a table"), path.open(encoding="utf-8-sig") as file:
-        start = file.read(2**16).splitlines(keepends=True)
-    headers = (header for delimiter in _DELIMITERS for header in _first(_lines(start, delimiter)))
-    return any(len(_columns(header, names)) == len(names) for header in headers)
+class TableHead:
+    """The first lines of a table, any of which may be its header."""
+
+    def __init__(self, path: Path) -> None:
+        with reading(path, "a table"):
+            self._lines = [line for _, lines in _readings(path) for line in _first(lines)]
+
+    def find(self, *columns: Sequence[str]) -> list[str] | None:
+        """The first line that has a name from each of these lists."""
+        names = {choices[0]: choices for choices in columns}
+        return next((h for h in self._lines if len(_columns(h, names)) == len(names)), None)
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text.replace(",", ".")))
 
 
 Column = Sequence[Any] | NDArray
@@ -157,45 +180,92 @@ def _text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def _lines(text: Iterable[str], delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _readings(path: Path, whole: bool = False) -> Iterator[tuple[str, _Lines]]:
+    """A table's lines under each delimiter in turn, or each sheet of a workbook."""
+    if path.suffix.lower() == ".xlsx":
+        yield from (("", lines) for lines in _sheets(path))
+        return
+    with open_table(path) as file:
+        if whole:
+            check_lines(file, _DELIMITERS)
+        for delimiter in _DELIMITERS:
+            file.seek(0)
+            text = chain(file, _END) if whole else file.read(2**16).splitlines(keepends=True)
+            yield delimiter, _lines(text, delimiter)
+
+
+def _sheets(path: Path) -> Iterator[_Lines]:
+    from openpyxl import load_workbook
+
+    def lines(sheet: Any) -> _Lines:
+        sheet.reset_dimensions()  # some programs state them wrongly
+        cells = 0
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            if number > MAX_LINES or (cells := cells + len(row)) > MAX_CELLS:
+                raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+            texts = ["" if cell is None else str(cell) for cell in row]
+            if "".join(texts).strip():
+                yield number, texts
+
+    with zipfile.ZipFile(path) as archive:
+        check_size(sum(member.file_size for member in archive.infolist()))
+    with path.open("rb") as file:
+        with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter
+            workbook = load_workbook(file, read_only=True, data_only=True)
+        yield from map(lines, workbook.worksheets)
+
+
+def _lines(text: Iterable[str], delimiter: str) -> _Lines:
     reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
     return ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
 
 
-def _first(lines: Iterator[tuple[int, list[str]]]) -> Iterator[list[str]]:
+def _first(lines: _Lines) -> Iterator[list[str]]:
     return (cells for _, cells in islice(lines, _HEADER_WITHIN))
 
 
-def _key(name: str) -> str:
+@lru_cache(1024)
+def column_key(name: str) -> str:
+    """The form in which the names of columns compare."""
     return re.sub(r"[\W_]", "", name.casefold().replace("μ", "u"))
 
 
 def _columns(header: list[str], names: Mapping[str, Sequence[str]]) -> dict[str, int]:
-    keys = [_key(cell) for cell in header]
+    keys = [column_key(cell) for cell in header]
     found = {}
     for name, choices in names.items():
-        if key := next((key for key in map(_key, choices) if key in keys), None):
+        if key := next((key for key in map(column_key, choices) if key in keys), None):
             found[name] = keys.index(key)
     return found
 
 
 def _rows(
     path: Path,
-    lines: Iterator[tuple[int, list[str]]],
+    lines: _Lines,
     header: list[str],
     columns: dict[str, int],
     delimiter: str,
+    others: bool,
 ) -> Iterator[Row]:
-    keys = [_key(cell) for cell in header]
+    keys = [column_key(cell) for cell in header]
     for name, index in columns.items():
         if keys.count(keys[index]) > 1:
             raise MrhcpError(f"it has two columns named {name}.")
+    # A table's area is a measurement as well.
+    read = {index for name, index in columns.items() if name != "area"}
+    rest = {
+        i: cell.strip() for i, cell in enumerate(header) if others and keys[i] and i not in read
+    }
+    if len(set(rest.values())) < len(rest):
+        raise MrhcpError("two of its columns have the same name.")
     decimal = "," if delimiter == ";" else "."
     for line, cells in lines:
         if cells == header:  # repeated where tables were joined
             continue
         padded = cells + [""] * (len(header) - len(cells))
         row = Row(path, line, {name: _text(padded[i]) for name, i in columns.items()}, decimal)
+        if rest:
+            row.others = {name: _text(padded[i]) for i, name in rest.items()}
         if cells[-1].endswith(_END):
             raise MrhcpError(f"a quote is never closed, after {', '.join(cells)[:30]!r}.")
         if "".join(cells[len(header) :]).strip():

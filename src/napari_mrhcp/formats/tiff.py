@@ -2,6 +2,7 @@
 
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +14,43 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.formats.stack import (
     EAGER_BYTES,
+    UNNAMED,
     Stack,
     check_decoded,
-    from_resolution,
     grey_if_possible,
-    micrometres,
-    square,
+    unnamed_axes,
 )
+from napari_mrhcp.formats.units import from_resolution, micrometres, square
 
 _TILE = 512
-_MOST_UNNAMED_CHANNELS = 8
+_NOT_SPECIMEN = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
+_IMAGEJ_IGNORES_DPI = 72
 _GATAN_X, _GATAN_Y = (65009, 65003), (65010, 65004)  # the tags of a scale and of its unit
 _ZEISS_REFERENCE_WIDTH = 1024
 
 
-def read(path: Path, blank: bool = False) -> Stack:
-    """With `blank`, only the header is read, and the pixels are all 0."""
+def read(path: Path) -> list[Stack]:
     with tifffile.TiffFile(path) as tiff:
         if not tiff.pages or _is_cut_short(tiff):
             raise MrhcpError("the file is cut short.")
-        # Olympus puts a JPEG preview first, and the measurement after it.
-        series = next((s for s in tiff.series if "OlympusSIS" in s.keyframe.tags), tiff.series[0])
-        page = series.keyframe
-        own = (tiff.shaped_metadata or [{}])[0]
-        return Stack(
-            np.broadcast_to(np.uint8(0), series.shape) if blank else _array(path, tiff, series),
-            _axes(series),
-            own.get("pixel_size_um") or _pixel_size(tiff, page),
-            own.get("bar_rows") or _bar_rows(tiff, page),
-            _has_alpha(tiff, page),
-            _palette(page),
-        )
+        scenes = _scenes(tiff)
+        eager = sum(series.nbytes for series in scenes.values()) <= EAGER_BYTES
+        described = _ome_pixels(tiff)
+        parts = tuple(sorted({name for pixels in described for name in _ome_files(pixels)}))
+        if len(parts) > 1 and (lost := [n for n in parts if not (path.parent / n).is_file()]):
+            raise MrhcpError(f"it is one file of an OME-TIFF data set, and {lost[0]} is missing.")
+        return [
+            _stack(
+                tiff,
+                series,
+                series.asarray(maxworkers=1) if eager else _lazy(path, tiff, series),
+                described[number]
+                if len(described) == len(tiff.series)
+                else next(iter(described), None),
+                parts if len(parts) > 1 else (),
+            )
+            for number, series in scenes.items()
+        ]
 
 
 def write(path: Path, plane: Plane) -> None:
@@ -83,10 +90,55 @@ def _is_cut_short(tiff: Any) -> bool:
     return max(following + 1, *np.add(last.dataoffsets, last.databytecounts)) > file.size
 
 
-def _array(path: Path, tiff: Any, series: Any) -> Any:
-    if series.nbytes <= EAGER_BYTES:
-        return series.asarray(maxworkers=1)
-    if series.dataoffset is not None:
+def _scenes(tiff: Any) -> dict[int, Any]:
+    """The series that show the specimen, by number: no previews, thumbnails or slide labels."""
+    every = dict(enumerate(tiff.series))
+    # Olympus puts a JPEG preview first, and the measurement after it.
+    first = next((n for n, series in every.items() if "OlympusSIS" in series.keyframe.tags), 0)
+    main = every[first].keyframe
+
+    def is_scene(series: Any) -> bool:
+        page = series.keyframe
+        if _NOT_SPECIMEN.fullmatch(series.name) or page.is_reduced or page.is_mask:
+            return False
+        large = 2 * page.imagewidth > main.imagewidth and page.dtype == main.dtype
+        return series.kind in ("ome", "shaped", "mmstack") or (series.kind == "generic" and large)
+
+    return {
+        n: series for n, series in every.items() if n == first or (n > first and is_scene(series))
+    }
+
+
+def _stack(tiff: Any, series: Any, array: Any, ome: Any, parts: tuple[str, ...]) -> Stack:
+    page, imagej = series.keyframe, tiff.imagej_metadata or {}
+    own = (tiff.shaped_metadata or [{}])[0]
+    overlay = imagej.get("Overlays", ())
+    stack = Stack(
+        array,
+        _axes(series),
+        own.get("pixel_size_um") or (_pixel_size(tiff, page) if ome is None else _ome_size(ome)),
+        own.get("bar_rows") or _bar_rows(tiff, page),
+        _has_alpha(tiff, page),
+        slice_um=_slice_spacing(tiff, ome),
+        name=series.name,
+        channel_names=_channel_names(tiff, series, ome),
+        imagej_scale=_imagej_scale(tiff, page),
+        parts=parts,
+        colours_guessed=tiff.is_shaped and "axes" not in own and series.axes[-3:] == "SYX",
+        overlay=[overlay] if isinstance(overlay, bytes) else overlay,
+    )
+    if imagej.get("channels") == stack.size("S") > 1:  # a composite, which ImageJ splits
+        stack = replace(stack, axes=stack.axes.replace("S", "C"))
+    palette = _palette(page)
+    if palette is None or (palette.ndim > 1 and stack.depth > 1):
+        return stack
+    # A ramp from black to one colour only says how a channel is shown.
+    ramp = palette.ndim > 1 and (np.diff(palette.astype(int), axis=0) >= 0).all()
+    return replace(stack, palette=palette, raw=stack if ramp and (imagej or tiff.is_ome) else None)
+
+
+def _lazy(path: Path, tiff: Any, series: Any) -> Any:
+    if series.dataoffset is not None and not series.is_multifile:
         dtype = series.dtype.newbyteorder(tiff.byteorder)
         return np.memmap(path, dtype, "r", series.dataoffset, series.shape)
     from napari_mrhcp.formats.tiff_store import lazy_array
@@ -96,11 +148,40 @@ def _array(path: Path, tiff: Any, series: Any) -> Any:
 
 
 def _axes(series: Any) -> str:
-    """An array saved without names for its axes has its channels last, if that axis is short."""
-    unnamed = series.axes == "QYX"
-    if unnamed and series.shape[2] <= _MOST_UNNAMED_CHANNELS < min(series.shape[:2]):
-        return "YXC"
-    return series.axes
+    """Pages that are only a sequence have no name either."""
+    return (
+        unnamed_axes(series.shape)
+        if series.axes == "QYX" and min(series.shape) > 1
+        else series.axes.replace("I", UNNAMED)
+    )
+
+
+def _channel_names(tiff: Any, series: Any, ome: Any) -> list[str]:
+    if ome is not None:
+        return [each.get("Name") or each.get("Fluor", "") for each in ome.iterfind("{*}Channel")]
+    labels = (tiff.imagej_metadata or {}).get("Labels", [])
+    count = series.sizes.get("channel", 0)
+    names = (
+        [label.partition("\n")[0] for label in labels[:count]] if isinstance(labels, list) else []
+    )
+    return [] if any(name.startswith("c:") for name in names) else names  # Bio-Formats' positions
+
+
+def _slice_spacing(tiff: Any, ome: Any) -> float | None:
+    if ome is not None:
+        return micrometres(ome.get("PhysicalSizeZ"), ome.get("PhysicalSizeZUnit", "µm"))
+    if tiff.is_lsm:
+        return micrometres(tiff.lsm_metadata.get("VoxelSizeZ"), "m")
+    imagej = tiff.imagej_metadata or {}
+    return micrometres(abs(imagej.get("spacing", 0)), imagej.get("zunit", imagej.get("unit")))
+
+
+def _imagej_scale(tiff: Any, page: Any) -> tuple[float, float] | None:
+    """ImageJ takes even a printer's resolution for a calibration, and then measures in inches."""
+    across, down = page.resolution
+    stated = "unit" in (tiff.imagej_metadata or {}) or page.resolutionunit != tifffile.RESUNIT.NONE
+    usable = across > 0 and down > 0 and across not in (1, _IMAGEJ_IGNORES_DPI)
+    return (1 / across, 1 / down) if stated and usable else None
 
 
 def _has_alpha(tiff: Any, page: Any) -> bool:
@@ -126,8 +207,6 @@ def _bar_rows(tiff: Any, page: Any) -> int:
 
 def _pixel_size(tiff: Any, page: Any) -> float | None:
     tag, (across, down) = page.tags.valueof, page.resolution
-    if tiff.is_ome:
-        return _ome_size(tiff.ome_metadata)
     if tiff.is_imagej and "unit" in tiff.imagej_metadata and tag("XResolution"):
         return from_resolution(across, down, tiff.imagej_metadata["unit"])
     if tag(_GATAN_X[0]):
@@ -149,12 +228,19 @@ def _pixel_size(tiff: Any, page: Any) -> float | None:
     return from_resolution(across * zoom, down * zoom, unit)
 
 
-def _ome_size(xml: str) -> float | None:
+def _ome_pixels(tiff: Any) -> list[Any]:
+    """The element that describes each series of an OME-TIFF."""
     from defusedxml.ElementTree import fromstring
 
-    pixels = fromstring(xml).find(".//{*}Pixels")
-    if pixels is None:
-        return None
+    return fromstring(tiff.ome_metadata).findall(".//{*}Pixels") if tiff.is_ome else []
+
+
+def _ome_files(pixels: Any) -> list[str]:
+    names = (each.get("FileName", "") for each in pixels.iterfind("{*}TiffData/{*}UUID"))
+    return [name for name in names if name and name == Path(name).name]
+
+
+def _ome_size(pixels: Any) -> float | None:
     keys = "PhysicalSizeX", "PhysicalSizeY"
     return square(*(micrometres(pixels.get(key), pixels.get(f"{key}Unit", "µm")) for key in keys))
 

@@ -38,10 +38,11 @@ def write(target: Path, dataset: Dataset) -> None:
     for item in dataset.items:
         records = dataset.without(item, "point")
         picked = picked or any(record.picked for record in records)
-        boxes_only = all(record.outline.kind == "box" for record in records)
         image = item.copy_image(target / "images")
         item.file(target / "labels", ".txt").with_name(f"{image.stem}.txt").write_text(
-            "".join(_line(dataset.number(r), r.outline, item.shape, boxes_only) for r in records)
+            "".join(
+                _line(dataset.number(r), r.outline, item.shape, dataset.boxes_only) for r in records
+            )
         )
     settings = {
         "train": "images",
@@ -69,7 +70,7 @@ def _read(path: Path, context: ImportContext, settings: dict[str, Any]) -> None:
     if own.get("picked") == "true" or any(map(is_predicted, names.values())):
         context.picked.add(path)
     lines = read_lines(path)
-    annotated = context.plane_named_after(path, len(lines))
+    annotated = context.plane_named_after(path, len(lines), frame="upright")
     if annotated is None:
         return
     for number, line in lines:
@@ -87,6 +88,8 @@ def _read(path: Path, context: ImportContext, settings: dict[str, Any]) -> None:
         if len(xy) == 2:
             (x, y), (across, down) = xy[0], xy[1] / 2
             outline = geometry.box(x - across, y - down, x + across, y + down, annotated.shape)
+        elif own and geometry.is_rectangle(xy):  # a box among masks
+            outline = geometry.box_around(xy, annotated.shape)
         else:
             outline = geometry.polygon(xy.round(3), annotated.shape)
         annotated.add(outline, names.get(category, category), number, PREDICTED if scored else {})

@@ -16,11 +16,11 @@ _REVERSIBLE = {
     "project": {"taxonomy"},
     "instances": {
         "decision", "skip", "state", "outline", "first_outline", "origin", "detector",
-        "confidence", "logits", "source_id",
+        "confidence", "logits", "source_id", "body", "measurements",
     },
     "images": {
         "pixel_size_um", "channels", "bar_rows", "subject", "condition", "complete", "regions",
-        "detected_by", "searched", "regions_searched", "removed",
+        "detected_by", "searched", "regions_searched", "removed", "slice_um",
     },
 }  # fmt: skip
 _CUT_STACK = """

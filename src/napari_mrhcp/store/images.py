@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from napari_mrhcp.core.instance import Box
+from napari_mrhcp.core.layout import PlaneLayout, ReadOptions
 from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.store import regions as region_sets
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
-_JSON_COLUMNS = ("channels",)
+_JSON_COLUMNS = "channels", "reading", "layout"
 
 
 class Image(NamedTuple):
@@ -35,6 +37,11 @@ class Image(NamedTuple):
     """Objects were looked for in the whole image, so having none is a count of zero."""
     regions_searched: int = 0
     """Objects were looked for in the regions whose ids are at most this."""
+    slice_um: float | None = None
+    """The distance between the slices of its stack."""
+    reading: ReadOptions = ReadOptions()
+    layout: PlaneLayout | None = None
+    """None in an image from format 1, for which `Workspace.layout` asks the file."""
     revision: int = 0
     id: int = 0
     """0 until the image is stored."""
@@ -62,18 +69,40 @@ class Image(NamedTuple):
     @property
     def unit(self) -> str:
         """What folds and intervals go by."""
-        return f"subject:{self.subject}" if self.subject else self.key
+        if self.subject:
+            return f"subject:{self.subject}"
+        in_stack = self.layout and self.layout.slices > 1
+        return f"{self.digest}:{self.layout[:2]}" if self.layout and in_stack else self.key
+
+    @property
+    def title(self) -> str:
+        """Its file's name, with its scene, time point and slice where the file has several."""
+        place = self.layout.describe() if self.layout else f"plane {self.plane}" * (self.plane > 0)
+        return f"{self.name}, {place}" if place else self.name
+
+    @property
+    def stack_title(self) -> str:
+        """The same for all slices of one stack, which count as one field of view."""
+        return self._replace(layout=self.layout and self.layout._replace(slices=1)).title
 
     @property
     def look(self) -> str:
         """Changes whenever measurements of the same outlines would."""
-        return f"{self.key}:{self.pixel_size_um}:{self.channels}:{self.bar_rows}"
+        read = "" if self.reading == ReadOptions() else f":{self.reading[:3]}"
+        return f"{self.key}:{self.pixel_size_um}:{self.channels}:{self.bar_rows}{read}"
+
+
+@lru_cache(maxsize=1024)
+def _decode_tuple(kind: type, text: str) -> Any:
+    return kind(*(tuple(each) if isinstance(each, list) else each for each in json.loads(text)))
 
 
 _REGIONS, _NO_REGIONS = Image._fields.index("regions"), RegionSet()
 _DECODERS: list[tuple[int, Callable[[Any], Any]]] = [
     *((Image._fields.index(name), bool) for name in ("complete", "searched")),
-    *((Image._fields.index(name), json.loads) for name in _JSON_COLUMNS),
+    (Image._fields.index("channels"), json.loads),
+    (Image._fields.index("reading"), partial(_decode_tuple, ReadOptions)),
+    (Image._fields.index("layout"), partial(_decode_tuple, PlaneLayout)),
 ]
 
 
@@ -82,6 +111,12 @@ def select(db: Database, where: str = "1", *parameters: Any) -> list[Image]:
     columns = ", ".join(Image._fields)
     sql = f"SELECT {columns} FROM images WHERE NOT removed AND ({where}) ORDER BY id"
     return [_decode(db, row) for row in db.read(sql, *parameters)]
+
+
+def readings(db: Database, name: str) -> list[ReadOptions]:
+    """The ways in which the project reads files of this name."""
+    rows = db.read("SELECT DISTINCT reading FROM images WHERE name = ? AND NOT removed", name)
+    return [_decode_tuple(ReadOptions, text) for (text,) in rows]
 
 
 def revision(db: Database, image: int) -> int:

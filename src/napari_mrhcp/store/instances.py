@@ -152,7 +152,7 @@ def add(
     is a false detection.
     """
     db, count = entry.db, len(found)
-    outline_ids = _add_outlines(db, [f.outline if isinstance(f, Detection) else f for f in found])
+    outline_ids = add_outlines(db, [f.outline if isinstance(f, Detection) else f for f in found])
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM instances")
     ids = list(range(first, first + count))
     # Seeded by what the instances are not: a rank must say nothing about its object.
@@ -197,7 +197,7 @@ def reshape(
     entry: Entry, shapes: Mapping[int, Outline | Packed], *, as_first: bool = False
 ) -> None:
     """Give instances new outlines. With `as_first`, they also calibrate with them."""
-    pointers = dict(zip(shapes, _add_outlines(entry.db, list(shapes.values())), strict=True))
+    pointers = dict(zip(shapes, add_outlines(entry.db, list(shapes.values())), strict=True))
     entry.set("instances.outline", pointers)
     if as_first:
         entry.set("instances.first_outline", pointers)
@@ -215,7 +215,8 @@ def find_again(
     entry.set("instances.logits", {number: each[1] for number, each in scores.items()})
 
 
-def _add_outlines(db: Database, shapes: Sequence[Outline | Packed]) -> range:
+def add_outlines(db: Database, shapes: Sequence[Outline | Packed]) -> range:
+    """Store outlines that nothing points to yet, and return their ids."""
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM outlines")
     ids = range(first, first + len(shapes))
     rows = ((number, *_row(shape.pack())) for number, shape in zip(ids, shapes, strict=True))

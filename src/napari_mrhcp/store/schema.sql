@@ -41,6 +41,9 @@ CREATE TABLE images (
     searched INTEGER NOT NULL DEFAULT 0,
     regions_searched INTEGER NOT NULL DEFAULT 0,
     removed INTEGER NOT NULL DEFAULT 0,
+    slice_um REAL,
+    reading TEXT NOT NULL DEFAULT '[]',  -- JSON: this and the next are in core/layout.py
+    layout TEXT,
     revision INTEGER NOT NULL  -- the last history entry that touched the image or its instances
 );
 CREATE INDEX images_by_digest ON images (digest);
@@ -78,10 +81,33 @@ CREATE TABLE instances (
     logits BLOB,  -- little-endian float32
     twin INTEGER REFERENCES instances,
     decision INTEGER,
-    skip INTEGER
+    skip INTEGER,
+    body INTEGER,  -- in 3D: names its rows in `sections`
+    measurements INTEGER REFERENCES measurements
 );
 CREATE INDEX instances_by_image ON instances (image, state);
 CREATE INDEX instances_answered ON instances (image) WHERE decision IS NOT NULL OR skip IS NOT NULL;
+
+CREATE TABLE sections (
+    id INTEGER PRIMARY KEY,
+    body INTEGER NOT NULL,
+    image INTEGER NOT NULL REFERENCES images,
+    outline INTEGER NOT NULL REFERENCES outlines
+);
+CREATE INDEX sections_by_body ON sections (body);
+CREATE INDEX sections_by_image ON sections (image);
+CREATE INDEX instances_by_body ON instances (body) WHERE body IS NOT NULL;
+
+CREATE TABLE measurement_sets (
+    id INTEGER PRIMARY KEY,
+    names TEXT NOT NULL  -- JSON
+);
+
+CREATE TABLE measurements (
+    id INTEGER PRIMARY KEY,
+    names INTEGER NOT NULL REFERENCES measurement_sets,
+    numbers BLOB NOT NULL  -- little-endian float64, one for each name
+);
 
 CREATE TABLE decisions (
     id INTEGER PRIMARY KEY,

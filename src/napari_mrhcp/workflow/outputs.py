@@ -60,7 +60,9 @@ def writing(
 
 def _inputs(project: Workspace, export: bool) -> Iterator[Path]:
     yield from (project.folder / name for name in (STORE_NAME, *_OWN_FOLDERS))
-    yield from map(project.path, project.images())
+    for image in project.images():
+        yield (path := project.path(image))
+        yield from map(path.with_name, image.reading.parts + image.reading.channel_files)
     names = _remembered(project, "source")
     names += [] if export else _remembered(project, "returned_export")
     yield from (path for name in names if _stat(path := project.folder / name))

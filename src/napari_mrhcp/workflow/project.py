@@ -9,7 +9,7 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store.records import Settings
 from napari_mrhcp.store.restoring import Restored
-from napari_mrhcp.workflow import copying, regions, relinking, state
+from napari_mrhcp.workflow import copying, regions, relinking, stacks, state
 from napari_mrhcp.workflow.exchange import exporting, importing
 from napari_mrhcp.workflow.finding import (
     detecting,
@@ -29,6 +29,7 @@ from napari_mrhcp.workflow.results import (
 )
 from napari_mrhcp.workflow.review import (
     answer_tables,
+    brightness,
     browsing,
     class_profiles,
     editing,
@@ -144,6 +145,10 @@ class Project:
     preview_import = _method(importing.preview_import)
     export = _method(exporting.export)
     export_layer = _method(exporting.export_layer)
+    join_slices = _method(stacks.join_slices)
+    slices_of = _method(stacks.slices_of)
+    sections_on = _method(stacks.sections_on)
+    display_plane = _method(brightness.display_plane)
 
     detect = _method(detecting.detect)
     count_replaceable = _method(detecting.count_replaceable)

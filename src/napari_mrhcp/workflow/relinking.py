@@ -1,13 +1,16 @@
 """Finding images that have moved."""
 
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
+from napari_mrhcp.core.errors import ImageError
+from napari_mrhcp.core.layout import ReadOptions
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.formats.digests import digest, matches
 from napari_mrhcp.store import images
-from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.workspace import Workspace, digest
+from napari_mrhcp.workflow.workspace import Workspace
 
 
 def relink(
@@ -21,10 +24,11 @@ def relink(
 
     With `accept_changed`, a file of the same name and size in pixels will do.
     """
-    from napari_mrhcp.formats.images import is_image, open_image
+    from napari_mrhcp.formats.images import is_image, open_file
 
+    sound = cache(_sound)
     every = track(project.images(), "Checking the images", within(progress, 0, 0.5))
-    lost = [image for image in every if not _sound(project.path(image), image)]
+    lost = [image for image in every if not sound(project.path(image), image.reading, image.digest)]
     if not lost:
         return []
     files = [path for path in sorted(Path(folder).resolve().rglob("*")) if is_image(path)]
@@ -36,8 +40,14 @@ def relink(
     found = {}
     for image in lost:
         fitting, named = by_content[image.digest], by_name[image.name]
+        # An image of several files, or an older Zarr folder, has another digest.
+        fitting = fitting or [path for path in named if sound(path, image.reading, image.digest)]
         if not fitting and accept_changed and len(named) == 1:
-            fitting = [path for path in named if open_image(path, image.plane).shape == image.shape]
+            fitting = [
+                path
+                for path in named
+                if open_file(path, image.reading).stack(image.plane).shape == image.shape
+            ]
         if fitting:
             path = next((path for path in fitting if path.name == image.name), fitting[0])
             found[image.id] = project.located(image, path)
@@ -49,5 +59,8 @@ def relink(
     return [image.name for image in lost if image.id not in found]
 
 
-def _sound(path: Path, image: Image) -> bool:
-    return path.exists() and digest(path) == image.digest
+def _sound(path: Path, reading: ReadOptions, content: str) -> bool:
+    try:
+        return path.exists() and matches(path, reading, content)
+    except ImageError:
+        return False

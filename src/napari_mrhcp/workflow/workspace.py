@@ -1,6 +1,5 @@
 """A project's folder: its store, its cache and the way to its images' pixels."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -10,19 +9,20 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 from napari_mrhcp.core.errors import (
     ChangedImageError,
     DamagedStoreError,
-    ImageError,
     MissingImageError,
     MrhcpError,
     ProjectNotFoundError,
 )
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.layout import PlaneLayout, ReadOptions
 from napari_mrhcp.core.taxonomy import Taxonomy
+from napari_mrhcp.formats import digests
 from napari_mrhcp.store import backups, history, images, instance_cache, records
 from napari_mrhcp.store.cache import Cache
 from napari_mrhcp.store.database import Database
@@ -30,10 +30,12 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.store.restoring import Restored, restore
 
+if TYPE_CHECKING:
+    from napari_mrhcp.formats.images import ImageFile
+
 STORE_NAME = "project.mrhcp"
 ImageRef = Image | int | str | Path
 """An image of the project: itself, its id, its file name or its path."""
-_DIGEST_END = 16 << 20
 
 
 class Workspace:
@@ -46,6 +48,11 @@ class Workspace:
         self.db = backups.open_store(self.folder / STORE_NAME)
         self.cache = Cache(self.folder / "cache" / "arrays.sqlite", self.db)
         self._planes = lru_cache(maxsize=4)(self._open_plane)
+        self._files = lru_cache(maxsize=4)(_open_checked)
+        self._digests = lru_cache(maxsize=64)(
+            lambda path, reading, _: digests.digest(path, reading)
+        )
+        self._described = lru_cache(maxsize=4)(_description)
 
     @classmethod
     def create(cls, folder: str | Path, taxonomy: Taxonomy | str | Path | None = None) -> Self:
@@ -105,23 +112,34 @@ class Workspace:
         return history.entry(self.db, summary, undoable=undoable)
 
     def images(self, which: Iterable[ImageRef] | None = None) -> list[Image]:
-        return images.select(self.db) if which is None else [self.image(ref) for ref in which]
+        return (
+            images.select(self.db)
+            if which is None
+            else [i for ref in which for i in self._named(ref)]
+        )
 
     def image(self, ref: ImageRef) -> Image:
         """The image as it is stored now."""
+        image, *others = self._named(ref)
+        if others:
+            raise MrhcpError(f"{ref}: it has {len(others) + 1} planes. Give the id of one.")
+        return image
+
+    def _named(self, ref: ImageRef) -> list[Image]:
+        """One image, or all planes of the file that is named."""
         if isinstance(ref, str | Path):
             found = images.select(self.db, "name = ?", Path(ref).name)
             if not found and str(ref).isdecimal():
-                return self.image(int(str(ref)))
+                return self._named(int(str(ref)))
             if len(found) > 1 or len(Path(ref).parts) > 1:
                 found = [i for i in found if self.path(i) == Path(ref).resolve()] or found
         else:
             found = images.select(self.db, "id = ?", ref.id if isinstance(ref, Image) else int(ref))
         if not found:
             raise MrhcpError(f"{ref}: the project has no such image.")
-        if len(found) > 1:
+        if len({image.path for image in found}) > 1:
             raise MrhcpError(f"{ref}: {len(found)} images have this name. Give its path or its id.")
-        return found[0]
+        return found
 
     def stored_instances(self, image: Image, *states: State) -> StoredInstances:
         """Like `store.instances.of_image`, but cached until the image changes, so much quicker."""
@@ -137,7 +155,7 @@ class Workspace:
         image = ref if isinstance(ref, Image) else self.image(ref)
         channels = tuple(image.channels) if image.channels else None
         settings = image.pixel_size_um, channels, image.bar_rows
-        return self._planes(self.path(image), image.plane, image.digest, *settings)
+        return self._planes(self.path(image), image.plane, image.digest, image.reading, *settings)
 
     def problem_with(self, image: Image) -> str:
         """Why the image's pixels cannot be read, or ""."""
@@ -154,28 +172,64 @@ class Workspace:
             raise _missing(self.path(gone[0]))
         return {image.id for image in gone}
 
-    def inspect(self, path: str | Path, plane: int = 0) -> Image:
-        """The stored image of a file, or a new one for `store.images.add`. Reads the file."""
-        from napari_mrhcp.formats.images import probe_image
+    def layout(self, image: Image) -> PlaneLayout:
+        """The image's scene, time point and slice. If its file is away, its plane is a slice."""
+        if image.layout:
+            return image.layout
+        try:
+            return self._described(self.path(image), image.reading).layout(image.plane)
+        except MrhcpError:
+            slices = self.db.value(
+                "SELECT max(plane) + 1 FROM images WHERE digest = ?", image.digest
+            )
+            return PlaneLayout(z=image.plane, slices=slices)
 
-        path = Path(path).resolve()
-        if not path.exists():
-            raise MrhcpError(f"{path}: no such file.")
-        content = digest(path)
-        likely = "name = ? AND plane = ? AND (digest = ? OR path = ? OR last_seen = ?)"
-        clues = path.name, plane, content, self._relative(path), str(path)
-        for known in images.select(self.db, likely, *clues):
+    def stored_reading(self, path: Path) -> ReadOptions | None:
+        """How the project reads this file or a copy of it, if it has either."""
+        path = path.resolve()
+        for reading in images.readings(self.db, path.name):
+            others = map(path.with_name, reading.parts + reading.channel_files)
+            content = self._digest(path, reading) if all(map(Path.exists, others)) else ""
+            if self._likely(path, content, reading):
+                return reading
+        return None
+
+    def inspect(self, path: str | Path, plane: int = 0) -> Image:
+        """The stored image of a file's plane, or a new one for `store.images.add`."""
+        file = self._describe(Path(path))
+        file.layout(plane)
+        return self.planes_of(file, [plane])[0]
+
+    def inspect_all(self, path: str | Path) -> list[Image]:
+        """`inspect` for every plane. A new file must say what its axes are."""
+        file = self._describe(Path(path))
+        if self.stored_reading(file.path) is None:
+            file.check_axes()
+        return self.planes_of(file)
+
+    def planes_of(self, file: "ImageFile", planes: Iterable[int] | None = None) -> list[Image]:
+        """The stored or new image of each of an opened file's planes. Moved ones are relinked."""
+        path, reading = file.path.resolve(), file.options
+        content, found = self._digest(path, reading), {}
+        for known in self._likely(path, content, reading):
             if self.path(known) == path:
-                _check_unaltered(path, content, known.digest)
-                return known
-            if known.digest == content and not self.path(known).exists():
-                images.relocate(self.db, moved := self.located(known, path))
-                return moved
-        pixels = probe_image(path, plane)
-        return Image(
-            path.name, self._relative(path), str(path), plane, content, *pixels.shape,
-            pixel_size_um=pixels.pixel_size_um, bar_rows=pixels.bar_rows,
-        )  # fmt: skip
+                if known.digest != content and not digests.matches(path, reading, known.digest):
+                    raise _changed(path)
+                found[known.plane], content = known, known.digest
+            elif known.digest == content and not self.path(known).exists():
+                found[known.plane] = self.located(known, path)
+                images.relocate(self.db, found[known.plane])
+
+        def new(plane: int) -> Image:
+            stack = file.stack(plane)
+            return Image(
+                path.name, relative, str(path), plane, content, *stack.shape,
+                pixel_size_um=stack.pixel_size_um, bar_rows=stack.bar_rows,
+                slice_um=stack.slice_um, reading=reading, layout=file.layout(plane),
+            )  # fmt: skip
+
+        relative = self._relative(path)
+        return [found.get(n) or new(n) for n in (range(file.planes) if planes is None else planes)]
 
     def add_image(
         self, source: str | Path | Plane, *, plane: int = 0, name: str = "image"
@@ -190,7 +244,9 @@ class Workspace:
 
     def located(self, image: Image, path: Path) -> Image:
         """The image with this file as its own, for `store.images.relocate`."""
-        return image._replace(path=self._relative(path), last_seen=str(path), digest=digest(path))
+        return image._replace(
+            path=self._relative(path), last_seen=str(path), digest=self._digest(path, image.reading)
+        )
 
     def version_folder(self, kind: Literal["model", "detector"], name: str) -> Path:
         return self.folder / f"{kind}s" / Path(name).name
@@ -206,21 +262,35 @@ class Workspace:
         same_drive = path.anchor == self.folder.anchor
         return Path(os.path.relpath(path, self.folder) if same_drive else path).as_posix()
 
+    def _likely(self, path: Path, content: str, reading: ReadOptions) -> list[Image]:
+        """The images that were read in this way from this path, or from a copy of its file."""
+        clues = path.name, content, self._relative(path), str(path)
+        found = images.select(
+            self.db, "name = ? AND (digest = ? OR path = ? OR last_seen = ?)", *clues
+        )
+        return [image for image in found if image.reading == reading]
+
+    def _describe(self, path: Path) -> "ImageFile":
+        from napari_mrhcp.formats.images import open_file
+
+        if not path.exists():
+            raise MrhcpError("no such file.", path=path.resolve())
+        return open_file(path.resolve(), self.stored_reading(path), header_only=True)
+
+    def _digest(self, path: Path, reading: ReadOptions) -> str:
+        return self._digests(path, reading, _stamps(path, reading))
+
     def _open_plane(
         self,
         path: Path,
         plane: int,
         content: str,
+        reading: ReadOptions,
         pixel_size_um: float | None,
         channels: tuple[int, ...] | None,
         bar_rows: int,
     ) -> Plane:
-        from napari_mrhcp.formats.images import open_image
-
-        if not path.exists():
-            raise _missing(path)
-        _check_unaltered(path, digest(path), content)
-        pixels = open_image(path, plane)
+        pixels = self._files(path, content, reading, _stamps(path, reading)).read(plane)
         return replace(pixels, pixel_size_um=pixel_size_um, channels=channels, bar_rows=bar_rows)
 
     def _save(self, plane: Plane, name: str) -> Path:
@@ -232,36 +302,44 @@ class Workspace:
             draft.mkdir()
             save_image(draft / f"{stem}.tif", plane)
         saved = self.folder / "images" / draft.name / f"{stem}.tif"
-        for known in images.select(self.db, "name = ? AND digest = ?", saved.name, digest(saved)):
+        for known in images.select(
+            self.db, "name = ? AND digest = ?", saved.name, digests.digest(saved)
+        ):
             shutil.rmtree(saved.parent)
             return self.path(known)
         return saved
 
 
-def digest(path: Path) -> str:
-    """A hash of a file, or of a Zarr folder's names, sizes and ends. Huge files give their ends."""
-    content = hashlib.sha256()
-    try:
-        files = sorted(p for p in path.rglob("*") if p.is_file()) if path.is_dir() else [path]
-        for file in files:
-            content.update(f"{file.relative_to(path).as_posix()}:{file.stat().st_size}".encode())
-        for file in files[:: max(1, len(files) // 8)]:
-            with file.open("rb") as stream:
-                content.update(stream.read(_DIGEST_END))
-                stream.seek(max(stream.tell(), file.stat().st_size - _DIGEST_END))
-                content.update(stream.read())
-    except OSError as error:
-        raise ImageError(f"cannot be read ({error.strerror}).", path=path) from error
-    return content.hexdigest()[:32]
+def _stamps(path: Path, reading: ReadOptions) -> tuple[object, ...]:
+    """Differs once any of an image's files may have changed."""
+    from napari_mrhcp.formats.images import stamp
+
+    files = [path, *map(path.with_name, reading.parts + reading.channel_files)]
+    if lost := [file for file in files if not file.exists()]:
+        raise _missing(lost[0])
+    return tuple(map(stamp, files))
+
+
+def _open_checked(path: Path, content: str, reading: ReadOptions, _stamps: object) -> "ImageFile":
+    from napari_mrhcp.formats.images import open_file
+
+    if not digests.matches(path, reading, content):
+        raise _changed(path)
+    return open_file(path, reading)
+
+
+def _description(path: Path, reading: ReadOptions) -> "ImageFile":
+    from napari_mrhcp.formats.images import open_file
+
+    return open_file(path, reading, header_only=True).without_pixels()
 
 
 def _missing(path: Path) -> MissingImageError:
     return MissingImageError("the image is missing.", path=path)
 
 
-def _check_unaltered(path: Path, found: str, expected: str) -> None:
-    if found != expected:
-        raise ChangedImageError("the image has changed since it was imported.", path=path)
+def _changed(path: Path) -> ChangedImageError:
+    return ChangedImageError("the image has changed since it was imported.", path=path)
 
 
 def _refuse_if_backed_up(store: Path) -> None:

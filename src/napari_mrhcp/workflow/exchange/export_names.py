@@ -34,7 +34,11 @@ def export_names(project: Workspace) -> dict[int, ExportName]:
         namesakes[fold(parts[-1])].append(parts)
     names = {parts: name for group in namesakes.values() for parts, name in _ends(group).items()}
     stems = _stems(names)
-    stacks = {files[image.id] for image in stored if image.plane}
+    stacks = {
+        files[image.id]
+        for image in stored
+        if image.plane or (image.layout and not image.layout.is_only_plane)
+    }
     found = {}
     for image in stored:
         parts = files[image.id]

@@ -1,18 +1,19 @@
 """Writing a project's instances for other tools."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import ImageError, MrhcpError, Remedy
+from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.formats.dataset import Dataset
+from napari_mrhcp.formats.dataset import Dataset, ImageAnnotations
 from napari_mrhcp.formats.registry import FileFormat, function, writable
 from napari_mrhcp.store.written_tables import remember_export
 from napari_mrhcp.workflow.exchange.listing import InstanceListing
-from napari_mrhcp.workflow.outputs import writing
+from napari_mrhcp.workflow.outputs import check_output, writing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -29,11 +30,21 @@ class Exported(NamedTuple):
     left_out: Counter[str]
     failures: list[str]
     """A line for each image that could not be read. It has only its outlines and decisions."""
+    frames: Path | None = None
+    """The folder with a picture of each plane of the stacks, where the format needs those."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
 
     def lines(self) -> list[str]:
         objects = f" with {counted(self.instances, 'instance')}" if self.instances else ""
         done = f"Exported {counted(self.images, 'image')}{objects} to {self.path}."
-        return [done, *(f"Left out {n:,}: {reason}." for reason, n in self.left_out.items())]
+        frames = [f"Give the tool the pictures in {self.frames} in place of the stacks."]
+        return [
+            done,
+            *frames * bool(self.frames),
+            *(f"Left out {n:,}: {reason}." for reason, n in self.left_out.items()),
+        ]
 
 
 def export(
@@ -44,22 +55,40 @@ def export(
     images: Iterable[ImageRef] | None = None,
     progress: Progress = silent,
 ) -> Exported:
-    """Write every image, or the chosen ones, in one of `FORMATS` or that of the target's suffix."""
+    """Write the instances as a table, or as another tool's annotations.
+
+    Parameters
+    ----------
+    target : str or Path
+        A file, or a new folder.
+    format : str, optional
+        A name from `options.EXPORT_FORMATS`. By default, the target's suffix says it.
+    images : iterable of Image, int, str or Path, optional
+        Only these images.
+    progress : callable, optional
+        Told of each image.
+
+    Returns
+    -------
+    Exported
+    """
     target, chosen = Path(target), project.images(images)
     name = _format(target, format)
     form = writable()[name]
     one_file = target.suffix.lower() == form.suffix if form.per_image else bool(form.suffix)
     if form.per_image and one_file and len(chosen) != 1:
-        raise MrhcpError(
-            f"{target}: such a file holds one image. Name a folder, with --format {name}."
-        )
+        raise MrhcpError("such a file holds one image. Choose one, or name a folder.", path=target)
     if one_file and not form.per_image and (target.is_dir() or not target.suffix):
         target = target / f"{'annotations' if form.writer else 'table'}{form.suffix}"
         if target.exists():
             raise MrhcpError(f"{target}: this file exists. To replace it, name it in full.")
 
     listing = InstanceListing(project, chosen, progress)
-    dataset = Dataset(listing.items(form.for_review), dict(listing.classes))
+    items, frames = listing.items(form.for_review, form.frame, other_slices=name != "crops"), None
+    if form.needs_frames and not all(project.layout(image).is_only_plane for image in chosen):
+        frames = target.with_name(f"{target.stem}-frames")
+        items = _with_frames(project, items, frames, listing.failures)
+    dataset = Dataset(items, dict(listing.classes), name == "yolo" and listing.boxes_only())
     with writing(project, target, export=True) as draft:
         if not one_file:
             draft.mkdir()
@@ -70,11 +99,26 @@ def export(
             remember_export(project.db, listing.written)
     left_out = dataset.left_out + Counter({"rejected as not an object": listing.rejected})
     failures = list(dict.fromkeys(listing.failures))
-    return Exported(target, len(chosen), listing.count - left_out.total(), left_out, failures)
+    return Exported(
+        target, len(chosen), listing.count - left_out.total(), left_out, failures, frames
+    )
 
 
 def export_layer(project: Workspace, image: ImageRef, kind: "LayerKind") -> "LayerData":
-    """One image's instances as the data of a new Labels, Shapes or Points layer."""
+    """Give one image's instances as the data of a new napari layer.
+
+    Parameters
+    ----------
+    image : Image, int, str or Path
+        The image.
+    kind : {"labels", "shapes", "points"}
+        The type of layer.
+
+    Returns
+    -------
+    tuple
+        The layer's data, its options and its type.
+    """
     from napari_mrhcp.formats.layers import to_layer
 
     [item] = InstanceListing(project, [project.image(image)], silent).items(for_review=True)
@@ -89,8 +133,28 @@ def _format(target: Path, given: str | None) -> str:
     format = given.lower() if given else next(by_suffix, None)
     if format not in formats:
         problem = f"unknown format {given!r}" if given else "its name does not say the format"
-        raise MrhcpError(f"{target}: {problem}. Use --format with one of: {', '.join(formats)}.")
+        listed = ", ".join(formats)
+        raise MrhcpError(
+            f"{problem}. The formats are: {listed}.", path=target, remedy=Remedy.FORMAT
+        )
     return format
+
+
+def _with_frames(
+    project: Workspace, items: Iterable[ImageAnnotations], folder: Path, failures: list[str]
+) -> Iterator[ImageAnnotations]:
+    """The same items, while a picture of each plane of a stack is written."""
+    check_output(project, folder, export=True)
+    if any(project.path(image).is_relative_to(folder.resolve()) for image in project.images()):
+        raise MrhcpError("the project has images in this folder. Choose another name.", path=folder)
+    for item in items:
+        if not item.layout.is_only_plane:
+            try:
+                with atomic(folder / item.frame_name) as draft:
+                    item.save_png(draft)
+            except ImageError as error:
+                failures.append(str(error))
+        yield item
 
 
 def _write_dataset(path: Path, form: FileFormat, dataset: Dataset) -> None:

@@ -2,30 +2,35 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.instance import STATUS_NAMES, Status
+from napari_mrhcp.core.layout import PlaneLayout
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, VERDICTS, Taxonomy
 from napari_mrhcp.features.names import REFERENCE_NAMES
-from napari_mrhcp.formats import provenance
+from napari_mrhcp.formats import orientation, provenance
+from napari_mrhcp.formats.annotations import RegionAnnotation
+from napari_mrhcp.formats.columns import names_of
 from napari_mrhcp.formats.dataset import ExportedInstance, ImageAnnotations
-from napari_mrhcp.formats.tables import Column, OutputTable
-from napari_mrhcp.store import instances
+from napari_mrhcp.formats.tables import Column, OutputTable, column_key
+from napari_mrhcp.store import instances, measurements, sections
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.written_tables import ROW_DTYPE
+from napari_mrhcp.workflow.exchange.channel_statistics import ChannelStatistics, column_names
 from napari_mrhcp.workflow.exchange.export_names import export_names
 from napari_mrhcp.workflow.learning import scoring
 from napari_mrhcp.workflow.learning.classifying import rules, tables
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.results.observations import was_searched
 from napari_mrhcp.workflow.workspace import Workspace
 
 _ORIGINS = {0: "", **{reason.value: reason.name.lower() for reason in Reason}}
@@ -56,6 +61,22 @@ class InstanceColumns(NamedTuple):
     image_path: list[str]
     subject: list[str | None]
     condition: list[str | None]
+    region: list[str | None]
+    area_um2: NDArray
+    diameter_um: NDArray
+    scene: list[int]
+    t: list[int]
+    z: list[int]
+    slices: NDArray
+    volume: NDArray
+    volume_um3: NDArray
+
+
+@cache
+def is_own_column(name: str) -> bool:
+    """Whether the table of instances has a column of this name anyway."""
+    own = map(column_key, (*InstanceColumns._fields, *REFERENCE_NAMES))
+    return name.startswith("p_") or column_key(name) in own
 
 
 class InstanceListing:
@@ -86,16 +107,29 @@ class InstanceListing:
         calibrated = self._rules.calibrated
         labels = calibrated.model.record.labels if calibrated else ()
 
+        project, statistics = self._project, ChannelStatistics(self._project)
+        channels = list(dict.fromkeys(n for i in self._images for n in project.layout(i).channels))
+        imported = measurements.names(project.db)
+
         def block(table: InstanceTable, columns: InstanceColumns) -> list[Column]:
             unknown = np.full((len(table), len(labels)), np.nan)
             odds = table.probabilities if table.calibrated else unknown
-            return [*columns, *odds.astype(float).round(6).T, *self._measure(table)[:, 1:].T]
+            return [
+                *columns,
+                *odds.astype(float).round(6).T,
+                *self._measure(table)[:, 1:].T,
+                *self._channel_values(table, statistics, channels).T,
+                *measurements.columns(project.db, table.ids, imported).T,
+            ]
 
         header = (
             *InstanceColumns._fields,
             *(f"p_{self._labels[n]}" for n in labels),
             *REFERENCE_NAMES[1:],
+            *column_names(channels),
         )
+        taken = set(map(column_key, [*header, *names_of("class")]))
+        header += tuple(f"{n} (imported)" if column_key(n) in taken else n for n in imported)
         return OutputTable(header, (block(*each) for each in self._tables()))
 
     def counts(self) -> OutputTable:
@@ -104,6 +138,8 @@ class InstanceListing:
         def rows() -> Iterator[Sequence[Any]]:
             for image in self._images:
                 tally = self._tallies[image.id]
+                if not (tally or was_searched(self._project, image)):
+                    continue
                 about = self._names[image.id].name, image.plane, image.subject, image.condition
                 for label in dict.fromkeys([*self.classes, *(label for label, _ in tally)]):
                     counts = [tally[label, status] for status in STATUS_NAMES]
@@ -121,18 +157,51 @@ class InstanceListing:
             ("image", "plane", "subject", "condition", "pixel_size_um"), rows
         )
 
-    def items(self, for_review: bool) -> Iterator[ImageAnnotations]:
+    def items(
+        self, for_review: bool, frame: orientation.Frame = "project", other_slices: bool = True
+    ) -> Iterator[ImageAnnotations]:
+        """Each image as a tool sees it. With `other_slices`, an object is on all that it spans."""
         project = self._project
+
+        @lru_cache(maxsize=256)
+        def spanning(image: int) -> dict[int, ExportedInstance]:
+            [table] = tables(project, [image], under=self._rules, failures=self.failures)
+            return {r.id: r for r in self._records(table, self._columns(table), for_review)}
+
         for table, columns in self._tables():
-            image = table.image
-            records = self._records(
-                table, columns, hide_audits=for_review and bool(table.calibrated)
-            )
+            image, layout = table.image, project.layout(table.image)
+            records = self._records(table, columns, for_review)
             self.rejected += len(table) - len(records)
-            pixels, path = partial(project.plane, image), project.path(image)
+            parts = sections.on_image(project.db, image.id) if other_slices else []
+            owners = instances.by_id(project.db, [part.instance for part in parts])
+            shapes = instances.packed_outlines(project.db, [part.outline for part in parts])
+            for (number, home), shape in zip(owners[["id", "image"]].tolist(), shapes, strict=True):
+                if main := spanning(home).get(number):
+                    attributes = {**main.attributes, "outline": provenance.fingerprint(shape)}
+                    records.append(main._replace(outline=shape.unpack(), attributes=attributes))
+
+            back = orientation.to_project(frame, layout.orientation, image.reading.orientation)
+            turn, size = orientation.inverse(back), image.shape
+            regions = [RegionAnnotation(r.name, r.outline, False) for r in image.regions]
+            regions += [RegionAnnotation("", part, True) for part in image.regions.excluded]
+            if turn != 1:
+                records = [
+                    r._replace(outline=orientation.turn_outline(r.outline, size, turn))
+                    for r in records
+                ]
+                regions = [
+                    r._replace(shape=orientation.turn_polygon(r.shape, size, turn)) for r in regions
+                ]
             yield ImageAnnotations(
-                *self._names[image.id], path, image.plane, image.shape, pixels, records
-            )
+                *self._names[image.id], project.path(image), image.plane,
+                orientation.turn_shape(size, turn), partial(project.plane, image), records,
+                layout, regions, turn, layout.orientation == 1 and not image.reading.channel_files,
+            )  # fmt: skip
+
+    def boxes_only(self) -> bool:
+        """Whether none of the instances has a mask."""
+        kinds = (self._project.stored_instances(image)["kind"] for image in self._images)
+        return not any((each == instances.KINDS.index("mask")).any() for each in kinds)
 
     def _tables(self) -> Iterator[tuple[InstanceTable, InstanceColumns]]:
         def report(message: str, share: float | None = None) -> None:
@@ -165,6 +234,21 @@ class InstanceListing:
         model = table.calibrated.model.number if table.calibrated else None
         predicted = (table.status == Status.AUTO) | (table.status == Status.FLAGGED)
         origin = np.where(table.status == Status.AUTO, -1, stored["reason"])
+        layout = self._project.layout(image) if image.layout or image.plane else PlaneLayout()
+        size = image.pixel_size_um or np.nan
+        area = np.where(stored["kind"] == instances.KINDS.index("mask"), stored["area"], np.nan)
+        slices, volume = np.ones(count, int), np.full(count, None)
+        for number, body in sections.of_instances(self._project.db, table.ids).items():
+            row = table.ids.searchsorted(number)
+            slices[row] += len(body)
+            volume[row] = int(stored["area"][row]) + sum(section.area for section in body)
+        if (slices > 1).any() or (
+            layout.slices > 1 and sections.on_image(self._project.db, image.id)
+        ):
+            flat = (slices == 1) & ~np.isnan(area)
+            volume[flat] = stored["area"][flat].tolist()
+        regions = {place: region.name for place, region in enumerate(image.regions)}
+        centres = np.column_stack([stored["y"], stored["x"]])
         return InstanceColumns(
             instance=table.ids,
             image=[image.name] * count,
@@ -187,6 +271,15 @@ class InstanceListing:
             image_path=[self._names[image.id].name] * count,
             subject=[image.subject] * count,
             condition=[image.condition] * count,
+            region=[*map(regions.get, image.regions.locate(centres).tolist())],
+            area_um2=_significant(area * size**2),
+            diameter_um=_significant(2 * np.sqrt(area / np.pi) * size),
+            scene=[layout.scene] * count,
+            t=[layout.t] * count,
+            z=[layout.z] * count,
+            slices=slices,
+            volume=volume,
+            volume_um3=_significant(volume.astype(float) * size**2 * (image.slice_um or np.nan)),
         )
 
     def _label_sets(self, table: InstanceTable) -> list[str]:
@@ -194,9 +287,9 @@ class InstanceListing:
         return _named(which, ["|".join(self._labels[label] for label in each) for each in sets])
 
     def _records(
-        self, table: InstanceTable, columns: InstanceColumns, hide_audits: bool
+        self, table: InstanceTable, columns: InstanceColumns, for_review: bool
     ) -> list[ExportedInstance]:
-        records = []
+        records, hide_audits = [], for_review and bool(table.calibrated)
         for number, outline, label, hidden, status, label_set, within, fair in zip(
             table.ids.tolist(),
             instances.packed_outlines(self._project.db, table.stored["outline"]),
@@ -225,6 +318,16 @@ class InstanceListing:
             )
         return records
 
+    def _channel_values(
+        self, table: InstanceTable, statistics: ChannelStatistics, channels: list[str]
+    ) -> NDArray[np.float64]:
+        names = column_names(channels)
+        values = np.full((len(table), len(names)), np.nan)
+        own = column_names(self._project.layout(table.image).channels)
+        if own and len(table) and not self._project.problem_with(table.image):
+            values[:, [*map(names.index, own)]] = statistics.measure(table.image, table.stored)
+        return values
+
     def _measure(self, table: InstanceTable) -> NDArray[np.float64]:
         """The reference descriptors of masks, with intensities as the image's file has them."""
         project = self._project
@@ -245,9 +348,16 @@ class InstanceListing:
             from napari_mrhcp.features.reference import describe
 
             outlines = instances.outlines(project.db, table.stored["outline"][masks])
-            values[masks] = describe(plane, outlines)
+            found = describe(plane, outlines)
+            values[masks] = found.astype(np.float32) if plane.data.dtype == np.uint8 else found
         # The values of a floating-point image may all be tiny.
         return values if plane.data.dtype.kind == "f" else values.round(6)
+
+
+def _significant(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Rounded to about seven digits, since a granule may measure 0.00001 µm³."""
+    smallest = values[values > 0].min(initial=1)
+    return values.round(6 - int(np.floor(np.log10(smallest))))
 
 
 def _named(codes: NDArray, names: Any) -> list[Any]:

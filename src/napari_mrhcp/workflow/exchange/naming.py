@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, SKIPPED, Taxonomy, fold
 
 
@@ -12,8 +12,8 @@ class ClassMapping(NamedTuple):
     taxonomy: Taxonomy
     labels: dict[str, int]
     """By the name in the file. Names that have no place are absent."""
-    problem: str
-    """What is wrong with those, or ""."""
+    problem: MrhcpError | None
+    """What is wrong with those."""
 
 
 def map_names(
@@ -66,16 +66,15 @@ def _unlisted(
 
 def _problem(
     unknown: list[str], targets: dict[str, str], refused: dict[str, str], taxonomy: Taxonomy
-) -> str:
+) -> MrhcpError | None:
     if not unknown:
-        return ""
+        return None
     if unknown[0] in refused:
-        return f"{refused[unknown[0]]} Give {unknown[0][:100]!r} another name with --map."
+        return MrhcpError(refused[unknown[0]], remedy=Remedy.MAP)
     shown = ", ".join(repr(targets[name][:100]) for name in unknown[:10])
     known = ", ".join(entry.name for entry in taxonomy.classes)
     numbers = all(targets[name].isdecimal() for name in unknown)
-    advice = "--class-names FILE to name the numbers" if numbers else "--add-classes"
-    return (
-        f"unknown class {shown}{', ...' if len(unknown) > 10 else ''}. The project has: {known}. "
-        f"Use --map NAME=CLASS, or {advice}."
+    return MrhcpError(
+        f"unknown class {shown}{', ...' if len(unknown) > 10 else ''}. The project has: {known}.",
+        remedy=Remedy.CLASS_NAMES if numbers else Remedy.ADD_CLASSES,
     )

@@ -32,6 +32,8 @@ class MergedInstance:
     """Set where the import gives the label. FLAGGED stands for any answer from a review."""
     reshaped: bool = False
     renamed: bool = False
+    sections: tuple[tuple[int, Packed], ...] = ()
+    """The outlines on other planes that the import gives it."""
 
 
 _Found = Iterator[tuple[int, MergedInstance]]

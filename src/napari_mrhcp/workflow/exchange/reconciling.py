@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.formats.annotations import MODEL_LABELS, Annotation
 from napari_mrhcp.formats.provenance import fingerprint
 from napari_mrhcp.store import decisions, images, instances
@@ -15,6 +15,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.store.written_tables import WrittenTables
 from napari_mrhcp.workflow.exchange.pairing import MergedInstance, pair
+from napari_mrhcp.workflow.regions import set_regions
 
 _DETAIL = {"point": 0, "box": 1, "mask": 2}
 _ROUNDING = 0.501  # a point is read as the pixel that it lies in
@@ -36,11 +37,21 @@ class ImageMerge:
     def __init__(self, db: Database, image: Image, with_instances: bool) -> None:
         self.image = image
         self.settings: dict[str, Any] = {}
-        self.objects = _stored(db, image) if image.id and with_instances else []
+        self.regions = image.regions
+        self.seen: set[MergedInstance] = set()
+        """The instances that some file has."""
+        self.objects = stored_objects(db, image) if image.id and with_instances else []
+
+    def absent(self) -> list[int]:
+        """The ids of the objects that the project has and no file does."""
+        others = (t for t in self.objects if t not in self.seen)
+        return [t.id for t in others if not (t.deleted or t.label == NOT_OBJECT)]
 
     def keep_only_changes(self) -> None:
         """After the last file, forget the instances that stay as they are."""
-        self.objects = [t for t in self.objects if not t.id or t.reshaped or t.reason is not None]
+        self.objects = [
+            t for t in self.objects if not t.id or t.reshaped or t.sections or t.reason is not None
+        ]
 
     def add(
         self,
@@ -67,6 +78,8 @@ class ImageMerge:
                 continue
             else:
                 _take_outline(instance, annotation)
+            self.seen.add(instance)
+            instance.sections = instance.sections or annotation.sections
             if given.label not in (NO_LABEL, instance.label):
                 _take_label(instance, annotation, given, taxonomy, left_out)
         return sum(not instance.deleted for instance in pairs.values())
@@ -74,6 +87,7 @@ class ImageMerge:
     def store(self, entry: Entry) -> Image:
         """Write everything but the answers from a review, which need the predictions."""
         image = images.add(entry, self.image)
+        set_regions(entry, image, self.regions)
         images.update(entry, image.id, **self.settings)
         old = [instance for instance in self.objects if instance.id]
         new = [instance for instance in self.objects if not instance.id]
@@ -90,7 +104,7 @@ class ImageMerge:
         imported = (Reason.IMPORTED, Reason.IMPORTED_PICKED)
         given = [Decision(t.id, t.label, t.reason) for t in self.objects if t.reason in imported]
         decisions.add(entry, given)
-        return image._replace(**self.settings)
+        return image._replace(regions=self.regions, **self.settings)
 
 
 def _without_exported(
@@ -126,7 +140,8 @@ def _without_exported(
     ]
 
 
-def _stored(db: Database, image: Image) -> list[MergedInstance]:
+def stored_objects(db: Database, image: Image) -> list[MergedInstance]:
+    """An image's instances, the deleted ones included."""
     stored = instances.of_image(db, image.id, State.PRESENT, State.DELETED)
     mended = stored[stored["outline"] != stored["first_outline"]]
     firsts = instances.packed_outlines(db, mended["first_outline"])

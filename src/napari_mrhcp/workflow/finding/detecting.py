@@ -262,7 +262,7 @@ def _gather(
     project: Workspace, refs: Iterable[ImageRef], failures: list[str], progress: Progress
 ) -> list[Image]:
     """The images meant, with every plane of a file. Those that the project lacks have no id."""
-    from napari_mrhcp.formats.images import count_planes, is_image
+    from napari_mrhcp.formats.images import is_image
     from napari_mrhcp.formats.reading import files_under
 
     listed: list[ImageRef] = []
@@ -277,7 +277,7 @@ def _gather(
     for ref in track(listed, "Adding images", progress):
         try:
             if isinstance(ref, str | Path) and Path(ref).exists():
-                images += [project.inspect(ref, plane) for plane in range(count_planes(ref))]
+                images += project.inspect_all(ref)
             else:
                 images.append(project.image(ref))
         except MrhcpError as error:

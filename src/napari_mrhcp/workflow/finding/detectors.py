@@ -11,9 +11,10 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.detection.card import MAX_SCALE, OWN_SUFFIX, Card
+from napari_mrhcp.formats.digests import digest
 from napari_mrhcp.store import records
 from napari_mrhcp.workflow.outputs import check_output, remember_inputs
-from napari_mrhcp.workflow.workspace import Workspace, digest
+from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
     from napari_mrhcp.detection.detector import Detector

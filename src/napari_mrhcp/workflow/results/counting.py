@@ -86,6 +86,7 @@ def counts_of(observed: Observations, by: str, border: bool, failures: list[str]
         strata=_strata(observed, by, border),
         not_searched=[area.name for area in observed.not_searched],
         whole_images=frames if len(frames) < len(observed.areas) else [],
+        unjoined=list(observed.unjoined),
         failures=failures,
     )
 
@@ -118,7 +119,7 @@ def save_counts(project: Workspace, found: Counts, path: str | Path) -> None:
 
 def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
     def key(area: CountingArea) -> tuple[str, int]:
-        return LEVELS[by](area), area.image.id if by in ("image", "region") else 0
+        return LEVELS[by](area), area.field if by in ("image", "region") else 0
 
     areas, taxonomy = observed.areas, observed.taxonomy
     keys, part = numbered(map(key, areas))

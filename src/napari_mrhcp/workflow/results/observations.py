@@ -1,7 +1,7 @@
 """What counting needs to know about each object, taken from the images' instance tables."""
 
 from collections.abc import Container, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from math import prod
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from napari_mrhcp.store.instances import KINDS, State
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.stacks import joined_and_not
 from napari_mrhcp.workflow.workspace import Workspace
 
 
@@ -32,11 +33,17 @@ class CountingArea(NamedTuple):
     """Without the data bar and the parts that are left out."""
     left_out: float
     """The pixels of the region's outline that do not count."""
+    stack: tuple[Image, ...] = ()
+    """The slices of the image's stack, if that has objects in 3D. They are one field of view."""
 
     @property
     def image_name(self) -> str:
-        image = self.image
-        return f"{image.name}, plane {image.plane}" if image.plane else image.name
+        return self.stack[0].stack_title if self.stack else self.image.title
+
+    @property
+    def field(self) -> int:
+        """The id of the image, or of its stack's first slice."""
+        return (self.stack[0] if self.stack else self.image).id
 
     @property
     def name(self) -> str:
@@ -59,6 +66,8 @@ class Observations:
     pixels: NDArray[np.float64]
     """The object's own area. It is NaN for points and boxes."""
     on_border: NDArray[np.bool_]
+    unjoined: Sequence[str] = ()
+    """The stacks in which an object counts once for each slice that it is on."""
 
 
 def outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
@@ -70,8 +79,12 @@ def read_observations(project: Workspace, failures: list[str], progress: Progres
     """The whole project's objects. Images that cannot be classified get a line in `failures`."""
     tables = list(classifying.tables(project, failures=failures, progress=progress))
     empty = {t.image.id for t in tables if not (len(t) or was_searched(project, t.image))}
+    joined, unjoined = joined_and_not(project, [table.image for table in tables])
+    stacks = {image.id: stack for stack in map(tuple, joined) for image in stack}
+    empty -= stacks.keys()
     if len(empty) < len(tables) and (found := observe(tables, project.taxonomy, empty)).areas:
-        return found
+        areas = [_in_stack(area, stacks.get(area.image.id, ())) for area in found.areas]
+        return replace(found, areas=areas, unjoined=unjoined)
     raise MrhcpError("there are no objects to count. Import or detect some.", path=project.folder)
 
 
@@ -125,6 +138,12 @@ def numbered(values: Iterable[Hashable]) -> tuple[list[Any], NDArray[np.intp]]:
     places: dict[Hashable, int] = {}
     numbers = [places.setdefault(value, len(places)) for value in values]
     return list(places), np.array(numbers, np.intp)
+
+
+def _in_stack(area: CountingArea, stack: tuple[Image, ...]) -> CountingArea:
+    """The slices share one area, so that a density is per area of the field."""
+    slices = max(len(stack), 1)
+    return area._replace(pixels=area.pixels / slices, left_out=area.left_out / slices, stack=stack)
 
 
 def _areas_of(image: Image) -> list[CountingArea]:

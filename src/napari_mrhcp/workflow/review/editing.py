@@ -23,6 +23,7 @@ from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 _IMAGE_SETTINGS = (
     "pixel_size_um",
+    "slice_um",
     "channels",
     "bar_rows",
     "subject",
@@ -137,6 +138,8 @@ def split(project: Workspace, instance: int, seeds: Sequence[tuple[float, float]
 def update_images(project: Workspace, which: Iterable[ImageRef], **values: Any) -> Change:
     """Set `pixel_size_um`, `channels`, `bar_rows`, `subject`, `condition`, `complete` or `region`.
 
+    `slice_um` is the spacing of a stack's slices.
+
     Channels count from 0. `region` is a polygon's (row, column) corners, and takes the place of
     all the image's regions: `add_regions` adds more. None clears a value.
 
@@ -216,6 +219,8 @@ def _check_settings(project: Workspace, image: Image, values: dict[str, Any]) ->
     problem = ""
     if size is not None and not 0 < size < math.inf:
         problem = f"a pixel size must be above 0, not {size}"
+    elif (spacing := values.get("slice_um")) is not None and not 0 < spacing < math.inf:
+        problem = f"the spacing of slices must be above 0, not {spacing}"
     elif not 0 <= values.get("bar_rows", 0) < image.height:
         problem = f"the data bar must be 0 to {image.height - 1} rows high"
     elif channels is not None:

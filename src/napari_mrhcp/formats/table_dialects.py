@@ -1,0 +1,124 @@
+"""Which tool wrote a table of objects, and what its columns then mean."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.formats import provenance
+from napari_mrhcp.formats.annotations import Frame, Units
+from napari_mrhcp.formats.columns import ALIASES, UNIT_NAMES, names_of
+from napari_mrhcp.formats.tables import Row, TableHead, column_key, read_table
+
+_COLUMNS = (
+    "x", "y", "z", "t", "plane", "image", "image_path", "class", "id", *provenance.ATTRIBUTES,
+)  # fmt: skip
+_ONLY_FIJI = {"xm", "ym", "intden", "rawintden", "feret", "perim", "circ", "stddev", "zpos"}
+_ALSO_FIJI = {"", "area", "mean", "label", "slice", "counter"}
+
+
+class Dialect(NamedTuple):
+    tool: str = ""
+    aliases: Mapping[str, Sequence[str]] = ALIASES
+    required: Sequence[str] = ("x", "y")
+    unit: Units | None = "px"
+    """None where the table does not say."""
+    from_corner: bool = False
+    """(0, 0) is the image's corner, and not the first pixel's centre."""
+    first_slice: int = 0
+    first_time: int = 0
+    frame: Frame = "project"
+
+    def rows(self, path: Path, others: bool = False) -> Iterator[Row]:
+        """The table's rows, under the names of a plain table's columns."""
+        own = {"Fiji": ["area", "title"], "QuPath": ["object_type"], "CellProfiler": ["number"]}
+        optional = [*_COLUMNS, *own.get(self.tool, ())]
+        rows = read_table(path, self.required, optional, self.aliases, others)
+        if self.tool == "Fiji":
+            return map(_with_title_split, rows)
+        return _with_file_names(rows, path) if self.tool == "CellProfiler" else rows
+
+
+PLAIN = Dialect()
+
+
+def dialect_of(path: Path, *required: str) -> Dialect | None:
+    """The dialect of a table that has these columns, or None if it lacks one."""
+    head = TableHead(path)
+    choices = [names_of(name) + ["label"] * (name == "id") for name in required]
+    if (header := head.find(*choices)) is None:
+        return None
+    keys = [column_key(cell) for cell in header]
+    x = next((key for key in map(column_key, names_of("x")) if key in keys), "")
+    unit = next((u for name, u in UNIT_NAMES.items() if x.endswith(name)), None)
+    plain = PLAIN._replace(required=required, unit=unit or "px", first_slice=int("slice" in keys))
+
+    def without_label(**aliases: list[str]) -> dict[str, Sequence[str]]:
+        classes = [name for name in ALIASES["class"] if name != "label"]
+        return {**plain.aliases, "class": classes, **aliases}
+
+    if "objectnumber" in keys:
+        files = sorted(cell for cell in header if re.match(r"(image)?filename", column_key(cell)))
+        aliases = ALIASES | {"image": [*files, *ALIASES["image"]], "number": ["ImageNumber"]}
+        return plain._replace(tool="CellProfiler", aliases=aliases, frame="stored")
+    if (x.startswith("centroidx") and unit) or {"objecttype", "objectid"} <= set(keys):
+        return plain._replace(tool="QuPath", from_corner=True, frame="stored")
+    if _is_fiji(header, keys):
+        own = without_label(title=["label"], id=["label"] * ("id" in required))
+        own["class"] = [*own["class"], "counter"]
+        return Dialect("Fiji", own, required, unit, True, 1, 1, "stored")
+    if "axis2" in keys or "centroid2" in keys:  # a stack's axes come in the order z, y, x
+        axes = {name: [f"axis-{n}", f"centroid-{n}"] for n, name in enumerate("zyx")}
+        if "axis3" in keys:
+            axes = {name: [f"axis-{n}"] for n, name in enumerate("tzyx")}
+        plain = plain._replace(aliases=ALIASES | axes)
+    # In a table from regionprops, `label` is the object's value.
+    if "centroid0" in keys or "id" in required:
+        own = without_label(id=[*ALIASES["id"], "label"])
+        return plain._replace(tool="Regionprops" * ("centroid0" in keys), aliases=own)
+    return plain
+
+
+def _is_fiji(header: list[str], keys: list[str]) -> bool:
+    """Its Results table has a first column without a name, and capitals."""
+    if {"class", "image", "plane"} & set(keys):
+        return False
+    capitals = {"X", "Y"} <= {cell.strip() for cell in header}
+    measured = bool({"area", "mean"} & set(keys))
+    return bool(
+        _ONLY_FIJI & set(keys)
+        or (capitals and (not keys[0] or measured))
+        or (not keys[0] and "mean" in keys and set(keys) - {"x", "y", "min", "max"} <= _ALSO_FIJI)
+        or (not keys[0] and "Label" in header)
+    )
+
+
+def _with_title_split(row: Row) -> Row:
+    """Fiji's label is the image's title, the ROI's name and the slice's, between colons."""
+    if row["title"]:
+        image, _, rest = row["title"].partition(":")
+        row.cells.update(image=image, id=rest.partition(":")[0])
+    return row
+
+
+def _with_file_names(rows: Iterator[Row], path: Path) -> Iterator[Row]:
+    """CellProfiler keeps the names of the images in a table of their own, unless told otherwise."""
+    names: dict[str, str] | None = None
+    for row in rows:
+        if "image" not in row.cells:
+            names = _image_names(path.parent) if names is None else names
+            if row["number"] in names:
+                row.cells["image"] = names[row["number"]]
+            elif row["number"] not in ("", "1"):
+                raise MrhcpError("it numbers its images, and no Image.csv beside it names them.")
+        yield row
+
+
+def _image_names(folder: Path) -> dict[str, str]:
+    for path in sorted(folder.glob("*Image.[ct]*")):
+        header = TableHead(path).find(["ImageNumber"]) or []
+        if files := sorted(cell for cell in header if column_key(cell).startswith("filename")):
+            rows = read_table(path, ["ImageNumber", "image"], aliases={"image": files})
+            return {row["ImageNumber"]: row["image"] for row in rows}
+    return {}

@@ -1,0 +1,63 @@
+"""The other slices of objects in 3D.
+
+Such an object is one instance, on the plane of its main section. Its `body` names its outlines on
+the other planes, so everything that works on instances counts it once.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from napari_mrhcp.core.instance import Packed
+from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.history import Entry
+from napari_mrhcp.store.instances import State, add_outlines
+
+_SELECT = (
+    "SELECT i.id, s.image, s.outline, o.area FROM sections s "
+    "JOIN instances i ON i.body = s.body JOIN outlines o ON o.id = s.outline"
+)
+
+
+class Section(NamedTuple):
+    """An instance's outline on another plane than its own."""
+
+    instance: int
+    image: int
+    outline: int
+    area: int
+
+
+def attach(entry: Entry, bodies: Mapping[int, Sequence[tuple[int, Packed]]]) -> None:
+    """Give instances these outlines on other images, in place of any that they had."""
+    db = entry.db
+    first = db.value("SELECT coalesce(max(body), 0) + 1 FROM sections")
+    numbers = {instance: first + place for place, instance in enumerate(bodies)}
+    parts = [(numbers[number], *part) for number, body in bodies.items() for part in body]
+    outlines = add_outlines(db, [outline for _, _, outline in parts])
+    db.write_many(
+        "INSERT INTO sections (body, image, outline) VALUES (?, ?, ?)",
+        ((body, image, outline) for (body, image, _), outline in zip(parts, outlines, strict=True)),
+    )
+    entry.set("instances.body", {n: numbers[n] if body else None for n, body in bodies.items()})
+    entry.change.images.update(image for _, image, _ in parts)
+
+
+def of_instances(db: Database, ids: Iterable[int]) -> dict[int, list[Section]]:
+    """The sections of those instances that have any."""
+    found = defaultdict(list)
+    if db.value("SELECT 1 FROM sections LIMIT 1"):
+        sql = f"{_SELECT} WHERE i.id IN (SELECT value FROM json_each(?)) ORDER BY s.id"
+        for section in map(Section._make, db.read(sql, json.dumps([*map(int, ids)]))):
+            found[section.instance].append(section)
+    return dict(found)
+
+
+def on_image(db: Database, image: int, *states: State) -> list[Section]:
+    """The sections that instances of other planes have on this one; by default, present ones."""
+    wanted = json.dumps([*map(int, states or [State.PRESENT])])
+    sql = (
+        f"{_SELECT} WHERE s.image = ? AND i.state IN (SELECT value FROM json_each(?)) ORDER BY i.id"
+    )
+    return list(map(Section._make, db.read(sql, image, wanted)))
