@@ -16,7 +16,6 @@ from napari_mrhcp.store import decisions, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.project import workspace_of
-from napari_mrhcp.workflow.review.brightness import display_plane
 from tests.features.test_measure import column, scene
 
 TAXONOMY = Taxonomy.of({"Cell": ["Dim", "Bright"]})
@@ -226,5 +225,5 @@ def test_a_person_sees_a_dim_control_as_dim_before_there_is_a_model(tmp_path):
         assert dim < bright - 100
         np.testing.assert_allclose(others, dim, atol=6)
         np.testing.assert_allclose(
-            display_plane(workspace_of(project), control).read8()[8, 8], dim, atol=6
+            project.display_plane(control).read8()[8, 8], dim, atol=6
         )

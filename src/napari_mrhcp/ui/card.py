@@ -150,10 +150,11 @@ class ReviewCard(QWidget):
         self.picture.clear()
         self.unusual.clear()
         self._session.jobs.drop(_UNUSUAL)
-        if plane is None:
+        shown = self._session.display_plane
+        if plane is None or shown is None:
             return
         density = self.devicePixelRatioF()
-        picture = crop(plane, outline, round(_CROP * density), FLAG if self._outlined else None)
+        picture = crop(shown, outline, round(_CROP * density), FLAG if self._outlined else None)
         picture.setDevicePixelRatio(density)
         self.picture.setPixmap(QPixmap.fromImage(picture))
         if classes and label:

@@ -73,6 +73,6 @@ def _illustrated(project: Project, progress: Progress) -> tuple[ClassProfiles, P
         own = span_of(outline)
         span = round(np.clip(usual / scales[image.id], 0.65 * own, 4 * own))
         pictures[label].append(
-            (instance, crop(project.plane(image), outline, 2 * SIZE, None, span))
+            (instance, crop(project.display_plane(image), outline, 2 * SIZE, None, span))
         )
     return classes, pictures

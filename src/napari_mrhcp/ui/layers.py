@@ -179,7 +179,7 @@ def reuse(spare: Layer | None, shown: Slice) -> Slice:
 
 def new_layer(project: Project, image: Image) -> ImageLayer:
     """It reads the file, so call it in a job."""
-    plane = project.plane(image)
+    plane = project.display_plane(image)
     levels = [_thinned(plane, 1)]
     while max(plane.shape) > _LARGEST_TEXTURE and max(levels[-1].shape) > _SMALLEST_LEVEL:
         levels.append(_thinned(plane, 2 ** len(levels)))
@@ -219,7 +219,7 @@ class Lazy:
 
 
 def _thinned(plane: Plane, step: int) -> Lazy:
-    """Every `step`th pixel of a plane, as the model sees it."""
+    """Every `step`th pixel of a plane, in 8 bits."""
 
     def make(box: Box) -> NDArray[np.uint8]:
         top, left, bottom, right = (side * step for side in box)

@@ -33,6 +33,7 @@ class Loaded(NamedTuple):
     shown: Slice
     """In a new layer, for an image that no layer holds."""
     plane: Plane | None
+    display_plane: Plane | None
     table: InstanceTable
     footprints: Footprints
     problem: MrhcpError | None
@@ -90,10 +91,10 @@ def _load(
     if image is None:
         return None
     shown = source if isinstance(source, Slice) else Slice(new_layer(project, image), ())
-    plane, problem = None, None
+    plane, display_plane, problem = None, None, None
     try:
-        plane = project.plane(image)
+        plane, display_plane = project.plane(image), project.display_plane(image)
         table = project.sheet(image, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
         table, problem = project.sheet(image, under=under, compute=False), error
-    return Loaded(shown, plane, table, project.footprints(table, earlier), problem)
+    return Loaded(shown, plane, display_plane, table, project.footprints(table, earlier), problem)

@@ -88,6 +88,8 @@ class Session(QObject):
         self.table: InstanceTable | None = None
         self.footprints: Footprints | None = None
         self.plane: Plane | None = None
+        self.display_plane: Plane | None = None
+        """The same pixels at the brightness that the project's images share."""
         """The table's pixels, if they could be read."""
         self.selection: tuple[int, ...] = ()
         """Instances of the table. The card shows the last."""
@@ -387,7 +389,7 @@ class Session(QObject):
             return
         if request.arriving:
             self._present(loaded.shown)
-        self.plane = loaded.plane
+        self.plane, self.display_plane = loaded.plane, loaded.display_plane
         self._take(loaded.table, loaded.footprints)
         if loaded.problem:
             self.mention(loaded.problem)
