@@ -5,7 +5,9 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit, Widget
 from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QLabel, QWidget
+
+_STYLE_WIDTH = 16
 
 
 def form(layout: str = "vertical", label: str = "", **fields: Widget) -> Container:
@@ -14,6 +16,9 @@ def form(layout: str = "vertical", label: str = "", **fields: Widget) -> Contain
         field.name = name
     made = Container(layout=layout, label=label or None)
     made.extend(fields.values())  # unlike `widgets=`, this lines the labels up
+    for caption in made.native.findChildren(QLabel):  # they were measured without napari's style
+        if layout == "vertical" and caption.minimumWidth():
+            caption.setMinimumWidth(caption.minimumWidth() + _STYLE_WIDTH)
     made.margins = (0, 0, 0, 0)
     made.native.layout().setSpacing(4)
     return made

@@ -20,9 +20,14 @@ def relink(
     accept_changed: bool = False,
     progress: Progress = silent,
 ) -> list[str]:
-    """Find moved images under a folder by their content, and return the names still missing.
+    """Find moved images by their content, and return the names of those still missing.
 
-    With `accept_changed`, a file of the same name and size in pixels will do.
+    Parameters
+    ----------
+    folder : str or Path
+        Where to search, with its subfolders.
+    accept_changed : bool
+        Take a file of the same name and size in pixels, although its content differs.
     """
     from napari_mrhcp.formats.images import is_image, open_file
 

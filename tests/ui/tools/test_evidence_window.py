@@ -20,7 +20,8 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
         shown()
 
     assert "Shares are of 576 objects in 9 images" in shown()
-    QTest.keyClicks(window.by, "By i")
+    for _ in range(window.by.findText("By image")):
+        QTest.keyClick(window.by, Qt.Key.Key_Down)
     assert "blobs-7.tif" in shown()
     table = tmp_path / "counts.csv"
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(table), ""))
