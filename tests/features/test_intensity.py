@@ -224,6 +224,4 @@ def test_a_person_sees_a_dim_control_as_dim_before_there_is_a_model(tmp_path):
         dim, bright, *others = (int(pictures[row][8, 8, 0]) for row in (0, 1, 4, 5, 6, 7))
         assert dim < bright - 100
         np.testing.assert_allclose(others, dim, atol=6)
-        np.testing.assert_allclose(
-            project.display_plane(control).read8()[8, 8], dim, atol=6
-        )
+        np.testing.assert_allclose(project.display_plane(control).read8()[8, 8], dim, atol=6)

@@ -252,7 +252,7 @@ def test_a_stack_is_decoded_once_for_all_of_its_planes(fresh, tmp_path, monkeypa
 
 
 def write_czi(path, data):
-    from pylibCZIrw import czi
+    czi = pytest.importorskip("pylibCZIrw.czi")
 
     with czi.create_czi(str(path)) as file:
         for z, c in np.ndindex(data.shape[:2]):
@@ -261,7 +261,7 @@ def write_czi(path, data):
 
 
 def write_hdf5(path, data):
-    import h5py
+    h5py = pytest.importorskip("h5py")
 
     with h5py.File(path, "w") as file:
         dataset = file.create_dataset("volume/data", data=np.moveaxis(data, 1, -1))
@@ -319,6 +319,8 @@ def test_jpeg_2000_keeps_16_bits(tmp_path):
     ],
 )
 def test_real_microscopes_files(shared_formats, name, planes, shape, size):
+    if library := {"czi": "pylibCZIrw", "h5": "h5py"}.get(name.rpartition(".")[2]):
+        pytest.importorskip(library)  # the newest Pythons have no wheels of these
     path = shared_formats / "microscopes" / name
     file = open_file(path)
     assert (file.planes, file.read(0).data.shape) == (planes, shape)

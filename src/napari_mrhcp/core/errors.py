@@ -127,10 +127,13 @@ class Failure(str):
         return Failure, (self.error,)
 
 
-def require_extra(module: str, extra: str, purpose: str) -> None:
-    """Fail with the install command unless `module`, which `extra` brings, is there."""
+def require_extra(module: str, extra: str, purpose: str, package: str = "") -> None:
+    """Fail with the install command unless `module`, which `extra` brings, is there.
+
+    `package` joins the command, for a module that the extra leaves out on some Pythons.
+    """
     if find_spec(module) is None:
         raise MrhcpError(
             f"{purpose} needs the '{extra}' extra. "
-            f'In the napari-mrhcp folder, run: pip install ".[{extra}]"'
+            f'In the napari-mrhcp folder, run: pip install ".[{extra}]" {package}'.rstrip()
         )

@@ -29,7 +29,7 @@ class _Open:
 
 def read_czi(path: Path) -> list[Stack]:
     """Each scene, with the tiles of a mosaic put together."""
-    require_extra("pylibCZIrw", "vendor", "Reading CZI files")
+    require_extra("pylibCZIrw", "vendor", "Reading CZI files", "pylibCZIrw")
     from pylibCZIrw.czi import CziReader
 
     opened = _Open(CziReader(str(path.absolute())))

@@ -13,7 +13,7 @@ from napari_mrhcp.formats.units import micrometres, square
 
 def read_hdf5(path: Path) -> list[Stack]:
     """Each data set that can be an image, by name. Data in other files is not followed."""
-    require_extra("h5py", "vendor", "Reading HDF5 files")
+    require_extra("h5py", "vendor", "Reading HDF5 files", "h5py")
     import h5py
 
     found = []
