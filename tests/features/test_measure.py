@@ -153,7 +153,7 @@ def test_a_network_that_was_downloaded_needs_no_connection(tmp_path, monkeypatch
     save_file({"bias": np.ones(2)}, snapshot / "model.safetensors")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(weights, "hf_hub_download", None)
-    assert weights.published(NETWORK)["bias"].tolist() == [1, 1]
+    assert weights.pretrained_weights(NETWORK)["bias"].tolist() == [1, 1]
 
 
 def test_embeddings_ignore_turning_and_the_rest_of_the_batch():

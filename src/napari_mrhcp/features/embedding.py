@@ -15,7 +15,7 @@ from openvino import Model, Node, opset1
 from openvino import opset13 as ops
 
 from napari_mrhcp.features.streams import CORES, Forward, Streams
-from napari_mrhcp.features.weights import MEAN, SPREAD, published
+from napari_mrhcp.features.weights import MEAN, SPREAD, pretrained_weights
 
 _BATCH = 4
 _DIMMED = 0.3
@@ -39,7 +39,7 @@ def embed(name: str, eight_bit: bool, *views: NDArray[np.uint8]) -> NDArray[np.f
 
 @cache
 def _compiled(name: str, eight_bit: bool, *shapes: tuple[int, ...]) -> Streams:
-    trunk = _Trunk(published(name), eight_bit)
+    trunk = _Trunk(pretrained_weights(name), eight_bit)
     inputs = [ops.parameter([_BATCH, *shape], np.uint8) for shape in shapes]
     close, close_mask, middle, mask, wide = (
         ops.convert(view, np.float32) / _number(255) for view in inputs

@@ -4,7 +4,7 @@ import timm
 import torch
 from torch.nn import functional
 
-from napari_mrhcp.features.weights import MEAN, SPREAD, published
+from napari_mrhcp.features.weights import MEAN, SPREAD, pretrained_weights
 
 
 def trunk(name: str) -> torch.nn.Module:
@@ -13,7 +13,7 @@ def trunk(name: str) -> torch.nn.Module:
 
 
 def pretrained(name: str) -> torch.nn.Module:
-    network, weights = trunk(name), published(name)
+    network, weights = trunk(name), pretrained_weights(name)
     network.load_state_dict({key: torch.from_numpy(weights[key]) for key in network.state_dict()})
     return network
 

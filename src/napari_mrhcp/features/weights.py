@@ -14,7 +14,7 @@ _REVISIONS = {"resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
 """Models store only the name, so the weights behind it must never change."""
 
 
-def published(name: str) -> dict[str, NDArray]:
+def pretrained_weights(name: str) -> dict[str, NDArray]:
     """The weights by name. They are downloaded once, and then need no connection."""
     file: dict[str, Any] = {
         "repo_id": f"timm/{name}",
