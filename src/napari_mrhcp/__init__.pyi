@@ -11,6 +11,7 @@ from .core.errors import UndoConflictError as UndoConflictError
 from .core.image import Plane as Plane
 from .core.instance import Outline as Outline
 from .core.instance import Status as Status
+from .core.layout import PlaneLayout as PlaneLayout
 from .core.progress import Progress as Progress
 from .core.regions import Region as Region
 from .core.regions import RegionSet as RegionSet
@@ -29,6 +30,7 @@ from .workflow.exchange.exporting import Exported as Exported
 from .workflow.exchange.importing import Imported as Imported
 from .workflow.exchange.importing import Layer as Layer
 from .workflow.exchange.importing import Source as Source
+from .workflow.exchange.readings import PreviewPicture as PreviewPicture
 from .workflow.finding.detecting import Detected as Detected
 from .workflow.finding.detector_training import TrainedDetector as TrainedDetector
 from .workflow.finding.detectors import DetectorVersion as DetectorVersion
@@ -46,7 +48,10 @@ from .workflow.review.class_profiles import ClassProfiles as ClassProfiles
 from .workflow.review.footprints import Footprints as Footprints
 from .workflow.review.queueing import Question as Question
 from .workflow.review.reviewing import How as How
+from .workflow.review.stack_view import StackView as StackView
 from .workflow.review.status import Tally as Tally
+from .workflow.stacks import Joined as Joined
+from .workflow.stacks import ObjectSlice as ObjectSlice
 from .workflow.state import InUse as InUse
 from .workflow.state import Revision as Revision
 from .workflow.workspace import STORE_NAME as STORE_NAME

@@ -26,7 +26,7 @@ contributions:
       accepts_directories: true
       filename_patterns: [
         "*.mrhcp", "*.xml", "*.json", "*.geojson", "*.roi", "*.zip",
-        "*.dm3", "*.dm4", "*.mrc", "*.mrcs", "*.rec", "*.st",
+        "*.dm3", "*.dm4", "*.mrc", "*.mrcs", "*.rec", "*.st", "*.czi", "*.nd2", "*.lif",
       ]
   writers:
     - command: napari-mrhcp.write

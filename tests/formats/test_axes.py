@@ -196,6 +196,8 @@ def test_each_tool_sees_a_rotated_jpeg_in_its_own_way(fresh, tmp_path, turn, old
     for roi in roifile.roiread(tmp_path / "imagej" / "a.zip"):  # ImageJ ignores EXIF
         x, y = roi.coordinates().mean(axis=0).astype(int)
         assert stored[y, x] > 150
+    with Image.open(tmp_path / "coco" / "annotations-frames" / "a.jpg") as copy:
+        assert (np.asarray(copy)[LABELS > 0].mean() > 170, copy.getexif()) == (True, {})
     for entry in json.loads((tmp_path / "coco" / "annotations.json").read_text())["annotations"]:
         x, y, width, height = entry["bbox"]
         assert LABELS[y : y + height, x : x + width].astype(bool).mean() > 0.7

@@ -38,6 +38,7 @@ TABLES = {
     "Fiji, no areas": (lines(" ,XM,YM", "{n},{x},{y}", 0.25, 0.5), ""),
     "Fiji, scale removed": (lines(" ,Area,X,Y", "{n},197,{x},{y}", 1, 0.5), ""),
     "Fiji with labels": (lines(" \tLabel\tX\tY", "{n}\ta.tif:000{n}\t{x}\t{y}", 0.25, 0.5), ""),
+    "Fiji, retyped": (lines(";label;x;y", "{n};a.tif:000{n};{x};{y}", 0.25, 0.5), ""),
     "QuPath in µm": (
         lines(QUPATH.format("µm"), "a.tif\tCell\tTumor\t{x}\t{y}", 0.25, 0.5),
         "Tumor",

@@ -1,6 +1,7 @@
 """Cellpose's `_seg.npy` files and its text files of outlines."""
 
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ def read(paths: list[Path], context: ImportContext) -> None:
         if target is None:
             return
         for number, line in lines:
-            corners = np.array(line.strip().strip(",").split(","), float).reshape(-1, 2)
+            corners = np.array(re.findall(r'[^\s,;"]+', line), float).reshape(-1, 2)
             target.add(_outline(corners, target.shape), None, number)
 
     arrays = [path for path in paths if path.suffix.lower() == ".npy"]

@@ -18,6 +18,9 @@ from napari_mrhcp.formats.orientation import turn_pixels
 from napari_mrhcp.formats.provenance import Attributes, has_status_suffix
 from napari_mrhcp.formats.stack import MAX_DECODED_BYTES
 
+FRAMES = "-frames"
+"""Ends the name of the folder of pictures beside an export's one file."""
+
 
 class ExportedInstance(NamedTuple):
     """One object to be written."""
@@ -69,16 +72,16 @@ class ImageAnnotations(NamedTuple):
         plane, common = self.pixels(), self.path.suffix.lower() in (".png", ".jpg", ".jpeg")
         if common and self.is_plain_file and plane.data.dtype == "u1" and not plane.channels:
             return shutil.copyfile(self.path, self.file(folder, self.path.suffix))
-        return self.save_png(self.file(folder, ".8bit.png"))
+        return self.save_picture(self.file(folder, ".8bit.png"))
 
-    def save_png(self, path: Path) -> Path:
+    def save_picture(self, path: Path) -> Path:
         from PIL import Image
 
         if 3 * self.shape[0] * self.shape[1] > MAX_DECODED_BYTES:
             raise MrhcpError("too large for this format. Use qupath.", path=self.path)
         plane = self.pixels()
         pixels = plane.read8()[..., 0] if plane.depth == 1 else plane.rgb()
-        Image.fromarray(turn_pixels(pixels, self.turn)).save(path, compress_level=1)
+        Image.fromarray(turn_pixels(pixels, self.turn)).save(path, compress_level=1, quality=98)
         return path
 
 

@@ -91,13 +91,13 @@ def is_rectangle(corners: ArrayLike) -> bool:
     """Whether a polygon is four corners with upright sides. No traced mask is."""
     if np.size(corners) not in (8, 10):
         return False
-    xy = np.reshape(corners, (-1, 2))
+    xy = np.asarray(corners, float).reshape(-1, 2)
     sides = np.roll(xy[:4], -1, axis=0) - xy[:4]
     return bool((np.count_nonzero(sides, axis=1) == 1).all() and (xy[4:] == xy[0]).all())
 
 
 def box_around(corners: ArrayLike, shape: Shape) -> Outline | None:
-    xy = np.reshape(corners, (-1, 2))
+    xy = np.asarray(corners, float).reshape(-1, 2)
     (x0, y0), (x1, y1) = xy.min(axis=0), xy.max(axis=0)
     return box(x0, y0, x1, y1, shape)
 

@@ -38,18 +38,14 @@ class _Features(NamedTuple):
     attributes: provenance.Attributes = {}  # noqa: RUF012
 
 
-def read(layer: LayerData, annotated: AnnotatedPlane) -> None:
+def read(layer: LayerData, name: Path, image: Path, plane: int, context: ImportContext) -> None:
+    """Add a layer's objects to a plane. Labels in 3D go on all planes of that plane's scene."""
     data, options, kind = layer
     table = {str(name): list(values) for name, values in options.get("features", {}).items()}
     if kind == "labels":
-        values = whole_numbers(np.asarray(data))
-        if values.shape != annotated.shape:
-            raise MrhcpError(f"it is not the size of {annotated.path.name}.")
-        rows = {int(value): row for row, value in enumerate(table.get("index", ()))}
-        for value, outline in outlines_of_labels(values).items():
-            label, attributes = _features(table, rows.get(value, -1) if rows else value)
-            annotated.add(outline, label, value, attributes)
+        _read_labels(np.asarray(data), table, name, image, plane, context)
         return
+    annotated = context.plane_of(name, image, plane)
     if kind not in ("shapes", "points"):
         raise MrhcpError(f"annotations are in Labels, Shapes or Points layers, not in {kind}.")
     types = options.get("shape_type", "polygon") if kind == "shapes" else "point"
@@ -99,6 +95,29 @@ def to_layer(item: ImageAnnotations, kind: LayerKind) -> LayerData:
     rings = [bridged(record.outline)[:, ::-1] - 0.5 for record in records]
     style = {"shape_type": forms, "edge_color": colors, "face_color": "transparent"}
     return rings, options | style, kind
+
+
+def _read_labels(
+    data: NDArray,
+    table: Mapping[str, Sequence[Any]],
+    name: Path,
+    image: Path,
+    plane: int,
+    context: ImportContext,
+) -> None:
+    file = context.images.open(image)
+    layout, planes = file.layout(plane), [plane]
+    if data.ndim > 2:
+        places = np.ndindex(layout.times, layout.slices)
+        planes = [file.plane_at(layout.scene, t, z) or 0 for t, z in places]
+    if data.shape[-2:] != file.stack(plane).shape or math.prod(data.shape[:-2]) != len(planes):
+        raise MrhcpError(f"it is not the size of {image.name}.")
+    rows = {int(value): row for row, value in enumerate(table.get("index", ()))}
+    for number, values in zip(planes, data.reshape(-1, *data.shape[-2:]), strict=True):
+        annotated = context.plane_of(name, image, number)
+        for value, outline in outlines_of_labels(whole_numbers(values)).items():
+            label, attributes = _features(table, rows.get(value, -1) if rows else value)
+            annotated.add(outline, label, value, attributes, f"{name}:{value}" * (data.ndim > 2))
 
 
 def _features(table: Mapping[str, Sequence[Any]], row: int) -> _Features:

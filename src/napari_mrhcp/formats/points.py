@@ -22,6 +22,7 @@ from napari_mrhcp.formats.table_dialects import PLAIN, Dialect, dialect_of
 from napari_mrhcp.formats.tables import Row
 
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
+_WHOLE = re.compile(r"^(\d+)\.0+$")  # a spreadsheet's spelling of a class's number
 _PER_UM = {"um": 1, "nm": 1000}
 
 
@@ -46,7 +47,7 @@ def read(paths: list[Path], context: ImportContext) -> None:
             for number, row, (x, y) in entries:
                 annotated.add(
                     geometry.point(x, y, annotated.shape),
-                    names.get(row["class"], row["class"]),
+                    names.get(label := _WHOLE.sub(r"\1", row["class"]), label),
                     row["id"] or number,
                     provenance.attributes_in(row.cells),
                 )

@@ -189,8 +189,8 @@ def _parents(shapes: list[Any], drawn: list[int], detected: list[int]) -> list[i
 def _bounds(shape: dict[str, Any]) -> tuple[float, ...]:
     if shape["type"] != "Polygon":
         return _polygon(shape).bounds
-    x, y, *_ = zip(*shape["coordinates"][0], strict=True)
-    return min(x), min(y), max(x), max(y)
+    xy = np.array(shape["coordinates"][0], float)[:, :2]
+    return *xy.min(axis=0), *xy.max(axis=0)
 
 
 def _add(

@@ -74,7 +74,8 @@ def open_table(path: Path) -> TextIO:
     from bs4 import UnicodeDammit
 
     check_size(path.stat().st_size)
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
+    content = path.read_bytes() or b"\n"  # the library logs a complaint about nothing at all
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
     return io.TextIOWrapper(io.BytesIO((text or "").encode()), "utf-8")  # a quarter of a StringIO
 
 

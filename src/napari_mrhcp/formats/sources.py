@@ -8,6 +8,7 @@ from pathlib import Path
 from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.formats.annotations import NO_IMAGE, ImportContext
+from napari_mrhcp.formats.dataset import FRAMES
 from napari_mrhcp.formats.filenames import image_named_by, stem_of
 from napari_mrhcp.formats.images import is_image, open_file
 from napari_mrhcp.formats.names import is_name_list
@@ -41,6 +42,10 @@ def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
         if root.is_dir() and not _is_zarr(root):
             with reading(root, "a folder"):
                 found = files_under(root)
+            # An export's pictures stand for images that are elsewhere.
+            exports = (path for path in found if path.suffix in (".json", ".xml"))
+            frames = {path.with_name(path.stem + FRAMES) for path in exports}
+            found = [path for path in found if path.parent not in frames]
             nested = without != root and without.is_relative_to(root)
             files[root] = [path for path in found if not (nested and path.is_relative_to(without))]
         else:

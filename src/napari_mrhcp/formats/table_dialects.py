@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats import provenance
 from napari_mrhcp.formats.annotations import Frame, Units
 from napari_mrhcp.formats.columns import ALIASES, UNIT_NAMES, names_of
+from napari_mrhcp.formats.images import is_image
 from napari_mrhcp.formats.tables import Row, TableHead, column_key, read_table
 
 _COLUMNS = (
@@ -35,6 +37,8 @@ class Dialect(NamedTuple):
         own = {"Fiji": ["area", "title"], "QuPath": ["object_type"], "CellProfiler": ["number"]}
         optional = [*_COLUMNS, *own.get(self.tool, ())]
         rows = read_table(path, self.required, optional, self.aliases, others)
+        if self.tool:  # tools never group thousands, so either mark is the decimal one
+            rows = (replace(row, decimal="") for row in rows)
         if self.tool == "Fiji":
             return map(_with_title_split, rows)
         return _with_file_names(rows, path) if self.tool == "CellProfiler" else rows
@@ -64,7 +68,7 @@ def dialect_of(path: Path, *required: str) -> Dialect | None:
         return plain._replace(tool="CellProfiler", aliases=aliases, frame="stored")
     if (x.startswith("centroidx") and unit) or {"objecttype", "objectid"} <= set(keys):
         return plain._replace(tool="QuPath", from_corner=True, frame="stored")
-    if _is_fiji(header, keys):
+    if _is_fiji(header, dict(zip(keys, head.row_under(header), strict=False))):
         own = without_label(title=["label"], id=["label"] * ("id" in required))
         own["class"] = [*own["class"], "counter"]
         return Dialect("Fiji", own, required, unit, True, 1, 1, "stored")
@@ -80,9 +84,10 @@ def dialect_of(path: Path, *required: str) -> Dialect | None:
     return plain
 
 
-def _is_fiji(header: list[str], keys: list[str]) -> bool:
-    """Its Results table has a first column without a name, and capitals."""
-    if {"class", "image", "plane"} & set(keys):
+def _is_fiji(header: list[str], first_row: dict[str, str]) -> bool:
+    """Its Results table has a first column without a name, capitals, and an image for a label."""
+    keys = [column_key(cell) for cell in header]
+    if {"class", "image", "plane", "centroid0"} & set(keys):
         return False
     capitals = {"X", "Y"} <= {cell.strip() for cell in header}
     measured = bool({"area", "mean"} & set(keys))
@@ -91,6 +96,7 @@ def _is_fiji(header: list[str], keys: list[str]) -> bool:
         or (capitals and (not keys[0] or measured))
         or (not keys[0] and "mean" in keys and set(keys) - {"x", "y", "min", "max"} <= _ALSO_FIJI)
         or (not keys[0] and "Label" in header)
+        or is_image(first_row.get("label", "").partition(":")[0])
     )
 
 

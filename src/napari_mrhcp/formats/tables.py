@@ -49,7 +49,7 @@ class Row:
     cells: dict[str, str]
     """The text of each column asked for that the table has, without stray spaces."""
     decimal: str
-    """The decimal mark that the table's delimiter implies."""
+    """The decimal mark that the table's delimiter implies, or "" if either may be one."""
     others: dict[str, str] = field(default_factory=dict)
     """If they were asked for, the other cells, by their columns' names as written."""
 
@@ -113,6 +113,9 @@ class TableHead:
         """The first line that has a name from each of these lists."""
         names = {choices[0]: choices for choices in columns}
         return next((h for h in self._lines if len(_columns(h, names)) == len(names)), None)
+
+    def row_under(self, header: list[str]) -> list[str]:
+        return next(iter(self._lines[self._lines.index(header) + 1 :]), [])
 
 
 def is_number(text: str) -> bool:

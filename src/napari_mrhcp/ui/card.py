@@ -17,6 +17,7 @@ from napari_mrhcp.ui.examples import ClassExamples
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.slices import SlicePager
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, soon, text
 
 _UNUSUAL = "unusual_features"
@@ -41,6 +42,8 @@ class ReviewCard(QWidget):
 
         self.picture = QLabel(objectName="crop")
         self.picture.setFixedSize(_CROP, _CROP)
+        self.pager = SlicePager(session, self.picture)
+        self.pager.changed.connect(self._show)
         self.title, self.reason, self.unusual = text(role="title"), text(), text()
         self.candidates = [Choice(reviewer.answer, TALL) for _ in range(_MOST_CANDIDATES)]
         self.classes: list[Choice] = []
@@ -154,7 +157,11 @@ class ReviewCard(QWidget):
         if plane is None or shown is None:
             return
         density = self.devicePixelRatioF()
-        picture = crop(shown, outline, round(_CROP * density), FLAG if self._outlined else None)
+        picture = crop(
+            *self.pager.view(shown, outline),
+            round(_CROP * density),
+            FLAG if self._outlined else None,
+        )
         picture.setDevicePixelRatio(density)
         self.picture.setPixmap(QPixmap.fromImage(picture))
         if classes and label:

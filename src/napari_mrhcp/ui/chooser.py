@@ -7,7 +7,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox
 
 from napari_mrhcp import Project
-from napari_mrhcp.ui.layers import Slice, bring_forward, forget, inputs, project_of
+from napari_mrhcp.ui.layers import Slice, bring_forward, forget, inputs, project_of, remove_channels
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import later
 
@@ -70,6 +70,8 @@ class LayerChooser(QComboBox):
         later(self, adopt)
 
     def _removed(self, event: Any) -> None:
+        layers, removed = self._session.viewer.layers, event.value
+        later(self, lambda: remove_channels(layers, removed))
         if event.value is self._layer:
             self._session.let_go()
             later(self, self._fall_back)

@@ -1,9 +1,8 @@
 """How napari's layers correspond to a project's images."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,20 +12,25 @@ from napari.layers import Layer
 from numpy.typing import ArrayLike, NDArray
 
 from napari_mrhcp import Image, Project
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import ChangedImageError, MrhcpError
 from napari_mrhcp.core.image import Plane
-from napari_mrhcp.core.instance import Box
+from napari_mrhcp.ui.image_layers import full_size, make_layer, with_channels
 
 MARK = "mrhcp"
 """In the metadata of a layer that shows a project's image: its `project` folder and `image` id."""
 HELPER = "mrhcp helper"
 """In the metadata of a layer that the widget draws on, which is never offered as input."""
-_LARGEST_TEXTURE = 4096
-_SMALLEST_LEVEL = 1024
-_BAND = 1024
-"""Rows read at once, a multiple of every level's step."""
+_SCENE = "mrhcp scene"
 _FOUND: WeakKeyDictionary[Layer, dict[tuple[Path, tuple[int, ...]], int]] = WeakKeyDictionary()
 """For the user's own layers: the image id of each plane that a project is known to have."""
+
+
+class _Scene(NamedTuple):
+    """In the metadata of a layer that shows a project's image: what else of its file it shows."""
+
+    path: str
+    planes: NDArray
+    channels: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -40,17 +44,17 @@ class Slice:
     def shown(cls, layer: Layer, point: ArrayLike) -> "Slice":
         """The plane at the viewer's `dims.point`."""
         position = np.round(layer.world_to_data(point))[:-2]
-        last = np.subtract(_full(layer).shape[: len(position)], 1)
+        last = np.subtract(full_size(layer).shape[: len(position)], 1)
         return cls(layer, tuple(position.clip(0, last).astype(int).tolist()))
 
     @property
     def pixels(self) -> Any:
-        data = _full(self.layer)
+        data = full_size(self.layer)
         return data[self.index] if self.index else data
 
     @property
     def shape(self) -> tuple[int, int]:
-        return tuple(_full(self.layer).shape[len(self.index) :][:2])
+        return tuple(full_size(self.layer).shape[len(self.index) :][:2])
 
     @property
     def matrix(self) -> NDArray:
@@ -64,7 +68,7 @@ class Slice:
     def stored(self, project: Project) -> Image | None:
         """The project's image of this plane, if there is one."""
         number = self._found.get((project.folder, self.index))
-        if project_of(self.layer) == project.folder:
+        if project_of(self.layer) == project.folder and not self.index:
             number = self.layer.metadata[MARK]["image"]
         image = project.image(number) if number else self._in_file(project)
         return self._remember(project, image) if image and image.id else None
@@ -91,17 +95,25 @@ class Slice:
     def _in_file(self, project: Project) -> Image | None:
         from napari_mrhcp.io import count_planes
 
-        path, stack = self.layer.source.path, _full(self.layer).shape[: len(self.index)]
-        # napari reads more formats than we do, and may arrange a file's axes otherwise.
+        if project_of(self.layer) == project.folder:
+            scene = self.layer.metadata[_SCENE]
+            path = project.path(project.image(self.layer.metadata[MARK]["image"]))
+            return project.image_in_file(path, int(scene.planes[self.index]))
+        path, stack = self.layer.source.path, full_size(self.layer).shape[: len(self.index)]
+        # napari reads more formats than we do, may arrange axes otherwise, and ignores EXIF.
         try:
-            planes = count_planes(path) if path else 0
+            image = project.image_in_file(path) if path else None
+        except ChangedImageError:
+            raise
         except MrhcpError:
             return None
+        if image is None or image.reading.orientation != 1:
+            return None
+        planes = image.layout.times * image.layout.slices if image.layout else count_planes(path)
         if planes not in (1, np.prod(stack)):
             return None
-        image = project.image_in_file(
-            path, int(np.ravel_multi_index(self.index, stack)) if planes > 1 else 0
-        )
+        if planes > 1:
+            image = project.image_in_file(path, int(np.ravel_multi_index(self.index, stack)))
         return image if image.shape == self.shape else None
 
 
@@ -111,11 +123,29 @@ def inputs(layers: list[Layer], kind: Any = ImageLayer) -> list[Layer]:
 
 
 def holding(layers: list[Layer], project: Project, image: Image) -> Slice | None:
-    """The plane of a user's layer that is this image."""
-    for layer in layers:
-        for (folder, index), number in [*_FOUND.get(layer, {}).items()]:
-            if (folder, number) == (project.folder, image.id):
-                return Slice(layer, index)
+    """The plane of an open stack, or of any layer of the user's, that is this image."""
+    for layer in inputs(layers):
+        index = index_in(layer, project, image)
+        if index or (index is not None and not project_of(layer)):
+            return Slice(layer, index)
+    return None
+
+
+def index_in(layer: Layer, project: Project, image: Image) -> tuple[int, ...] | None:
+    """Where a layer has this image, if that is known without reading a file."""
+    for (folder, index), number in [*_FOUND.get(layer, {}).items()]:
+        if (folder, number) == (project.folder, image.id):
+            return index
+    if project_of(layer) == project.folder and (scene := layer.metadata.get(_SCENE)):
+        places = np.argwhere(scene.planes == image.plane) if scene.path == image.path else ()
+        return tuple(places[0].tolist()) if len(places) else None
+    layout, path, shape = image.layout, layer.source.path, full_size(layer).shape
+    stack = shape[: layer.ndim - 2]
+    if not (layout and path and stack and layout.scenes == 1 and len(layout.stains) < 2):
+        return None
+    same = np.prod(stack) == layout.times * layout.slices and shape[len(stack) :][:2] == image.shape
+    if same and Path(path).resolve() == project.path(image):
+        return tuple(map(int, np.unravel_index(image.plane, stack)))
     return None
 
 
@@ -140,9 +170,10 @@ def drop_removed(layers: list[Layer], project: Project) -> None:
 def present(viewer: Viewer, shown: Slice, spare: Layer | None) -> None:
     """Put a plane on screen, and remove the spare layer unless it is that plane's."""
     if shown.layer not in viewer.layers:
-        viewer.layers.append(shown.layer)
+        viewer.layers.extend(with_channels(shown.layer))
     if spare is not None and spare is not shown.layer:
         viewer.layers.remove(spare)
+        remove_channels(viewer.layers, spare)
     bring_forward(shown.layer, viewer.layers)
     if shown.index:
         point = shown.layer.data_to_world((*shown.index, 0, 0))[:-2]
@@ -151,10 +182,22 @@ def present(viewer: Viewer, shown: Slice, spare: Layer | None) -> None:
 
 
 def bring_forward(layer: Layer, layers: list[Layer]) -> None:
-    """Hide the other images. Channels, which add up, stay."""
+    """Hide the other images. The user's own channels, which add up, stay."""
     for other in inputs(layers):
-        if other is layer or "additive" not in (layer.blending, other.blending):
-            other.visible = other is layer
+        channels, ours = with_channels(other), project_of(layer) or project_of(other)
+        if other is not layer and (ours or "additive" not in (layer.blending, other.blending)):
+            for each in channels:
+                each.visible = False
+        elif other is layer and not any(each.visible for each in channels):
+            for each in channels:
+                each.visible = True
+
+
+def remove_channels(layers: list[Layer], first: Layer) -> None:
+    """The layers of an image's other channels go with that of its first."""
+    for layer in with_channels(first)[1:]:
+        if layer in layers and first not in layers:
+            layers.remove(layer)
 
 
 def mark(project: Project, image: Image) -> dict[str, Any]:
@@ -167,69 +210,27 @@ def project_of(layer: Layer) -> Path | None:
 
 
 def reuse(spare: Layer | None, shown: Slice) -> Slice:
-    """Move a new layer's image into the spare one if it fits, since changing layers is slow."""
+    """Move a new layer's image into the spare one if it fits, since changing layers is slow.
+
+    Its channels then also keep the contrast that they were given.
+    """
     new = shown.layer
-    if spare is None or not project_of(new):
+    if spare is None or spare is new or not project_of(new) or _form(spare) != _form(new):
         return shown
-    if (spare.rgb, spare.multiscale) != (new.rgb, new.multiscale):
-        return shown
-    spare.data, spare.name, spare.metadata = new.data, new.name, new.metadata
-    return Slice(spare, ())
+    for old, fresh in zip(with_channels(spare), with_channels(new), strict=True):
+        old.data, old.name, old.metadata = fresh.data, fresh.name, fresh.metadata
+    return Slice(spare, shown.index)
 
 
-def new_layer(project: Project, image: Image) -> ImageLayer:
-    """It reads the file, so call it in a job."""
-    plane = project.display_plane(image)
-    levels = [_thinned(plane, 1)]
-    while max(plane.shape) > _LARGEST_TEXTURE and max(levels[-1].shape) > _SMALLEST_LEVEL:
-        levels.append(_thinned(plane, 2 ** len(levels)))
-    # napari reads the coarsest level over and over, on the GUI thread.
-    data = [*levels[:-1], np.asarray(levels[-1])]
-    return ImageLayer(
-        data if len(data) > 1 else data[0],
-        name=image.name,
-        rgb=plane.depth > 1,
-        contrast_limits=(0, 255),
-        multiscale=len(data) > 1,
-        metadata={MARK: mark(project, image)},
-    )
+def new_slice(project: Project, image: Image) -> Slice:
+    """The image in new layers, with the rest of its stack. It reads the file, so use a job."""
+    view = project.stack_view(image)
+    layer = make_layer(view, image.plane, image.name, {HELPER: True})
+    layer.metadata[MARK] = mark(project, image)
+    layer.metadata[_SCENE] = _Scene(image.path, view.planes, view.channels)
+    return Slice(layer, index_in(layer, project, image) or ())
 
 
-class Lazy:
-    """A level of a multiscale layer, whose pixels are made when napari asks for them."""
-
-    dtype = np.dtype(np.uint8)
-
-    def __init__(self, shape: tuple[int, ...], make: Callable[[Box], NDArray[np.uint8]]) -> None:
-        self.shape, self.ndim, self.size = shape, len(shape), int(np.prod(shape))
-        self._make = make
-
-    def __getitem__(self, key: Any) -> Any:
-        key = (*(key if isinstance(key, tuple) else [key]), slice(None), slice(None))[: self.ndim]
-        spans = [range(size)[k] for k, size in zip(key[:2], self.shape, strict=False)]
-        rows, columns = (s if isinstance(s, range) else range(s, s + 1) for s in spans)
-        if not (rows and columns):
-            return np.zeros((len(rows), len(columns), *self.shape[2:]), self.dtype)
-        within = (slice(None, None, s.step) if isinstance(s, range) else 0 for s in spans)
-        pixels = self._make((rows.start, columns.start, rows.stop, columns.stop))
-        return pixels[*within, *key[2:]]
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray:
-        return np.asarray(self[:, :], dtype)
-
-
-def _thinned(plane: Plane, step: int) -> Lazy:
-    """Every `step`th pixel of a plane, in 8 bits."""
-
-    def make(box: Box) -> NDArray[np.uint8]:
-        top, left, bottom, right = (side * step for side in box)
-        bands = ((row, left, min(row + _BAND, bottom), right) for row in range(top, bottom, _BAND))
-        read = (plane.rgb(band) if plane.depth > 1 else plane.read8(band)[..., 0] for band in bands)
-        return np.concatenate([pixels[::step, ::step].copy() for pixels in read])
-
-    height, width = (max(1, size // step) for size in plane.shape)
-    return Lazy((height, width, 3) if plane.depth > 1 else (height, width), make)
-
-
-def _full(layer: Layer) -> Any:
-    return layer.data[0] if layer.multiscale else layer.data
+def _form(layer: Layer) -> object:
+    scene = layer.metadata.get(_SCENE)
+    return layer.rgb, layer.multiscale, layer.ndim, layer.dtype, scene and scene.channels

@@ -11,7 +11,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.jobs import Jobs
-from napari_mrhcp.ui.layers import Slice, new_layer
+from napari_mrhcp.ui.layers import Slice, new_slice
 
 LOADING = "loading"
 
@@ -90,7 +90,7 @@ def _load(
     image = source.stored(project) if isinstance(source, Slice) else project.image(source)
     if image is None:
         return None
-    shown = source if isinstance(source, Slice) else Slice(new_layer(project, image), ())
+    shown = source if isinstance(source, Slice) else new_slice(project, image)
     plane, display_plane, problem = None, None, None
     try:
         plane, display_plane = project.plane(image), project.display_plane(image)

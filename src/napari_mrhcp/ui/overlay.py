@@ -16,8 +16,10 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_mrhcp.core.instance import Box
 from napari_mrhcp.display import BAND, MODES, Coloring, LegendSection
-from napari_mrhcp.ui.layers import HELPER, MARK, Lazy, Slice, mark
+from napari_mrhcp.ui.image_layers import Lazy
+from napari_mrhcp.ui.layers import HELPER, MARK, Slice, mark
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.slices import OtherSlices
 from napari_mrhcp.ui.widgets import soon
 
 _FINEST = 6
@@ -60,11 +62,14 @@ class Overlay(QObject):
         session.rows_changed.connect(self._patch)
         session.selection_changed.connect(self.repaint.start)
         session.moved.connect(self._place)
+        self._other_slices = OtherSlices(session)
+        self._other_slices.changed.connect(self.repaint.start)
 
     def recolor(self) -> None:
         """Draw the table anew, under `mode` and `hidden`. This brings back a deleted layer."""
         session, layers = self._session, self._session.viewer.layers
-        self.coloring = Coloring(session.table, self.mode, self.hidden) if session.table else None
+        table = session.table
+        self.coloring = None if table is None else Coloring(table, self.mode, self.hidden)
         if self.layer in layers and not session.slice:
             layers.remove(self.layer)
         if self.layer not in layers:
@@ -124,7 +129,7 @@ class Overlay(QObject):
         self.repaint.stop()
         top, left, bottom, right = box
         session, footprints = self._session, self._session.footprints
-        if not (self.coloring and footprints and session.table):
+        if self.coloring is None or footprints is None or session.table is None:
             return np.zeros((bottom - top, right - left, 4), np.uint8)
         scale = shape / footprints.size
         spans = (top - BAND, bottom + BAND), (left - BAND, right + BAND)
@@ -135,7 +140,9 @@ class Overlay(QObject):
         )
         owners[(rows < 0) | (rows >= height)] = owners[:, (columns < 0) | (columns >= width)] = 0
         close_up = footprints.usual_width * scale[0] > _CLOSE_UP
-        picture = Picture.fromarray(self.coloring.paint(owners, top, left, close_up))
+        pixels = self.coloring.paint(owners, top, left, close_up)
+        self._other_slices.paint(pixels, rows, columns)
+        picture = Picture.fromarray(pixels)
         region = session.table.image.region
         lines = [np.add([*region, region[0]], 0.5) * scale] if region else []
         for row in session.table.rows(session.selection):

@@ -11,6 +11,7 @@ from napari_mrhcp.core.errors import MrhcpError
 
 Reader = Callable[[str | Sequence[str]], list[tuple[Any, ...]]]
 _VENDORS = ".dm3", ".dm4", ".mrc", ".mrcs", ".rec", ".st"
+_WITH_SCENES = ".czi", ".nd2", ".lif"
 _ANNOTATIONS = ".xml", ".json", ".geojson", ".roi", ".zip"
 _NO_LAYER: list[tuple[Any, ...]] = [(None,)]
 
@@ -22,7 +23,8 @@ def get_reader(path: str | Sequence[str]) -> Reader | None:
         return _open_project
     if all(each.suffix.lower() in _VENDORS and each.is_file() for each in paths):
         return _read_images
-    return _offer_import if all(map(_is_annotation, paths)) else None
+    scenes = (each for each in paths if each.suffix.lower() in _WITH_SCENES and each.is_file())
+    return _offer_import if all(map(_is_annotation, {*paths} - {*scenes})) else None
 
 
 def _paths(given: str | Sequence[str]) -> list[Path]:

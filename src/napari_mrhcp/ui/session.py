@@ -399,11 +399,13 @@ class Session(QObject):
     def _present(self, shown: Slice) -> None:
         """An image takes the place of the one that we opened before it."""
         spare = self.slice.layer if self.slice and project_of(self.slice.layer) else None
+        same_stack = self.slice and self.slice.layer is shown.layer and shown.index
         self.let_go()
         self.slice = shown = reuse(spare, shown)
         present(self.viewer, shown, spare)
         self._take(None, None)
-        self.viewer.reset_view()
+        if not same_stack:
+            self.viewer.reset_view()
 
     def _take(self, table: InstanceTable | None, footprints: Footprints | None) -> None:
         self.table, self.footprints = table, footprints

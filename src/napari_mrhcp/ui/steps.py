@@ -18,6 +18,7 @@ from napari_mrhcp.ui.replacing import ask_to_replace
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
+from napari_mrhcp.ui.tools.layer_sources import is_volume, layer_source
 
 
 class Action(NamedTuple):
@@ -182,6 +183,15 @@ def _take(session: Session, layer: Layer) -> None:
     if labels.shape != shown.shape:
         theirs, ours = (" × ".join(map(str, each.shape)) for each in (labels, shown))
         raise MrhcpError(f"{layer.name}: the labels are {theirs} pixels, and the image {ours}.")
+
+    if is_volume(session, layer):
+        source = layer_source(session, layer)
+        session.run_on_image(
+            "Taking the labels",
+            lambda image, progress: project.import_(source(image), progress=progress),
+            lambda _: setattr(layer, "visible", False),
+        )
+        return
 
     def start(replace: bool | None) -> None:
         def work(image: Image, progress: Progress) -> None:

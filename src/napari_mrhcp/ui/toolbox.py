@@ -6,6 +6,7 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.slices import JoinButton
 from napari_mrhcp.ui.tools.canvas import add_to_project
 from napari_mrhcp.ui.tools.classes import ClassEditor
 from napari_mrhcp.ui.tools.detector import DetectorPanel
@@ -27,7 +28,7 @@ class Toolbox(QWidget):
         purpose = "The pixel size, a data bar, the channels, the subject and the condition."
         settings = Button("Image settings…", lambda: image_settings(session), purpose)
         panels = Finding(session), Mending(session), RegionPanel(session), DetectorPanel(session)
-        layout = column(settings, *panels, None)
+        layout = column(settings, JoinButton(session), *panels, None)
         layout.setSpacing(10)
         self.setLayout(layout)
 

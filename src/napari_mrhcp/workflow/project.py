@@ -37,6 +37,7 @@ from napari_mrhcp.workflow.review import (
     painting,
     queueing,
     reviewing,
+    stack_view,
     status,
     thumbnails,
     variety,
@@ -148,6 +149,7 @@ class Project:
     join_slices = _method(stacks.join_slices)
     slices_of = _method(stacks.slices_of)
     sections_on = _method(stacks.sections_on)
+    stack_view = _method(stack_view.stack_view)
     display_plane = _method(brightness.display_plane)
 
     detect = _method(detecting.detect)

@@ -5,61 +5,102 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from magicgui.widgets import CheckBox
+from magicgui.widgets import CheckBox, SpinBox
 from napari.layers import Layer
-from qtpy.QtCore import QEvent
-from qtpy.QtGui import QDragEnterEvent, QDropEvent
-from qtpy.QtWidgets import QFileDialog, QPlainTextEdit
+from qtpy.QtCore import QEvent, Qt
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QPixmap
+from qtpy.QtWidgets import QFileDialog, QLabel, QPlainTextEdit
 
-from napari_mrhcp import Imported, Source
+from napari_mrhcp import Imported, PreviewPicture, Source
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.options import IMPORT_FORMATS
-from napari_mrhcp.ui.layers import inputs
+from napari_mrhcp.ui.crops import picture
+from napari_mrhcp.ui.layers import index_in, inputs
 from napari_mrhcp.ui.notice import worded
 from napari_mrhcp.ui.parameters import beside, choice, form, line, path
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Window
 from napari_mrhcp.ui.tools.layer_sources import AnnotationLayer, layer_source
 from napari_mrhcp.ui.tools.name_table import NameTable
-from napari_mrhcp.ui.widgets import Button, row
+from napari_mrhcp.ui.widgets import Button, column, row, text
 
 _PREVIEW = "import preview"
 _LABELS = {"Keep them": "all", "Keep only their groups": "groups", "Outlines only": "none"}
+_GUESS = {"Work it out": None}
+_ROLES = {
+    "Images": "images",
+    "Objects": "objects",
+    "Regions": "regions",
+    "Parts to leave out": "excluded",
+    "Measurements": "measurements",
+}
+_CHANNEL_FILES = {"Work it out": "auto", "One image": "join", "Separate images": "separate"}
+_PICTURE = 240
 
 
 class Importer(Window):
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Import", 780, 540)
+        super().__init__(session, "Import", 900, 700)
         self._paths: list[Path] = []
         self._objection = "Choose something to import."
         self.source = line("From", "Drop files or folders here")
         self.source.native.setReadOnly(True)
         self.layer = choice("", self._layers)
-        formats = {"Work it out": None} | {name: name for name in IMPORT_FORMATS}
+        formats = _GUESS | {name: name for name in IMPORT_FORMATS}
         self.form = form(
             source=self.source,
             images=path("Images are in", "found by themselves", "d"),
             classes=path("Classes by object", "for label images: tables or class images", "d"),
             class_names=path("Class names", "if classes are numbers: a list of names", "r"),
-            format=choice("Format", formats),
-            labels=choice("Labels", _LABELS),
+            kind=form(
+                "horizontal",
+                "Read as",
+                role=choice("", _GUESS | _ROLES),
+                format=choice("Format", formats),
+                labels=choice("Labels", _LABELS),
+            ),
+            place=form(
+                "horizontal",
+                "Axes",
+                axes=line("", "as the file says, or such as ZCYX"),
+                scene=_number("Scene"),
+                plane=_number("Plane"),
+            ),
+            meaning=form(
+                "horizontal",
+                "Channel files",
+                channel_files=choice("", _CHANNEL_FILES),
+                values=choice("Mask values", _GUESS | {"Objects": "objects", "Classes": "classes"}),
+                units=choice("Units", _GUESS | {"Pixels": "px", "µm": "um", "nm": "nm"}),
+            ),
             complete=CheckBox(text="Every object is outlined"),
             picked=CheckBox(text="The labelled objects were picked, and are no fair sample"),
             add_classes=CheckBox(text="Add unknown names as new classes"),
         )
         self.source.gui_only = True
         self.source.changed.disconnect()
+        axes = self.form.place.axes
+        axes.changed.disconnect()  # half of the letters name nothing
+        axes.native.editingFinished.connect(self._preview)
+        self.picture, self._caption = QLabel(), text(role="hint")
+        self.picture.setFixedSize(_PICTURE, _PICTURE)
+        self.picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self._pictures: list[PreviewPicture] = []
+        self._next = Button(
+            "Another image", lambda: self._illustrate(self._pictures[1:] + self._pictures[:1])
+        )
         self.report = QPlainTextEdit(readOnly=True)
         self.report.setPlaceholderText(
             "What an import would add shows here, before anything changes.\n\n"
-            "Images, CVAT, COCO, YOLO, QuPath, ImageJ, LabelMe, label images, tables of points, "
-            "folders of crops and sample sheets are known by their content."
+            "Images, masks, tables, sample sheets and the files of Fiji, QuPath, Cellpose, "
+            "ilastik, CVAT and other tools are known by their content."
         )
         self.names = NameTable()
         self.go = Button("Import", self._import)
         self.go.setObjectName("primary")
         self._lay_out()
+        self._illustrate([])
 
         self.form.changed.connect(self._preview)
         self.layer.changed.connect(self._take_layer)
@@ -94,9 +135,11 @@ class Importer(Window):
         )
         self.layer.min_width = 120
         beside(self.source, files, folder, self.layer.native)
-        outcome = row(self.report, self.names)
-        outcome.setStretch(0, 2)
-        outcome.setStretch(1, 3)
+        outcome = row(
+            column(self.picture, self._caption, self._next, None), self.report, self.names
+        )
+        outcome.setStretch(1, 1)
+        outcome.setStretch(2, 1)
         last = row(self.message, Button("Close", self.close), self.go)
         last.setStretch(0, 1)
         self.fill(self.form.native, outcome, last)
@@ -121,6 +164,11 @@ class Importer(Window):
         source = None if layer is None else layer_source(self.session, layer)
         image = self.session.image
         options = self.form.asdict() | {"mapping": dict(self.names.mapping)}
+        for group in "kind", "place", "meaning":
+            del options[group]
+            options |= self.form[group].asdict()
+        options |= {name: None for name in ("scene", "plane") if options[name] < 0}
+        options["axes"] = options["axes"].strip()
 
         def work(progress: Progress) -> Imported:
             sources: Sequence[Source] = paths
@@ -139,6 +187,7 @@ class Importer(Window):
             return
         self._objection = "Reading…"
         self.report.setPlainText(self._objection)
+        self._illustrate([])
         self.message.say("")
         try:
             work = self._work(self.project.preview_import)
@@ -156,13 +205,35 @@ class Importer(Window):
     def _show(self, found: Imported) -> None:
         lines = replace(found, names=Counter()).lines()  # the names have their table
         self.report.setPlainText("\n\n".join(lines))
+        self._illustrate(found.pictures)
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
         self.message.say(self._objection)
         if not self.names.rowCount():  # else a person may be in the middle of mapping them
             self.names.fill(found, self.project.taxonomy)
 
+    def _illustrate(self, pictures: list[PreviewPicture]) -> None:
+        """Show the first of a preview's pictures."""
+        self._pictures = pictures
+        self.picture.setVisible(bool(pictures))
+        self._next.setVisible(len(pictures) > 1)
+        self._caption.setText(pictures[0].title if pictures else "")
+        if pictures:
+            density = self.devicePixelRatioF()
+            side, keep = round(_PICTURE * density), Qt.AspectRatioMode.KeepAspectRatio
+            scaled = picture(pictures[0].pixels).scaled(
+                side, side, keep, Qt.TransformationMode.SmoothTransformation
+            )
+            scaled.setDevicePixelRatio(density)
+            self.picture.setPixmap(QPixmap.fromImage(scaled))
+
     def _refresh(self) -> None:
         self.go.block(self._objection or self.session.busy)
+
+    def _forget_overrides(self) -> None:
+        """They were about these files, and would misread the next."""
+        kind, place, meaning = self.form.kind, self.form.place, self.form.meaning
+        kind.role.value = meaning.values.value = meaning.units.value = None
+        place.axes.value, place.scene.value, place.plane.value = "", -1, -1
 
     def _import(self) -> None:
         session = self.session
@@ -171,13 +242,26 @@ class Importer(Window):
             self._paths, self._objection = [], "Choose something to import."
             self.source.value = ""
             self.report.clear()
+            self._illustrate([])
+            self._forget_overrides()
             self.names.setRowCount(0)
             self.layer.value = None
             self.close()
             session.say(imported.lines()[0])
-            touched = [image.id for image in imported.images]
-            if touched and not (session.image and session.image.id in touched):
+            shown = session.slice
+            places = (
+                index_in(shown.layer, self.project, each) for each in imported.images if shown
+            )
+            on_screen = session.image and session.image.id in [each.id for each in imported.images]
+            if imported.images and not on_screen and not (shown and shown.index in places):
                 session.show(imported.images[0])
 
         with session.reporting():
             session.run("Importing", self._work(self.project.import_), done)
+
+
+def _number(label: str) -> SpinBox:
+    field = SpinBox(label=label, value=-1, min=-1, max=99_999, tooltip="Counted from 0")
+    field.native.setSpecialValueText("as the file says")
+    field.native.setKeyboardTracking(False)
+    return field

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from napari_mrhcp.core.errors import ImageError, MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
+from napari_mrhcp.core.layout import PlaneLayout
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.formats.dataset import Dataset, ImageAnnotations
+from napari_mrhcp.formats.dataset import FRAMES, Dataset, ImageAnnotations
 from napari_mrhcp.formats.registry import FileFormat, function, writable
 from napari_mrhcp.store.written_tables import remember_export
 from napari_mrhcp.workflow.exchange.listing import InstanceListing
@@ -31,7 +32,7 @@ class Exported(NamedTuple):
     failures: list[str]
     """A line for each image that could not be read. It has only its outlines and decisions."""
     frames: Path | None = None
-    """The folder with a picture of each plane of the stacks, where the format needs those."""
+    """The folder with pictures of the stacks' planes and of rotated images, if any are needed."""
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -39,7 +40,9 @@ class Exported(NamedTuple):
     def lines(self) -> list[str]:
         objects = f" with {counted(self.instances, 'instance')}" if self.instances else ""
         done = f"Exported {counted(self.images, 'image')}{objects} to {self.path}."
-        frames = [f"Give the tool the pictures in {self.frames} in place of the stacks."]
+        frames = [
+            f"Give the tool the pictures in {self.frames} in place of stacks and rotated images."
+        ]
         return [
             done,
             *frames * bool(self.frames),
@@ -85,8 +88,8 @@ def export(
 
     listing = InstanceListing(project, chosen, progress)
     items, frames = listing.items(form.for_review, form.frame, other_slices=name != "crops"), None
-    if form.needs_frames and not all(project.layout(image).is_only_plane for image in chosen):
-        frames = target.with_name(f"{target.stem}-frames")
+    if form.needs_frames and any(_needs_frame(project.layout(image)) for image in chosen):
+        frames = target.with_name(target.stem + FRAMES)
         items = _with_frames(project, items, frames, listing.failures)
     dataset = Dataset(items, dict(listing.classes), name == "yolo" and listing.boxes_only())
     with writing(project, target, export=True) as draft:
@@ -140,18 +143,23 @@ def _format(target: Path, given: str | None) -> str:
     return format
 
 
+def _needs_frame(layout: PlaneLayout) -> bool:
+    """CVAT applies an EXIF rotation and datumaro does not, so such an image gets a turned copy."""
+    return not layout.is_only_plane or layout.orientation != 1
+
+
 def _with_frames(
     project: Workspace, items: Iterable[ImageAnnotations], folder: Path, failures: list[str]
 ) -> Iterator[ImageAnnotations]:
-    """The same items, while a picture of each plane of a stack is written."""
+    """The same items, while a picture is written of each that needs one."""
     check_output(project, folder, export=True)
     if any(project.path(image).is_relative_to(folder.resolve()) for image in project.images()):
         raise MrhcpError("the project has images in this folder. Choose another name.", path=folder)
     for item in items:
-        if not item.layout.is_only_plane:
+        if _needs_frame(item.layout):
             try:
                 with atomic(folder / item.frame_name) as draft:
-                    item.save_png(draft)
+                    item.save_picture(draft)
             except ImageError as error:
                 failures.append(str(error))
         yield item

@@ -78,7 +78,7 @@ class SourceReader:
             path = project.path(image)
             self._chosen[path, image.plane] = image
             with reading(title(layer), "a layer"):
-                layers.read(layer.data, context.plane_of(Path(title(layer)), path, image.plane))
+                layers.read(layer.data, Path(title(layer)), path, image.plane, context)
             context.formats.append(f"{layer.data[2]} layer")
         used = dict.fromkeys(annotated.path for annotated in context.annotated_planes)
         for path in used:
