@@ -17,6 +17,9 @@ from .core.regions import Region as Region
 from .core.regions import RegionSet as RegionSet
 from .core.taxonomy import Taxonomy as Taxonomy
 from .detection.card import Epoch as Epoch
+from .evaluation.agreement import Agreement as Agreement
+from .evaluation.agreement import AgreementScore as AgreementScore
+from .evaluation.agreement import ReaderPair as ReaderPair
 from .evaluation.comparison import Comparison as Comparison
 from .evaluation.counts import Counts as Counts
 from .evaluation.reliability import Reliability as Reliability
@@ -41,7 +44,10 @@ from .workflow.learning.promise import Preview as Preview
 from .workflow.learning.promise import Promise as Promise
 from .workflow.learning.table import InstanceTable as InstanceTable
 from .workflow.learning.table import Rules as Rules
+from .workflow.merging.copies import MergedCopy as MergedCopy
 from .workflow.project import Project as Project
+from .workflow.readers.differences import Difference as Difference
+from .workflow.readers.second_reading import SecondReading as SecondReading
 from .workflow.review.answer_tables import RecordedAnswers as RecordedAnswers
 from .workflow.review.browsing import Catalogue as Catalogue
 from .workflow.review.class_profiles import ClassProfiles as ClassProfiles

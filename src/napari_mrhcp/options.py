@@ -9,10 +9,12 @@ from napari_mrhcp.formats.taxonomy import PRESETS
 from napari_mrhcp.workflow.exchange.exporting import FORMATS as EXPORT_FORMATS
 from napari_mrhcp.workflow.finding.detector_training import DEFAULT_MINUTES, SCRATCH
 from napari_mrhcp.workflow.learning.promise import CONDITIONS
+from napari_mrhcp.workflow.readers.agreeing import AGREEMENT_SECTION
 from napari_mrhcp.workflow.results.counting import LEVELS as COUNT_LEVELS
 from napari_mrhcp.workflow.results.sections import REPORT_SECTIONS
 
 __all__ = [
+    "AGREEMENT_SECTION",
     "CONDITIONS",
     "COUNT_LEVELS",
     "DEFAULT_MAX_ERROR",

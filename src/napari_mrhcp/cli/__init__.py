@@ -7,7 +7,17 @@ from collections.abc import Callable
 
 import typer
 
-from napari_mrhcp.cli import demo, detection, evidence, files, learning, projects, proposing, review
+from napari_mrhcp.cli import (
+    demo,
+    detection,
+    evidence,
+    files,
+    learning,
+    projects,
+    proposing,
+    readers,
+    review,
+)
 from napari_mrhcp.core.errors import MrhcpError
 
 app = typer.Typer(
@@ -33,6 +43,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "classify": learning.classify,
     "queue": review.queue,
     "decide": review.decide,
+    "second-reading": readers.second_reading,
+    "agreement": readers.agreement,
+    "differences": readers.differences,
+    "merge": readers.merge,
     "undo": review.undo,
     "redo": review.redo,
     "log": review.log,

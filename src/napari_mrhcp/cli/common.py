@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from napari_mrhcp import Project
 
 ProjectFolder = Annotated[Path, typer.Argument(metavar="PROJECT", help="The project's folder.")]
+Reader = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Who gives the labels. Default: your login name.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, Reader, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
 
 
@@ -64,6 +64,7 @@ def import_(
         Literal["auto", "join", "separate"],
         typer.Option(help="Whether files named like the channels of one image are that."),
     ] = "auto",
+    reader: Reader = None,
     picture: Annotated[
         Path | None,
         typer.Option(metavar="FILE.png", help="Preview, and draw the outlines into this new file."),
@@ -90,6 +91,7 @@ def import_(
             classes=classes,
             class_names=class_names,
             format=format,
+            reader=reader,
             role=role,
             axes=axes,
             plane=plane,

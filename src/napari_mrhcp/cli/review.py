@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_mrhcp.cli.common import AsJson, ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import AsJson, ProjectFolder, Reader, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.words import counted
 
 
@@ -34,13 +34,17 @@ def queue(
 def decide(
     folder: ProjectFolder,
     table: Annotated[Path, typer.Argument(metavar="FILE.csv", help="With instance and label.")],
+    reader: Reader = None,
+    settle: Annotated[
+        bool, typer.Option("--settle", help="The labels settle differences between readers.")
+    ] = False,
     as_written: Annotated[
         bool, typer.Option("--as-written", help="Take every filled row as a person's answer.")
     ] = False,
 ) -> None:
     """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'."""
     with opened(folder) as project:
-        recorded = project.decide_from(table, as_written=as_written)
+        recorded = project.decide_from(table, reader=reader, settle=settle, as_written=as_written)
     print(*recorded.lines(), sep="\n")
     if recorded.automatic or recorded.outdated:
         print("If those rows are your answers too, run this again with --as-written.")

@@ -1,5 +1,6 @@
 """The connection to a store: its settings, its format version and what its errors mean."""
 
+import getpass
 import sqlite3
 import threading
 import time
@@ -36,6 +37,13 @@ def cause_of(error: Exception) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
 def _connect(path: Path | str) -> sqlite3.Connection:
     return sqlite3.connect(
         path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
@@ -52,6 +60,10 @@ class Database:
         self.opened_at = time.monotonic()
         self.own_entries: set[int] = set()
         """The history entries that were written through this connection."""
+        self.reader = _login_name()
+        """The author of the history entries that are written through this connection."""
+        self.names_hidden = False
+        """Whether that person is being shown no image's name, subject or condition."""
         self._lock = threading.RLock()
         with self.using():
             self._connection = _connect(path)

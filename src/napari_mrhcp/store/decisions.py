@@ -1,12 +1,14 @@
 """What people said about instances."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any, NamedTuple
 
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED
+from napari_mrhcp.store import answers
+from napari_mrhcp.store.answers import Answer, Role
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image, select
@@ -33,48 +35,98 @@ class Decision(NamedTuple):
     calibration: int | None = None
     predicted: list[int] | None = None
     accepted: int = NO_LABEL
+    role: Role = Role.INDEPENDENT
+    reading: int = 1
 
 
 def add(entry: Entry, decisions: Sequence[Decision]) -> None:
-    """Record decisions. A skip is kept beside the instance's label, and never replaces it."""
-    first = last(entry.db) + 1
-    numbered = list(enumerate(decisions, first))
-    entry.db.write_many(
-        "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            (
-                number, entry.id, int(d.instance), int(d.label), int(d.reason), int(d.within),
-                d.corrects, d.calibration, None if d.predicted is None else json.dumps(d.predicted),
-                int(d.accepted),
-            )
-            for number, d in numbered
-        ),
-    )  # fmt: skip
-    entry.set("instances.decision", {d.instance: n for n, d in numbered if d.label != SKIPPED})
+    """Record decisions by the entry's author, beside any other reader's: see `answers`.
+
+    A skip is kept beside the instance's label, and never replaces it.
+    """
+    db = entry.db
+    numbered = list(enumerate(decisions, last(db) + 1))
+    labels = {int(d.instance): number for number, d in numbered if d.label != SKIPPED}
+    before = answers.standing(db, labels)
+
+    def row(number: int, d: Decision) -> tuple[Any, ...]:
+        standing = before.get(d.instance, []) if d.label != SKIPPED else []
+        follows = {n for answer in standing for n in (answer.id, *answer.follows)}
+        return (
+            number, entry.id, int(d.instance), int(d.label), int(d.reason), int(d.within),
+            d.corrects, d.calibration, None if d.predicted is None else json.dumps(d.predicted),
+            int(d.accepted), d.reading, int(_role(d, standing, entry.author)),
+            json.dumps(sorted(follows)) if follows else None,
+        )  # fmt: skip
+
+    db.write_many(
+        "INSERT INTO decisions (id, entry, instance, label, reason, within, corrects, calibration, "
+        "predicted, accepted, reading, role, follows) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        starmap(row, numbered),
+    )
+    entry.set("instances.decision", {i: number for i, number in labels.items() if i not in before})
+    if before:
+        new = answers.by_id(db, map(labels.__getitem__, before))
+        answers.put(entry, {i: [*standing, new[labels[i]]] for i, standing in before.items()})
     entry.set("instances.skip", {d.instance: n for n, d in numbered if d.label == SKIPPED})
+
+
+def copy(
+    entry: Entry,
+    other: Database,
+    owners: dict[int, int],
+    known: dict[int, int],
+    labels: dict[int, int],
+) -> dict[int, int]:
+    """Copy another store's decisions, with their readers and times. Returns our id for each.
+
+    `owners` has our instance for each decision to copy, `known` our id for those that we have, and
+    `labels` our id for each of their classes and groups. No instance points to the copies yet.
+    """
+    ids = known | {number: ours for ours, number in enumerate(sorted(owners), last(entry.db) + 1)}
+    given = answers.by_id(other, owners)
+    rows = other.read(
+        "SELECT d.id, reason, within, corrects, predicted, accepted, coalesce(d.blind, h.blind) "
+        "FROM decisions d JOIN history h ON h.id = d.entry "
+        "WHERE d.id IN (SELECT value FROM json_each(?))",
+        json.dumps([*owners]),
+    )
+
+    def ours(label: int) -> int:
+        return labels.get(label, label)
+
+    def translated(row: tuple[Any, ...]) -> tuple[Any, ...]:
+        number, reason, within, corrects, predicted, accepted, blind = row
+        a = given[number]
+        follows = json.dumps(sorted(ids[n] for n in a.follows)) if a.follows else None
+        predicted = predicted and json.dumps([*map(ours, json.loads(predicted))])
+        return (
+            ids[number], entry.id, owners[number], ours(a.label), reason, ours(within),
+            ids.get(corrects), predicted, ours(accepted), a.reading, a.role, follows,
+            a.reader, a.time, a.origin, blind,
+        )  # fmt: skip
+
+    entry.db.write_many(
+        "INSERT INTO decisions (id, entry, instance, label, reason, within, corrects, predicted, "
+        "accepted, reading, role, follows, reader, time, origin, blind) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        map(translated, rows),
+    )
+    return ids
+
+
+def _role(decision: Decision, standing: Sequence[Answer], reader: str) -> Role:
+    """A reader who has the last word on an instance changes its label, and starts no dispute."""
+    own = [answer for answer in standing if answer.reader == reader]
+    alone = len(own) == len(standing)
+    if decision.reading == 1 and (any(a.settles for a in own) or (alone and len(own) > 1)):
+        return Role.SETTLES
+    return Role.INDEPENDENT if alone else decision.role
 
 
 def last(db: Database) -> int:
     return db.value("SELECT max(id) FROM decisions") or 0
-
-
-def current(db: Database, ids: Iterable[int]) -> dict[int, tuple[int, int]]:
-    """The label of each of these instances that has one, and the history entry that gave it."""
-    rows = db.read(
-        "SELECT i.id, label, entry FROM instances i JOIN decisions d ON d.id = i.decision "
-        "WHERE i.id IN (SELECT value FROM json_each(?))",
-        json.dumps([*ids]),
-    )
-    return {number: (label, entry) for number, label, entry in rows}
-
-
-def labels_ever_given(db: Database, ids: Iterable[int]) -> dict[int, set[int]]:
-    """Every label that each of these instances has had, the replaced and the undone included."""
-    sql = "SELECT instance, label FROM decisions WHERE instance IN (SELECT value FROM json_each(?))"
-    given = defaultdict(set)
-    for number, label in db.read(sql, json.dumps([*ids])):
-        given[number].add(label)
-    return given
 
 
 def labels_in_use(db: Database) -> list[int]:

@@ -11,3 +11,12 @@ UPDATE images SET regions = (SELECT region_digest(region) FROM old_images WHERE 
 UPDATE changes
 SET field = 'images.regions', before = region_digest(before), after = region_digest(after)
 WHERE field = 'images.region';
+
+-- Each answer replaced all the earlier ones about its instance.
+UPDATE decisions SET follows = earlier.ids FROM (
+    SELECT id, json_group_array(id) OVER (
+        PARTITION BY instance ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+    ) AS ids
+    FROM old_decisions WHERE label != -3  -- a skip
+) AS earlier
+WHERE earlier.id = decisions.id AND earlier.ids != '[]';

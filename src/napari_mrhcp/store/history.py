@@ -1,6 +1,5 @@
 """The one append-only log. One gesture is one entry and one undo, and undo appends too."""
 
-import getpass
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,15 +11,15 @@ from napari_mrhcp.core.errors import UndoConflictError
 from napari_mrhcp.store.database import Database
 
 Side = Literal["undo", "redo"]
-_REVERSIBLE = {
+REVERSIBLE = {
     "project": {"taxonomy"},
     "instances": {
-        "decision", "skip", "state", "outline", "first_outline", "origin", "detector",
-        "confidence", "logits", "source_id", "body", "measurements",
+        "decision", "answers", "disputed", "skip", "state", "outline", "first_outline", "origin",
+        "detector", "confidence", "logits", "source_id", "poor_outline", "body", "measurements",
     },
     "images": {
         "pixel_size_um", "channels", "bar_rows", "subject", "condition", "complete", "regions",
-        "detected_by", "searched", "regions_searched", "removed", "slice_um",
+        "detected_by", "searched", "regions_searched", "windows", "removed", "slice_um",
     },
 }  # fmt: skip
 _CUT_STACK = """
@@ -45,9 +44,14 @@ class Change:
     instances: set[int] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)
 
+    def __str__(self) -> str:
+        return self.summary
+
     @property
     def only_decisions(self) -> bool:
-        return self.fields <= {"instances.decision", "instances.skip"}
+        return self.fields <= {
+            f"instances.{n}" for n in ("decision", "answers", "disputed", "skip", "poor_outline")
+        }
 
 
 class Logged(NamedTuple):
@@ -67,20 +71,23 @@ class Entry:
         undoable: bool,
         reverts: int | None = None,
         continues: int | None = None,
+        author: str | None = None,
     ) -> None:
         self.db = db
         self.undoable = undoable
+        self.author = author or db.reader
         self._continues = continues
         self.id = db.write(
-            "INSERT INTO history (author, summary, reverts, continues) VALUES (?, ?, ?, ?)",
-            _author(), summary, reverts, continues,
+            "INSERT INTO history (author, summary, reverts, continues, blind) "
+            "VALUES (?, ?, ?, ?, ?)",
+            self.author, summary, reverts, continues, db.names_hidden,
         )  # fmt: skip
         self.change = Change(summary, self.id)
 
     def set(self, name: str, values: Mapping[int, Any]) -> None:
         """Give the column `table.column` new values, by row id, and log the old ones."""
         table, column = name.split(".")
-        if column not in _REVERSIBLE.get(table, ()):
+        if column not in REVERSIBLE.get(table, ()):
             raise ValueError(f"{name} is not in the history")
         if not values:
             return
@@ -126,13 +133,18 @@ class Entry:
 
 @contextmanager
 def entry(
-    db: Database, summary: str, *, undoable: bool = True, continues: int | None = None
+    db: Database,
+    summary: str,
+    *,
+    undoable: bool = True,
+    continues: int | None = None,
+    author: str | None = None,
 ) -> Iterator[Entry]:
     """Open an entry. Undo passes over one that is not `undoable`, such as a change of detector."""
     with db.transaction():
         if undoable:
             db.write("DELETE FROM stacks WHERE side = 'redo'")
-        opened = Entry(db, summary, undoable, continues=continues)
+        opened = Entry(db, summary, undoable, continues=continues, author=author)
         yield opened
         opened._finish("undo", summary)
     db.own_entries.add(opened.id)
@@ -144,9 +156,8 @@ class Step:
     If another gesture comes between two parts, the later parts are a step of their own.
     """
 
-    def __init__(self, db: Database, summary: str) -> None:
-        self._db, self._summary = db, summary
-        self._first: int | None = None
+    def __init__(self, db: Database, summary: str, first: int | None = None) -> None:
+        self._db, self._summary, self._first = db, summary, first
 
     @contextmanager
     def entry(self) -> Iterator[Entry]:
@@ -213,10 +224,3 @@ def _top(db: Database, side: Side) -> Any:
         "SELECT entry, gesture FROM stacks WHERE side = ? ORDER BY entry DESC LIMIT 1", side
     )
     return rows[0] if rows else None
-
-
-def _author() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"

@@ -12,7 +12,17 @@ from napari_mrhcp.store import regions as region_sets
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
-_JSON_COLUMNS = "channels", "reading", "layout"
+_JSON_COLUMNS = "channels", "reading", "layout", "windows"
+
+
+class CheckedWindow(NamedTuple):
+    """A part of an image in which a person has said that every object is outlined."""
+
+    box: Box
+    grid: tuple[int, int]
+    """The rows and columns of windows that the image is divided into."""
+    outlines: str
+    """Names the outlines that the image had from machines and files at the time."""
 
 
 class Image(NamedTuple):
@@ -37,6 +47,7 @@ class Image(NamedTuple):
     """Objects were looked for in the whole image, so having none is a count of zero."""
     regions_searched: int = 0
     """Objects were looked for in the regions whose ids are at most this."""
+    windows: tuple[CheckedWindow, ...] = ()
     slice_um: float | None = None
     """The distance between the slices of its stack."""
     reading: ReadOptions = ReadOptions()
@@ -97,10 +108,18 @@ def _decode_tuple(kind: type, text: str) -> Any:
     return kind(*(tuple(each) if isinstance(each, list) else each for each in json.loads(text)))
 
 
+@lru_cache(maxsize=1024)
+def _decode_windows(text: str) -> tuple[CheckedWindow, ...]:
+    return tuple(
+        CheckedWindow(tuple(box), tuple(grid), rest) for box, grid, rest in json.loads(text)
+    )
+
+
 _REGIONS, _NO_REGIONS = Image._fields.index("regions"), RegionSet()
 _DECODERS: list[tuple[int, Callable[[Any], Any]]] = [
     *((Image._fields.index(name), bool) for name in ("complete", "searched")),
     (Image._fields.index("channels"), json.loads),
+    (Image._fields.index("windows"), _decode_windows),
     (Image._fields.index("reading"), partial(_decode_tuple, ReadOptions)),
     (Image._fields.index("layout"), partial(_decode_tuple, PlaneLayout)),
 ]
@@ -117,6 +136,10 @@ def readings(db: Database, name: str) -> list[ReadOptions]:
     """The ways in which the project reads files of this name."""
     rows = db.read("SELECT DISTINCT reading FROM images WHERE name = ? AND NOT removed", name)
     return [_decode_tuple(ReadOptions, text) for (text,) in rows]
+
+
+def any_condition(db: Database) -> bool:
+    return bool(db.value("SELECT 1 FROM images WHERE NOT removed AND condition != '' LIMIT 1"))
 
 
 def revision(db: Database, image: int) -> int:

@@ -60,7 +60,9 @@ _COLUMNS = [
     ("y", "f8", "o.y"),
     ("x", "f8", "o.x"),
     ("area", "i8", "o.area"),
+    ("poor_outline", "?", "i.poor_outline IS i.outline"),
     ("label", "i4", "coalesce(d.label, 0)"),
+    ("disputed", "?", "i.disputed"),  # readers differ, and nobody has settled it
     ("skipped", "?", "i.skip IS NOT NULL"),
     # These describe the first answer, since a change of mind does not change how it was sampled.
     ("answer", "i8", "coalesce(f.id, i.skip, 0)"),
@@ -125,15 +127,15 @@ def packed_outlines(db: Database, outline_ids: Iterable[int]) -> list[Packed]:
 
 
 def source_ids(db: Database, ids: Iterable[int]) -> list[str | None]:
-    return _column(db, "source_id", ids)
+    return column(db, "source_id", ids)
 
 
 def confidences(db: Database, ids: Iterable[int]) -> list[float | None]:
-    return _column(db, "confidence", ids)
+    return column(db, "confidence", ids)
 
 
 def logits(db: Database, ids: Iterable[int]) -> list[NDArray[np.float32] | None]:
-    return [blob and np.frombuffer(blob, "<f4") for blob in _column(db, "logits", ids)]
+    return [blob and np.frombuffer(blob, "<f4") for blob in column(db, "logits", ids)]
 
 
 def add(
@@ -145,6 +147,7 @@ def add(
     source_ids: Sequence[str | None] | None = None,
     detector: int | None = None,
     twins: Sequence[int | None] | None = None,
+    ranks: Sequence[float] | None = None,
 ) -> list[int]:
     """Add instances and return their ids.
 
@@ -156,7 +159,8 @@ def add(
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM instances")
     ids = list(range(first, first + count))
     # Seeded by what the instances are not: a rank must say nothing about its object.
-    ranks = np.random.default_rng([first, zlib.crc32(image.key.encode())]).random(count).tolist()
+    rng = np.random.default_rng([first, zlib.crc32(image.key.encode())])
+    ranks = ranks or rng.random(count).tolist()
     state = State.PRESENT if twins is None else State.PROBE
     fixed = (image.id, int(state), int(origin), detector)
     nothing = [None] * count
@@ -235,7 +239,7 @@ def _scores(detection: object) -> tuple[float, bytes | None]:
     return float(detection.confidence), None if values is None else values.astype("<f4").tobytes()
 
 
-def _column(db: Database, name: str, ids: Iterable[int]) -> list[Any]:
+def column(db: Database, name: str, ids: Iterable[int]) -> list[Any]:
     sql = (
         f"SELECT {name} FROM json_each(?) wanted "
         "JOIN instances i ON i.id = wanted.value ORDER BY wanted.key"

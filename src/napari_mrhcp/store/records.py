@@ -33,6 +33,8 @@ class Settings(BaseModel):
     """The most labels of one class that train."""
     audit_rate: float = 0.1
     frozen: bool = False
+    blind: bool | None = None
+    """Whether review hides the images' names. None: once any image has a condition."""
 
 
 def add(db: Database, kind: Kind, body: str) -> int:

@@ -40,6 +40,7 @@ CREATE TABLE images (
     detected_by INTEGER,
     searched INTEGER NOT NULL DEFAULT 0,
     regions_searched INTEGER NOT NULL DEFAULT 0,
+    windows TEXT NOT NULL DEFAULT '[]',  -- JSON: those checked for missed objects
     removed INTEGER NOT NULL DEFAULT 0,
     slice_um REAL,
     reading TEXT NOT NULL DEFAULT '[]',  -- JSON: this and the next are in core/layout.py
@@ -81,7 +82,10 @@ CREATE TABLE instances (
     logits BLOB,  -- little-endian float32
     twin INTEGER REFERENCES instances,
     decision INTEGER,
+    answers TEXT,  -- JSON: all the decisions that stand, where there are several. See answers.py.
+    disputed INTEGER NOT NULL DEFAULT 0,
     skip INTEGER,
+    poor_outline INTEGER REFERENCES outlines,  -- the one that a person called poor
     body INTEGER,  -- in 3D: names its rows in `sections`
     measurements INTEGER REFERENCES measurements
 );
@@ -108,6 +112,7 @@ CREATE TABLE measurements (
     names INTEGER NOT NULL REFERENCES measurement_sets,
     numbers BLOB NOT NULL  -- little-endian float64, one for each name
 );
+CREATE INDEX instances_read_twice ON instances (id) WHERE answers IS NOT NULL;
 
 CREATE TABLE decisions (
     id INTEGER PRIMARY KEY,
@@ -119,7 +124,14 @@ CREATE TABLE decisions (
     corrects INTEGER,  -- the first answer, where a person changed their mind
     calibration INTEGER,
     predicted TEXT,  -- JSON: the label set
-    accepted INTEGER NOT NULL  -- the label that was auto-accepted, or 0
+    accepted INTEGER NOT NULL,  -- the label that was auto-accepted, or 0
+    reading INTEGER NOT NULL DEFAULT 1,
+    role INTEGER NOT NULL DEFAULT 0,
+    follows TEXT,  -- JSON: the instance's earlier decisions
+    reader TEXT,  -- this and the next three are those of the entry, unless it merged another copy
+    time TEXT,
+    blind INTEGER,
+    origin INTEGER  -- its id in that copy
 );
 
 CREATE TABLE history (
@@ -127,6 +139,7 @@ CREATE TABLE history (
     time TEXT NOT NULL DEFAULT (strftime('%Y-%m-%dT%H:%M:%SZ')),
     author TEXT NOT NULL,
     summary TEXT NOT NULL,
+    blind INTEGER NOT NULL DEFAULT 0,  -- the author was shown no image's name, subject or condition
     reverts INTEGER REFERENCES history,
     continues INTEGER REFERENCES history  -- the first entry of a step that is saved in parts
 );
@@ -144,7 +157,7 @@ CREATE TABLE changes (
 -- What exported tables and queues said. See written_tables.py.
 CREATE TABLE written_tables (
     id INTEGER PRIMARY KEY,
-    kind TEXT NOT NULL CHECK (kind IN ('export', 'queue')),
+    kind TEXT NOT NULL CHECK (kind IN ('export', 'queue', 'reading')),
     rows BLOB NOT NULL
 );
 

@@ -5,9 +5,9 @@ what the project wrote can tell a row that nobody touched from a person's answer
 """
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,8 @@ from napari_mrhcp.store.database import Database
 
 ROW_DTYPE = np.dtype([("id", "<i8"), ("label", "<i4"), ("decided", "<i4"), ("mark", "?")])
 """`label` is what the row showed, and `decided` the label that a person had given by then.
-`mark` is set for an auto-accepted row of an export, and for an audit in a queue."""
+`mark` is set for an auto-accepted row of an export, for an audit in a queue, and throughout a
+second reading in which a reader repeats their own."""
 
 
 class ExportMatch(NamedTuple):
@@ -42,6 +43,12 @@ def remember_queue(db: Database, ids: Sequence[int], audits: Sequence[bool]) -> 
     _remember(db, "queue", rows)
 
 
+def remember_reading(db: Database, ids: Sequence[int], repeat: bool) -> None:
+    rows = np.zeros(len(ids), ROW_DTYPE)
+    rows["id"], rows["mark"] = ids, repeat
+    _remember(db, "reading", rows)
+
+
 class WrittenTables:
     """The tables that a project has written. They are read when they are first needed."""
 
@@ -62,6 +69,8 @@ class WrittenTables:
             asked |= np.isin(ids, rows["id"][rows["mark"]]) if kind == "queue" else False
         best, most = None, 0
         for kind, rows in self._newest_first:
+            if kind == "reading":
+                continue
             own = rows[np.searchsorted(rows["id"], ids).clip(max=len(rows) - 1)]
             if kind == "queue":
                 asked |= own["id"] == ids  # since every export that is still to come in this loop
@@ -76,6 +85,17 @@ class WrittenTables:
                     dict(own[["id", "decided"]].tolist()),
                 )
         return best
+
+    def reading_of(self, ids: Collection[int]) -> Literal["second", "repeat"] | None:
+        """Whether a table with these rows, filled or not, is most of a second reading."""
+        for kind, rows in self._newest_first:
+            if (
+                kind == "reading"
+                and 2 * len(ids) >= len(rows)
+                and np.isin([*ids], rows["id"]).all()
+            ):
+                return "repeat" if rows["mark"][0] else "second"
+        return None
 
     @cached_property
     def _newest_first(self) -> list[tuple[str, NDArray[np.void]]]:

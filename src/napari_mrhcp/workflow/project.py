@@ -19,6 +19,8 @@ from napari_mrhcp.workflow.finding import (
     proposing,
 )
 from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
+from napari_mrhcp.workflow.merging import copies
+from napari_mrhcp.workflow.readers import agreeing, blinding, differences, naming, second_reading
 from napari_mrhcp.workflow.results import (
     adjusting,
     counting,
@@ -135,6 +137,24 @@ class Project:
         """The options of training and calibration that the project remembers."""
         return self._workspace.settings
 
+    @property
+    def reader(self) -> str:
+        """Who gives the labels from now on. By default it is the login name."""
+        return self._workspace.db.reader
+
+    @reader.setter
+    def reader(self, name: str) -> None:
+        self._workspace.db.reader = naming.reader_named(self._workspace, name)
+
+    @property
+    def names_hidden(self) -> bool:
+        """A front end sets this while it shows no image's name, so that the report can say so."""
+        return self._workspace.db.names_hidden
+
+    @names_hidden.setter
+    def names_hidden(self, hidden: bool) -> None:
+        self._workspace.db.names_hidden = hidden
+
     images = _method(Workspace.images)
     image = _method(Workspace.image)
     image_of = _method(navigation.image_of)
@@ -191,6 +211,14 @@ class Project:
     redo = _method(reviewing.redo)
     log = _method(reviewing.log)
     revision = _method(state.revision)
+
+    readers = _method(naming.readers)
+    is_blind = _method(blinding.is_blind)
+    set_blind = _method(blinding.set_blind)
+    second_reading = _method(second_reading.second_reading)
+    agreement = _method(agreeing.agreement)
+    differences = _method(differences.differences)
+    merge_copy = _method(copies.merge_copy)
 
     add_outlines = _method(editing.add_outlines)
     mend = _method(editing.mend)

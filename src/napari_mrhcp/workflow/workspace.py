@@ -41,7 +41,7 @@ ImageRef = Image | int | str | Path
 class Workspace:
     def __init__(self, folder: str | Path) -> None:
         """Open the project in a folder."""
-        self.folder = _project_folder(folder)
+        self.folder = project_folder(folder)
         if not (self.folder / STORE_NAME).is_file():
             _refuse_if_backed_up(self.folder / STORE_NAME)
             raise ProjectNotFoundError("not a project.", path=folder)
@@ -75,7 +75,7 @@ class Workspace:
     @classmethod
     def restore(cls, folder: str | Path) -> Restored:
         """Replace the store by its newest backup, and what can be read of the work since."""
-        return restore(_project_folder(folder) / STORE_NAME)
+        return restore(project_folder(folder) / STORE_NAME)
 
     def close(self) -> None:
         """Fails if the backup shows the store to be damaged."""
@@ -107,9 +107,9 @@ class Workspace:
         return records.settings(self.db)
 
     def entry(
-        self, summary: str, *, undoable: bool = True
+        self, summary: str, *, undoable: bool = True, reader: str | None = None
     ) -> AbstractContextManager[history.Entry]:
-        return history.entry(self.db, summary, undoable=undoable)
+        return history.entry(self.db, summary, undoable=undoable, author=reader)
 
     def images(self, which: Iterable[ImageRef] | None = None) -> list[Image]:
         return (
@@ -242,11 +242,12 @@ class Workspace:
         with self.entry(f"Add {image.name}") as entry:
             return images.add(entry, image)
 
+    def with_path(self, image: Image, path: Path) -> Image:
+        return image._replace(path=self._relative(path), last_seen=str(path))
+
     def located(self, image: Image, path: Path) -> Image:
         """The image with this file as its own, for `store.images.relocate`."""
-        return image._replace(
-            path=self._relative(path), last_seen=str(path), digest=self._digest(path, image.reading)
-        )
+        return self.with_path(image, path)._replace(digest=self._digest(path, image.reading))
 
     def version_folder(self, kind: Literal["model", "detector"], name: str) -> Path:
         return self.folder / f"{kind}s" / Path(name).name
@@ -347,6 +348,6 @@ def _refuse_if_backed_up(store: Path) -> None:
         raise DamagedStoreError("the store is missing.", path=store)
 
 
-def _project_folder(folder: str | Path) -> Path:
+def project_folder(folder: str | Path) -> Path:
     path = Path(folder).resolve()
     return path.parent if path.name == STORE_NAME else path

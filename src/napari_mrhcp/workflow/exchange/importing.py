@@ -31,6 +31,7 @@ from napari_mrhcp.workflow.exchange.reconciling import ImageMerge, ImportedLabel
 from napari_mrhcp.workflow.exchange.source_reader import Layer, Source, SourceReader, title
 from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.outputs import remember_inputs
+from napari_mrhcp.workflow.readers.naming import reader_named
 from napari_mrhcp.workflow.regions import with_regions
 from napari_mrhcp.workflow.review.reviewing import decision_on, present
 from napari_mrhcp.workflow.workspace import Workspace
@@ -165,6 +166,9 @@ def import_(
         What a mask's values stand for.
     channel_files : {"auto", "join", "separate"}
         Whether files whose names differ only in a channel are one image.
+    reader : str, optional
+        Who gave the labels. Those of objects that another reader has labelled are then kept too,
+        as a second reading.
 
     Returns
     -------
@@ -224,6 +228,7 @@ class _ImportPlan:
         progress: Progress,
     ) -> None:
         self._project, self._options, self._before = project, options, project.taxonomy
+        self._reader = options.reader and reader_named(project, options.reader)
         self.context = context = reader.read(sources, options, progress)
         known = [*(entry.name for entry in self._before.classes), *(options.mapping or ())]
         named = options.labels != "none" and not options.class_names
@@ -268,7 +273,7 @@ class _ImportPlan:
                 c.source for c in annotated_planes for a in c.annotations if a.name == first
             )
             raise MrhcpError(problem.problem, path=source, remedy=problem.remedy)
-        changed = any(merge.objects or merge.settings for merge in merges)
+        changed = any(merge.objects or merge.settings or merge.second_reading for merge in merges)
         changed |= any(merge.regions != merge.image.regions for merge in merges)
         if not (changed or done.measured or done.new_images or done.new_classes):
             self._remember_sources()
@@ -276,7 +281,7 @@ class _ImportPlan:
         reviewed = {t.id: t.label for s in merges for t in s.objects if t.reason == Reason.FLAGGED}
         owners = set(present(project, reviewed)["image"].tolist())
         seen = {table.image.id: table for table in tables(project, owners, compute=False)}
-        with project.entry(description) as entry:
+        with project.entry(description, reader=self._reader) as entry:
             stored = [merge.image for merge in merges if merge.image.id]
             stale = any(project.image(image).revision != image.revision for image in stored)
             if stale or project.taxonomy != self._before:
@@ -287,7 +292,7 @@ class _ImportPlan:
             self._store_sections(entry)
             measurements.add(entry, self._measured)
             answers = [
-                decision_on(seen[now["image"]], now, reviewed[now["id"]], "queue", taxonomy)
+                decision_on(seen[now["image"]], now, reviewed[now["id"]], "export", taxonomy)
                 for now in present(project, reviewed)
             ]
             decisions.add(entry, answers)
@@ -338,7 +343,7 @@ class _ImportPlan:
         formats = (FORMATS.get(name) for name in self.context.formats)
         returned = about_objects and self._exports and any(f and f.for_review for f in formats)
         with_instances = returned or any(annotated.annotations for annotated in annotated_planes)
-        merge = ImageMerge(self._project.db, image, bool(with_instances))
+        merge = ImageMerge(self._project.db, image, bool(with_instances), self._reader)
         if regions := [region for each in annotated_planes for region in each.regions]:
             kept = [region for region in regions if not region.excluded]
             excluded = [region.shape for region in regions if region.excluded]
@@ -369,6 +374,7 @@ class _ImportPlan:
         summary.new_images += not image.id
         summary.new_instances += sum(not instance.id for instance in merge.objects)
         summary.labelled += sum(instance.reason is not None for instance in merge.objects)
+        summary.labelled += len(merge.second_reading)
         summary.reshaped += sum(
             bool(instance.id and instance.reshaped) for instance in merge.objects
         )

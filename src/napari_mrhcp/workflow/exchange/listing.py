@@ -19,7 +19,7 @@ from napari_mrhcp.formats.annotations import RegionAnnotation
 from napari_mrhcp.formats.columns import names_of
 from napari_mrhcp.formats.dataset import ExportedInstance, ImageAnnotations
 from napari_mrhcp.formats.tables import Column, OutputTable, column_key
-from napari_mrhcp.store import instances, measurements, sections
+from napari_mrhcp.store import answers, instances, measurements, sections
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.written_tables import ROW_DTYPE
@@ -70,6 +70,9 @@ class InstanceColumns(NamedTuple):
     slices: NDArray
     volume: NDArray
     volume_um3: NDArray
+    reader: list[str]
+    """Who gave the label, if a person did."""
+    disputed: list[bool]
 
 
 @cache
@@ -249,7 +252,10 @@ class InstanceListing:
             volume[flat] = stored["area"][flat].tolist()
         regions = {place: region.name for place, region in enumerate(image.regions)}
         centres = np.column_stack([stored["y"], stored["x"]])
+        readers = answers.counting_readers(self._project.db, image.id)
         return InstanceColumns(
+            reader=[readers.get(n, "") for n in np.where(predicted, 0, table.ids).tolist()],
+            disputed=stored["disputed"].tolist(),
             instance=table.ids,
             image=[image.name] * count,
             source_id=instances.source_ids(self._project.db, table.ids),

@@ -40,6 +40,7 @@ class ImportOptions:
     units: Units | None = None
     values: MaskValues | None = None
     channel_files: ChannelFiles = "auto"
+    reader: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.formats.annotations import MODEL_LABELS, Annotation
 from napari_mrhcp.formats.provenance import fingerprint
-from napari_mrhcp.store import decisions, images, instances
+from napari_mrhcp.store import answers, decisions, images, instances
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Entry
@@ -19,7 +19,7 @@ from napari_mrhcp.workflow.regions import set_regions
 
 _DETAIL = {"point": 0, "box": 1, "mask": 2}
 _ROUNDING = 0.501  # a point is read as the pixel that it lies in
-_OUTRANKED = "labels that differ from a person's in the project, which stands"
+_OUTRANKED = "labels that differ from a person's in the project (name their reader to keep both)"
 
 
 class ImportedLabel(NamedTuple):
@@ -34,13 +34,23 @@ class ImportedLabel(NamedTuple):
 class ImageMerge:
     """One image's instances, into which one imported file after another is merged."""
 
-    def __init__(self, db: Database, image: Image, with_instances: bool) -> None:
+    def __init__(
+        self, db: Database, image: Image, with_instances: bool, reader: str | None = None
+    ) -> None:
+        """A `reader`'s labels of objects that others have labelled are a second reading."""
         self.image = image
         self.settings: dict[str, Any] = {}
         self.regions = image.regions
         self.seen: set[MergedInstance] = set()
         """The instances that some file has."""
         self.objects = stored_objects(db, image) if image.id and with_instances else []
+        labelled = [t.id for t in self.objects if t.label != NO_LABEL] if reader else []
+        self._read_by_others = {
+            number
+            for number, given in answers.standing(db, labelled).items()
+            if all(answer.reader != reader for answer in given)
+        }
+        self.second_reading: dict[int, int] = {}
 
     def absent(self) -> list[int]:
         """The ids of the objects that the project has and no file does."""
@@ -80,7 +90,11 @@ class ImageMerge:
                 _take_outline(instance, annotation)
             self.seen.add(instance)
             instance.sections = instance.sections or annotation.sections
-            if given.label not in (NO_LABEL, instance.label):
+            # In one of our exports, a label that was left as it is is not this reader's.
+            own = given.edited_from is None and "instance" not in annotation.attributes
+            if own and given.label != NO_LABEL and instance.id in self._read_by_others:
+                self.second_reading[instance.id] = given.label
+            elif given.label not in (NO_LABEL, instance.label):
                 _take_label(instance, annotation, given, taxonomy, left_out)
         return sum(not instance.deleted for instance in pairs.values())
 
@@ -103,6 +117,12 @@ class ImageMerge:
                 instance.id = number
         imported = (Reason.IMPORTED, Reason.IMPORTED_PICKED)
         given = [Decision(t.id, t.label, t.reason) for t in self.objects if t.reason in imported]
+        given += [
+            Decision(n, self.second_reading[n], Reason.IMPORTED_PICKED, corrects=first)
+            for n, first in instances.by_id(entry.db, self.second_reading)[
+                ["id", "answer"]
+            ].tolist()
+        ]
         decisions.add(entry, given)
         return image._replace(regions=self.regions, **self.settings)
 

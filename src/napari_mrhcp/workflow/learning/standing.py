@@ -49,7 +49,7 @@ class Standing:
     @property
     def trains(self) -> Mask:
         present = self._stored["state"] != State.DELETED
-        return present & self.settled & (self.label != CANNOT_TELL)
+        return present & self.settled & (self.label != CANNOT_TELL) & ~self._stored["disputed"]
 
     @cached_property
     def run(self) -> Mask:

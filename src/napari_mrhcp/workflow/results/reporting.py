@@ -20,6 +20,11 @@ from napari_mrhcp.workflow.learning import promise, scoring
 from napari_mrhcp.workflow.learning.population import Population
 from napari_mrhcp.workflow.learning.versions import Calibrated, calibrated
 from napari_mrhcp.workflow.outputs import check_output
+from napari_mrhcp.workflow.readers.agreeing import (
+    AGREEMENT_SECTION,
+    agreement_section,
+    readers_paragraph,
+)
 from napari_mrhcp.workflow.results import counting, evaluating, figures
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -56,6 +61,8 @@ def report(
             raise
         except MrhcpError as error:
             parts[title] = [f"Left out: {error.problem.removeprefix(f'{project.folder}: ')}"]
+    if agreement := agreement_section(project, silent):
+        parts[AGREEMENT_SECTION] = agreement
     with atomic(path) as draft:
         draft.write_text(document.html_page(f"Report on {project.folder.name}", parts), "utf-8")
 
@@ -142,6 +149,7 @@ def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]
     ]
     promised = promise.promise(project, progress=progress)
     paragraph = _paragraph(project, current, promised) if current else promised.sentence
+    paragraph = f"{paragraph} {readers_paragraph(project)}".strip()
     return [paragraph, ReportTable("Versions", ["What", "Version"], rows, text_columns=(0, 1))]
 
 

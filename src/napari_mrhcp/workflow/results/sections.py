@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.evaluation import document
+from napari_mrhcp.workflow.readers.agreeing import AGREEMENT_SECTION, agreement_section
 from napari_mrhcp.workflow.results import reporting
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -24,7 +25,7 @@ def report_section(
     Parameters
     ----------
     title : str
-        One of `napari_mrhcp.options.REPORT_SECTIONS`.
+        One of `napari_mrhcp.options.REPORT_SECTIONS`, or its `AGREEMENT_SECTION`.
     levels : sequence of str
         For "Counts": what to count by, besides the whole project.
     border : bool
@@ -32,7 +33,9 @@ def report_section(
     pixel_ratio : float
         The screen's pixels to each pixel of the page.
     """
-    if title in reporting.SECTIONS:
+    if title == AGREEMENT_SECTION:
+        blocks = agreement_section(project, progress)
+    elif title in reporting.SECTIONS:
         blocks = reporting.SECTIONS[title](project, progress)
     else:
         blocks = reporting.counts_section(project, progress, levels, border)

@@ -11,7 +11,7 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store import decisions, images, instances, records
+from napari_mrhcp.store import answers, decisions, images, instances, records
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change, Entry
 from napari_mrhcp.store.images import Image
@@ -204,6 +204,7 @@ def set_taxonomy(project: Workspace, edited: Taxonomy, summary: str = "Edit clas
                 "Start from the project's own, and merge the class into another."
             )
         records.set_taxonomy(entry, edited)
+        answers.reconsider(entry)
     return entry.change
 
 

@@ -9,15 +9,23 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED, Taxonomy
 from napari_mrhcp.store import decisions, history, instances
+from napari_mrhcp.store.answers import Role
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.workflow.learning.calibrating import keep_up
 from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.readers.naming import reader_named
 from napari_mrhcp.workflow.workspace import Workspace
 
-How = Literal["queue", "picked", "bulk"]
+How = Literal["queue", "picked", "bulk", "export", "second", "repeat", "settle"]
+_ROLES: dict[How, Role] = {
+    "picked": Role.INFORMED,
+    "bulk": Role.INFORMED,
+    "export": Role.INFORMED,
+    "settle": Role.SETTLES,
+}
 
 
 def decide(
@@ -27,19 +35,26 @@ def decide(
     how: How = "queue",
     shown: InstanceTable | Iterable[InstanceTable] = (),
     recalibrate: bool = True,
+    reader: str | None = None,
 ) -> Change:
     """Record a person's labels as one undoable step. They are on disk when this returns.
+
+    A label replaces the reader's own earlier one. One that differs from another reader's stands
+    beside it, as one of the `differences`.
 
     Parameters
     ----------
     labels : mapping of int to str or int
         For each instance: a class, a group, "not an object", "cannot tell" or "skip".
-    how : {"queue", "picked", "bulk"}
-        Whether the instances came from the queue, were picked, or were labelled in bulk.
+    how : {"queue", "picked", "bulk", "export", "second", "repeat", "settle"}
+        Whether the instances came from the queue, were picked, or were labelled in bulk or in an
+        exported file; or came from `second_reading`; or whether the labels settle `differences`.
     shown : InstanceTable or several, optional
         What the person saw. Its predictions are stored with the labels.
     recalibrate : bool
         Choose new thresholds afterwards, if they are due.
+    reader : str, optional
+        Who gave the labels. Default: the project's `reader`.
     """
     taxonomy = project.taxonomy
     known = {given: taxonomy.label(given) for given in set(labels.values())}
@@ -51,7 +66,9 @@ def decide(
     }
     unseen = tables(project, [image for image in owners if image not in seen], compute=False)
     by_image = seen | {table.image.id: table for table in unseen}
-    with project.entry(_summary(answers, taxonomy)) as entry:
+    with project.entry(
+        _summary(answers, taxonomy, how), reader=reader_named(project, reader)
+    ) as entry:
         # Read again under the lock: another program may have decided or detected meanwhile.
         stored = present(project, answers)
         for table in seen.values():
@@ -116,6 +133,8 @@ def decision_on(
     table: InstanceTable, now: np.void, label: int, how: How, taxonomy: Taxonomy
 ) -> Decision:
     [row] = table.rows([now["id"]])
+    role, reading = _ROLES.get(how, Role.INDEPENDENT), 2 if how == "repeat" else 1
+    how = "queue" if how == "export" else how
     if how == "bulk":
         reason = Reason.BULK
     elif how == "queue" and table.audit[row]:
@@ -135,6 +154,8 @@ def decision_on(
         calibration=table.calibrated.number if table.calibrated else None,
         predicted=table.label_set(row) if table.calibrated else None,
         accepted=int(table.accepted[row]),
+        role=role,
+        reading=reading,
     )
 
 
@@ -171,9 +192,10 @@ def _refuse_if_stale(shown: InstanceTable, now: StoredInstances, taxonomy: Taxon
             )
 
 
-def _summary(answers: Mapping[int, int], taxonomy: Taxonomy) -> str:
+def _summary(answers: Mapping[int, int], taxonomy: Taxonomy, how: How) -> str:
     given = set(answers.values())
     whom = f"instance {next(iter(answers))}" if len(answers) == 1 else f"{len(answers):,} instances"
     if given == {SKIPPED}:
         return f"Skip {whom}"
-    return f"Label {whom}" + (f" as {taxonomy.name(given.pop())}" if len(given) == 1 else "")
+    verb = {"settle": "Settle", "second": "Read", "repeat": "Read"}.get(how, "Label")
+    return f"{verb} {whom}" + (f" as {taxonomy.name(given.pop())}" if len(given) == 1 else "")

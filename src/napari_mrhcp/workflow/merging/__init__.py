@@ -1,0 +1,1 @@
+"""Joining the work of two copies of a project."""

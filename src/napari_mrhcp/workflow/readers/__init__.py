@@ -1,0 +1,1 @@
+"""Several readers: second readings, agreement, settling differences, and blinding."""
