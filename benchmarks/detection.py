@@ -57,19 +57,19 @@ def f1(found, truth):
 class Sahi:
     """SAHI over ultralytics, with the detector's weights, scale and overlap, and every core.
 
-    Its tiles are at most `card.tile` long. Ours may be longer by the overlap, which would slow it.
+    Its tiles are at most `config.tile` long. Ours are longer by the overlap, which would slow it.
     """
 
     def __init__(self, detector, checkpoint):
         import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
         from sahi import AutoDetectionModel
 
-        self.card = card = detector.card
+        self.config = config = detector.config
         self.model = AutoDetectionModel.from_pretrained(
-            "ultralytics", str(checkpoint), confidence_threshold=card.confidence, device="cpu"
+            "ultralytics", str(checkpoint), confidence_threshold=config.confidence, device="cpu"
         )
         # So that a repeated run is not charged for scaling.
-        self.scaled = lru_cache(1)(lambda plane: read_scaled(plane, plane.specimen, card.scale))
+        self.scaled = lru_cache(1)(lambda plane: read_scaled(plane, plane.specimen, config.scale))
 
     def predict(self, plane):
         from sahi.predict import get_sliced_prediction
@@ -77,13 +77,13 @@ class Sahi:
         from napari_mrhcp.features.device import device
 
         device()
-        card = self.card
-        box = tiles(plane.specimen, card.scale, card.tile, card.overlap)[0].box
-        rows, columns = (round(side * card.scale) for side in box[2:])
+        config = self.config
+        box = tiles(plane.specimen, config.scale, config.tile, config.overlap)[0].box
+        rows, columns = (round(side * config.scale) for side in box[2:])
         self.model.image_size = -(-max(rows, columns) // 32) * 32
         return get_sliced_prediction(
-            self.scaled(plane), self.model, rows, columns, card.overlap / rows,
-            card.overlap / columns, perform_standard_pred=False, postprocess_class_agnostic=True,
+            self.scaled(plane), self.model, rows, columns, config.overlap / rows,
+            config.overlap / columns, perform_standard_pred=False, postprocess_class_agnostic=True,
             verbose=0,
         ).object_prediction_list  # fmt: skip
 
@@ -91,7 +91,7 @@ class Sahi:
         return [self._outline(prediction.mask.segmentation) for prediction in predictions]
 
     def _outline(self, segmentation):
-        polygons = [(np.reshape(p, (-1, 2)) + 0.5) / self.card.scale - 0.5 for p in segmentation]
+        polygons = [(np.reshape(p, (-1, 2)) + 0.5) / self.config.scale - 0.5 for p in segmentation]
         corner = np.vstack(polygons).min(axis=0).astype(int)
         canvas = Image.new("1", tuple(np.vstack(polygons).max(axis=0).astype(int) - corner + 2))
         for polygon in polygons:

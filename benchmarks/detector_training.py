@@ -19,7 +19,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Project.create(folder) as project:
         project.import_(source, images=source.parent / "images", complete=True)
         trained = project.train_detector(arguments.minutes, "scratch", on_epoch=print)
-        print(f"{trained.version.record.card.curve[-1].steps} steps: {trained.quality}")
+        print(f"{trained.version.record.config.curve[-1].steps} steps: {trained.quality}")
         if arguments.save:
             project.export_detector(arguments.save)
 

@@ -12,11 +12,11 @@ from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.proposals import quick, sam, sam_network
-from napari_mrhcp.detection.proposals.views import SIDE, Search, Size, views
+from napari_mrhcp.detection.proposals.views import SIDE, DiameterRange, Search, views
 from napari_mrhcp.detection.tiling import read_scaled
 from napari_mrhcp.formats.images import open_image
 
-GRANULES = Size(40, 240)
+GRANULES = DiameterRange(40, 240)
 GRID = 32
 CUTS = {"its usual cuts": (0.8, 0.95), "our cuts": (sam.MIN_QUALITY, sam.MIN_STABILITY)}
 
@@ -69,7 +69,7 @@ def red_cells(data):
     for path in sorted((data / "rbc" / "masks").iterdir()):
         truth = list(outlines_of_labels(np.asarray(Image.open(path))).values())
         plane = open_image(data / "rbc" / "images" / f"{path.stem}.jpg")
-        found, _, took = find(quick, plane, Size.around(37))
+        found, _, took = find(quick, plane, DiameterRange.around(37))
         counts += len(match(found, truth)[0]), len(found), len(truth)
         seconds.append(took)
     precision, recall = counts[0] / counts[1:]
@@ -103,7 +103,7 @@ def synthetic(data):
     image, outlines, _ = micrograph(0)
     inside = (Outline.of_mask(outline.window(400, 500, 912, 1012)) for outline in outlines)
     truth = [outline for outline in inside if outline and outline.area > 80]
-    against_grid("synthetic", Plane(image[400:912, 500:1012]), Size.around(24), truth)
+    against_grid("synthetic", Plane(image[400:912, 500:1012]), DiameterRange.around(24), truth)
 
 
 def whole_cell(data):

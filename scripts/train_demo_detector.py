@@ -6,19 +6,20 @@ from pathlib import Path
 from napari_mrhcp import demo
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, micrograph
-from napari_mrhcp.detection.training.course import Example, plan, teach
+from napari_mrhcp.detection.training.dataset import AnnotatedArea, plan
+from napari_mrhcp.detection.training.fitting import fit
 from napari_mrhcp.formats.taxonomy import read_taxonomy
 
 TAUGHT, KEPT_BACK = range(1000, 1060), range(2000, 2003)
 TAXONOMY = read_taxonomy("neutrophil-tem")
 
 
-def example(seed: int) -> Example:
+def example(seed: int) -> AnnotatedArea:
     pixels, outlines, names = micrograph(seed)
     plane = Plane(pixels, PIXEL_SIZE_UM)
     groups = [group.id for group in TAXONOMY.groups]
     classes = [groups.index(TAXONOMY.get(TAXONOMY.label(name)).group) for name in names]
-    return Example(lambda: plane, PIXEL_SIZE_UM, plane.specimen, None, outlines, classes)
+    return AnnotatedArea(lambda: plane, PIXEL_SIZE_UM, plane.specimen, None, outlines, classes)
 
 
 def main() -> None:
@@ -29,8 +30,8 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     taught, kept_back = ([example(seed) for seed in seeds] for seeds in (TAUGHT, KEPT_BACK))
-    card = plan(taught, [group.name for group in TAXONOMY.groups])
-    teach(taught, kept_back, card, None, 60 * arguments.minutes, arguments.out, on_epoch=print)
+    config = plan(taught, [group.name for group in TAXONOMY.groups])
+    fit(taught, kept_back, config, None, 60 * arguments.minutes, arguments.out, on_epoch=print)
 
 
 if __name__ == "__main__":

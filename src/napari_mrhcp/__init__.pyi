@@ -16,7 +16,8 @@ from .core.progress import Progress as Progress
 from .core.regions import Region as Region
 from .core.regions import RegionSet as RegionSet
 from .core.taxonomy import Taxonomy as Taxonomy
-from .detection.card import Epoch as Epoch
+from .detection.config import DetectorConfig as DetectorConfig
+from .detection.config import Epoch as Epoch
 from .evaluation.agreement import Agreement as Agreement
 from .evaluation.agreement import AgreementScore as AgreementScore
 from .evaluation.agreement import ReaderPair as ReaderPair
@@ -38,6 +39,9 @@ from .workflow.finding.detecting import Detected as Detected
 from .workflow.finding.detector_training import TrainedDetector as TrainedDetector
 from .workflow.finding.detectors import DetectorVersion as DetectorVersion
 from .workflow.finding.proposing import Outlined as Outlined
+from .workflow.finding.segmenting import Segmented as Segmented
+from .workflow.finding.windows import Recall as Recall
+from .workflow.finding.windows import SampledWindow as SampledWindow
 from .workflow.learning.classifying import Classified as Classified
 from .workflow.learning.models import ModelInfo as ModelInfo
 from .workflow.learning.promise import Preview as Preview

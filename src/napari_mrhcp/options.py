@@ -2,7 +2,8 @@
 
 from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, MAX_BINS
 from napari_mrhcp.conformal.methods import METHODS
-from napari_mrhcp.detection.card import OWN_SUFFIX
+from napari_mrhcp.detection.config import OWN_SUFFIX
+from napari_mrhcp.detection.proposals import SEGMENTERS
 from napari_mrhcp.evaluation.shaping import RULES as SHAPING_RULES
 from napari_mrhcp.formats.sources import FORMATS as IMPORT_FORMATS
 from napari_mrhcp.formats.taxonomy import PRESETS
@@ -27,5 +28,6 @@ __all__ = [
     "PRESETS",
     "REPORT_SECTIONS",
     "SCRATCH",
+    "SEGMENTERS",
     "SHAPING_RULES",
 ]

@@ -2,6 +2,8 @@
 
 import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
+from unittest.mock import patch
+
 import numpy as np
 import openvino
 import torch
@@ -29,7 +31,7 @@ def predict(checkpoint, pixels, confidence):
 
 @torch.no_grad()
 def decode_at_full_precision(weights, pixels, confidence):
-    exported = network.Exported(network.load(weights)[0])
+    exported = network.InferenceNetwork(network.load(weights)[0])
 
     def forward(batch):
         return [output.numpy() for output in exported(torch.from_numpy(batch))]
@@ -38,14 +40,15 @@ def decode_at_full_precision(weights, pixels, confidence):
 
 
 def classes(weights):
-    return network.load(weights)[1].classes
+    with patch("socket.getaddrinfo", side_effect=OSError):  # a look online must fail here
+        return network.load(weights)[1].classes
 
 
 @torch.no_grad()
 def outputs(weights, target):
     """For some sizes of input, the outputs of the exported network and those of torch."""
     network.export(weights, target)
-    exact = network.Exported(network.load(weights)[0].fuse(verbose=False))
+    exact = network.InferenceNetwork(network.load(weights)[0].fuse(verbose=False))
     settings = {"INFERENCE_PRECISION_HINT": "f32"}
     exported = openvino.Core().compile_model(target / "network.xml", "CPU", settings)
     found = []
@@ -76,8 +79,9 @@ def write(kind, layout, target, like=None, classes=4):
 
 def kept_share(base, target):
     """How much of `base` is in a network for two classes that was built on it, saved and loaded."""
-    source, card = network.load(base)
-    network.save(network.build(2, source), card.but(classes=("a", "b")), target)
+    source, config = network.load(base)
+    config = config.updated(classes=("a", "b"))
+    network.save(network.build(config, source), config, target)
     before, after = source.state_dict(), network.load(target)[0].state_dict()
     kept = sum(t.numel() for name, t in before.items() if torch.equal(t, after[name]))
     return kept / sum(t.numel() for t in before.values())

@@ -59,7 +59,7 @@ def test_only_the_region_is_found_again(blank):
 
 @pytest.mark.parametrize(
     ("labels", "cause"),
-    [(np.ones((9, 9), int), "shape"), (squares([1]) / 3, "whole"), (squares([]), "no object")],
+    [(np.ones((9, 9), int), "shape"), (squares([1]) / 3, "whole")],
 )
 def test_bad_labels_change_nothing(blank, labels, cause):
     image = blank.add_image(Plane(np.zeros((20, 200), np.uint8)))

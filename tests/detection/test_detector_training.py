@@ -4,9 +4,9 @@ from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import silent
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
-from napari_mrhcp.detection.training.lessons import UNKNOWN
+from napari_mrhcp.detection.training.augmentation import UNKNOWN
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.finding.detector_examples import gather
+from napari_mrhcp.workflow.finding.detector_dataset import training_split
 from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
@@ -18,29 +18,29 @@ def test_only_complete_images_teach_and_subjects_stay_together(blank):
         blank.train_detector(1, "scratch")
     for subject in range(4):
         blank.update_images(images[2 * subject :][:2], complete=True, subject=f"mouse {subject}")
-    classes, taught, kept_back = gather(workspace_of(blank), (), silent)
+    classes, taught, kept_back, *_ = training_split(workspace_of(blank), (), silent)
     assert (classes, len(taught), len(kept_back)) == (("Dark", "Pale"), 6, 2)
     assert len({image.subject for image, _ in kept_back}) == 1
 
     # What a detector has seen cannot judge it.
     seen = {image.key for image, _ in kept_back}
     assert not seen & {
-        image.key for image, _ in gather(workspace_of(blank), seen, silent).kept_back
+        image.key for image, _ in training_split(workspace_of(blank), seen, silent).validation
     }
 
 
 def test_one_image_is_cut_in_two_and_may_be_partly_labelled(blank):
     image, truth = blobs.add(blank, 0)
     blank.update_images([image], complete=True)
-    assert gather(workspace_of(blank), (), silent).classes == ("object",)
+    assert training_split(workspace_of(blank), (), silent).classes == ("object",)
     labels = blank.taxonomy.label("Small"), blank.taxonomy.label("Pale"), CANNOT_TELL, NOT_OBJECT
     blank.decide(dict(zip(truth, labels, strict=False)))
-    _, [(_, taught)], [(_, kept_back)] = gather(workspace_of(blank), (), silent)
+    _, [(_, taught)], [(_, kept_back)], *_ = training_split(workspace_of(blank), (), silent)
     assert taught.classes[:3] == [0, 1, UNKNOWN]
     assert taught.outlines[3].box == blank.outlines([list(truth)[4]])[0].box
     assert 0 < taught.box[2] - 1 == kept_back.box[0] < kept_back.box[2] == image.height
 
-    blank.add_outlines(image, [Outline.of_point(1, 1)])
+    blank.add_outlines(image, [Outline.of_point(n, 1) for n in range(70)])
     with pytest.raises(MrhcpError, match="too few outlines"):
         blank.train_detector(1, "scratch")
 
@@ -70,7 +70,7 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
     equipped.train(embeddings=False)
     curve = []
     trained = equipped.train_detector(0.02, resume=True, force=True, on_epoch=curve.append)
-    assert trained.version.record.card.curve == (first, *curve)
+    assert trained.version.record.config.curve == (first, *curve)
     assert curve[0].steps > first.steps
     assert trained.quality.map50 > 0.85
     assert equipped.detector() == trained.version
@@ -85,4 +85,7 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
     }
     probed = {key for key, stored in probes.items() if trained.version.number in stored["detector"]}
     assert len(probed) == 1
+    assert set(trained.version.record.config.trained_on) >= {image.key for image in images}
+    assert trained.version.without(probed).weights.is_file()
+    assert trained.version.without(probed).weights != trained.version.weights
     assert probed == {image.key for image in images} - set(trained.version.record.trained_on)

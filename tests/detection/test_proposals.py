@@ -8,7 +8,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.proposals import quick as quick
-from napari_mrhcp.detection.proposals.views import Example, Search, Size, View
+from napari_mrhcp.detection.proposals.views import DiameterRange, ExampleObject, Search, View
 
 
 def discs(shape, centres, radius, inside=60, outside=180, noise=5):
@@ -22,7 +22,9 @@ def discs(shape, centres, radius, inside=60, outside=180, noise=5):
 def find(plane, diameter, region=None, example=None):
     found = []
     quick.find(
-        plane, Search(Size.around(diameter), region or plane.specimen, example), found.extend
+        plane,
+        Search(DiameterRange.around(diameter), region or plane.specimen, example),
+        found.extend,
     )
     return [each.outline for each in found]
 
@@ -34,7 +36,7 @@ def same(found, truth, min_iou=0.85):
 @pytest.mark.parametrize("ends", [(0, 10), (10, 10), (20, 10), (5, np.inf), (np.nan, 10)])
 def test_a_range_must_be_one(ends):
     with pytest.raises(MrhcpError, match="make no range"):
-        Size(*ends)
+        DiameterRange(*ends)
 
 
 @pytest.mark.parametrize(("zoom", "step"), [(1, 1), (0.37, 1), (0.45, 4), (2.3, 4)])
@@ -82,8 +84,8 @@ def test_the_example_says_whether_dark_or_bright_objects_are_meant():
     grey, dark = discs((200, 300), [(50, c) for c in (50, 150, 250)], 15, 20, 128)
     light, bright = discs((200, 300), [(150, c) for c in (50, 200)], 15, 235, 128)
     plane = Plane(np.vstack([grey[:100], light[100:]]))
-    assert same(find(plane, 30, example=Example(plane, dark[0])), dark)
-    assert same(find(plane, 30, example=Example(plane, bright[0])), bright)
+    assert same(find(plane, 30, example=ExampleObject(plane, dark[0])), dark)
+    assert same(find(plane, 30, example=ExampleObject(plane, bright[0])), bright)
 
 
 @pytest.mark.parametrize("noise", [0, 3, 20])
@@ -95,7 +97,9 @@ def test_an_empty_field_has_no_objects(noise, diameter):
 def test_points_and_boxes_become_outlines():
     grey, truth = discs((200, 200), [(50, 50), (5, 150), (150, 50)], 15)
     marks = [Outline.of_point(55, 45), Outline.of_point(3, 150), Outline.of_box(*truth[2].box)]
-    *found, nothing = quick.outline(Plane(grey), [*marks, Outline.of_point(150, 150)], Size(12, 75))
+    *found, nothing = quick.outline(
+        Plane(grey), [*marks, Outline.of_point(150, 150)], DiameterRange(12, 75)
+    )
     assert same(found, truth)
     assert nothing is None
 
@@ -104,7 +108,9 @@ def test_a_point_in_a_nucleus_gives_the_nucleus_and_not_its_cell():
     grey, _ = discs((200, 200), [(100, 100)], 45, 140, 230)
     nucleus, truth = discs((200, 200), [(100, 100)], 12, 70)
     grey = np.where(nucleus < 120, nucleus, grey)
-    assert same(quick.outline(Plane(grey), [Outline.of_point(100, 100)], Size(10, 60)), truth, 0.75)
+    assert same(
+        quick.outline(Plane(grey), [Outline.of_point(100, 100)], DiameterRange(10, 60)), truth, 0.75
+    )
 
 
 @pytest.mark.parametrize("name", ["2", "141", "727"])

@@ -11,11 +11,11 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.proposals import sam
-from napari_mrhcp.detection.proposals.views import Search, Size, views
+from napari_mrhcp.detection.proposals.views import DiameterRange, Search, views
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the 'sam' extra")
 CROP = 400, 620, 720, 960
-SIZE = Size.around(24)
+SIZE = DiameterRange.around(24)
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,9 @@ def test_crowded_granules_are_found_once_each_and_as_they_come(scene):
 def test_a_later_click_costs_one_prompt(scene, calls):
     plane, truth, _ = scene
     largest = max(truth, key=lambda outline: outline.area)
-    found = sam.outline(plane, [Outline.of_point(*map(round, largest.centre))], Size.around(35, 5))
+    found = sam.outline(
+        plane, [Outline.of_point(*map(round, largest.centre))], DiameterRange.around(35, 5)
+    )
     assert len(match(found, [largest], 0.8)[0]) == 1
     assert calls == ["knows", "answer"]
 
@@ -85,7 +87,7 @@ def test_known_objects_and_the_outside_of_the_region_are_left_alone(scene):
 @pytest.mark.parametrize("diameter", [12, 100, 900])
 def test_views_fit_the_network_and_cover_the_image_once(shape, diameter):
     plane = Plane(np.broadcast_to(np.uint8(0), shape))
-    lattice = views(plane, sam.zoom_for(plane, Size.around(diameter)))
+    lattice = views(plane, sam.zoom_for(plane, DiameterRange.around(diameter)))
     boxes, cores = (np.array([getattr(view, part) for view in lattice]) for part in ("box", "core"))
     assert (boxes[:, 2:] - boxes[:, :2]).max() * lattice[0].zoom < 1024 + lattice[0].zoom
     assert (cores[:, 2:] - cores[:, :2]).prod(axis=1).sum() == np.prod(shape)

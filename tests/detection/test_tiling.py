@@ -5,7 +5,7 @@ from skimage.draw import ellipse
 from napari_mrhcp import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline, outlines_of_labels
-from napari_mrhcp.detection.card import Card
+from napari_mrhcp.detection.config import DetectorConfig
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.tiling import detect_tiled, read_scaled, tiles
 
@@ -35,8 +35,8 @@ def seeing(labels):
 @pytest.mark.parametrize("seed", range(5))
 def test_each_object_comes_out_once_and_whole(seed, scale):
     labels = scene(seed)
-    card = Card(classes=("cell",), tile=128, overlap=32, scale=scale)
-    found = detect_tiled(Plane(labels.astype(np.uint8)), card, seeing(labels))
+    config = DetectorConfig(classes=("cell",), tile=128, overlap=32, scale=scale)
+    found = detect_tiled(Plane(labels.astype(np.uint8)), config, seeing(labels))
     truth = list(outlines_of_labels(labels).values())
     assert len(found) == len(truth) == len(match([d.outline for d in found], truth, 1.0)[0])
 
@@ -69,7 +69,7 @@ def test_a_lazy_image_is_read_by_tiles_and_its_data_bar_never():
     seen = []
     detect_tiled(
         Plane(Lazy(), bar_rows=100),
-        Card(classes=("cell",)),
+        DetectorConfig(classes=("cell",)),
         lambda cuts, progress: seen.extend(cuts) or [[]] * len(cuts),
     )
     assert {pixels.dtype.name for pixels, _ in seen} == {"uint8"}
@@ -77,12 +77,12 @@ def test_a_lazy_image_is_read_by_tiles_and_its_data_bar_never():
 
 
 def test_images_are_scaled_to_the_detectors_pixel_size():
-    card = Card(classes=("cell",), scale=0.5, pixel_size_um=0.2)
-    assert [card.scale_for(size) for size in (None, 0.2, 0.8)] == [0.5, 0.5, 2]
+    config = DetectorConfig(classes=("cell",), scale=0.5, pixel_size_um=0.2)
+    assert [config.scale_for(size) for size in (None, 0.2, 0.8)] == [0.5, 0.5, 2]
     assert read_scaled(Plane(np.zeros((40, 60), np.float32)), (0, 0, 40, 60), 2).shape == (
         80,
         120,
         3,
     )
     with pytest.raises(MrhcpError, match="too far from the detector's"):
-        card.scale_for(350)
+        config.scale_for(350)

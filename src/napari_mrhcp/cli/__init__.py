@@ -17,6 +17,7 @@ from napari_mrhcp.cli import (
     proposing,
     readers,
     review,
+    windows,
 )
 from napari_mrhcp.core.errors import MrhcpError
 
@@ -38,6 +39,10 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "train-detector": detection.train_detector,
     "detect": detection.detect,
     "export-detector": detection.export_detector,
+    "windows": windows.windows,
+    "check-window": windows.check_window,
+    "recall": windows.recall,
+    "poor-outline": proposing.poor_outline,
     "train": learning.train,
     "calibrate": learning.calibrate,
     "classify": learning.classify,

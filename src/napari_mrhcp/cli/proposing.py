@@ -1,21 +1,19 @@
 """Commands that outline objects without a detector."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.progress import steps
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.options import SEGMENTERS
 
 Images = Annotated[
     list[str] | None, typer.Argument(metavar="[IMAGE]...", help="Images of the project; else all.")
 ]
-Method = Annotated[
-    Literal["quick", "sam"],
-    typer.Option(help="'quick' for objects that stand apart, 'sam' for crowded ones."),
-]
+_METHODS = ", ".join(f"'{name}' for {info.suits}" for name, info in SEGMENTERS.items())
+Method = Annotated[str, typer.Option(metavar="|".join(SEGMENTERS), help=f"{_METHODS}.")]
 Diameter = Annotated[
     tuple[float, float] | None,
     typer.Option(metavar="SMALLEST LARGEST", help="In pixels. Default: estimated for each image."),
@@ -32,25 +30,17 @@ def find(
     ] = None,
 ) -> None:
     """Propose outlines, with no training. Those already there stay, and so do complete images."""
-    failures = []
     with opened(folder) as project, progress_bar() as progress:
-        chosen = (
-            project.images(images) if images else [i for i in project.images() if not i.complete]
+        if not images and all(image.complete for image in project.images()):
+            raise MrhcpError("no image lacks outlines. Add some with 'mrhcp import'.", path=folder)
+        done = project.find_all(
+            images or None, example=example, diameter=diameter, method=method, progress=progress
         )
-        if not chosen:
-            raise MrhcpError(f"{folder}: no image lacks outlines. Add some with 'mrhcp import'.")
-        for image, step in steps(chosen, progress):
-            try:
-                added = project.find_objects(
-                    image, example=example, diameter=diameter, method=method, progress=step
-                )
-            except MrhcpError as error:
-                if image.name not in str(error):  # then the next image would fare no better
-                    raise
-                failures.append(str(error))
-            else:
-                print(f"{image.name}: {counted(len(added), 'new object')}.")
-    fail_if_any(failures)
+        for image, added in done.added.items():
+            print(f"{project.image(image).name}: {counted(added, 'new object')}.")
+    if done.done_before or done.complete:
+        print(done)
+    fail_if_any(done.failures)
 
 
 def outline(
@@ -65,3 +55,13 @@ def outline(
             images or None, method=method, diameter=diameter, progress=progress
         )
     print(outlined)
+
+
+def poor_outline(
+    folder: ProjectFolder,
+    instances: Annotated[list[int], typer.Argument(metavar="INSTANCE...")],
+    clear: Annotated[bool, typer.Option("--clear", help="Take the mark away.")] = False,
+) -> None:
+    """Keep objects in the counts, but their outlines out of the sizes."""
+    with opened(folder) as project:
+        print(f"{project.mark_poor_outlines(instances, poor=not clear).summary}.")

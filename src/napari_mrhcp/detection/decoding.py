@@ -7,20 +7,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.instance import Box, Detection, Outline
-from napari_mrhcp.detection.card import PADDING, STRIDE
+from napari_mrhcp.detection.config import PADDING, STRIDE
 
 Forward = Callable[[NDArray[np.uint8]], Sequence[NDArray[np.float32]]]
-"""From (1, rows, columns, 3) to the outputs of `network.Exported`."""
+"""From (1, rows, columns, 3) to the outputs of `network.InferenceNetwork`."""
 
 NMS_IOU = 0.5
+_BOX_MARGIN = 0.15
+"""A refined mask may reach beyond its box by this share of the box's side."""
 _SPECK_CELLS = 2
 """A hole of no more prototype cells than this is noise: the network cannot draw so finely."""
 
 
 def find_objects(
-    forward: Forward, confidence: float, pixels: NDArray[np.uint8], box: Box
+    forward: Forward, confidence: float, pixels: NDArray[np.uint8], box: Box, refined: bool = False
 ) -> list[Detection]:
-    """The objects in grey or RGB `pixels`, placed in the image whose `box` those show."""
+    """The objects in grey or RGB `pixels`, placed in the image whose `box` those show.
+
+    If `refined`, each mask is the average of all the anchors that found the object, and its box
+    does not cut it. Otherwise it is the best anchor's, as in ultralytics.
+    """
     rows, columns = pixels.shape[:2]
     coloured = pixels if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
     padding = (0, -rows % STRIDE), (0, -columns % STRIDE), (0, 0)
@@ -28,33 +34,53 @@ def find_objects(
     logits, reach, anchors, *mask_parts = forward(padded[None])
 
     scores = 1 / (1 + np.exp(-logits.max(axis=0).clip(-50, 50)))
-    kept, corners = _best_boxes(np.flatnonzero(scores > confidence), scores, reach, anchors)
+    likely = np.flatnonzero(scores > confidence / (2 if refined else 1))
+    logits, scores = logits.T[likely], scores[likely]
+    centres, reach = anchors[:2, likely], reach[:, likely] * anchors[2, likely]
+    candidates = np.vstack([centres - reach[:2], centres + reach[2:]]).T
+    kept = _non_maximum_suppression(candidates, scores, confidence)
+    corners, votes = candidates[kept], None
+    if refined and mask_parts:
+        votes = _votes(corners, candidates, scores)
+        corners = votes @ candidates
+        margin = _BOX_MARGIN * (corners[:, 2:] - corners[:, :2])
+        corners += np.hstack([-margin, margin])
     extent = np.array([box[3] - box[1], box[2] - box[0]] * 2)
     zoom = extent / ([columns, rows] * 2)
     corners = (corners * zoom).clip(0, extent)
     if mask_parts:
-        coefficients, prototypes = mask_parts
+        coefficients, prototypes = mask_parts[0].T[likely], mask_parts[1]
+        coefficients = coefficients[kept] if votes is None else votes @ coefficients
         cells = prototypes.shape[0] / padded.shape[0] / zoom[:2]
-        outlines = _masks(prototypes, coefficients.T[kept], corners, cells, box)
+        outlines = _masks(prototypes, coefficients, corners, cells, box)
     else:
         boxes = (corners.round().astype(int)[:, [1, 0, 3, 2]] + box[:2] * 2).tolist()
         outlines = [Outline.of_box(*b) if b[0] < b[2] and b[1] < b[3] else None for b in boxes]
     return [
         Detection(outline, score, own)
-        for outline, score, own in zip(outlines, scores[kept].tolist(), logits.T[kept], strict=True)
+        for outline, score, own in zip(outlines, scores[kept].tolist(), logits[kept], strict=True)
         if outline
     ]
 
 
-def _best_boxes(
-    likely: NDArray, scores: NDArray, reach: NDArray, anchors: NDArray
-) -> tuple[NDArray, NDArray]:
-    """One of the `likely` anchors an object, whatever its class, and their (x, y, x, y) boxes."""
-    centres, strides = anchors[:2, likely], anchors[2, likely]
-    before, after = reach[:2, likely] * strides, reach[2:, likely] * strides
-    sized = np.vstack([centres - before, before + after]).T
-    kept = np.array(cv2.dnn.NMSBoxes(sized.tolist(), scores[likely].tolist(), 0, NMS_IOU), int)
-    return likely[kept], np.vstack([centres - before, centres + after]).T[kept]
+def _non_maximum_suppression(boxes: NDArray, scores: NDArray, confidence: float) -> NDArray:
+    """The row of one (x, y, x, y) box for each object, whatever its class."""
+    sized = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    return np.array(cv2.dnn.NMSBoxes(sized.tolist(), scores.tolist(), confidence, NMS_IOU), int)
+
+
+def _votes(kept: NDArray, boxes: NDArray, scores: NDArray) -> NDArray[np.float32]:
+    """(kept, boxes): weights that average the boxes that each kept one suppressed, by score."""
+    width, height = (
+        (
+            np.minimum.outer(kept[:, high], boxes[:, high])
+            - np.maximum.outer(kept[:, low], boxes[:, low])
+        ).clip(0)
+        for low, high in [(0, 2), (1, 3)]
+    )
+    both = np.add.outer(*((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (kept, boxes)))
+    weights = (width * height * (1 + NMS_IOU) >= NMS_IOU * both) * scores
+    return (weights / weights.sum(axis=1, keepdims=True).clip(1e-9)).astype(np.float32)
 
 
 def _masks(

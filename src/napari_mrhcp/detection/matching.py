@@ -1,4 +1,4 @@
-"""Which outlines of two lists are the same objects."""
+"""Comparing outlines: which overlap, and which of two lists are the same objects."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.instance import Box, Outline
 
 Pairs = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
 """Rows of the first list, rows of the second, and each pair's intersection over union."""
@@ -37,7 +37,42 @@ def match(a: Sequence[Outline], b: Sequence[Outline], min_iou: float = 0.5) -> P
     return rows_a[chosen], rows_b[chosen], iou[chosen]
 
 
-def like_for_like(
+def lying_on(found: Sequence[Outline], objects: Sequence[Outline]) -> NDArray[np.intp]:
+    """The object that each outline lies on, as a person would see it, or -1 if it is on nothing.
+
+    An outline lies on the object that it matches best, of those that cover a third of it or of
+    which it covers half. So a piece has its object, and an outline that grazes one has none.
+    """
+    rows, others, iou = overlaps(found, objects)
+    own = np.array([found[row].area for row in rows])
+    theirs = np.array([objects[row].area for row in others])
+    shared = iou * (own + theirs) / (1 + iou)
+    on = np.flatnonzero((3 * shared >= own) | (2 * shared >= theirs))
+    on = on[iou[on].argsort()]
+    result = np.full(len(found), -1)
+    result[rows[on]] = others[on]  # of several, the last is kept
+    return result
+
+
+def union(outlines: Sequence[Outline]) -> Outline:
+    """The pixels of all of these together."""
+    box = around([outline.box for outline in outlines])
+    return Outline(box[0], box[1], np.any([outline.window(*box) for outline in outlines], axis=0))
+
+
+def around(boxes: Sequence[Box]) -> Box:
+    """The smallest box that holds all of these."""
+    tops, lefts, bottoms, rights = zip(*boxes, strict=True)
+    return min(tops), min(lefts), max(bottoms), max(rights)
+
+
+def compactness(outline: Outline) -> float:
+    """The area as a share of that of the ellipse with the same moments: 1 for any ellipse."""
+    spread = np.cov(outline.mask.nonzero(), bias=True) + np.eye(2) / 12
+    return min(outline.area / (4 * np.pi * np.linalg.det(spread) ** 0.5), 1)
+
+
+def comparable(
     a: Sequence[Outline], b: Sequence[Outline]
 ) -> tuple[Sequence[Outline], Sequence[Outline]]:
     """The lists as they are, or both as boxes if one of them has only boxes."""
@@ -47,7 +82,7 @@ def like_for_like(
 
 
 def _assigned(rows_a: NDArray, rows_b: NDArray, iou: NDArray) -> NDArray[np.bool_]:
-    """Which rival pairs win. The Hungarian method is cubic, so it gets one knot at a time."""
+    """Which rival pairs win. The Hungarian method is cubic, so it gets one cluster at a time."""
     from scipy.optimize import linear_sum_assignment
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components

@@ -1,6 +1,6 @@
 """YOLO networks in torch: building, loading, saving and exporting them. Runs in the child.
 
-Our own weights are safetensors files, whose notes hold the layout and the `Card`. Users' are
+Our own weights are safetensors files, whose notes hold the layout and the settings. Users' are
 ultralytics checkpoints, which are unpickled only as far as they hold layers and numbers.
 """
 
@@ -23,16 +23,41 @@ from ultralytics.utils.torch_utils import intersect_dicts
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
-from napari_mrhcp.detection.card import OWN_SUFFIX, STRIDE, Card, notes_of
+from napari_mrhcp.detection.config import OWN_SUFFIX, STRIDE, DetectorConfig, notes_of
 
 # This would drop apostrophes from a path, rename YOLOv5 files, and look for the result online.
 downloads.attempt_download_asset = str
 
+# YOLO11n-seg spends most of a training step on its coarsest level, on attention and on depthwise
+# convolutions. Small objects need none of those, and without them a step takes under half the time.
+_COMPACT_LAYOUT = {
+    "nc": 1,
+    "reg_max": 10,
+    "backbone": [
+        [-1, 1, "Conv", [16, 3, 2]],
+        [-1, 1, "Conv", [32, 3, 2]],
+        [-1, 1, "Bottleneck", [32]],
+        [-1, 1, "Conv", [56, 3, 2]],
+        [-1, 2, "C2f", [56, True]],
+        [-1, 1, "Conv", [96, 3, 2]],
+        [-1, 2, "C2f", [96, True]],
+        [-1, 1, "SPPF", [96, 5]],
+    ],
+    "head": [
+        [-1, 1, "nn.Upsample", [None, 2, "nearest"]],
+        [[-1, 4], 1, "Concat", [1]],
+        [-1, 2, "C2f", [56, True]],
+        [[10, 7], 1, "Segment", ["nc", 24, 24]],
+    ],
+}
+_COMPACT_REACH = 192
+"""It is used where all but the largest objects are at most this long, in the network's pixels."""
 
-def load(weights: Path) -> tuple[Any, Card]:
+
+def load(weights: Path) -> tuple[Any, DetectorConfig]:
     """A network that is ready to detect, or an error that says what is wrong with the file."""
     try:
-        model, card = (_load_own if weights.suffix == OWN_SUFFIX else _load_checkpoint)(weights)
+        model, config = (_load_own if weights.suffix == OWN_SUFFIX else _load_checkpoint)(weights)
         head = model.model[-1]
     except MrhcpError:
         raise
@@ -48,13 +73,16 @@ def load(weights: Path) -> tuple[Any, Card]:
         )
     if max(head.stride) > STRIDE or _channels(model) not in (1, 3):
         raise MrhcpError(f"{weights}: only networks of 1 or 3 channels, up to P5, can be used.")
-    return model.eval(), card
+    return model.eval(), config
 
 
-def build(classes: int, source: Any = None) -> Any:
-    """A network to train: a new YOLO11n-seg, or one like `source` that starts from its weights."""
+def build(config: DetectorConfig, source: Any = None) -> Any:
+    """A network to train: a new one, or one like `source` that starts from its weights."""
+    classes = len(config.classes)
     if source is None:
-        return _from_layout(yaml_model_load("yolo11n-seg.yaml"), classes)
+        small = config.overlap <= _COMPACT_REACH
+        layout = deepcopy(_COMPACT_LAYOUT) if small else yaml_model_load("yolo11n-seg.yaml")
+        return _from_layout(layout, classes)
     layout = deepcopy(source.yaml) | {"end2end": False}
     inputs, repeats, head, _ = layout["head"][-1]
     if head != "Segment":
@@ -65,47 +93,49 @@ def build(classes: int, source: Any = None) -> Any:
     return model
 
 
-def save(model: Any, card: Card, target: Path) -> None:
+def save(model: Any, config: DetectorConfig, target: Path) -> None:
     tensors = {
         name: (tensor.half() if tensor.ndim > 1 else tensor).cpu().contiguous()
         for name, tensor in model.state_dict().items()
     }
     with atomic(target) as draft:
-        notes = {"layout": json.dumps(model.yaml), "card": card.model_dump_json()}
+        notes = {"layout": json.dumps(model.yaml), "card": config.model_dump_json()}
         draft.write_bytes(serialize(tensors, notes))
 
 
-def export(weights: Path, target: Path) -> Card:
+def export(weights: Path, target: Path) -> DetectorConfig:
     """Make the folder `target`, with the network as `runtime` runs it, unless it is there."""
-    model, card = load(weights)
+    model, config = load(weights)
     if target.exists():
-        return card
+        return config
     import openvino
 
     example = torch.zeros(1, 2 * STRIDE, 3 * STRIDE, 3, dtype=torch.uint8)
     sides = {axis: STRIDE * torch.export.Dim(f"cells{axis}", min=2) for axis in (1, 2)}
     with torch.no_grad():
-        network = Exported(model.fuse(verbose=False))
+        network = InferenceNetwork(model.fuse(verbose=False))
         program = torch.export.export(network, (example,), dynamic_shapes=[sides], strict=False)
     converted = openvino.convert_model(program, input=([1, -1, -1, 3], openvino.Type.u8))
     with atomic(target) as draft:
         openvino.save_model(converted, draft / "network.xml", compress_to_fp16=False)
-    return card
+    return config
 
 
-def write_checkpoint(weights: Path, card: Card, target: Path) -> None:
+def write_checkpoint(weights: Path, config: DetectorConfig, target: Path) -> None:
     """Write weights in ultralytics' own format, for other tools."""
     model, _ = load(weights)
-    arguments = {"task": model.task, "imgsz": card.tile}
+    arguments = {"task": model.task, "imgsz": config.tile}
     with atomic(target) as draft:
-        torch.save({"model": model, "train_args": arguments, "card": card.model_dump_json()}, draft)
+        torch.save(
+            {"model": model, "train_args": arguments, "card": config.model_dump_json()}, draft
+        )
 
 
 def as_input(pixels: torch.Tensor) -> torch.Tensor:
     return pixels.permute(0, 3, 1, 2).float() / 255
 
 
-class Exported(torch.nn.Module):
+class InferenceNetwork(torch.nn.Module):
     """A network from 8-bit RGB, as (1, rows, columns, 3), to what `decoding` needs.
 
     That is, with a column an anchor: the class logits; the distances to the box's left, top, right
@@ -130,22 +160,22 @@ class Exported(torch.nn.Module):
         return *outputs, raw["mask_coefficient"][0], raw["proto"][0].permute(1, 2, 0)
 
 
-def _load_own(weights: Path) -> tuple[Any, Card]:
-    card = Card.of(weights)
-    model = _from_layout(json.loads(notes_of(weights)["layout"]), len(card.classes))
+def _load_own(weights: Path) -> tuple[Any, DetectorConfig]:
+    config = DetectorConfig.of(weights)
+    model = _from_layout(json.loads(notes_of(weights)["layout"]), len(config.classes))
     model.load_state_dict(load_file(weights))
-    model.names, model.task = dict(enumerate(card.classes)), "segment"
-    return model, card
+    model.names, model.task = dict(enumerate(config.classes)), "segment"
+    return model, config
 
 
-def _load_checkpoint(weights: Path) -> tuple[Any, Card]:
+def _load_checkpoint(weights: Path) -> tuple[Any, DetectorConfig]:
     # An absolute path, since ultralytics deletes a damaged file with a bare name that it knows.
     model, checkpoint = load_checkpoint(str(weights.resolve(strict=True)))
     if "card" in checkpoint:
-        return model, Card.model_validate_json(checkpoint["card"])
+        return model, DetectorConfig.model_validate_json(checkpoint["card"])
     names = model.names.values() if isinstance(model.names, dict) else model.names
     tile = max(640, int(np.max(model.args["imgsz"])))
-    return model, Card(classes=tuple(map(str, names)), tile=tile, overlap=tile // 5)
+    return model, DetectorConfig(classes=tuple(map(str, names)), tile=tile, overlap=tile // 5)
 
 
 def _from_layout(layout: dict[str, Any], classes: int) -> Any:

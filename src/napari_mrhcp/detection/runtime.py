@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Box, Detection
+from napari_mrhcp.detection.config import DetectorConfig
 from napari_mrhcp.detection.decoding import find_objects
 from napari_mrhcp.features.streams import Streams
 
@@ -16,10 +17,11 @@ _STREAMS = 2
 
 
 def find(
-    exported: Path, confidence: float, cuts: Sequence[tuple[NDArray[np.uint8], Box]]
+    exported: Path, config: DetectorConfig, cuts: Sequence[tuple[NDArray[np.uint8], Box]]
 ) -> list[list[Detection]]:
     streams = _compiled(exported, min(len(cuts), _STREAMS))
-    return streams.map(lambda forward, cut: find_objects(forward, confidence, *cut), cuts)
+    least, refined = config.confidence, config.refined
+    return streams.map(lambda forward, cut: find_objects(forward, least, *cut, refined), cuts)
 
 
 def warm_up(exported: Path) -> None:

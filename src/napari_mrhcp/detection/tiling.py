@@ -14,12 +14,12 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.threads import run_all
-from napari_mrhcp.detection.card import STRIDE, Card
-from napari_mrhcp.detection.matching import neighbours
+from napari_mrhcp.detection.config import STRIDE, DetectorConfig
+from napari_mrhcp.detection.matching import around, neighbours, union
 
-Cut = tuple[NDArray[np.uint8], Box]
+ScaledTile = tuple[NDArray[np.uint8], Box]
 """Scaled pixels, grey or RGB, and the box of the image that they show."""
-Finder = Callable[[Sequence[Cut], Progress], list[list[Detection]]]
+Finder = Callable[[Sequence[ScaledTile], Progress], list[list[Detection]]]
 """The objects in each cut."""
 
 _MAX_READ = 8192
@@ -36,12 +36,16 @@ class Tile:
 
 
 def detect_tiled(
-    plane: Plane, card: Card, find: Finder, region: Box | None = None, progress: Progress = silent
+    plane: Plane,
+    config: DetectorConfig,
+    find: Finder,
+    region: Box | None = None,
+    progress: Progress = silent,
 ) -> list[Detection]:
     """The objects in a region, by default the whole specimen."""
-    scale = card.scale_for(plane.pixel_size_um)
+    scale = config.scale_for(plane.pixel_size_um)
     region = region or plane.specimen
-    plan = tiles(region, scale, card.tile + card.overlap, card.overlap)
+    plan = tiles(region, scale, config.tile + config.overlap, config.overlap)
 
     def in_tiles(some: Sequence[Tile], step: Progress) -> list[list[Detection]]:
         step("Detecting objects", 0)
@@ -121,7 +125,7 @@ def _in_core(tile: Tile, detection: Detection) -> bool:
 
 
 def _agreement(tile_a: Tile, a: Detection, tile_b: Tile, b: Detection) -> float:
-    both = common(common(tile_a.box, tile_b.box), _around([a.outline.box, b.outline.box]))
+    both = common(common(tile_a.box, tile_b.box), around([a.outline.box, b.outline.box]))
     mask_a, mask_b = a.outline.window(*both), b.outline.window(*both)
     return float(np.count_nonzero(mask_a & mask_b) / (np.count_nonzero(mask_a | mask_b) or 1))
 
@@ -135,10 +139,10 @@ def _stitch(views: Sequence[tuple[Tile, Detection]], region: Box) -> Detection:
         return min(gaps, default=0), view[1].confidence
 
     tile, best = max(views, key=clearance)
-    whole = _around([detection.outline.box for _, detection in views])
+    whole = around([detection.outline.box for _, detection in views])
     if common(whole, tile.box) == whole:
         return best
-    mask = np.any([detection.outline.window(*whole) for _, detection in views], axis=0)
+    mask = union([detection.outline for _, detection in views]).mask
     mask = (mask & ~Outline.of_box(*tile.box).window(*whole)) | best.outline.window(*whole)
     outline = Outline.of_mask(mask, *whole[:2]) or best.outline
     return replace(
@@ -156,8 +160,3 @@ def clipped(outline: Outline, box: Box) -> Outline | None:
     """The part of an outline that lies in a box."""
     part = common(outline.box, box)
     return outline if part == outline.box else Outline.of_mask(outline.window(*part), *part[:2])
-
-
-def _around(boxes: Sequence[Box]) -> Box:
-    tops, lefts, bottoms, rights = zip(*boxes, strict=True)
-    return min(tops), min(lefts), max(bottoms), max(rights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, computed_field
 
@@ -10,6 +10,10 @@ from napari_mrhcp.core.words import listed
 
 _NAMING = "name", "image", "region", "subject", "condition", "unit", "classes"
 _MOST_PER_MM2 = 50_000
+Scope = Literal["outlined", "estimated", "complete"]
+SCOPES: tuple[Scope, ...] = get_args(Scope)
+"""What a count is of, from the least known to the most: only the outlined objects; all objects,
+with the missed ones estimated from checked windows; all, as a person has said that none is."""
 
 
 class ClassCount(BaseModel):
@@ -54,6 +58,11 @@ class Stratum(BaseModel):
     """Of the parts that are left out, such as nuclei."""
     objects: float
     """The denominator of the shares: all the classes together."""
+    scope: Scope
+    missed: int
+    """Objects with no outline, as estimated and added to the counts."""
+    doubles: int
+    """Second outlines on an object, as estimated and taken from the counts."""
     unseen: int
     """Counted by their prediction."""
     audits: int
@@ -63,6 +72,11 @@ class Stratum(BaseModel):
     on_border: int
     """Left out for touching the image's edge."""
     classes: list[ClassCount]
+
+    @property
+    def is_estimate(self) -> bool:
+        """Whether the counts have intervals."""
+        return bool(self.unseen) or any(c.low < c.high for c in self.classes)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -122,7 +136,8 @@ class Counts(BaseModel):
     def wide_table(self) -> tuple[list[str], list[list[Any]]]:
         """A header, and a row for each stratum, with columns for each class."""
         first = "image", "region", "subject", "condition", "area", "excluded_area", "objects"
-        last = "unseen", "audits", "unclear", "rejected", "unclassified", "on_border"
+        last = ["scope", "missed", "doubles", "unseen", "audits", "unclear", "rejected"]
+        last += ["unclassified", "on_border"]
         own = [name for name in ClassCount.model_fields if name != "name" and "share_" not in name]
         header = [*first, *(f"{c.name} {name}" for c in self.strata[0].classes for name in own)]
         units, rows = DensityUnit.suiting(self.strata), []

@@ -29,6 +29,7 @@ def number(value: float, style: str) -> str:
 def counts(stratum: Stratum) -> ReportTable:
     """A row for each class of one image, subject or condition."""
     unit, per = stratum.unit, DensityUnit.suiting([stratum])[stratum.unit]
+    certain = "exact" if stratum.scope == "complete" and not stratum.unclassified else "as outlined"
     header = ["Class", "Count", "95% interval", "Share", "95% interval", "Labelled"]
     header += [per.name.capitalize(), "Area covered"]
     header += [f"Median area ({unit}²)", f"Median diameter ({unit})"]
@@ -36,9 +37,9 @@ def counts(stratum: Stratum) -> ReportTable:
         [
             c.name,
             f"{c.count:,.0f}",
-            _span(c.low, c.high, ",") if stratum.unseen else "exact",
+            _span(c.low, c.high, ",") if stratum.is_estimate else certain,
             number(c.share, ".1%"),
-            _span(c.share_low, c.share_high, ".1%") if stratum.unseen else "exact",
+            _span(c.share_low, c.share_high, ".1%") if stratum.is_estimate else certain,
             f"{c.labelled:,}",
             rounded(c.density * per.factor),
             number(c.area_fraction, ".1%"),
@@ -54,13 +55,11 @@ def counts_side_by_side(found: Counts) -> ReportTable:
     header = [found.by.capitalize(), "Objects", *(c.name for c in found.strata[0].classes)]
     rows = [
         [s.name, f"{s.objects:,.0f}"]
-        + [
-            f"{c.count:,.0f}" + f" ({_span(c.low, c.high, ',')})" * bool(s.unseen)
-            for c in s.classes
-        ]
+        + [f"{c.count:,.0f}" + f" ({_span(c.low, c.high, ',')})" * s.is_estimate for c in s.classes]
         for s in found.strata[:MOST_STRATA]
     ]
     note = "Rows with few audits borrow from their condition's. They need not add up to the total."
+    note += _scope(found.strata)
     if len(found.strata) > MOST_STRATA:
         note += f" These are the first {MOST_STRATA} of {len(found.strata):,}: a CSV file has all."
     return ReportTable(f"By {found.by}, with 95% intervals", header, rows, note)
@@ -78,7 +77,7 @@ def regions(found: Counts) -> ReportTable:
     ]
     per = " or ".join(sorted({units[s.unit].name for s in found.strata}))
     note = f"Each class has its count, and in brackets its density {per}. A CSV file also has "
-    note += "intervals, shares, area fractions and sizes."
+    note += "intervals, shares, area fractions and sizes." + _scope(found.strata)
     if unlabelled := sum(s.unclassified for s in found.strata):
         note += f" Left out: {counted(unlabelled, 'object')} with no label yet."
     if len(found.strata) > MOST_STRATA:
@@ -194,10 +193,8 @@ def _denominator(s: Stratum) -> str:
     regions = f"{counted(s.regions, 'region')} of " if s.regions else ""
     about = "about " * bool(s.unseen and (s.unclear or s.rejected))
     others = [f"{count:,} {why}" for why, count in left_out.items() if count]
-    text = (
-        f"Shares are of {s.objects:,.0f} objects in {regions}{counted(s.images, 'image')}. "
-        f"Left out: {about}{', '.join([*others, 'any object that was never outlined'])}."
-    )
+    text = f"Shares are of {s.objects:,.0f} objects in {regions}{counted(s.images, 'image')}."
+    text += (f" Left out: {about}{', '.join(others)}." if others else "") + _scope([s])
     if s.not_searched:
         text += f" Not yet looked at: {s.not_searched:,} more."
     if not s.unseen:
@@ -211,6 +208,21 @@ def _denominator(s: Stratum) -> str:
         f"{text} {s.unseen:,} that nobody has seen count as predicted, {basis}. "
         "'Labelled' is the decided and the auto-accepted, as they stand."
     )
+
+
+def _scope(strata: Sequence[Stratum]) -> str:
+    """Whether the counts include the objects that have no outline."""
+    scopes, text = {s.scope for s in strata}, ""
+    if "estimated" in scopes or any(s.missed for s in strata):
+        missed, doubles = sum(s.missed for s in strata), sum(s.doubles for s in strata)
+        text = (
+            f" By the checked windows, about {missed:,} objects with no outline are added, and "
+            f"{doubles:,} second outlines taken away."
+        )
+    if "outlined" in scopes:
+        where = "In some images, counts" if text or len(scopes) > 1 else "Counts"
+        text += f" {where} hold only the outlined objects: any that were missed are not included."
+    return text
 
 
 def _span(low: float, high: float, style: str) -> str:

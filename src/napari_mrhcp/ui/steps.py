@@ -9,9 +9,10 @@ from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QFileDialog
 
 from napari_mrhcp import Detected, Image, InstanceTable
-from napari_mrhcp.core.errors import Failure, MrhcpError
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.batches import report_batch
 from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.replacing import ask_to_replace
@@ -119,7 +120,7 @@ def detect(session: Session, weights: str | None = None) -> None:
         def work(image: Image, progress: Progress) -> Detected:
             return project.detect([image], weights, again=True, replace=replace, progress=progress)
 
-        session.run_on_image("Detecting", work, partial(_report, session))
+        session.run_on_image("Detecting", work, partial(report_batch, session))
 
     ask_to_replace(session, _on_screen(session), start)
 
@@ -133,7 +134,7 @@ def detect_all(session: Session) -> None:
         def work(progress: Progress) -> Detected:
             return project.detect(waiting if replace else None, replace=replace, progress=progress)
 
-        session.run("Detecting", work, partial(_report, session))
+        session.run("Detecting", work, partial(report_batch, session))
 
     ask_to_replace(session, waiting, start)
 
@@ -157,17 +158,6 @@ def _progress_sentence(table: InstanceTable, left: int, training: bool) -> str:
 
 def _turn_to(session: Session, image: Image) -> None:
     session.show(image, partial(detect, session) if session.in_use.detector else None)
-
-
-def _report(session: Session, detected: Detected) -> None:
-    if detected.failures:
-        first, *others = detected.failures
-        error = first.error if isinstance(first, Failure) else MrhcpError(first)
-        if others:
-            error.problem += f" And {len(others):,} more failed."
-        session.fail(error)
-    else:
-        session.say(str(detected))
 
 
 def _detect_with_weights(session: Session) -> None:

@@ -15,8 +15,11 @@ from napari_mrhcp.workflow.finding import (
     detecting,
     detector_training,
     detectors,
+    poor_outlines,
     probing,
     proposing,
+    segmenting,
+    windows,
 )
 from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
 from napari_mrhcp.workflow.merging import copies
@@ -181,6 +184,13 @@ class Project:
     detector = _method(detectors.detector)
     export_detector = _method(detectors.export_detector)
     find_objects = _method(proposing.find_objects)
+    find_all = _method(segmenting.find_all)
+    detect_with = _method(segmenting.detect_with)
+    mark_poor_outlines = _method(poor_outlines.mark_poor_outlines)
+    window = _method(windows.window)
+    check_window = _method(windows.check_window)
+    recall = _method(windows.recall)
+    windows = _method(windows.windows)
     outline_at = _method(proposing.outline_at)
     outline_marks = _method(proposing.outline_marks)
 

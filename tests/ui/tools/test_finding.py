@@ -7,7 +7,7 @@ import pytest
 from napari_mrhcp import Project
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.detection.card import Epoch
+from napari_mrhcp.detection.config import Epoch
 from napari_mrhcp.ui.tools.detector import DetectorPanel
 from napari_mrhcp.ui.tools.finding import Finding
 from napari_mrhcp.workflow.finding import detector_training

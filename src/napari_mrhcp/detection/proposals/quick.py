@@ -16,11 +16,11 @@ from skimage.transform import resize
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track
+from napari_mrhcp.detection.matching import compactness
 from napari_mrhcp.detection.proposals.views import (
+    DiameterRange,
     Search,
-    Size,
     View,
-    compactness,
     contains,
     surroundings,
     views,
@@ -66,13 +66,13 @@ def find(
 
 
 def outline(
-    plane: Plane, marks: Sequence[Outline], size: Size, progress: Progress = silent
+    plane: Plane, marks: Sequence[Outline], size: DiameterRange, progress: Progress = silent
 ) -> list[Outline | None]:
     """The object, dark or bright, at each point or in each box; None where there is none."""
     return [_outline(plane, mark, size) for mark in track(marks, "Outlining", progress)]
 
 
-def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
+def _outline(plane: Plane, mark: Outline, size: DiameterRange) -> Outline | None:
     from napari_mrhcp.features import guess  # numba is slow to import, and `find` needs none
 
     box = surroundings(plane, mark.box, size.largest * (0.75 if mark.kind == "point" else 0.25))
@@ -86,7 +86,7 @@ def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
     middle = Outline.of_point(*map(round, mark.centre))
     slope = ndimage.gaussian_gradient_magnitude(grey, 1)
 
-    def merit(shape: Outline) -> float:
+    def score(shape: Outline) -> float:
         if mark.kind == "box":
             shared = mark.overlap(Outline.of_box(*shape.box))
             fit = shared / (mark.area + shape.mask.size - shared)
@@ -95,16 +95,16 @@ def _outline(plane: Plane, mark: Outline, size: Size) -> Outline | None:
         rim = np.argwhere(shape.mask & ~ndimage.binary_erosion(shape.mask)) + shape.box[:2]
         return fit * ndimage.map_coordinates(slope, view.to_view(rim).T, order=0).mean()
 
-    merits = {
-        shape: merit(shape)
+    scores = {
+        shape: score(shape)
         for shape in shapes
         if middle.overlap(shape) and size.holds(shape.area) and common(shape.box, box) == shape.box
     }
-    best = max(merits, key=merits.__getitem__, default=None)
-    return best if best and merits[best] > _MIN_SLOPE else None
+    best = max(scores, key=scores.__getitem__, default=None)
+    return best if best and scores[best] > _MIN_SLOPE else None
 
 
-def _zoom(size: Size) -> float:
+def _zoom(size: DiameterRange) -> float:
     return min(_WORKING_DIAMETER / size.typical, 1)
 
 
@@ -114,7 +114,7 @@ def _sign(plane: Plane, example: Outline) -> int:
     return _BRIGHT if grey[example.window(*box)].mean() > grey.mean() else _DARK
 
 
-def _segment(grey: NDArray[np.float32], view: View, size: Size) -> list[Detection]:
+def _segment(grey: NDArray[np.float32], view: View, size: DiameterRange) -> list[Detection]:
     """The bright objects of a view. Those that are compact and stand free get most confidence."""
     typical = size.typical * view.zoom
     blur = max(typical / 30, 0.7)
@@ -124,12 +124,12 @@ def _segment(grey: NDArray[np.float32], view: View, size: Size) -> list[Detectio
     noise = max(1.5 * float(np.median(np.abs(grey - smooth))), 1) / blur
     cut = max(threshold_otsu(contrast.clip(0)), _NOISE_MARGIN * noise)
     labels = _split(_fill_holes(contrast > cut, typical), typical)
-    freedom = _freedom(labels)
+    free_rim = _free_rim_share(labels)
     found = []
     for label, part in outlines_of_labels(labels).items():
         if not size.holds(part.area / view.zoom**2):
             continue
-        confidence = float(freedom[label]) * compactness(part) ** 4
+        confidence = float(free_rim[label]) * compactness(part) ** 4
         field = np.pad(part.mask, 1) - np.float32(0.5)
         if confidence >= _MIN_CONFIDENCE and (
             whole := view.outline(field, part.top - 1, part.left - 1)
@@ -145,7 +145,7 @@ def _background(grey: NDArray[np.float32], largest: float) -> NDArray[np.float32
     return resize(level, grey.shape, order=1, mode="edge")
 
 
-def _freedom(labels: NDArray[np.int32]) -> NDArray[np.float64]:
+def _free_rim_share(labels: NDArray[np.int32]) -> NDArray[np.float64]:
     """For each label, the share of its rim that faces background and not a neighbour."""
     rim, lowest = find_boundaries(labels, 2), ndimage.minimum_filter(labels, 3)
     return np.bincount(labels[rim], lowest[rim] == 0) / np.bincount(labels[rim]).clip(1)

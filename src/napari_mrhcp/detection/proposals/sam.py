@@ -18,8 +18,8 @@ from napari_mrhcp.detection.proposals.seeds import seeds
 from napari_mrhcp.detection.proposals.views import (
     OVERLAP,
     SIDE,
+    DiameterRange,
     Search,
-    Size,
     View,
     contains,
     is_cut,
@@ -62,7 +62,7 @@ def find(
 
 
 def outline(
-    plane: Plane, marks: Sequence[Outline], size: Size, progress: Progress = silent
+    plane: Plane, marks: Sequence[Outline], size: DiameterRange, progress: Progress = silent
 ) -> list[Outline | None]:
     """The object at each point or in each box; None where there is none of that size.
 
@@ -91,7 +91,7 @@ def outline(
     return outlines
 
 
-def zoom_for(plane: Plane, size: Size) -> float:
+def zoom_for(plane: Plane, size: DiameterRange) -> float:
     """About the zoom that suits the size, and such that whole views cover the image."""
     scaled = max(plane.specimen) * _WORKING_DIAMETER / size.typical
     return _zoom_across(plane, max(round((scaled - OVERLAP) / (SIDE - OVERLAP)), 1))
@@ -141,7 +141,7 @@ def _encode(plane: Plane, view: View, progress: Progress) -> None:
 
 
 def _answers(
-    plane: Plane, view: View, mark: Outline, size: Size, progress: Progress
+    plane: Plane, view: View, mark: Outline, size: DiameterRange, progress: Progress
 ) -> Iterator[tuple[Detection, float]]:
     """One prompt's masks that are whole and of the right size, best first, with their stability."""
     top, left, bottom, right = mark.box

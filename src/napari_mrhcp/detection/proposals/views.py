@@ -26,14 +26,8 @@ def diameter_of(area: float) -> float:
     return 2 * math.sqrt(area / math.pi)
 
 
-def compactness(outline: Outline) -> float:
-    """The area as a share of that of the ellipse with the same moments: 1 for any ellipse."""
-    spread = np.cov(outline.mask.nonzero(), bias=True) + np.eye(2) / 12
-    return min(outline.area / (4 * math.pi * math.sqrt(np.linalg.det(spread))), 1)
-
-
 @dataclass(frozen=True)
-class Size:
+class DiameterRange:
     """A range of diameters in pixels. An object's diameter is that of the disc of its area."""
 
     smallest: float
@@ -60,7 +54,7 @@ class Size:
         return self.smallest <= diameter_of(area) <= self.largest
 
 
-class Example(NamedTuple):
+class ExampleObject(NamedTuple):
     """One object of the kind that is wanted, in any image."""
 
     plane: Plane
@@ -75,9 +69,9 @@ class Example(NamedTuple):
 class Search:
     """What to look for. An object counts as in the region if its middle is."""
 
-    size: Size
+    size: DiameterRange
     region: Box
-    example: Example | None = None
+    example: ExampleObject | None = None
     known: Sequence[Outline] = ()
     """Places that need no second look."""
 
@@ -151,7 +145,9 @@ def is_cut(outline: Outline, seen: Box, plane: Plane, slack: float) -> bool:
     return any(abs(own - side) <= slack and side != edge for own, side, edge in sides)
 
 
-def share_out(shapes: Sequence[Outline | None], marks: Sequence[Outline]) -> list[Outline | None]:
+def assign_to_marks(
+    shapes: Sequence[Outline | None], marks: Sequence[Outline]
+) -> list[Outline | None]:
     """Keep each mark's outline inside its box, or clear of the other points that it ran over."""
     drawn = [shape or mark for shape, mark in zip(shapes, marks, strict=True)]
     rivals = defaultdict(list)

@@ -36,13 +36,13 @@ class Optimiser:
         self._adam = torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0, foreach=True)
 
     @torch.no_grad()
-    def step(self, pace: float) -> None:
+    def step(self, learning_rate_scale: float) -> None:
         """Use up the gradients, at this share of the full learning rates."""
         if torch.nn.utils.clip_grad_norm_(self._all, _MAX_NORM).isfinite():
-            self._adam.param_groups[0]["lr"] = pace * _ADAM_RATE
+            self._adam.param_groups[0]["lr"] = learning_rate_scale * _ADAM_RATE
             self._adam.step()
             for alike, momenta in self._groups:
-                self._muon(alike, momenta, pace * _MUON_RATE)
+                self._muon(alike, momenta, learning_rate_scale * _MUON_RATE)
         for weights in self._all:
             weights.grad.zero_()
 

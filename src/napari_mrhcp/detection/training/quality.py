@@ -1,23 +1,25 @@
 """How well detections match known outlines, by mask and whatever the class."""
 
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_mrhcp.core.instance import Detection, Outline
+from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.detection.matching import like_for_like, overlaps
+from napari_mrhcp.detection.matching import comparable, lying_on, overlaps
 
 FLOOR = 0.02
 """Detections down to this confidence are needed to trace the precision-recall curve."""
 _IOUS = np.linspace(0.5, 0.95, 10)
-_RECALL_WEIGHT = 2
-"""A missed object has to be drawn, while a false one takes one key or none."""
 
 
 class Quality(BaseModel):
+    """A detector's precision, recall and mask mAP on objects that it did not learn from."""
+
     objects: int
     confidence: float
     precision: float
@@ -27,7 +29,7 @@ class Quality(BaseModel):
     map50_95: float
 
     @property
-    def merit(self) -> float:
+    def fitness(self) -> float:
         """What detectors are compared by."""
         return self.map50 + self.map50_95
 
@@ -39,15 +41,23 @@ class Quality(BaseModel):
 
 
 def assess(
-    images: Iterable[tuple[Sequence[Detection], Sequence[Outline]]], confidence: float | None = None
+    images: Iterable[tuple[Sequence[Detection], Sequence[Outline]]],
+    confidence: float | None = None,
+    *,
+    by_location: bool = False,
 ) -> Quality:
-    """COCO's measures with no cap on detections. With no `confidence`, the best one is found."""
+    """COCO's measures with no cap on detections. With no `confidence`, the best for F1 is found.
+
+    With `by_location`, the first detection that lies on an object is right, whatever its IoU. That
+    is for outlines that are an earlier detector's own, which IoU would favour.
+    """
     scores: list[float] = []
     hits, objects = [np.zeros((0, len(_IOUS)), bool)], 0
     for detections, truth in images:
         ranked = sorted(detections, key=lambda detection: -detection.confidence)
         scores += [detection.confidence for detection in ranked]
-        hits.append(_hits([detection.outline for detection in ranked], truth))
+        shapes = comparable([detection.outline for detection in ranked], truth)
+        hits.append((_located if by_location else _hits)(*shapes))
         objects += len(truth)
     order = np.argsort(-np.array(scores), kind="stable")
     ranked_scores = np.array(scores)[order]
@@ -55,8 +65,8 @@ def assess(
     taken = np.arange(1, len(true) + 1)
     precision, recall = true / taken[:, None], true / max(objects, 1)
     if confidence is None:
-        merit = true[:, 0] / (_RECALL_WEIGHT * objects + taken)  # the F-score, up to a factor
-        confidence = float(ranked_scores[merit.argmax()].clip(FLOOR, 0.5)) if merit.any() else 0.25
+        f1 = 2 * true[:, 0] / (objects + taken)
+        confidence = float(ranked_scores[f1.argmax()].clip(FLOOR, 0.5)) if f1.any() else 0.25
     last = np.count_nonzero(ranked_scores >= confidence) - 1
     averages = [_average_precision(*curve) for curve in zip(precision.T, recall.T, strict=True)]
     return Quality(
@@ -69,15 +79,29 @@ def assess(
     )
 
 
+def centred_in(regions: RegionSet | None, found: list[Detection]) -> list[Detection]:
+    """The detections whose centres count. With no regions, all do."""
+    if regions is None or not regions.digest:
+        return found
+    return list(compress(found, regions.contains([each.outline.centre for each in found])))
+
+
+def _located(ranked: Sequence[Outline], truth: Sequence[Outline]) -> NDArray[np.bool_]:
+    objects, first = np.unique(lying_on(ranked, truth), return_index=True)
+    hits = np.zeros((len(ranked), len(_IOUS)), bool)
+    hits[first[objects >= 0]] = True
+    return hits
+
+
 def _hits(ranked: Sequence[Outline], truth: Sequence[Outline]) -> NDArray[np.bool_]:
     """(detections, IoU thresholds): each in turn takes the best outline that is still free."""
-    rows, twins, iou = overlaps(*like_for_like(ranked, truth))
+    rows, objects, iou = overlaps(ranked, truth)
     hits, used = np.zeros((len(ranked), len(_IOUS)), bool), np.zeros((len(truth), len(_IOUS)), bool)
     for pair in np.lexsort((-iou, rows)):
         if iou[pair] >= _IOUS[0]:
-            won = (iou[pair] >= _IOUS) & ~hits[rows[pair]] & ~used[twins[pair]]
+            won = (iou[pair] >= _IOUS) & ~hits[rows[pair]] & ~used[objects[pair]]
             hits[rows[pair]] |= won
-            used[twins[pair]] |= won
+            used[objects[pair]] |= won
     return hits
 
 

@@ -34,7 +34,9 @@ class DetectorPanel(QWidget):
             minutes=FloatSpinBox(value=DEFAULT_MINUTES, min=0.1, max=1440, step=1, label="Minutes"),
             base=choice("Start from", _STARTS),
         )
-        self._train = Button("Train", self._start, "Learn from the images marked as complete.")
+        self._train = Button(
+            "Train", self._start, "Learn from complete images and checked windows."
+        )
         self._stop = Button("Stop", lambda: session.jobs.cancel(WORK), "It can be resumed.")
         self._resume = Button("Resume", lambda: self._run(None, None, resume=True))
         self._anyway = Button("Use it anyway", lambda: self._use(self._runner_up))
@@ -65,20 +67,23 @@ class DetectorPanel(QWidget):
         project = self._session.project
         self._in_use = project and project.detector()
         self._complete = sum(image.complete for image in project.images()) if project else 0
+        self._windows = sum(len(image.windows) for image in project.images()) if project else 0
         stopped = project and project.stopped_training()
         self._resumable = bool(stopped)
         if stopped and not self.curve.epochs:
             self.curve.show_epochs(stopped.curve)
         using = f"Detector {self._in_use.number} is in use." if self._in_use else "There is none."
-        self.state.setText(f"{using} Complete images: {self._complete:,}.")
+        self.state.setText(
+            f"{using} Complete images: {self._complete:,}. Checked windows: {self._windows:,}."
+        )
         self._refresh()
 
     def _refresh(self) -> None:
         session = self._session
         busy = session.busy if session.project else "Open a project first."
         training = any(job.title == _TRAINING for job in session.jobs.shown)
-        unready = "First tick “Every object is outlined” for an image or a region."
-        self._train.block(busy or ("" if self._complete else unready))
+        unready = "First check for missed objects, or tick “Every object is outlined”."
+        self._train.block(busy or ("" if self._complete or self._windows else unready))
         self._stop.block("" if training else "No training is running.")
         self._resume.block(busy or ("" if self._resumable else "No training was stopped."))
         self._load.block(busy)
@@ -182,10 +187,10 @@ class Curve(QWidget):
         area = QRectF(self.rect()).adjusted(3, line + 4, -3, -line - 4)
         left, right = Qt.AlignmentFlag.AlignLeft, Qt.AlignmentFlag.AlignRight
         bottom = Qt.AlignmentFlag.AlignBottom
-        precision = [epoch.map50 for epoch in self.epochs]
+        precision = [epoch.map50 for epoch in self.epochs if epoch.map50 is not None] or [0]
         loss = [epoch.loss / highest for epoch in self.epochs]
         curves = (
-            (f"— mAP50 {last.map50:.2f}", left, QPen(SELECTED, 2), precision),
+            (f"— mAP50 {precision[-1]:.2f}", left, QPen(SELECTED, 2), precision),
             (f"··· loss {last.loss:.2f}", right, QPen(_LOSS, 2, Qt.PenStyle.DotLine), loss),
         )
         with QPainter(self) as painter:
@@ -197,7 +202,7 @@ class Curve(QWidget):
                 points = [
                     area.bottomLeft()
                     + QPointF(area.width() * epoch.seconds / total, -area.height() * height)
-                    for epoch, height in zip(self.epochs, heights, strict=True)
+                    for epoch, height in zip(self.epochs, heights, strict=False)
                 ]
                 painter.setPen(pen)
                 painter.drawText(self.rect(), side, words)

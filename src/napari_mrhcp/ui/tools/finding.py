@@ -1,5 +1,6 @@
 """Outlines without a detector."""
 
+from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from typing import Any
@@ -7,20 +8,23 @@ from typing import Any
 from magicgui.widgets import SpinBox
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp import Change, Image
+from napari_mrhcp import Change, Image, Segmented
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.options import SEGMENTERS
+from napari_mrhcp.ui.batches import report_batch
 from napari_mrhcp.ui.parameters import choice, form
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import ClickTool
-from napari_mrhcp.ui.widgets import Button, column, row, text
+from napari_mrhcp.ui.tools.window_check import WindowCheck
+from napari_mrhcp.ui.widgets import Button, column, row, show_window, text
 
-_METHODS = {"Quick: for objects that lie apart": "quick", "SAM: for crowded objects": "sam"}
+_METHODS = {f"{info.title}: for {info.suits}": name for name, info in SEGMENTERS.items()}
 _SIZES = {"Work it out": "guess", "Like the selected object": "example", "A range": "range"}
 
 
-def find_objects(session: Session) -> None:
-    """Propose outlines in the plane on screen, as the panel is set, and show them as they come."""
+def find_objects(session: Session, *, everywhere: bool = False) -> None:
+    """Propose outlines in the plane on screen or in all, as the panel is set, and show them."""
     project, panel = session.project, session.parent().findChild(Finding)
     assert project
     options = panel.options if panel else {}
@@ -38,7 +42,15 @@ def find_objects(session: Session) -> None:
         advice = "Under Tools you can undo this, and try another size or method."
         return f"Found {counted(len(found), 'new object')}. {advice}"
 
-    session.run_on_image("Finding objects", work)
+    def work_on_all(progress: Progress) -> Segmented:
+        return project.find_all(
+            on_found=lambda ids: session.jobs.post(show_some), progress=progress, **options
+        )
+
+    if everywhere:
+        session.run("Finding objects in all images", work_on_all, partial(report_batch, session))
+    else:
+        session.run_on_image("Finding objects", work)
 
 
 class Finding(QWidget):
@@ -58,6 +70,16 @@ class Finding(QWidget):
         self._find = Button(
             "Find objects", lambda: find_objects(session), "Outline the objects that are missing."
         )
+        self._find_all = Button(
+            "In all images",
+            lambda: find_objects(session, everywhere=True),
+            "Find objects in every image. After Cancel, it goes on where it stopped.",
+        )
+        self._check = Button(
+            "Check for missed objects…",
+            lambda: show_window(session, WindowCheck),
+            "Look over a few random windows, so that counts include the objects with no outline.",
+        )
         self._marks = Button(
             "Outline points and boxes",
             self._outline_marks,
@@ -69,9 +91,11 @@ class Finding(QWidget):
                 self.form.native,
                 row(
                     self._find,
+                    self._find_all,
                     ClickTool(session, "Click to add", "Click an object to outline it.", self._add),
                 ),
                 self._marks,
+                self._check,
             )
         )
         for signal in (session.table_changed, session.selection_changed, session.jobs.changed):
@@ -90,12 +114,12 @@ class Finding(QWidget):
         session = self._session
         lacks_example = self.form.sizing.value == "example" and not session.selection
         self._range.visible = self.form.sizing.value == "range"
-        self._marks.block(session.busy if session.project else "Open a project first.")
-        self._find.block(
-            session.busy
-            or ("" if session.project and session.slice else "Open an image first.")
-            or ("Click a typical object first, or draw one." if lacks_example else "")
-        )
+        busy = session.busy if session.project else "Open a project first."
+        example = "Click a typical object first, or draw one." if lacks_example else ""
+        self._marks.block(busy)
+        self._check.block(busy)
+        self._find_all.block(busy or example)
+        self._find.block(busy or ("" if session.slice else "Open an image first.") or example)
 
     def _add(self, position: Any) -> None:
         session, options = self._session, self.options

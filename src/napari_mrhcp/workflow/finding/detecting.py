@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import ImageError, MrhcpError
 from napari_mrhcp.core.instance import Detection, outlines_of_labels
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.threads import run_all
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store.history import Change, Step
+from napari_mrhcp.store.history import Change, Entry, Step
 from napari_mrhcp.store.images import Image, add, mark_detected, select, with_same_pixels
 from napari_mrhcp.store.instances import Origin, count_present, remove_image
 from napari_mrhcp.workflow.batches import map_images
@@ -35,6 +35,8 @@ from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
 class Detected(NamedTuple):
+    """The result of running the detector over images."""
+
     images: list[Image]
     """Those that were detected now."""
     added: int
@@ -79,12 +81,27 @@ def detect(
 ) -> Detected:
     """Detect, and classify if there is a model, as one undoable step. No person's work is lost.
 
-    `images` are the project's, or files and folders to add; by default, all that it has. Each is
-    stored as it is finished, and is not done twice by one detector unless `again` says so.
-    `weights` become the project's detector. A bad image does not stop the others.
+    Each image is stored as it is finished. A bad image does not stop the others.
 
-    Undecided outlines from a detector are replaced, and those from other tools are kept.
-    `replace=True` replaces both, also in finished images, and `replace=False` neither.
+    Parameters
+    ----------
+    images : iterable, optional
+        Images of the project, or files and folders to add. By default, all that it has.
+    weights : str or Path, optional
+        A weights file, which becomes the project's detector.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
+    again : bool
+        Also redo the images that this detector has finished.
+    replace : bool, optional
+        By default, undecided outlines from a detector are replaced, and those from other tools are
+        kept. True replaces both, also in finished images, and False neither.
+    progress : callable, optional
+        Called with a message and the share done.
+
+    Returns
+    -------
+    Detected
     """
     starting = within(progress, 0, 0)
     version = (
@@ -158,34 +175,55 @@ def add_segmentation(
 ) -> Change:
     """Take a label image's objects as `detect` takes the detector's, and classify them.
 
-    Undecided outlines from an earlier label image are replaced, and those from other tools are
-    kept. `replace=True` replaces both, and `replace=False` neither.
+    Parameters
+    ----------
+    image : Image, int, str or Path
+        The image, by itself, its id, its name or its path.
+    labels : array of int
+        Of the image's shape: 0 for the background, and another number for each object.
+    replace : bool, optional
+        By default, undecided outlines from an earlier label image are replaced, and those from
+        other tools are kept. True replaces both, and False neither.
+    progress : callable, optional
+        Called with a message and the share done.
+
+    Returns
+    -------
+    Change
     """
-    owner, values = project.image(image), np.asarray(labels)
-    if values.shape != owner.shape:
-        raise MrhcpError(
-            f"{owner.name}: the labels have the shape {values.shape}, and the image {owner.shape}."
-        )
-    if values.dtype.kind not in "iu":
-        raise MrhcpError(f"{owner.name}: labels must be whole numbers, one for each object.")
-    check_incomplete(owner)
+    owner = project.image(image)
     progress("Reading the labels", 0)
-    specimen = values[: owner.height - owner.bar_rows]
-    names = {Detection(shape): str(value) for value, shape in outlines_of_labels(specimen).items()}
-    found = centred_in_region(owner, list(names))
+    found = detections_of_labels(owner, labels, owner.shape)
     with project.entry(f"Take labels for {owner.name}") as entry:
-        store_found(
-            entry,
-            owner,
-            found,
-            Origin.SEGMENTER,
-            source_ids=[names[d] for d in found],
-            replace=replace,
-        )
-        mark_searched(entry, owner)
+        store_labels(entry, owner, found, replace)
     if calibrated(project):
         classify(project, [owner], progress=progress)
     return entry.change
+
+
+def detections_of_labels(
+    image: Image, labels: ArrayLike, shape: tuple[int, ...]
+) -> dict[Detection, str]:
+    """The objects of a label image that must have this shape, each with its number there."""
+    values = np.asarray(labels)
+    if values.shape != shape:
+        problem = f"the labels have the shape {values.shape}, and the image {shape}."
+        raise ImageError(problem, path=image.name)
+    if values.dtype.kind not in "iu":
+        raise ImageError("labels must be whole numbers, one for each object.", path=image.name)
+    check_incomplete(image)
+    outlines = outlines_of_labels(values[: image.specimen[2]])
+    return {Detection(outline): str(value) for value, outline in outlines.items()}
+
+
+def store_labels(
+    entry: Entry, image: Image, names: dict[Detection, str], replace: bool | None
+) -> list[int]:
+    """Store what `detections_of_labels` gave. Returns the new ids."""
+    found = centred_in_region(image, list(names))
+    ids = [names[each] for each in found]
+    mark_searched(entry, image)
+    return store_found(entry, image, found, Origin.SEGMENTER, source_ids=ids, replace=replace)
 
 
 def _title(images: list[Image]) -> str:

@@ -1,42 +1,48 @@
 """Training the project's own detector."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, within
-from napari_mrhcp.detection.card import OWN_SUFFIX, Card, Epoch
-from napari_mrhcp.store.images import Image
+from napari_mrhcp.detection.config import OWN_SUFFIX, DetectorConfig, Epoch
 from napari_mrhcp.workflow.finding.detectors import (
     DetectorVersion,
     add_detector,
     checked,
     detector,
+    prepared,
     runnable,
 )
-from napari_mrhcp.workflow.finding.found import centred_in_region
 from napari_mrhcp.workflow.finding.probing import use_detector
 from napari_mrhcp.workflow.learning.training import train
 from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
-    from napari_mrhcp.detection.training.course import Example
+    from napari_mrhcp.detection.detector import Detector
     from napari_mrhcp.detection.training.quality import Quality
+    from napari_mrhcp.workflow.finding.detector_dataset import Areas, TrainingSplit
 
 SCRATCH = "scratch"
 DEFAULT_MINUTES = 10.0
-_FINE_TUNING_PACE = 0.5
+_FINE_TUNING_RATE = 0.5
+_SHORTEST = 0.1
+_REFIT_SHARE = 0.3
+"""The last share of the time, in which a detector that was judged good learns from everything."""
 
 
 class TrainedDetector(NamedTuple):
+    """The result of training a detector."""
+
     version: DetectorVersion
     start: str
     """What it started from, in words."""
     quality: "Quality"
+    """On what was kept back, before it learnt from that too."""
     previous: "Quality | None"
     """That of the detector that was in use, on the same images."""
     in_use: bool
@@ -51,7 +57,9 @@ class TrainedDetector(NamedTuple):
         refusal = (
             "The one before stays." if self.previous else "It finds nothing yet: train longer."
         )
-        return "\n".join([*lines, "It is now in use." if self.in_use else refusal])
+        return "\n".join(
+            [*lines, "It learnt from that too, and is now in use." if self.in_use else refusal]
+        )
 
 
 def train_detector(
@@ -64,50 +72,100 @@ def train_detector(
     on_epoch: Callable[[Epoch], None] | None = None,
     progress: Progress = silent,
 ) -> TrainedDetector:
-    """Train a detector on the complete images, and use it if it beats the last, or with `force`.
+    """Train a detector, and use it if it is better than the one in use.
 
-    `base` is a weights file or "scratch". By default it is the detector in use if that was trained
-    by this program, else the published YOLO11n-seg, else (offline) nothing. `resume` goes on with
-    a training that was stopped, for `minutes` or else for the time that it had left.
+    It learns from the complete images, the checked windows, and the outlines that were drawn or
+    mended. A part of those is kept back to judge it, and it learns from that part last.
+
+    Parameters
+    ----------
+    minutes : float, optional
+        The time budget, 10 by default.
+    base : str or Path, optional
+        Weights to start from, or "scratch". By default they are the detector in use if this
+        program trained it, else the published YOLO11n-seg, else (offline) none.
+    resume : bool
+        Go on with a training that was stopped, for `minutes` or for the time that it had left.
+    force : bool
+        Use the new detector even if it is no better.
+    on_epoch : callable, optional
+        Called with each point of the training curve.
+    progress : callable, optional
+        Called with a message and the share done.
+
+    Returns
+    -------
+    TrainedDetector
     """
-    from napari_mrhcp.detection.training import course
-    from napari_mrhcp.workflow.finding.detector_examples import gather
+    from napari_mrhcp.detection.training.dataset import plan
+    from napari_mrhcp.detection.training.fitting import fit
+    from napari_mrhcp.workflow.finding.detector_dataset import training_split
 
     if minutes is not None and not 0 < minutes < math.inf:
         raise MrhcpError(f"Training needs more than 0 minutes, not {minutes}.")
-    old, draft = detector(project), _draft(project)
+    old, (judged, final) = detector(project), _drafts(project)
     stopped = stopped_training(project) if resume else None
     if resume and not stopped:
-        raise MrhcpError(f"{project.folder}: there is no stopped training to resume.")
-    material = gather(project, old.record.trained_on if old else (), within(progress, 0, 0))
-    taught, kept_back = ([example for _, example in side] for side in material[1:])
+        raise MrhcpError("there is no stopped training to resume.", path=project.folder)
+    split = training_split(project, old.record.trained_on if old else (), within(progress, 0, 0))
+    old = old and old.without(image.key for image, _ in split.validation)
+    training, validation, withheld = ([area for _, area in part] for part in split[1:4])
     weights: Path | None
     if stopped:
-        if stopped.classes != material.classes:
+        if stopped.classes != split.classes:
             raise MrhcpError("The groups have changed since this training began. Start it anew.")
-        weights, start, card = draft, "from where it had stopped", stopped
-        seconds = 60 * minutes if minutes else stopped.curve[-1].seconds_left
+        weights, start, config = judged, "from where it had stopped", stopped
+        spent, seconds = stopped.curve[-1].seconds, stopped.curve[-1].seconds_left
     else:
         weights, start = _base(base, old)
-        card = course.plan(taught, material.classes).but(pace=_FINE_TUNING_PACE if weights else 1)
-        seconds = 60 * (minutes or DEFAULT_MINUTES)
-    card = card.but(trained_on=[image.key for image, _ in material.taught])
-    learning = within(progress, 0, 0.9)
-    course.teach(taught, kept_back, card, weights, seconds, draft, on_epoch, learning)
+        config = plan(training, split.classes)
+        config = config.updated(learning_rate_scale=_FINE_TUNING_RATE if weights else 1)
+        spent, seconds = 0, 60 * DEFAULT_MINUTES
+        judged.unlink(missing_ok=True)
+        final.unlink(missing_ok=True)
+    seconds = 60 * minutes if minutes else seconds
+    later = seconds if final.exists() else min(seconds, _REFIT_SHARE * (spent + seconds))
+    if seconds > later:
+        fit(
+            training, validation, _learning(config, split.training), weights, seconds - later,
+            judged, seconds_after=later, on_epoch=on_epoch, progress=within(progress, 0, 0.63),
+        )  # fmt: skip
 
-    new = add_detector(project, draft, {}, within(progress, 0.9, 0.9))
-    quality, previous = _compare(project, new, old, material.kept_back, within(progress, 0.9, 0.9))
-    better = force or (quality.recall > 0 and (not previous or quality.merit > previous.merit))
+    quality, previous = _compare(project, judged, old, split, within(progress, 0.63, 0.63))
+    better = force or (quality.recall > 0 and (not previous or quality.fitness > previous.fitness))
     if better:
+        latest = final if final.exists() else judged
+        config = DetectorConfig.of(latest).updated(confidence=quality.confidence)
+        config = _learning(config, [*split.training, *split.validation, *split.withheld])
+        if later or latest == judged:
+            fit(
+                training + validation + withheld, [], config, latest, max(later, _SHORTEST), final,
+                on_epoch=on_epoch, progress=within(progress, 0.63, 0.9),
+            )  # fmt: skip
+        new = add_detector(project, final, {}, within(progress, 0.9, 0.9), held_out=judged)
         use_detector(project, new.weights, progress=within(progress, 0.9, 0.93))
         _learn_its_mistakes(project, within(progress, 0.93, 1))
-    draft.unlink(missing_ok=True)
+    else:
+        new = add_detector(project, judged, {"confidence": quality.confidence}, silent)
+    final.unlink(missing_ok=True)
+    judged.unlink(missing_ok=True)
     return TrainedDetector(new, start, quality, previous, better)
 
 
-def stopped_training(project: Workspace) -> Card | None:
-    """The card, with its curve so far, of a training that was stopped and can be resumed."""
-    return Card.of(_draft(project)) if _draft(project).exists() else None
+def stopped_training(project: Workspace) -> DetectorConfig | None:
+    """Look for a training that was stopped and can be resumed.
+
+    Returns
+    -------
+    DetectorConfig or None
+        Its settings, with its curve so far.
+    """
+    drafts = [draft for draft in _drafts(project) if draft.exists()]
+    return DetectorConfig.of(drafts[-1]) if drafts else None
+
+
+def _learning(config: DetectorConfig, areas: "Areas") -> DetectorConfig:
+    return config.updated(trained_on=sorted({image.key for image, _ in areas}))
 
 
 def _learn_its_mistakes(project: Workspace, progress: Progress) -> None:
@@ -122,8 +180,10 @@ def _learn_its_mistakes(project: Workspace, progress: Progress) -> None:
             train(project, progress=progress)
 
 
-def _draft(project: Workspace) -> Path:
-    return project.folder / "cache" / f"training{OWN_SUFFIX}"
+def _drafts(project: Workspace) -> tuple[Path, Path]:
+    """The checkpoints before and after the judging."""
+    cache = project.folder / "cache"
+    return cache / f"training{OWN_SUFFIX}", cache / f"training-on-all{OWN_SUFFIX}"
 
 
 def _base(base: str | Path | None, old: DetectorVersion | None) -> tuple[Path | None, str]:
@@ -131,7 +191,7 @@ def _base(base: str | Path | None, old: DetectorVersion | None) -> tuple[Path | 
 
     if base == SCRATCH:
         return None, "from scratch"
-    if base is None and old and old.record.card.trained_on is not None:
+    if base is None and old and old.record.config.trained_here:
         return old.weights, f"from detector {old.number}"
     if base is None or (base == pretrained.NAME and not Path(base).exists()):
         if published := pretrained.fetch():
@@ -142,25 +202,27 @@ def _base(base: str | Path | None, old: DetectorVersion | None) -> tuple[Path | 
 
 def _compare(
     project: Workspace,
-    new: DetectorVersion,
+    new: Path,
     old: DetectorVersion | None,
-    examples: Sequence[tuple[Image, "Example"]],
+    split: "TrainingSplit",
     progress: Progress,
 ) -> tuple["Quality", "Quality | None"]:
-    from napari_mrhcp.detection.training.quality import FLOOR, assess
+    """The new weights at their best confidence, and the old detector at its own."""
+    from napari_mrhcp.detection.training.quality import FLOOR, assess, centred_in
 
-    def quality_of(version: DetectorVersion) -> "Quality":
-        card = version.record.card
-        keen = replace(runnable(project, version, progress), card=card.but(confidence=FLOOR))
+    def quality_of(network: "Detector", confidence: float | None) -> "Quality":
+        keen = replace(network, config=network.config.updated(confidence=FLOOR))
         pairs = (
-            (centred_in_region(image, keen.detect(e.plane(), e.box, progress)), e.outlines)
-            for image, e in examples
+            (centred_in(area.regions, keen.detect(area.plane(), area.box, progress)), area.outlines)
+            for _, area in split.validation
         )
-        return assess(pairs, card.confidence)
+        return assess(pairs, confidence, by_location=split.by_location)
 
-    quality = quality_of(new)
+    quality = quality_of(prepared(project, new, progress), None)
+    if not old:
+        return quality, None
     try:
-        return quality, old and quality_of(old)
+        return quality, quality_of(runnable(project, old, progress), old.record.config.confidence)
     except Cancelled:
         raise
     except MrhcpError:  # its file is lost, or it is for a quite different pixel size

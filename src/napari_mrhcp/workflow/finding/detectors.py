@@ -1,16 +1,17 @@
 """The project's detectors: their versions, their files and which one is in use."""
 
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError
 
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.detection.card import MAX_SCALE, OWN_SUFFIX, Card
+from napari_mrhcp.detection.config import MAX_SCALE, OWN_SUFFIX, DetectorConfig
 from napari_mrhcp.formats.digests import digest
 from napari_mrhcp.store import records
 from napari_mrhcp.workflow.outputs import check_output, remember_inputs
@@ -20,23 +21,39 @@ if TYPE_CHECKING:
     from napari_mrhcp.detection.detector import Detector
 
 _MAX_BYTES = 2**30
+_HELD_OUT_FILE = f"held-out{OWN_SUFFIX}"
 
 
 class DetectorRecord(BaseModel):
+    """What the store knows about one version of the project's detector."""
+
     model_config = ConfigDict(frozen=True)
     folder: str
     file: str
     digest: str
-    card: Card
+    config: DetectorConfig = Field(validation_alias=AliasChoices("config", "card"))
     groups: tuple[int, ...]
     """The group that each logit stands for; empty if the classes are not the project's."""
     trained_on: tuple[str, ...]
+    """The keys of the images that it cannot be judged or probed on."""
+    held_out: str | None = None
+    """The digest of the network as it was judged, before it learnt from what was kept back."""
 
 
 class DetectorVersion(NamedTuple):
+    """One of the project's detectors, and its weights file."""
+
     number: int
     record: DetectorRecord
     weights: Path
+
+    def without(self, keys: Iterable[str]) -> Self:
+        """The network to judge on these images: the held-out one, if the final one learnt any."""
+        held_out = self.record.held_out
+        if not held_out or set(keys).isdisjoint(self.record.config.trained_on or ()):
+            return self
+        record = self.record.model_copy(update={"digest": held_out})
+        return self._replace(record=record, weights=self.weights.with_name(_HELD_OUT_FILE))
 
 
 def detectors(project: Workspace) -> list[DetectorVersion]:
@@ -75,7 +92,7 @@ def runnable(project: Workspace, version: DetectorVersion, progress: Progress) -
     exported = _exported(project, version.record.digest)
     if not exported.exists():
         exported = prepared(project, version.weights, progress).exported
-    return Detector(exported, version.record.card)
+    return Detector(exported, version.record.config)
 
 
 def checked(weights: Path) -> Path:
@@ -87,49 +104,69 @@ def checked(weights: Path) -> Path:
 
 
 def add_detector(
-    project: Workspace, weights: Path, changes: dict[str, float], progress: Progress
+    project: Workspace,
+    weights: Path,
+    changes: dict[str, float],
+    progress: Progress,
+    held_out: Path | None = None,
 ) -> DetectorVersion:
-    """The version with these weights and these changes to its card. It is not yet put in use."""
+    """The version with these weights and these changes to its config. It is not yet put in use.
+
+    `held_out` is the same network before it learnt from what was kept back.
+    """
     content = digest(checked(weights))
     known = [version for version in detectors(project) if version.record.digest == content]
     in_use = detector(project)
     like = in_use if in_use and in_use in known else next(reversed(known), None)
-    card = like.record.card if like else prepared(project, weights, progress).card
+    config = like.record.config if like else prepared(project, weights, progress).config
     try:
-        card = card.but(**changes)
+        config = config.updated(**changes)
     except ValidationError as error:
         raise MrhcpError(
             f"A confidence must lie between 0 and 1, and a scale between 1/32 and {MAX_SCALE:g}."
         ) from error
     remember_inputs(project, [weights])
-    if same := [version for version in known if version.record.card == card]:
+    if same := [version for version in known if version.record.config == config]:
         return same[0]
     if like:
-        folder, file = like.record.folder, like.record.file
+        record = like.record.model_copy(update={"config": config})
     else:
         with project.new_version("detector") as draft:
             folder, file = draft.name, f"weights{weights.suffix}"
             shutil.copyfile(weights, draft / file)
-    body = DetectorRecord(
-        folder=folder,
-        file=file,
-        digest=content,
-        card=card,
-        groups=_groups(project.taxonomy, card.classes),
-        trained_on=card.trained_on or (),
-    ).model_dump_json()
+            if held_out:
+                shutil.copyfile(held_out, draft / _HELD_OUT_FILE)
+        record = DetectorRecord(
+            folder=folder,
+            file=file,
+            digest=content,
+            config=config,
+            groups=(),
+            trained_on=(DetectorConfig.of(held_out) if held_out else config).trained_on or (),
+            held_out=digest(held_out) if held_out else None,
+        )
+    groups = _groups(project.taxonomy, config.classes)
+    body = record.model_copy(update={"groups": groups}).model_dump_json()
     return _version(project, records.add(project.db, "detector", body), body)
 
 
 def export_detector(project: Workspace, target: str | Path, *, progress: Progress = silent) -> None:
-    """Write the detector in use as a `.pt` file, which ultralytics and other projects read."""
+    """Write the detector in use as a `.pt` file, which ultralytics and other projects read.
+
+    Parameters
+    ----------
+    target : str or Path
+        The file. It must end in `.pt`.
+    progress : callable, optional
+        Called with a message and the share done.
+    """
     if Path(target).suffix != ".pt":
         raise MrhcpError(f"{target}: the name must end in .pt.")
     check_output(project, target)
     version = usable_detector(project)
     worker.run(
         "napari_mrhcp.detection.network:write_checkpoint",
-        version.weights, version.record.card, Path(target).resolve(),
+        version.weights, version.record.config, Path(target).resolve(),
         progress=progress, message="Writing the detector",
     )  # fmt: skip
 

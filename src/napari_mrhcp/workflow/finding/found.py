@@ -1,14 +1,13 @@
 """Finding an image's objects, and storing them so that nobody's work is lost."""
 
 from collections.abc import Sequence
-from itertools import compress
 from math import ceil
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.errors import ImageError
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.store import instances
@@ -16,6 +15,7 @@ from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State, StoredInstances
+from napari_mrhcp.workflow.finding.window_grid import centres, in_checked_window
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def find_in(
     detector: "Detector", project: Workspace, image: Image, progress: Progress
 ) -> list[Detection]:
     """The detections in an image's region, or else in all of it but the data bar."""
-    margin = detector.card.overlap / detector.card.scale_for(image.pixel_size_um)
+    margin = detector.config.overlap / detector.config.scale_for(image.pixel_size_um)
     top, left, bottom, right = box = bounds(image, ceil(margin))
     if top == bottom or left == right:
         return []
@@ -49,28 +49,30 @@ def bounds(image: Image, margin: int = 0) -> Box:
     return tuple(ends.ravel().tolist())
 
 
-def in_region(image: Image, centres: Sequence[Sequence[float]] | NDArray) -> NDArray[np.bool_]:
+def in_region(image: Image, positions: Sequence[Sequence[float]] | NDArray) -> NDArray[np.bool_]:
     """Which (row, column) positions lie in a region, and in no part that is left out.
 
     With no regions, the whole image counts as one.
     """
     if not image.regions.digest:
-        return np.ones(len(centres), bool)
-    return image.regions.contains(centres)
+        return np.ones(len(positions), bool)
+    return image.regions.contains(positions)
 
 
 def centred_in_region(image: Image, found: list[Detection]) -> list[Detection]:
-    if not image.regions.digest:
-        return found
-    return list(compress(found, in_region(image, [each.outline.centre for each in found])))
+    from napari_mrhcp.detection.training.quality import centred_in
+
+    return centred_in(image.regions, found)
 
 
 def check_incomplete(image: Image) -> None:
     if image.complete:
-        raise MrhcpError(f"{image.name}: its outlines are marked complete. Unmark it to add more.")
+        raise ImageError(
+            "its outlines are marked complete. Unmark it to add more.", path=image.name
+        )
 
 
-def first_and_last(db: Database, stored: StoredInstances) -> list[Outline]:
+def current_and_original(db: Database, stored: StoredInstances) -> list[Outline]:
     """The instances' outlines, and those that the mended ones began with."""
     return instances.outlines(db, np.union1d(stored["outline"], stored["first_outline"]))
 
@@ -82,7 +84,9 @@ def untouched(image: Image, stored: StoredInstances) -> NDArray[np.bool_]:
         & (stored["state"] == State.PRESENT)
         & (stored["answer"] == 0)
         & (stored["outline"] == stored["first_outline"])
-        & in_region(image, np.column_stack([stored["y"], stored["x"]]))
+        & ~stored["poor_outline"]
+        & in_region(image, centres(stored))
+        & ~in_checked_window(image, centres(stored))
     )
 
 
@@ -115,13 +119,17 @@ def store_found(
             )
     kept, open_ = stored[stays], stored[~stays]
     shapes = [detection.outline for detection in found]
-    free = np.setdiff1d(np.arange(len(found)), doubles(shapes, first_and_last(entry.db, kept)))
+    free = np.setdiff1d(
+        np.arange(len(found)), doubles(shapes, current_and_original(entry.db, kept))
+    )
+    if image.windows:  # a person has said that all in them is outlined
+        free = free[~in_checked_window(image, np.array([shapes[row].centre for row in free]))]
 
     earlier = instances.outlines(entry.db, open_["outline"])
-    rows, heirs, _ = match([shapes[row] for row in free], earlier)
-    again = {int(n): found[row] for n, row in zip(open_["id"][heirs], free[rows], strict=True)}
+    rows, matched, _ = match([shapes[row] for row in free], earlier)
+    again = {int(n): found[row] for n, row in zip(open_["id"][matched], free[rows], strict=True)}
     instances.find_again(entry, again, origin, detector)
-    instances.set_state(entry, np.delete(open_["id"], heirs), State.GONE)
+    instances.set_state(entry, np.delete(open_["id"], matched), State.GONE)
     new = np.delete(free, rows)
     return instances.add(
         entry, image, [found[row] for row in new], origin,

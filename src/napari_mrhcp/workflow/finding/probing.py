@@ -2,7 +2,8 @@
 
 Thresholds chosen on drawn outlines need not hold for a detector's. So it is run on the complete,
 labelled images that it did not learn from, and its detections are stored as hidden probes: each
-takes the label of the instance that it matches, or is "not an object".
+takes the label of the instance that it lies on, as a person would answer. One that lies on nothing
+is "not an object". The reference recipe keeps the paper's matching, one to one at an IoU of 0.5.
 """
 
 import zlib
@@ -42,7 +43,20 @@ def use_detector(
 ) -> DetectorVersion:
     """Take a weights file into use, or change how the detector in use is run.
 
-    The network sees images enlarged by `scale`, and a detection needs at least `confidence`.
+    Parameters
+    ----------
+    weights : str or Path, optional
+        Our `.safetensors`, or an ultralytics `.pt`. By default, those in use.
+    scale : float, optional
+        What images are enlarged by for the network.
+    confidence : float, optional
+        The least that a detection needs.
+    progress : callable, optional
+        Called with a message and the share done.
+
+    Returns
+    -------
+    DetectorVersion
     """
     source = usable_detector(project).weights if weights is None else Path(weights)
     changes = {"scale": scale, "confidence": confidence}
@@ -56,25 +70,34 @@ def use_detector(
     return version
 
 
-def refresh_probes(project: Workspace, progress: Progress = silent) -> None:
-    """Give the detector in use probes wherever it lacks them, or the outlines have changed."""
+def refresh_probes(
+    project: Workspace, progress: Progress = silent, recipe: str | None = None
+) -> None:
+    """Give the detector in use probes wherever it lacks them, or the outlines have changed.
+
+    `recipe` is that of the model that they are for, by default the one in use.
+    """
+    from napari_mrhcp.workflow.state import in_use
+
     version = detector(project)
     if version is None:
         return
+    by_iou = (recipe or in_use(project).recipe) == "reference"
     taught, stamps, by_image = set(version.record.trained_on), {}, {}
     for image in decisions.images_with_any(project.db):
         if image.complete and image.key not in taught and image.detected_by != version.number:
             by_image[image.id] = stored = project.stored_instances(image)
             shapes = zlib.crc32(stored["outline"].tobytes())
-            stamps[image.id] = f"{stamp(version.number, image)}:{shapes}"
+            stamps[image.id] = f"{stamp(version.number, image)}:{shapes}:{by_iou}"
     stale = project.images(sorted(stamps.keys() - project.cache.get("probes", stamps).keys()))
     if not stale:
         return
-    work = partial(find_in, runnable(project, version, within(progress, 0, 0)))
+    network = version.without(image.key for image in stale)
+    work = partial(find_in, runnable(project, network, within(progress, 0, 0)))
     # An image that cannot be read gives no probes. Training and detecting report it.
     with closing(map_images(project, work, stale, [], progress=progress)) as results:
         for image, found in results:
-            _store(project, version, image, by_image[image.id], found)
+            _store(project, version, image, by_image[image.id], found, by_iou)
             project.cache.put("probes", [(image.id, stamps[image.id], {})])
 
 
@@ -84,17 +107,23 @@ def _store(
     image: Image,
     stored: StoredInstances,
     found: Sequence[Detection],
+    by_iou: bool,
 ) -> None:
-    from napari_mrhcp.detection.matching import like_for_like, match
+    from napari_mrhcp.detection.matching import comparable, lying_on, match
 
     known = instances.outlines(project.db, stored["outline"])
-    if any(outline.kind == "point" for outline in known):
+    shapes = comparable([detection.outline for detection in found], known)
+    if not by_iou:
+        on = lying_on(*shapes)
+        rows, twins = np.flatnonzero(on >= 0), on[on >= 0]
+    elif all(outline.kind != "point" for outline in known):
+        rows, twins, _ = match(*shapes)
+    else:
         return
-    rows, twins, _ = match(*like_for_like([detection.outline for detection in found], known))
     twin_of = dict(zip(rows.tolist(), stored["id"][twins].tolist(), strict=True))
-    if version.record.card.trained_on is None:
+    if not version.record.config.trained_here:
         # These weights may have learnt this image's labels, and would look too sure of them.
-        unknown = np.full(len(version.record.card.classes), np.nan, np.float32)
+        unknown = np.full(len(version.record.config.classes), np.nan, np.float32)
         found = [replace(detection, logits=unknown) for detection in found]
     with project.entry(f"Probe {image.name}", undoable=False) as entry:
         earlier = instances.of_image(project.db, image.id, State.PROBE)

@@ -2,31 +2,30 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from importlib import import_module
-from types import ModuleType
-from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from napari_mrhcp.core.errors import MrhcpError, require_extra
+from napari_mrhcp.core.errors import ImageError, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.detection.proposals import segmenter
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.history import Change, Step
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import KINDS, Origin, State
 from napari_mrhcp.workflow.finding import found
+from napari_mrhcp.workflow.finding.window_grid import in_checked_window
 from napari_mrhcp.workflow.regions import mark_searched
 from napari_mrhcp.workflow.review import editing, painting, reviewing
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
-    from napari_mrhcp.detection.proposals.views import Example, Size
+    from napari_mrhcp.detection.proposals.views import DiameterRange, ExampleObject
 
-Method = Literal["quick", "sam"]
 Diameters = tuple[float, float]
 """The smallest and the largest, in pixels."""
 
@@ -37,6 +36,8 @@ _FIND_SPREAD, _MARK_SPREAD, _CLICK_SPREAD = 2.5, 3, 5
 
 
 class Outlined(NamedTuple):
+    """The result of turning points and boxes into outlines."""
+
     done: int
     left: int
     """The marks at which nothing stood out."""
@@ -52,34 +53,75 @@ def find_objects(
     *,
     example: int | None = None,
     diameter: Diameters | None = None,
-    method: Method = "quick",
+    method: str = "quick",
     region: Box | None = None,
     on_found: Callable[[list[int]], None] | None = None,
     progress: Progress = silent,
 ) -> list[int]:
-    """Add the objects that the image does not have yet, as one undoable step. Returns their ids.
+    """Add the objects that an image does not have yet, as one undoable step.
 
-    The size is `diameter`, else about that of the instance `example`, else that of the image's
-    outlines, else a guess. `on_found` gets the ids as they are stored. Cancelling keeps those.
+    Cancelling keeps what was found so far.
+
+    Parameters
+    ----------
+    image : Image, int, str or Path
+        The image, by itself, its id, its name or its path.
+    example : int, optional
+        An instance, of any image, that the objects are like.
+    diameter : (float, float), optional
+        The smallest and the largest, in pixels. By default it is about that of the example, else
+        that of the image's outlines, else a guess.
+    method : str
+        The segmenter: "quick" or "sam".
+    region : (top, left, bottom, right), optional
+        Look only in this box.
+    on_found : callable, optional
+        Called with the new ids as they are stored.
+    progress : callable, optional
+        Called with a message and the share done.
+
+    Returns
+    -------
+    list of int
+        The new instances.
     """
+    owner = project.image(image)
+    step = Step(project.db, f"Find objects in {owner.name}")
+    return find_in_step(project, step, owner, method, example, diameter, region, on_found, progress)
+
+
+def find_in_step(
+    project: Workspace,
+    step: Step,
+    owner: Image,
+    method: str,
+    example: int | None,
+    diameter: Diameters | None,
+    region: Box | None,
+    on_found: Callable[[list[int]], None] | None,
+    progress: Progress,
+) -> list[int]:
+    """`find_objects`, as a part of a longer step."""
     from napari_mrhcp.detection.proposals.views import Search
     from napari_mrhcp.detection.tiling import common
 
-    finder, owner = _finder(method), project.image(image)
+    finder = segmenter(method)
     found.check_incomplete(owner)
     plane, like = project.plane(owner), None if example is None else _example(project, example)
     box = common(found.bounds(owner), region or plane.specimen)
     if box[0] == box[2] or box[1] == box[3]:
-        raise MrhcpError(f"{owner.name}: the region lies outside the image.")
+        raise ImageError("the region lies outside the image.", path=owner.name)
     size = _size(diameter, lambda: _usual(project, owner, box, like), _FIND_SPREAD)
     stored = project.stored_instances(owner, State.PRESENT, State.DELETED)
-    taken = found.first_and_last(project.db, stored)
+    taken = found.current_and_original(project.db, stored)
     added: list[int] = []
-    step = Step(project.db, f"Find objects in {owner.name}")
 
     def store(batch: list[Detection]) -> None:
         batch = found.centred_in_region(owner, batch)
         doubles = set(found.doubles([each.outline for each in batch], taken))
+        if owner.windows:
+            middles = np.array([each.outline.centre for each in batch])
+            doubles.update(np.flatnonzero(in_checked_window(owner, middles)).tolist())
         if new := [each for row, each in enumerate(batch) if row not in doubles]:
             with step.entry() as entry:
                 ids = instances.add(entry, owner, new, Origin.SEGMENTER)
@@ -102,14 +144,28 @@ def outline_at(
     row: float,
     column: float,
     *,
-    method: Method = "quick",
+    method: str = "quick",
     diameter: Diameters | None = None,
     progress: Progress = silent,
 ) -> Change:
-    """Add the object at a pixel. If it was only a point or a box so far, that gets the outline."""
+    """Add the object at a pixel. If it was only a point or a box so far, that gets the outline.
+
+    Parameters
+    ----------
+    image : Image, int, str or Path
+        The image, by itself, its id, its name or its path.
+    row, column : float
+        A pixel of the object.
+    method, diameter, progress
+        As for `find_objects`.
+
+    Returns
+    -------
+    Change
+    """
     from napari_mrhcp.detection.proposals.views import contains
 
-    finder, owner = _finder(method), project.image(image)
+    finder, owner = segmenter(method), project.image(image)
     plane = project.plane(owner)
     if not contains(plane.specimen, row, column):
         raise MrhcpError(f"{owner.name}: row {row:.0f}, column {column:.0f} is outside the image.")
@@ -131,17 +187,28 @@ def outline_marks(
     project: Workspace,
     images: Iterable[ImageRef] | None = None,
     *,
-    method: Method = "quick",
+    method: str = "quick",
     diameter: Diameters | None = None,
     progress: Progress = silent,
 ) -> Outlined:
     """Turn points and boxes into outlines, as one undoable step. They keep their ids and labels.
 
     A mark at which nothing stands out stays as it is. Cancelling keeps the finished images.
-    """
-    from napari_mrhcp.detection.proposals.views import share_out
 
-    finder, chosen = _finder(method), project.images(images)
+    Parameters
+    ----------
+    images : iterable of images, optional
+        By default, all.
+    method, diameter, progress
+        As for `find_objects`.
+
+    Returns
+    -------
+    Outlined
+    """
+    from napari_mrhcp.detection.proposals.views import assign_to_marks
+
+    finder, chosen = segmenter(method), project.images(images)
     shapes: dict[int, Outline] = {}
     total = 0
     try:
@@ -152,7 +219,7 @@ def outline_marks(
                 continue
             plane, marks = project.plane(image), instances.outlines(project.db, stored["outline"])
             size = _size(diameter, partial(_usual_at, plane, marks), _MARK_SPREAD)
-            outlines = share_out(finder.outline(plane, marks, size, step), marks)
+            outlines = assign_to_marks(finder.outline(plane, marks, size, step), marks)
             pairs = zip(stored["id"].tolist(), outlines, strict=True)
             shapes |= {number: outline for number, outline in pairs if outline}
             total += len(marks)
@@ -163,21 +230,15 @@ def outline_marks(
     return Outlined(len(shapes), total - len(shapes))
 
 
-def _finder(method: Method) -> ModuleType:
-    if method not in get_args(Method):
-        raise MrhcpError(f"Unknown method {method!r}. The methods are: quick, sam.")
-    if method == "sam":
-        require_extra("transformers", "sam", "Outlining with SAM")
-    return import_module(f"napari_mrhcp.detection.proposals.{method}")
+def _size(diameter: Diameters | None, usual: Callable[[], float], spread: float) -> "DiameterRange":
+    from napari_mrhcp.detection.proposals.views import DiameterRange
+
+    return DiameterRange(*diameter) if diameter else DiameterRange.around(usual(), spread)
 
 
-def _size(diameter: Diameters | None, usual: Callable[[], float], spread: float) -> "Size":
-    from napari_mrhcp.detection.proposals.views import Size
-
-    return Size(*diameter) if diameter else Size.around(usual(), spread)
-
-
-def _usual(project: Workspace, image: Image, region: Box, like: "Example | None" = None) -> float:
+def _usual(
+    project: Workspace, image: Image, region: Box, like: "ExampleObject | None" = None
+) -> float:
     """The diameter of the example, else the median of the image's outlines, else a guess."""
     from napari_mrhcp.detection.proposals.seeds import guess_diameter
     from napari_mrhcp.detection.proposals.views import diameter_of
@@ -199,11 +260,11 @@ def _usual_at(plane: Plane, marks: list[Outline]) -> float:
     return diameter_at(plane, marks[:_POINTS_FOR_SIZE])
 
 
-def _example(project: Workspace, instance: int) -> "Example":
-    from napari_mrhcp.detection.proposals.views import Example
+def _example(project: Workspace, instance: int) -> "ExampleObject":
+    from napari_mrhcp.detection.proposals.views import ExampleObject
 
     [row] = reviewing.present(project, [instance])
     [outline] = instances.outlines(project.db, [row["outline"]])
     if outline.kind == "point":
         raise MrhcpError(f"Instance {instance} is only a point, so it gives no size.")
-    return Example(project.plane(row["image"]), outline)
+    return ExampleObject(project.plane(row["image"]), outline)

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.evaluation.counts import ClassCount, Counts, Stratum
+from napari_mrhcp.evaluation.counts import SCOPES, ClassCount, Counts, Stratum
 from napari_mrhcp.evaluation.estimation import UNKNOWN, crosstab, estimate_counts
 from napari_mrhcp.formats.tables import write_table
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.outputs import writing
+from napari_mrhcp.workflow.results.missed_objects import with_missed
 from napari_mrhcp.workflow.results.observations import (
     CountingArea,
     Observations,
@@ -134,6 +135,11 @@ def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
     data, area_of = observed.data[kept], observed.area[kept]
     domain, outcome = part[area_of], data.outcome
     found = estimate_counts(data, width, domain, pools)
+    missed = doubles = np.zeros((size, width + 1))
+    if observed.windows:
+        ids = np.array([area.image.id for area in areas])
+        weights = np.bincount(observed.area, minlength=len(areas)) + 1
+        found, missed, doubles = with_missed(found, observed.windows, ids, weights, part)
 
     pixel = np.array([area.image.pixel_size_um or np.nan for area in areas])
     physical = ~np.isnan(np.bincount(part, pixel))
@@ -176,11 +182,15 @@ def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
         "area": surface,
         "excluded_area": np.bincount(part, scale * [area.left_out for area in areas]),
         "objects": objects,
+        "scope": np.array([min((a.scope for a in own), key=SCOPES.index) for own in members]),
+        "missed": missed[:, :-3].sum(axis=1).round(),
+        "doubles": doubles[:, :-3].sum(axis=1).round(),
         "unseen": found.predicted.sum(axis=1),
         "audits": crosstab((size,), domain[data.inclusion > 0]),
         "rejected": found.count[:, -2].round(),
         "unclear": found.count[:, -1].round(),
-        "unclassified": crosstab((size,), domain[outcome == UNKNOWN]),
+        "unclassified": crosstab((size,), domain[outcome == UNKNOWN])
+        + (missed - doubles)[:, -1].round().astype(int),
         "on_border": crosstab((size,), part[observed.area[~kept]]),
     }
     cells = np.stack(list(by_class.values()), axis=-1).tolist()

@@ -13,6 +13,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, NOT_OBJECT, Taxonomy
+from napari_mrhcp.evaluation.counts import Scope
 from napari_mrhcp.evaluation.estimation import UNKNOWN, AuditedPredictions
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
@@ -20,6 +21,7 @@ from napari_mrhcp.store.instances import KINDS, State
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.results.missed_objects import WindowSample, window_sample
 from napari_mrhcp.workflow.stacks import joined_and_not
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -35,6 +37,7 @@ class CountingArea(NamedTuple):
     """The pixels of the region's outline that do not count."""
     stack: tuple[Image, ...] = ()
     """The slices of the image's stack, if that has objects in 3D. They are one field of view."""
+    scope: Scope = "outlined"
 
     @property
     def image_name(self) -> str:
@@ -64,10 +67,12 @@ class Observations:
     labelled: NDArray[np.bool_]
     """Decided or auto-accepted."""
     pixels: NDArray[np.float64]
-    """The object's own area. It is NaN for points and boxes."""
+    """The object's own area. It is NaN for points, boxes and poor outlines."""
     on_border: NDArray[np.bool_]
     unjoined: Sequence[str] = ()
     """The stacks in which an object counts once for each slice that it is on."""
+    windows: WindowSample | None = None
+    """What the check for missed objects found, once it has covered enough."""
 
 
 def outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
@@ -84,7 +89,7 @@ def read_observations(project: Workspace, failures: list[str], progress: Progres
     empty -= stacks.keys()
     if len(empty) < len(tables) and (found := observe(tables, project.taxonomy, empty)).areas:
         areas = [_in_stack(area, stacks.get(area.image.id, ())) for area in found.areas]
-        return replace(found, areas=areas, unjoined=unjoined)
+        return _with_windows(project, tables, replace(found, areas=areas, unjoined=unjoined))
     raise MrhcpError("there are no objects to count. Import or detect some.", path=project.folder)
 
 
@@ -120,7 +125,8 @@ def observe(
     on_border = (stored["top"] <= 0) | (stored["left"] <= 0)
     on_border |= (stored["bottom"] >= height) | (stored["right"] >= width)
     labelled = np.concatenate([(t.settled | (t.status == Status.AUTO))[t.inside] for t in tables])
-    pixels = np.where(stored["kind"] == KINDS.index("mask"), stored["area"], np.nan)
+    measured = (stored["kind"] == KINDS.index("mask")) & ~stored["poor_outline"]
+    pixels = np.where(measured, stored["area"], np.nan)
     return Observations(taxonomy, areas, waiting, area, data, labelled, pixels, on_border)
 
 
@@ -138,6 +144,25 @@ def numbered(values: Iterable[Hashable]) -> tuple[list[Any], NDArray[np.intp]]:
     places: dict[Hashable, int] = {}
     numbers = [places.setdefault(value, len(places)) for value in values]
     return list(places), np.array(numbers, np.intp)
+
+
+def _with_windows(
+    project: Workspace, tables: Sequence[InstanceTable], observed: Observations
+) -> Observations:
+    """Add what is known about the objects that have no outline."""
+    from napari_mrhcp.workflow.finding.windows import grids
+
+    scopes: dict[int, Scope] = {t.image.id: "complete" for t in tables if t.image.complete}
+    sample = None
+    if any(table.image.windows for table in tables):
+        by_image, taxonomy = {table.image.id: table for table in tables}, observed.taxonomy
+        own = [grid for grid in grids(project) if grid.image.id in by_image]
+        known = {n: (t.ids, _predictions(t, taxonomy).outcome) for n, t in by_image.items()}
+        if sample := window_sample(own, known, len(outcomes(taxonomy)) + 1):
+            scopes |= dict.fromkeys(sample.images, "estimated")
+        scopes |= {grid.image.id: "complete" for grid in own if not grid.unchecked.any()}
+    areas = [area._replace(scope=scopes.get(area.image.id, "outlined")) for area in observed.areas]
+    return replace(observed, areas=areas, windows=sample)
 
 
 def _in_stack(area: CountingArea, stack: tuple[Image, ...]) -> CountingArea:

@@ -1,7 +1,7 @@
-"""What a detector learns from: regions in which every object is outlined, cut into tiles."""
+"""Cutting training tiles from annotated pixels, with random zooms, flips and colours."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil
 
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from napari_mrhcp.core.instance import Box, Outline
-from napari_mrhcp.detection.card import PADDING
+from napari_mrhcp.core.regions import RegionSet
+from napari_mrhcp.detection.config import PADDING
 from napari_mrhcp.detection.tiling import clipped
 
 UNKNOWN = -1
 """The class of an object that has none: it teaches only where objects are."""
-MASK_GRID = 12
-MASK_MARGIN = 0.15
+MASK_GRID = 14
+MASK_MARGIN = 0.2
 """A mask is taught at a grid of points over its box, widened by this share on each side."""
 GRID = (np.arange(MASK_GRID) + 0.5) / MASK_GRID * (1 + 2 * MASK_MARGIN) - MASK_MARGIN
 _SLIVER = 3
@@ -25,12 +26,20 @@ _OVERHANG = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Patch:
+class TrainingPatch:
+    """Pixels that have been read for training or validation, and the objects in them."""
+
     pixels: NDArray[np.uint8]
     """At the network's scale. The rest is in the image's own pixels."""
     box: Box
     outlines: Sequence[Outline]
     classes: Sequence[int]
+    rough: Sequence[bool]
+    """Which outlines say only that an object is there, and not what shape it has."""
+    known: NDArray[np.bool_] | None = None
+    """The pixels in which nothing is left unoutlined, unless that is all of them."""
+    regions: RegionSet | None = None
+    """Those in which every object that is centred there has an outline."""
 
     @cached_property
     def boxes(self) -> NDArray[np.int64]:
@@ -38,7 +47,7 @@ class Patch:
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class TrainingTile:
     """One tile, and a row for each object in it."""
 
     pixels: NDArray[np.uint8]
@@ -46,11 +55,17 @@ class Lesson:
     """Top, left, bottom and right, as shares of the tile's side."""
     masks: NDArray[np.bool_]
     classes: NDArray[np.int64]
+    rough: NDArray[np.bool_]
+    known: NDArray[np.bool_]
 
 
-def lessons(patches: Sequence[Patch], side: int, rng: np.random.Generator) -> Iterator[Lesson]:
+def random_tiles(
+    patches: Sequence[TrainingPatch], side: int, rng: np.random.Generator
+) -> Iterator[TrainingTile]:
     """Endless random tiles. Half lie anywhere and half at an object, since those may be rare."""
-    areas = np.array([patch.pixels.size for patch in patches], float)
+    areas = np.array(
+        [p.pixels[..., 0].size if p.known is None else p.known.sum() for p in patches], float
+    )
     counts = np.array([len(patch.outlines) for patch in patches], float)
     while True:
         at_object = rng.random() < 0.5
@@ -60,22 +75,25 @@ def lessons(patches: Sequence[Patch], side: int, rng: np.random.Generator) -> It
         yield _flipped(_cut(patch, rng.uniform(focus[:2], focus[2:]), side, rng), rng)
 
 
-def _cut(patch: Patch, near: NDArray, side: int, rng: np.random.Generator) -> Lesson:
+def _cut(patch: TrainingPatch, near: NDArray, side: int, rng: np.random.Generator) -> TrainingTile:
     corner, shape = np.array(patch.box[:2]), np.array(patch.pixels.shape[:2])
     scale = shape / (patch.box[2:] - corner)
     zoom = _MAX_ZOOM ** (rng.uniform(-1, 1) + rng.uniform(-0.3, 0.3, 2))
     size = np.round(side * zoom).astype(int)
     start = (near - corner) * scale - size * rng.uniform(0.1, 0.9, 2)
     start = start.clip(0, (shape - size + rng.integers(_OVERHANG, size=2)).clip(0)).astype(int)
-    seen = patch.pixels[start[0] : start[0] + size[0], start[1] : start[1] + size[1]]
-    canvas = np.full((*size, 3), PADDING, np.uint8)
+    window = np.s_[start[0] : start[0] + size[0], start[1] : start[1] + size[1]]
+    seen = patch.pixels[window]
+    canvas, known = np.full((*size, 3), PADDING, np.uint8), np.ones(size, bool)
     canvas[: seen.shape[0], : seen.shape[1]] = _recoloured(seen, rng)
+    if patch.known is not None:
+        known[: seen.shape[0], : seen.shape[1]] = patch.known[window]
     pixels = np.asarray(Image.fromarray(canvas).resize((side, side), Image.Resampling.BILINEAR))
 
     origin, span = corner + start / scale, size / scale
     low, high = origin.round(), np.minimum(origin + span, patch.box[2:]).round()
     visible = np.hstack([np.maximum(patch.boxes[:, :2], low), np.minimum(patch.boxes[:, 2:], high)])
-    boxes, masks, classes = [], [], []
+    boxes, masks, rows = [], [], []
     for row in np.flatnonzero((visible[:, 2:] > visible[:, :2]).all(axis=1)).tolist():
         outline = patch.outlines[row]
         part = clipped(outline, tuple(visible[row].astype(int).tolist()))
@@ -83,13 +101,15 @@ def _cut(patch: Patch, near: NDArray, side: int, rng: np.random.Generator) -> Le
             continue
         boxes.append(part.box)
         masks.append(_sampled(outline, part))
-        classes.append(patch.classes[row])
+        rows.append(row)
     shares = (np.reshape(boxes, (-1, 2, 2)) - origin) / span
-    return Lesson(
+    return TrainingTile(
         pixels,
         shares.reshape(-1, 4).astype(np.float32),
         np.array(masks, bool).reshape(-1, MASK_GRID, MASK_GRID),
-        np.array(classes, np.int64),
+        np.array([patch.classes[row] for row in rows], np.int64),
+        np.array([patch.rough[row] for row in rows], bool),
+        np.asarray(Image.fromarray(known).resize((side, side))),
     )
 
 
@@ -111,11 +131,12 @@ def _recoloured(pixels: NDArray[np.uint8], rng: np.random.Generator) -> NDArray[
     return np.asarray(Image.fromarray(pixels).point(table.astype(int).ravel().tolist()))
 
 
-def _flipped(lesson: Lesson, rng: np.random.Generator) -> Lesson:
-    pixels, boxes, masks = lesson.pixels, lesson.boxes, lesson.masks
+def _flipped(tile: TrainingTile, rng: np.random.Generator) -> TrainingTile:
+    pixels, known, boxes, masks = tile.pixels, tile.known, tile.boxes, tile.masks
     for axis in np.flatnonzero(rng.random(2) < 0.5).tolist():
-        pixels, masks = np.flip(pixels, axis), np.flip(masks, axis + 1)
+        pixels, known, masks = np.flip(pixels, axis), np.flip(known, axis), np.flip(masks, axis + 1)
         boxes[:, [axis, axis + 2]] = 1 - boxes[:, [axis + 2, axis]]
     if rng.random() < 0.5:
-        pixels, masks, boxes = pixels.swapaxes(0, 1), masks.swapaxes(1, 2), boxes[:, [1, 0, 3, 2]]
-    return Lesson(pixels, boxes, masks, lesson.classes)
+        pixels, known = pixels.swapaxes(0, 1), known.T
+        masks, boxes = masks.swapaxes(1, 2), boxes[:, [1, 0, 3, 2]]
+    return replace(tile, pixels=pixels, known=known, boxes=boxes, masks=masks)

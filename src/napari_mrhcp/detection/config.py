@@ -1,9 +1,9 @@
-"""What must be known about a network to run it as it was trained."""
+"""A detector's settings, which are stored with its weights."""
 
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from napari_mrhcp.core.errors import MrhcpError
 
@@ -13,6 +13,9 @@ PADDING = 114
 """The grey that YOLO networks know as "outside the image"."""
 MIN_SCALE, MAX_SCALE = 1 / 32, 8.0
 OWN_SUFFIX = ".safetensors"
+OverlapLimits = tuple[float, float, float]
+"""How much of the smaller of two distinct objects the other may cover, where the other has up to
+twice its area, up to five times, and more."""
 
 
 class Epoch(BaseModel):
@@ -23,15 +26,19 @@ class Epoch(BaseModel):
     seconds_left: float
     steps: int
     loss: float
-    map50: float
-    """On a few tiles of what was kept back."""
+    map50: float | None
+    """On a few tiles of what was kept back. None once the detector learns from that too."""
 
     def __str__(self) -> str:
-        return f"{self.seconds / 60:5.1f} min  loss {self.loss:5.2f}  mAP50 {self.map50:.3f}"
+        text = f"{self.seconds / 60:5.1f} min  loss {self.loss:5.2f}"
+        return text if self.map50 is None else f"{text}  mAP50 {self.map50:.3f}"
 
 
-class Card(BaseModel):
-    """Lengths are in the network's pixels."""
+class DetectorConfig(BaseModel):
+    """What a detector needs besides its weights: its classes, scale, tiles and thresholds.
+
+    Lengths are in the network's pixels.
+    """
 
     model_config = ConfigDict(frozen=True)
     classes: tuple[str, ...]
@@ -43,7 +50,13 @@ class Card(BaseModel):
     overlap: int = Field(default=128, ge=0)
     confidence: float = Field(default=0.25, gt=0, lt=1)
     """The least that a detection needs."""
-    pace: float = 1.0
+    refined: bool = False
+    """Its masks were trained beyond their boxes too, so they need not be cut there."""
+    overlap_limits: OverlapLimits = (0.5, 0.5, 1.0)
+    """Detections that overlap more are pieces of one object. Training sets them."""
+    learning_rate_scale: float = Field(
+        default=1.0, validation_alias=AliasChoices("learning_rate_scale", "pace")
+    )
     """The share of the full learning rates at which it was trained."""
     trained_on: tuple[str, ...] | None = None
     """The keys of the images that it learnt from, if they are known."""
@@ -51,10 +64,15 @@ class Card(BaseModel):
 
     @classmethod
     def of(cls, weights: Path) -> Self:
-        """The card in one of our own weights files."""
+        """The config in one of our own weights files."""
         return cls.model_validate_json(notes_of(weights)["card"])
 
-    def but(self, **changes: object) -> Self:
+    @property
+    def trained_here(self) -> bool:
+        """Whether this program trained it, and so knows what it learnt from."""
+        return self.trained_on is not None
+
+    def updated(self, **changes: object) -> Self:
         return self.model_validate(self.model_dump() | changes)
 
     def scale_for(self, pixel_size_um: float | None) -> float:
