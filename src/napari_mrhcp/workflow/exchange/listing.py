@@ -72,6 +72,7 @@ class InstanceColumns(NamedTuple):
     volume_um3: NDArray
     reader: list[str]
     """Who gave the label, if a person did."""
+    poor_outline: list[bool]
     disputed: list[bool]
 
 
@@ -256,6 +257,7 @@ class InstanceListing:
         return InstanceColumns(
             reader=[readers.get(n, "") for n in np.where(predicted, 0, table.ids).tolist()],
             disputed=stored["disputed"].tolist(),
+            poor_outline=stored["poor_outline"].tolist(),
             instance=table.ids,
             image=[image.name] * count,
             source_id=instances.source_ids(self._project.db, table.ids),
