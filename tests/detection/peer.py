@@ -67,6 +67,16 @@ def decode_a_speckled_ring():
     return find_objects(lambda _: outputs, 0.5, np.zeros((64, 64, 3), np.uint8), (0, 0, 64, 64))
 
 
+def decode_a_bar_that_outgrows_its_box(refined):
+    """Two anchors find it, with boxes 8 pixels apart, and the mask has an island beside it."""
+    prototypes = -np.ones((32, 32, 1), np.float32)
+    prototypes[14:18, 4:28] = prototypes[11:13, 12:14] = 1
+    two, anchors = np.ones((1, 2), np.float32), np.array([[60, 68], [64, 64], [8, 8]])
+    outputs = two, np.array([[5.0] * 2, [3.0] * 2] * 2), anchors, two, prototypes
+    pixels = np.zeros((128, 128, 3), np.uint8)
+    return find_objects(lambda _: outputs, 0.5, pixels, (0, 0, 128, 128), refined)
+
+
 def write(kind, layout, target, like=None, classes=4):
     """A checkpoint as ultralytics' trainer leaves it, with what fits of the weights `like`."""
     source = like and network.load(like)[0]

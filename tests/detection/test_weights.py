@@ -168,3 +168,9 @@ def test_outside_pytest_nothing_connects_and_detecting_needs_no_torch(equipped, 
     assert events(*training) == {"torch", "openvino"}
     assert events("detect", equipped.folder) == {"openvino"}
     assert len(instances.of_image(workspace_of(equipped).db, 2)) > 30
+
+
+def test_a_refined_mask_is_not_cut_by_its_box_and_has_no_islands():
+    [plain], [refined] = (peer("decode_a_bar_that_outgrows_its_box", on) for on in (False, True))
+    assert plain.outline.box == (44, 20, 72, 100)
+    assert refined.outline.box == (56, 16, 72, 112)

@@ -15,6 +15,8 @@ Forward = Callable[[NDArray[np.uint8]], Sequence[NDArray[np.float32]]]
 NMS_IOU = 0.5
 _BOX_MARGIN = 0.15
 """A refined mask may reach beyond its box by this share of the box's side."""
+_ISLAND_SHARE = 0.3
+"""A part of a refined mask that is smaller than this share of the largest is a neighbour's."""
 _SPECK_CELLS = 2
 """A hole of no more prototype cells than this is noise: the network cannot draw so finely."""
 
@@ -52,7 +54,7 @@ def find_objects(
         coefficients, prototypes = mask_parts[0].T[likely], mask_parts[1]
         coefficients = coefficients[kept] if votes is None else votes @ coefficients
         cells = prototypes.shape[0] / padded.shape[0] / zoom[:2]
-        outlines = _masks(prototypes, coefficients, corners, cells, box)
+        outlines = _masks(prototypes, coefficients, corners, cells, box, refined)
     else:
         boxes = (corners.round().astype(int)[:, [1, 0, 3, 2]] + box[:2] * 2).tolist()
         outlines = [Outline.of_box(*b) if b[0] < b[2] and b[1] < b[3] else None for b in boxes]
@@ -84,7 +86,12 @@ def _votes(kept: NDArray, boxes: NDArray, scores: NDArray) -> NDArray[np.float32
 
 
 def _masks(
-    prototypes: NDArray, coefficients: NDArray, corners: NDArray, cells: NDArray, box: Box
+    prototypes: NDArray,
+    coefficients: NDArray,
+    corners: NDArray,
+    cells: NDArray,
+    box: Box,
+    refined: bool,
 ) -> list[Outline | None]:
     """`cells` is the number of prototype cells to a pixel of the image, across and down."""
     top, left, bottom, right = box
@@ -95,6 +102,7 @@ def _masks(
         coefficients, np.ceil(corners).astype(int).tolist(), strict=True
     ):
         mask = _mask(prototypes, own, down[r0:r1], across[c0:c1])
+        mask = _without_islands(mask) if refined else mask
         outlines.append(Outline.of_mask(_filled(mask, speck), top + r0, left + c0))
     return outlines
 
@@ -110,6 +118,14 @@ def _mask(prototypes: NDArray, coefficients: NDArray, down: NDArray, across: NDA
         return np.zeros((1, 1), bool)
     rows, columns = (slice(max(w[0].argmax() - 1, 0), w[-1].argmax() + 2) for w in (down, across))
     return down[:, rows] @ (prototypes[rows, columns] @ coefficients) @ across[:, columns].T > 0
+
+
+def _without_islands(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    count, parts = cv2.connectedComponents(mask.view(np.uint8), connectivity=4)
+    if count <= 2:
+        return mask
+    areas = np.bincount(parts[mask])
+    return (areas >= _ISLAND_SHARE * areas.max())[parts]
 
 
 def _filled(mask: NDArray[np.bool_], largest: float) -> NDArray[np.bool_]:

@@ -17,7 +17,7 @@ from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.keys import key_name, label_keys
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, caption
-from napari_mrhcp.ui.widgets import Button, row, text
+from napari_mrhcp.ui.widgets import Button, column, row, text
 
 _SIDE = 560
 _SURROUND, _DIMMED = 1.35, 0.55
@@ -27,9 +27,12 @@ _COLORS = {None: "#ffe600", _DOUBLE: "#ff8000", _FALSE: "#ff2020"}
 _OUTSIDE, _UNLABELLED = "#c8c8c8", "#ffffff"
 _MARK_RADIUS = 8
 _HELP = (
-    "Click the middle of each object in the bright square that has no outline, then press its "
-    "class's key. Right-click one that hides in another's outline. Click a yellow outline once if "
-    "it is a second one on its object, and twice if it is on nothing. Hold H to hide the outlines."
+    "Look at the objects whose middles are in the bright square. Hold H to hide the outlines.",
+    "No outline: click its middle, then press its class's key. Right-click one that hides in "
+    "another's outline.",
+    "A second outline on one object: click it once.",
+    "An outline on nothing: click it twice.",
+    "Click a mark again to take it back.",
 )
 
 
@@ -68,13 +71,13 @@ class WindowAnswer:
     def zoom(self) -> float:
         return _SIDE / (self.view[2] - self.view[0])
 
-    def on_screen(self, row: float, column: float) -> QPointF:
-        return QPointF(column - self.view[1] + 0.5, row - self.view[0] + 0.5) * self.zoom
+    def on_screen(self, y: float, x: float) -> QPointF:
+        return QPointF(x - self.view[1] + 0.5, y - self.view[0] + 0.5) * self.zoom
 
     def click(self, at: QPointF, *, adding: bool) -> None:
         """Take back a mark, mark an outline, or add a missed object."""
-        row, column = at.y() / self.zoom + self.view[0], at.x() / self.zoom + self.view[1]
-        pixel = Outline.of_point(int(row), int(column))
+        y, x = at.y() / self.zoom + self.view[0], at.x() / self.zoom + self.view[1]
+        pixel = Outline.of_point(int(y), int(x))
         marks = [m for m in self.missed if (self.on_screen(*m[:2]) - at).manhattanLength() <= 12]
         under = [n for n in self.window.instances if pixel.overlap(self.outlines[n])]
         if marks:
@@ -131,9 +134,9 @@ class WindowCanvas(QWidget):
                     _COLORS[fault],
                     fault,
                 )
-            for row_, column, label in answer.missed:
+            for y, x, label in answer.missed:
                 color, name = self.classes.get(label or 0, (_UNLABELLED, "missed"))
-                _tag(painter, answer.on_screen(row_, column), color, name)
+                _tag(painter, answer.on_screen(y, x), color, name)
 
 
 def _tag(painter: QPainter, at: QPointF, color: str, words: str) -> None:
@@ -150,13 +153,23 @@ class WindowCheck(Window):
     """Asks about one window after another, and shows the recall so far."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Check for missed objects", _SIDE + 20, _SIDE + 170)
+        super().__init__(session, "Check for missed objects", _SIDE + 300, _SIDE + 20)
         self.canvas, self.recall = WindowCanvas(), text()
         self._class = Dropdown({}, lambda: self._give(self._class.value))
         self._done = Button("The rest is right  Enter", self._save, "Save, and see the next.")
         undo = Button("Undo  Z", self._undo, "Take back the last step.")
-        controls = row(caption("Missed object:"), self._class, None, undo, self._done)
-        self.fill(text(_HELP, "hint"), self.canvas, controls, self.recall, self.message)
+        about = column(
+            *map(text, _HELP),
+            row(caption("Missed object:"), self._class),
+            row(undo, self._done),
+            None,
+            self.recall,
+            self.message,
+        )
+        about.setSpacing(10)
+        both = row(self.canvas, about)
+        both.setSpacing(10)
+        self.fill(both)
         self.canvas.clicked.connect(self._click)
         session.project_updated.connect(self._fetch)
 
