@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.common import parser
 
-SPEED = "descriptors training detection pipeline proposals importing widget gallery"
+SPEED = "descriptors training detection pipeline proposals importing reading widget gallery"
 ON_BUILT_PROJECTS = "scale exchanging stalls"
 
 

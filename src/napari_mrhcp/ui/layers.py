@@ -137,8 +137,8 @@ def index_in(layer: Layer, project: Project, image: Image) -> tuple[int, ...] | 
         if (folder, number) == (project.folder, image.id):
             return index
     if project_of(layer) == project.folder and (scene := layer.metadata.get(_SCENE)):
-        places = np.argwhere(scene.planes == image.plane) if scene.path == image.path else ()
-        return tuple(places[0].tolist()) if len(places) else None
+        places = np.argwhere(scene.planes == image.plane)
+        return tuple(places[0].tolist()) if len(places) and scene.path == image.path else None
     layout, path, shape = image.layout, layer.source.path, full_size(layer).shape
     stack = shape[: layer.ndim - 2]
     if not (layout and path and stack and layout.scenes == 1 and len(layout.stains) < 2):

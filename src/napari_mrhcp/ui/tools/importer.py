@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from magicgui.widgets import CheckBox, SpinBox
+from magicgui.widgets import CheckBox
 from napari.layers import Layer
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QDragEnterEvent, QDropEvent, QPixmap
@@ -56,21 +56,21 @@ class Importer(Window):
             kind=form(
                 "horizontal",
                 "Read as",
-                role=choice("", _GUESS | _ROLES),
+                role=choice(" ", _GUESS | _ROLES),
                 format=choice("Format", formats),
                 labels=choice("Labels", _LABELS),
             ),
             place=form(
                 "horizontal",
                 "Axes",
-                axes=line("", "as the file says, or such as ZCYX"),
-                scene=_number("Scene"),
-                plane=_number("Plane"),
+                axes=line(" ", "as the file says, or such as ZCYX"),
+                scene=line("Scene", "as the file says", "Counted from 0"),
+                plane=line("Plane", "as the file says", "Counted from 0"),
             ),
             meaning=form(
                 "horizontal",
                 "Channel files",
-                channel_files=choice("", _CHANNEL_FILES),
+                channel_files=choice(" ", _CHANNEL_FILES),
                 values=choice("Mask values", _GUESS | {"Objects": "objects", "Classes": "classes"}),
                 units=choice("Units", _GUESS | {"Pixels": "px", "µm": "um", "nm": "nm"}),
             ),
@@ -80,9 +80,9 @@ class Importer(Window):
         )
         self.source.gui_only = True
         self.source.changed.disconnect()
-        axes = self.form.place.axes
-        axes.changed.disconnect()  # half of the letters name nothing
-        axes.native.editingFinished.connect(self._preview)
+        for field in self.form.place:  # which are read only once the typing is over
+            field.changed.disconnect()
+            field.native.editingFinished.connect(self._preview)
         self.picture, self._caption = QLabel(), text(role="hint")
         self.picture.setFixedSize(_PICTURE, _PICTURE)
         self.picture.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -167,7 +167,7 @@ class Importer(Window):
         for group in "kind", "place", "meaning":
             del options[group]
             options |= self.form[group].asdict()
-        options |= {name: None for name in ("scene", "plane") if options[name] < 0}
+        options |= {name: _number(name, options[name].strip()) for name in ("scene", "plane")}
         options["axes"] = options["axes"].strip()
 
         def work(progress: Progress) -> Imported:
@@ -233,7 +233,7 @@ class Importer(Window):
         """They were about these files, and would misread the next."""
         kind, place, meaning = self.form.kind, self.form.place, self.form.meaning
         kind.role.value = meaning.values.value = meaning.units.value = None
-        place.axes.value, place.scene.value, place.plane.value = "", -1, -1
+        place.axes.value = place.scene.value = place.plane.value = ""
 
     def _import(self) -> None:
         session = self.session
@@ -260,8 +260,7 @@ class Importer(Window):
             session.run("Importing", self._work(self.project.import_), done)
 
 
-def _number(label: str) -> SpinBox:
-    field = SpinBox(label=label, value=-1, min=-1, max=99_999, tooltip="Counted from 0")
-    field.native.setSpecialValueText("as the file says")
-    field.native.setKeyboardTracking(False)
-    return field
+def _number(name: str, typed: str) -> int | None:
+    if typed and not typed.isdecimal():
+        raise MrhcpError(f"The {name} is a whole number, counted from 0.")
+    return int(typed) if typed else None

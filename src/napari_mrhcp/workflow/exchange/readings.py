@@ -167,7 +167,7 @@ def _drawn(
     pen = ImageDraw.Draw(picture)
 
     def line(xy: NDArray, color: tuple[int, int, int]) -> None:
-        pen.line(((xy - corner[::-1]) * zoom).ravel().tolist(), color)
+        pen.line(((xy - corner[::-1]) * zoom).ravel().tolist(), color, 2)
 
     for shape in shapes:
         if shape.kind == "point":

@@ -36,8 +36,8 @@ class StackView:
         self.raw = lru_cache(maxsize=2)(self._read)
         layout = file.layout(image.plane)
         places = np.ndindex(layout.times, layout.slices)
-        numbers = [file.plane_at(layout.scene, t, z) for t, z in places]
-        self.planes: NDArray = np.reshape(numbers, (layout.times, layout.slices)).squeeze()
+        numbers = np.array([file.plane_at(layout.scene, t, z) for t, z in places])
+        self.planes: NDArray = numbers.reshape(layout.times, layout.slices).squeeze()
         self.channels = layout.stains if len(layout.stains) > 1 else ()
         plane = self.raw(image.plane)
         self._scale = scale = None if plane.data.dtype == np.uint8 else display_scale(project)
