@@ -187,3 +187,11 @@ def test_damage_that_a_lazy_read_meets_names_the_file(tmp_path, monkeypatch):
     assert plane.read((0, 0, 16, 16)).all()
     with pytest.raises(MrhcpError, match=r"torn\.tif: cannot be read"):
         plane.read()
+
+
+@pytest.mark.parametrize("options", [{"imagej": True}, {"ome": True}, {}])
+def test_a_long_compressed_stack_is_read_page_by_page(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(tiff, "EAGER_BYTES", 3000)
+    data, path = noise(6, 2, 20, 30), tmp_path / "a.tif"
+    tifffile.imwrite(path, data, compression="zlib", metadata={"axes": "ZCYX"}, **options)
+    assert np.array_equal(open_image(path, 4).data, np.moveaxis(data[4], 0, -1))

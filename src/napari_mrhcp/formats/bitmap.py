@@ -20,12 +20,14 @@ _JPEG_END = b"\xff\xd9"
 def probe(path: Path) -> Stack | None:
     """A blank stack like the file's, if it can be seen to be whole without decoding it."""
     with _open(path) as image:
-        tile = image.tile[0][3] if image.format == "PNG" else ""
-        if image.mode not in ("L", "RGB") or "16" in str(tile):
+        depth = {"L": 1, "I;16": 1, "LA": 2, "RGB": 3, "RGBA": 4}.get(image.mode)
+        if depth is None:
             return None
-        shape = (image.height, image.width, *([3] if image.mode == "RGB" else []))
-        blank = np.broadcast_to(np.uint8(0), shape)
-        header = Stack(blank, "YXS"[: blank.ndim], _pixel_size(image), orientation=_turn(image))
+        deep = image.format == "PNG" and "16" in str(image.tile[0][3])
+        shape = (image.height, image.width, *[depth] * (depth > 1))
+        blank = np.broadcast_to(np.uint16(0) if deep else np.uint8(0), shape)
+        axes, size = "YXS"[: blank.ndim], _pixel_size(image)
+        header = Stack(blank, axes, size, alpha=depth in (2, 4), orientation=_turn(image))
         if image.format == "PNG":
             image.verify()
             return header
@@ -61,9 +63,11 @@ def read_jpeg_2000(path: Path) -> list[Stack]:
 
 def _turn(image: Image.Image) -> int:
     """The EXIF orientation, from the header: `getexif` would decode a PNG to look behind it."""
+    if "exif" not in image.info:
+        return 1
     exif = Image.Exif()
     with warnings.catch_warnings(action="ignore"), suppress(SyntaxError, struct.error):
-        exif.load(image.info.get("exif", b""))  # damaged EXIF data is no damaged image
+        exif.load(image.info["exif"])  # damaged EXIF data is no damaged image
     return orientation.valid(exif.get(orientation.EXIF_TAG))
 
 

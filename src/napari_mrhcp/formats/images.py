@@ -108,6 +108,8 @@ class ImageFile:
         """A description that takes no memory and keeps no file open. Its pixels are all 0."""
 
         def blank(stack: Stack) -> Stack:
+            if isinstance(stack.array, np.ndarray) and not any(stack.array.strides):
+                return stack
             zeros = np.broadcast_to(np.zeros((), stack.array.dtype), stack.array.shape)
             return replace(stack, array=zeros, raw=None)
 

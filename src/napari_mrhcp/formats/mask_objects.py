@@ -29,6 +29,8 @@ class Piece(NamedTuple):
         return sum(outline.area for _, outline in self.parts)
 
     def sections(self) -> dict[int, Outline]:
+        if len(self.parts) == 1:
+            return dict(self.parts)
         by_slice = defaultdict(list)
         for z, outline in self.parts:
             by_slice[z].append(outline)
@@ -60,7 +62,7 @@ class MaskObjects:
         edges = np.hstack(links)
         graph = coo_array((np.ones(edges.shape[1], bool), edges), (len(parts) + 1,) * 2)
         pieces: dict[int, Piece] = {}
-        for piece, (value, z, outline) in zip(connected_components(graph)[1], parts, strict=False):
+        for piece, (value, z, outline) in zip(connected_components(graph)[1].tolist(), parts, strict=False):
             pieces.setdefault(piece, Piece(value, [])).parts.append((z, outline))
         self.by_value: dict[int, list[Piece]] = {}
         for piece in sorted(pieces.values(), key=lambda piece: piece.value):
@@ -98,6 +100,9 @@ class MaskObjects:
             yield from enumerate(sorted(every, key=_first_pixel), 1)
             return
         for value, pieces in self.by_value.items():
+            if len(pieces) == 1 and meaning != "by slice":
+                yield value, pieces[0]
+                continue
             whole = Piece(value, [part for piece in pieces for part in piece.parts])
             if meaning == "by slice":
                 yield from ((value, Piece(value, [each])) for each in whole.sections().items())

@@ -168,7 +168,7 @@ class MaskReader:
         class_planes = lru_cache(None)(lambda file, z: _class_values(file, own[z], targets[z]))
         for number, (name, piece) in enumerate(objects.objects(meaning)):
             sections, given = piece.sections(), None
-            for z in sections:
+            for z in sections if listed else ():
                 row = next((each.pop(piece.value) for each in rows[z] if piece.value in each), None)
                 given = given or row
             if given is None and drawn and meaning != "classes":

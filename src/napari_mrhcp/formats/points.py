@@ -6,7 +6,7 @@ A text file may also have bare `x y class` lines.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,6 @@ from napari_mrhcp.formats.table_dialects import PLAIN, Dialect, dialect_of
 from napari_mrhcp.formats.tables import Row
 
 _COMMA_SEPARATED = re.compile(r"\s*[^\s,]+,\s*[^\s,]+\s*(,|$)")
-_WHOLE = re.compile(r"^(\d+)\.0+$")  # a spreadsheet's spelling of a class's number
 _PER_UM = {"um": 1, "nm": 1000}
 
 
@@ -47,7 +46,7 @@ def read(paths: list[Path], context: ImportContext) -> None:
             for number, row, (x, y) in entries:
                 annotated.add(
                     geometry.point(x, y, annotated.shape),
-                    names.get(label := _WHOLE.sub(r"\1", row["class"]), label),
+                    names.get(label := _class_name(row["class"]), label),
                     row["id"] or number,
                     provenance.attributes_in(row.cells),
                 )
@@ -156,6 +155,12 @@ def _fiji_scale(
     # Whole numbers where the unit would give fractions are pixels.
     counts = (areas.any() and known[0] * known[1] % 1) or (known[0] % 1 and not (xy % 1).any())
     return (1, 1) if counts and not calibrated and fits((1, 1)) else known
+
+
+@lru_cache(maxsize=1024)
+def _class_name(cell: str) -> str:
+    """A spreadsheet may write class 1 as 1.0."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", cell)
 
 
 def _qupath_objects(rows: list[Row], context: ImportContext) -> list[Row]:

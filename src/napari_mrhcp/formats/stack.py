@@ -87,11 +87,11 @@ class Stack:
     def size(self, axes: str) -> int:
         return math.prod(self.lengths(axes))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, int]:
         return self.size("Y"), self.size("X")
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """The number of channels of a plane."""
         if self.palette is not None:
@@ -102,7 +102,7 @@ class Stack:
     def plane_axes(self) -> str:
         return "".join(axis for axis in self.axes if axis not in "YXCS")
 
-    @property
+    @cached_property
     def planes(self) -> int:
         return self.size(self.plane_axes)
 
@@ -134,9 +134,11 @@ class Stack:
     @cached_property
     def positions(self) -> list[tuple[int, int, int]]:
         """The scene, time point and slice of each plane."""
+        if self.planes == 1:
+            return [(0, 0, 0)]
         found = {role: np.zeros(self.planes, int) for role in "PTZ"}
         lengths = self.lengths(self.plane_axes)
-        indices = np.unravel_index(np.arange(self.planes), lengths) if lengths else ()
+        indices = np.unravel_index(np.arange(self.planes), lengths)
         for role, length, index in zip(self.roles, lengths, indices, strict=True):
             found[role] = found[role] * length + index
         return list(zip(*(each.tolist() for each in found.values()), strict=True))

@@ -210,6 +210,7 @@ def _sheets(path: Path) -> Iterator[_Lines]:
             if "".join(texts).strip():
                 yield number, texts
 
+    check_size(path.stat().st_size)
     with zipfile.ZipFile(path) as archive:
         check_size(sum(member.file_size for member in archive.infolist()))
     with path.open("rb") as file:

@@ -1,6 +1,9 @@
 """TIFF, with the places where microscopes and their programs keep the pixel size."""
 
+import math
 import re
+from functools import partial
+from threading import Lock
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +18,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.formats.stack import (
     EAGER_BYTES,
     UNNAMED,
+    FrameArray,
     Stack,
     check_decoded,
     grey_if_possible,
@@ -23,6 +27,7 @@ from napari_mrhcp.formats.stack import (
 from napari_mrhcp.formats.units import from_resolution, micrometres, square
 
 _TILE = 512
+_ONE_PAGE_AT_A_TIME = Lock()
 _NOT_SPECIMEN = re.compile(r"(label|macro|overview|thumbnail)( image)?", re.IGNORECASE)
 _IMAGEJ_IGNORES_DPI = 72
 _GATAN_X, _GATAN_Y = (65009, 65003), (65010, 65004)  # the tags of a scale and of its unit
@@ -141,10 +146,29 @@ def _lazy(path: Path, tiff: Any, series: Any) -> Any:
     if series.dataoffset is not None and not series.is_multifile:
         dtype = series.dtype.newbyteorder(tiff.byteorder)
         return np.memmap(path, dtype, "r", series.dataoffset, series.shape)
+    page = series.keyframe
+    outer = series.shape[: series.ndim - page.ndim]
+    by_page = page.axes.startswith("Y") and series.shape == (*outer, *page.shape)
+    whole = len(series) == math.prod(outer) and not series.is_multifile
+    if by_page and whole and page.nbytes * series.sizes.get("channel", 1) <= EAGER_BYTES:
+        return FrameArray(series.shape, series.dtype, len(outer), partial(_read_page, series, outer))
     from napari_mrhcp.formats.tiff_store import lazy_array
 
     check_decoded(series.keyframe.chunks, series.dtype.itemsize)
     return lazy_array(series)
+
+
+def _read_page(series: Any, outer: tuple[int, ...], index: tuple[int, ...], *spans: slice) -> NDArray:
+    """Quicker than through zarr, for a long stack of small planes."""
+    file = series.parent.filehandle
+    with _ONE_PAGE_AT_A_TIME:  # the series of a file share its handle
+        file.open()
+        try:
+            page = series[int(np.ravel_multi_index(index, outer)) if outer else 0]
+            blank = np.zeros(series.keyframe.shape, series.dtype)
+            return (blank if page is None else page.asarray(maxworkers=1))[spans]
+        finally:
+            file.close()
 
 
 def _axes(series: Any) -> str:
