@@ -181,3 +181,18 @@ def test_the_preview_draws_the_outlines_and_says_what_each_file_is(fresh, tmp_pa
     distances = np.linalg.norm(drawn[:, None, ::-1] - np.add(CENTRES, 0.5), axis=2)
     assert set(distances.argmin(axis=1)) == {0, 1, 2}
     assert np.abs(distances.min(axis=1) - 8).max() < 1.2
+
+
+def test_an_image_whose_background_was_set_to_zero_stays_an_image(fresh, tmp_path):
+    save(tmp_path / "in" / "a.png", field())
+    save(tmp_path / "in" / "a_cleaned.png", gaussian_filter(field(), 0.7) * (LABELS > 0))
+    save(tmp_path / "in" / "a_scaled.tif", (field() / 255 * (LABELS > 0)).astype(np.float32))
+    done = fresh().import_(tmp_path / "in")
+    assert (done.new_images, done.new_instances) == (3, 0)
+
+
+def test_the_classes_of_a_jpeg_are_told_apart(fresh, tmp_path):
+    save(tmp_path / "a.png", field())
+    project = fresh()
+    project.import_(save(tmp_path / "a_mask.jpg", CLASSES * 85 + (CLASSES > 0) * np.uint8(85)))
+    assert (places(project), column(project, "label")) == (sorted(CENTRES), ["170", "170", "255"])

@@ -1,14 +1,12 @@
 """Which of a source's pictures are masks, and not images."""
 
-import re
 from pathlib import Path
 
 from napari_mrhcp.core.progress import track
 from napari_mrhcp.formats.annotations import ImportContext
 from napari_mrhcp.formats.filenames import image_named_by, stem_of, words_of
-from napari_mrhcp.formats.mask_reader import looks_like_labels
+from napari_mrhcp.formats.mask_reader import SAYS_MASK, looks_like_labels
 
-_HINT = re.compile(r"mask|label|(?<![a-z])(seg|gt)|instance|overlap|truth", re.IGNORECASE)
 _SURE_WORDS = {"mask", "masks", "gt"}
 _LOSSY = ".jpg", ".jpeg"
 
@@ -22,7 +20,7 @@ def masks_among(root: Path, paths: list[Path], context: ImportContext, alone: bo
     finder = context.finder
 
     def hinted(path: Path) -> bool:
-        return bool(_HINT.search(str(path.relative_to(root.parents[not root.is_dir()]))))
+        return bool(SAYS_MASK.search(str(path.relative_to(root.parents[not root.is_dir()]))))
 
     names = {words_of(stem_of(path.name)) for path in (*paths, *finder.given.paths)}
 
@@ -37,7 +35,8 @@ def masks_among(root: Path, paths: list[Path], context: ImportContext, alone: bo
         lossy = path.suffix.lower() in _LOSSY
         if alone and finder.given.paths and path not in finder.given.paths:
             return not lossy or hinted(path) or looks_like_labels(path)
-        if lossy and not hinted(path):
+        own = words_of(stem_of(path.name))
+        if lossy and not (hinted(path) or any(own[:n] in names for n in range(1, len(own)))):
             return False
         # A mask whose image is missing must not become an image itself.
         if _SURE_WORDS & {*words_of(path.stem.casefold()), path.parent.name.casefold()}:
@@ -52,5 +51,5 @@ def masks_among(root: Path, paths: list[Path], context: ImportContext, alone: bo
         return not all(map(looks_like_labels, others[:3]))
 
     masks = set(filter(is_mask, track(paths, "Looking at images", context.progress)))
-    homes = {path.parent for path in masks if _HINT.search(path.parent.name)}
+    homes = {path.parent for path in masks if SAYS_MASK.search(path.parent.name)}
     return [p for p in paths if p in masks or (p.parent in homes and looks_like_labels(p))]

@@ -62,7 +62,9 @@ class MaskObjects:
         edges = np.hstack(links)
         graph = coo_array((np.ones(edges.shape[1], bool), edges), (len(parts) + 1,) * 2)
         pieces: dict[int, Piece] = {}
-        for piece, (value, z, outline) in zip(connected_components(graph)[1].tolist(), parts, strict=False):
+        for piece, (value, z, outline) in zip(
+            connected_components(graph)[1].tolist(), parts, strict=False
+        ):
             pieces.setdefault(piece, Piece(value, [])).parts.append((z, outline))
         self.by_value: dict[int, list[Piece]] = {}
         for piece in sorted(pieces.values(), key=lambda piece: piece.value):

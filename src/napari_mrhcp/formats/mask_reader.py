@@ -31,6 +31,7 @@ from napari_mrhcp.formats.orientation import turn_pixels
 from napari_mrhcp.formats.reading import each_file, reading
 from napari_mrhcp.formats.stack import MAX_CHANNELS, UNNAMED, Stack, check_decoded
 
+SAYS_MASK = re.compile(r"mask|label|(?<![a-z])(seg|gt|prob)|instance|overlap|truth", re.IGNORECASE)
 _SAYS_CLASSES = re.compile(r"class(es)?(/|$)", re.IGNORECASE)
 _ILASTIK_CLASSES = re.compile(r"(simple.segmentation)|object.predictions", re.IGNORECASE)
 _VOID = 255
@@ -81,7 +82,10 @@ def looks_like_labels(path: Path) -> bool:
             mask = _with_unnamed_as(mask, "C") if _is_fractional(mask) else mask
         if mask.stack().colours_guessed and mask.stack().array.dtype.kind != "f":
             mask = _with_unnamed_as(mask, UNNAMED)
-        return looks_like_mask(_fullest(mask, range(mask.planes)), _is_lossy(path))
+        pixels = _fullest(mask, range(mask.planes))
+        return looks_like_mask(
+            pixels, _is_lossy(path), bool(SAYS_MASK.search(f"{path.parent.name}/{path.stem}"))
+        )
     except MrhcpError:
         return False
 

@@ -8,10 +8,13 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 
-Edges = Literal["hard", "soft", "blended", "probabilities"]
+Edges = Literal["hard", "soft", "probabilities"]
 _TOO_SMALL_TO_JUDGE = 64 * 64
 _FEW_COLOURS = 32
-_JPEG_NOISE = 0.15  # of the range: less than this from both levels is a JPEG's ringing
+_NOISE = 0.1  # of a mask's range: a JPEG's ringing stays within this
+_LEAST_CONTRAST = 32
+_EDGE_WIDTH = 4
+_SAMPLED = 50_000
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,9 @@ class MaskStyle:
     """The way in which one mask was saved."""
 
     edges: Edges = "hard"
-    """Soft edges fade between two levels, and blended ones between several colours."""
     background: int = 0
-    levels: tuple[NDArray, float] | None = None
-    """For soft edges: the background's colour, and how far from it an object's is."""
+    levels: NDArray | None = None
+    """For soft edges: the colours that they fade between, the background's first."""
 
     @classmethod
     def of(cls, pixels: NDArray, lossy: bool = False, has_background: bool = False) -> "MaskStyle":
@@ -35,31 +37,19 @@ class MaskStyle:
             raise MrhcpError("it does not look like a label image: its values vary everywhere.")
         if not (lossy or _has_soft_edges(values)):
             return cls("hard", _background(values, has_background))
-        kept = np.unique(values[_solid(values)])
-        if not lossy and 2 < len(kept) <= _FEW_COLOURS and _far_apart(pixels, values, kept):
-            return cls("blended", _background(_sharpened(pixels, values), has_background))
         colours = np.atleast_3d(pixels).astype(np.float32)
-        behind = np.median(_border(colours), axis=0)
-        distance = np.abs(colours - behind).max(axis=2)
-        full = float(distance.max())
-        if _is_murky(distance, full):
+        levels = _levels(colours)
+        if levels is None or (lossy and _has_lost_a_level(colours, levels)):
             raise MrhcpError(
-                "it does not look like a mask: it has many values between background and objects. "
-                "If it is one, save it as PNG or TIFF."
+                "it has many values between background and objects, which cannot be told apart. "
+                "If it is a mask, save it again from its source as PNG or TIFF."
             )
-        # Where objects cover most of the border, the background is still the black.
-        bright = _background((colours.max(axis=2) > colours.max() / 2).astype(np.uint8), False)
-        if behind.min() > full / 2 and not bright:
-            behind = np.zeros_like(behind)
-        return cls("soft", levels=(behind, full))
+        return cls("soft", levels=levels)
 
     def values(self, pixels: NDArray) -> NDArray:
-        if self.levels:
-            behind, full = self.levels
-            distance = np.abs(np.atleast_3d(pixels) - behind).max(axis=2)
-            return (distance > max(full / 2, 16)).astype(np.uint8)
+        if self.levels is not None:
+            return _sharpened(np.atleast_3d(pixels).astype(np.float32), self.levels)
         values = _likeliest(pixels) if self.edges == "probabilities" else whole_numbers(pixels)
-        values = _sharpened(pixels, values) if self.edges == "blended" else values
         if not self.background:
             return values
         objects = np.where(values == self.background, 0, values)
@@ -68,28 +58,42 @@ class MaskStyle:
 
     def describe(self) -> list[str]:
         edges = {
-            "hard": [],
-            "soft": ["soft edges cut at half height"],
-            "blended": ["soft edges sharpened"],
-            "probabilities": ["probabilities above 0.5"],
+            "soft": "soft edges cut at half height",
+            "probabilities": "probabilities above 0.5",
         }
-        return edges[self.edges] + [f"{self.background} as background"] * bool(self.background)
+        words = edges.get(self.edges), self.background and f"{self.background} as background"
+        return [each for each in words if isinstance(each, str)]
 
 
-def looks_like_mask(pixels: NDArray, lossy: bool) -> bool:
-    """Whether a plane is flat patches on a flat background, or probabilities that are."""
+def looks_like_mask(pixels: NDArray, lossy: bool, named_so: bool) -> bool:
+    """Whether a plane is flat patches on a flat background, or probabilities.
+
+    An image whose background was set to 0 is much like a soft mask, so without a telling name the
+    objects must be exactly flat inside.
+    """
     try:
         style = MaskStyle.of(pixels, lossy)
     except MrhcpError:
         return False
+    channels = np.atleast_3d(pixels)
     if style.edges == "probabilities":
-        scaled = np.atleast_3d(pixels)
-        return bool(np.mean((scaled < 0.1) | (scaled > 0.9)) > 0.7 and scaled.max() > 0.9)
-    if style.levels:
-        behind, full = style.levels
-        distance = np.abs(np.atleast_3d(pixels) - behind).max(axis=2)
-        return bool(np.mean(distance < 3) > 0.3 and full > 100)
+        total = channels.sum(axis=2)
+        if named_so or (pixels.ndim == 3 and np.ptp(total) < 0.04 * total.max()):
+            return True
+        sure = (channels < 0.05) | (channels > 0.95)
+        return bool(
+            sure.mean() > 0.6 and (channels > 0.95).sum() > 0.4 * (channels > 0.5).sum() > 0
+        )
     values = style.values(pixels)
+    if style.levels is not None:
+        off = _distances(channels, style.levels).min(axis=0) / np.ptp(style.levels, axis=0).max()
+        flat = (off < 0.1) if named_so else (off < 0.02) & _solid(whole_numbers(pixels))
+        strength = np.abs(channels - style.levels[0]).max(axis=2)[values > 0]
+        if not strength.size:
+            return named_so
+        topmost = np.percentile(strength, 95) <= 1.03 * np.abs(style.levels - style.levels[0]).max()
+        clean = (off[values == 0] < 0.02).mean() > 0.3
+        return bool(clean and flat[values > 0].mean() > 0.05 and (named_so or topmost))
     inside = values[:, 1:] > 0
     flat = values[:, 1:] == values[:, :-1]
     return _evenness(values) > 0.7 and (not inside.any() or flat[inside].mean() >= 0.5)
@@ -145,20 +149,18 @@ def _background(values: NDArray, has_background: bool) -> int:
 
 
 def _has_soft_edges(values: NDArray) -> bool:
-    """Whether most values are only specks along the edges of flat patches."""
-    if values.dtype != np.uint8 and values.max() < 2**15:
-        return False
-    found, counts = np.unique(values, return_counts=True)
-    if len(found) < 4 or found[-1] < 128:
-        return False
-    stray = ~np.isin(found, values[_solid(values)])
-    if stray.sum() <= len(found) / 2:
-        return False
-    # Tiny objects have no flat middle either, but they do not lie between two other values.
+    """Whether most values are only specks, scattered along the edges of flat patches."""
     from scipy.ndimage import maximum_filter, minimum_filter
+    from skimage.measure import label
 
+    found, flat = np.unique(values), np.unique(values[_solid(values)])
+    if len(found) < 4 or 2 * len(flat) >= len(found):
+        return False
+    # Tiny objects have no flat middle either, but each is in one place, and not on a slope.
+    stray = ~np.isin(values, flat)
     between = (minimum_filter(values, 3) < values) & (values < maximum_filter(values, 3))
-    return bool(between[np.isin(values, found[stray])].sum() > 0.6 * counts[stray].sum())
+    specks = label(np.where(stray, values, 0), connectivity=1).max()
+    return bool(between[stray].mean() > 0.6 and specks > 1.5 * (len(found) - len(flat)))
 
 
 def _solid(values: NDArray) -> NDArray[np.bool_]:
@@ -170,37 +172,76 @@ def _solid(values: NDArray) -> NDArray[np.bool_]:
     return same
 
 
-def _far_apart(pixels: NDArray, values: NDArray, kept: NDArray) -> bool:
-    """Whether flat patches have colours of their own, and are not only the ends of a blur."""
-    colours = np.array([np.atleast_3d(pixels)[values == value][0] for value in kept], float)
-    gaps = np.abs(colours[:, None] - colours).max(axis=2)
-    return bool(gaps[np.triu_indices(len(kept), 1)].min() > colours.max() / 16)
-
-
-def _sharpened(pixels: NDArray, values: NDArray) -> NDArray:
-    """Each pixel goes to the nearest flat object or to the background, whichever it is like."""
-    from scipy.ndimage import distance_transform_edt
-
-    solid = _solid(values)
-    found, counts = np.unique(values[solid], return_counts=True)
-    if len(found) < 2:
-        return np.full_like(values, found[0] if len(found) else 0)
-    background, colours = found[counts.argmax()], np.atleast_3d(pixels).astype(np.int32)
-    nearest = tuple(distance_transform_edt(~solid | (values == background), None, False, True))
-    to_object = np.abs(colours - colours[nearest]).sum(axis=2)
-    to_background = np.abs(colours - colours[values == background][0]).sum(axis=2)
-    return np.where(to_object < to_background, values[nearest], background)
-
-
-def _is_murky(distance: NDArray, full: float) -> bool:
-    """Whether values in the middle of the range also lie away from every edge."""
+def _levels(colours: NDArray) -> NDArray | None:
+    """The colours of a soft mask's plateaus, the background's first. None if it has too many."""
     from scipy.ndimage import maximum_filter, minimum_filter
 
-    if full < 32:  # an empty JPEG
-        return False
-    middle = (distance > _JPEG_NOISE * full) & (distance < (1 - 2 * _JPEG_NOISE) * full)
-    steep = maximum_filter(distance, 5) - minimum_filter(distance, 5) > _JPEG_NOISE * full
-    return bool((middle & ~steep).sum() > 0.05 * (distance > _JPEG_NOISE * full).sum())
+    span = max(float(np.ptp(colours, axis=(0, 1)).max()), _LEAST_CONTRAST)
+    steps = maximum_filter(colours, (3, 3, 1)) - minimum_filter(colours, (3, 3, 1))
+    left = colours[steps.max(axis=2) < _NOISE * span]
+    left, least, spread = left[:: len(left) // _SAMPLED + 1], 0.0, 0
+    levels: list[NDArray] = []
+    while len(left) and len(levels) <= _FEW_COLOURS:
+        _, which, counts = np.unique(
+            left // (span / 32), return_inverse=True, return_counts=True, axis=0
+        )
+        level = np.median(left[which.ravel() == counts.argmax()], axis=0)
+        offsets = np.abs(left - level).max(axis=1)
+        near = offsets < 2 * _NOISE * span
+        if near.sum() >= least:
+            levels.append(level)
+        least = least or 0.02 * (~near).sum()
+        spread += int((offsets[near] > _NOISE * span / 2).sum())
+        left = left[~near]
+    if (
+        not levels
+        or len(levels) > _FEW_COLOURS
+        or spread > 0.1 * min(colours[..., 0].size, _SAMPLED)
+    ):
+        return None
+    if len(levels) == 1:  # its objects are too small to have plateaus, or it has none
+        away = np.abs(colours - levels[0]).max(axis=2)
+        farthest = colours.reshape(-1, colours.shape[2])[away.argmax()]
+        levels.append(farthest if away.max() >= _LEAST_CONTRAST else levels[0] + span)
+    levels.sort(key=sum)
+    behind = _background(_distances(colours, np.array(levels)).argmin(axis=0), False)
+    return np.array([levels.pop(behind), *levels])
+
+
+def _has_lost_a_level(colours: NDArray, levels: NDArray) -> bool:
+    """Whether patches away from all edges have a colour that is none of the levels."""
+    from scipy.ndimage import binary_erosion
+
+    values = _sharpened(colours, levels)
+    off = _distances(colours, levels).min(axis=0) > 2 * _NOISE * np.ptp(levels, axis=0).max()
+    return bool((binary_erosion(_solid(values)) & off).sum() > 0.02 * np.count_nonzero(values))
+
+
+def _distances(colours: NDArray, levels: NDArray) -> NDArray:
+    """(levels, rows, columns)."""
+    return np.stack([np.abs(colours - level).max(axis=2) for level in levels])
+
+
+def _sharpened(colours: NDArray, levels: NDArray) -> NDArray:
+    """Each pixel goes to the nearest object or to the background, whichever it is more like."""
+    from scipy.ndimage import distance_transform_edt
+
+    distances = _distances(colours, levels)
+    nearest = distances.argmin(axis=0)
+    if len(levels) == 2:
+        return nearest.astype(np.uint8)
+    # An edge of white on black passes through grey, which may be a level of its own.
+    seeds = _solid(nearest) & (nearest > 0)
+    if not seeds.any():
+        return np.zeros(nearest.shape, np.uint8)
+    gaps, places = distance_transform_edt(~seeds, return_indices=True)
+    owner = np.where(gaps <= _EDGE_WIDTH, nearest[tuple(places)], nearest)
+    inside = np.take_along_axis(distances, owner[None], 0)[0] < distances[0]
+    # Rounded, so that a class has one number in all files despite a JPEG's noise.
+    rounded = (levels / 17).round().astype(int) * 17
+    grey = (rounded == rounded[:, :1]).all()
+    numbers = rounded[:, 0] if grey else rounded @ (2**16, 2**8, 1)
+    return numbers.clip(1)[owner] * inside
 
 
 def _border(pixels: NDArray) -> NDArray:

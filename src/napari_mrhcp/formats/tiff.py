@@ -2,11 +2,11 @@
 
 import math
 import re
-from functools import partial
-from threading import Lock
 import struct
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -151,14 +151,18 @@ def _lazy(path: Path, tiff: Any, series: Any) -> Any:
     by_page = page.axes.startswith("Y") and series.shape == (*outer, *page.shape)
     whole = len(series) == math.prod(outer) and not series.is_multifile
     if by_page and whole and page.nbytes * series.sizes.get("channel", 1) <= EAGER_BYTES:
-        return FrameArray(series.shape, series.dtype, len(outer), partial(_read_page, series, outer))
+        return FrameArray(
+            series.shape, series.dtype, len(outer), partial(_read_page, series, outer)
+        )
     from napari_mrhcp.formats.tiff_store import lazy_array
 
     check_decoded(series.keyframe.chunks, series.dtype.itemsize)
     return lazy_array(series)
 
 
-def _read_page(series: Any, outer: tuple[int, ...], index: tuple[int, ...], *spans: slice) -> NDArray:
+def _read_page(
+    series: Any, outer: tuple[int, ...], index: tuple[int, ...], *spans: slice
+) -> NDArray:
     """Quicker than through zarr, for a long stack of small planes."""
     file = series.parent.filehandle
     with _ONE_PAGE_AT_A_TIME:  # the series of a file share its handle
