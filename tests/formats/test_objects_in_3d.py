@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 import tifffile
 
+from napari_mrhcp.core.progress import silent
+from napari_mrhcp.workflow.finding import detector_dataset
+from napari_mrhcp.workflow.project import workspace_of
 from tests.formats.discs import LABELS, SHAPE, column, field, save, table
 from tests.formats.files import write
 
@@ -112,3 +115,35 @@ def test_stardists_nuclei(shared_formats, fresh):
     found = {int(row["source_id"]): int(row["volume"]) for row in table(project)}
     assert found == dict(zip(values[1:], counts[1:], strict=True))
     assert len(found) == 51
+
+
+def test_finding_again_neither_doubles_nor_replaces_joined_objects(fresh, stack):
+    project = fresh()
+    for _ in range(2):
+        for image, plane in zip(project.import_(stack).images, BALLS, strict=True):
+            project.add_segmentation(image, plane, replace=True)
+        joined = project.join_slices()
+    assert (joined.before, volumes(project)) == (3, VOLUMES)
+
+
+def test_a_detector_learns_from_every_slice(fresh, stack, monkeypatch):
+    monkeypatch.setattr(detector_dataset, "FEWEST_OBJECTS", 1)
+    project = with_masks(fresh, stack)
+    project.update_images(["a.tif"], complete=True)
+    split = detector_dataset.training_split(workspace_of(project), (), silent)
+    planes = {image.plane for image, area in split.training + split.validation if area.outlines}
+    assert planes == set(range(5))
+
+
+def test_merging_keeps_all_slices_and_a_stack_counts_as_one_field(fresh, stack):
+    masks = BALLS.copy()
+    masks[..., 90:][masks[..., 90:] == 2] = 4
+    project = with_masks(fresh, stack, masks)
+    project.merge([int(row["instance"]) for row in table(project) if row["source_id"] in "24"])
+    assert volumes(project) == VOLUMES
+    project.set_taxonomy(project.taxonomy.add("A"))
+    project.decide({int(row["instance"]): "A" for row in table(project)})
+    header, [row] = project.counts("image").long_table()
+    found = dict(zip(header, row, strict=True))
+    assert (found["image"], found["count"]) == ("a.tif", 3)
+    assert found["density"] * 96 * 128 * 0.25**2 in (pytest.approx(3), pytest.approx(3e6))

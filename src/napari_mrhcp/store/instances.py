@@ -61,6 +61,7 @@ _COLUMNS = [
     ("x", "f8", "o.x"),
     ("area", "i8", "o.area"),
     ("poor_outline", "?", "i.poor_outline IS i.outline"),
+    ("in_3d", "?", "i.body IS NOT NULL"),
     ("label", "i4", "coalesce(d.label, 0)"),
     ("disputed", "?", "i.disputed"),  # readers differ, and nobody has settled it
     ("skipped", "?", "i.skip IS NOT NULL"),

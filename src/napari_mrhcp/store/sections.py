@@ -12,7 +12,14 @@ from typing import NamedTuple
 from napari_mrhcp.core.instance import Packed
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
-from napari_mrhcp.store.instances import State, add_outlines
+from napari_mrhcp.store.instances import (
+    Origin,
+    State,
+    StoredInstances,
+    add_outlines,
+    by_id,
+    packed_outlines,
+)
 
 _SELECT = (
     "SELECT i.id, s.image, s.outline, o.area FROM sections s "
@@ -61,3 +68,15 @@ def on_image(db: Database, image: int, *states: State) -> list[Section]:
         f"{_SELECT} WHERE s.image = ? AND i.state IN (SELECT value FROM json_each(?)) ORDER BY i.id"
     )
     return list(map(Section._make, db.read(sql, image, wanted)))
+
+
+def as_instances(db: Database, image: int, *states: State) -> StoredInstances:
+    """`on_image` as rows like a plane's own: each has its object's label and its own outline."""
+    parts = on_image(db, image, *states)
+    rows = by_id(db, [part.instance for part in parts])
+    rows["outline"] = rows["first_outline"] = [part.outline for part in parts]
+    rows["origin"], rows["poor_outline"] = Origin.IMPORTED, False
+    shapes = packed_outlines(db, rows["outline"])
+    geometry = ["top", "left", "bottom", "right", "y", "x", "area"]
+    rows[geometry] = [(*shape.box, *shape.centre, shape.area) for shape in shapes] or 0
+    return rows

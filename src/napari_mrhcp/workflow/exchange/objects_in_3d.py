@@ -130,6 +130,8 @@ class _StackImport:
             instances.packed_outlines(self._db, [section.outline for section in others]),
             strict=True,
         ):
+            if owner["image"] not in self._plane_of:  # it was removed
+                continue
             found.append(MergedInstance(shape, None, id=int(owner["id"])))
             self._main[found[-1]] = self._plane_of[owner["image"]], main
         return found + stored_objects(self._db, image)

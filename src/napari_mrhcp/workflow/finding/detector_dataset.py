@@ -23,7 +23,7 @@ from napari_mrhcp.detection.matching import around
 from napari_mrhcp.detection.tiling import common
 from napari_mrhcp.detection.training.augmentation import UNKNOWN
 from napari_mrhcp.detection.training.dataset import AnnotatedArea
-from napari_mrhcp.store import instances
+from napari_mrhcp.store import instances, sections
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import KINDS, Origin, StoredInstances
 from napari_mrhcp.workflow.finding.found import bounds, in_region
@@ -60,7 +60,8 @@ def training_split(project: Workspace, seen: Collection[str], progress: Progress
     windows: Areas = []
     single: Areas = []
     for image in track(project.images(), "Reading outlines", progress):
-        stored = project.stored_instances(image)
+        spanning = sections.as_instances(project.db, image.id)
+        stored = np.concatenate([project.stored_instances(image), spanning])
         stored = stored[in_region(image, centres(stored)) & (stored["label"] != NOT_OBJECT)]
         if not image.complete:
             windows += [(image, area) for area in _windows(project, image, stored)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.errors import ImageError
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store import instances
+from napari_mrhcp.store import instances, sections
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
@@ -85,6 +85,7 @@ def untouched(image: Image, stored: StoredInstances) -> NDArray[np.bool_]:
         & (stored["answer"] == 0)
         & (stored["outline"] == stored["first_outline"])
         & ~stored["poor_outline"]
+        & ~stored["in_3d"]
         & in_region(image, centres(stored))
         & ~in_checked_window(image, centres(stored))
     )
@@ -117,7 +118,8 @@ def store_found(
             stays |= np.array(
                 [n is None for n in instances.source_ids(entry.db, stored["id"])], bool
             )
-    kept, open_ = stored[stays], stored[~stays]
+    others = sections.as_instances(entry.db, image.id, State.PRESENT, State.DELETED)
+    kept, open_ = np.concatenate([stored[stays], others]), stored[~stays]
     shapes = [detection.outline for detection in found]
     free = np.setdiff1d(
         np.arange(len(found)), doubles(shapes, current_and_original(entry.db, kept))

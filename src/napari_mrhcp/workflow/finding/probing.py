@@ -17,7 +17,7 @@ import numpy as np
 
 from napari_mrhcp.core.instance import Detection
 from napari_mrhcp.core.progress import Progress, silent, within
-from napari_mrhcp.store import decisions, instances, records
+from napari_mrhcp.store import decisions, instances, records, sections
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State, StoredInstances
 from napari_mrhcp.workflow.batches import map_images
@@ -28,7 +28,7 @@ from napari_mrhcp.workflow.finding.detectors import (
     runnable,
     usable_detector,
 )
-from napari_mrhcp.workflow.finding.found import find_in, stamp
+from napari_mrhcp.workflow.finding.found import doubles, find_in, stamp
 from napari_mrhcp.workflow.learning import calibrating
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -111,6 +111,10 @@ def _store(
 ) -> None:
     from napari_mrhcp.detection.matching import comparable, lying_on, match
 
+    # What lies on another slice of an object in 3D is neither false nor an instance of this plane.
+    others = instances.outlines(project.db, sections.as_instances(project.db, image.id)["outline"])
+    doubled = set(doubles([each.outline for each in found], others)) if others else set()
+    found = [each for row, each in enumerate(found) if row not in doubled]
     known = instances.outlines(project.db, stored["outline"])
     shapes = comparable([detection.outline for detection in found], known)
     if not by_iou:

@@ -1,6 +1,7 @@
 """Changes to outlines, images and the taxonomy. Each is one undoable step."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.store import answers, decisions, images, instances, records
+from napari_mrhcp.store import answers, decisions, images, instances, records, sections
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change, Entry
 from napari_mrhcp.store.images import Image
@@ -88,11 +89,18 @@ def merge(project: Workspace, ids: Iterable[int]) -> Change:
     if len(stored) < 2 or len(set(stored["image"])) > 1:
         raise MrhcpError("Merging takes two or more instances of one image.")
     heir = int(stored["id"][np.lexsort([stored["area"], stored["label"] > NO_LABEL])[-1]])
-    top, left = int(stored["top"].min()), int(stored["left"].min())
-    box = top, left, int(stored["bottom"].max()), int(stored["right"].max())
-    union = np.any([shape.window(*box) for shape in outlines(project, stored["id"])], axis=0)
+    by_plane = defaultdict(list)
+    for parts in sections.of_instances(project.db, stored["id"]).values():
+        for section in parts:
+            by_plane[section.image].append(section.outline)
+    body = [
+        (plane, _union(instances.outlines(project.db, own)).pack())
+        for plane, own in by_plane.items()
+    ]
     with project.entry(f"Merge {len(stored)} instances") as entry:
-        instances.reshape(entry, {heir: Outline(top, left, union)})
+        instances.reshape(entry, {heir: _union(outlines(project, stored["id"]))})
+        if body:
+            sections.attach(entry, {heir: body})
         instances.set_state(entry, set(stored["id"].tolist()) - {heir}, State.DELETED)
     return entry.change
 
@@ -230,6 +238,13 @@ def _check_settings(project: Workspace, image: Image, values: dict[str, Any]) ->
             problem = f"its channels are 0 to {depth - 1}, not {list(channels)}"
     if problem:
         raise MrhcpError(f"{image.name}: {problem}.")
+
+
+def _union(shapes: Sequence[Outline]) -> Outline:
+    boxes = np.array([shape.box for shape in shapes])
+    top, left = boxes[:, :2].min(axis=0).tolist()
+    bottom, right = boxes[:, 2:].max(axis=0).tolist()
+    return Outline(top, left, np.any([s.window(top, left, bottom, right) for s in shapes], axis=0))
 
 
 def _clipped(shape: Outline, image: Image) -> Outline:
