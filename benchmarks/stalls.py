@@ -156,12 +156,12 @@ def windows(dock) -> Steps:
     yield "settings: open", partial(toolbox.image_settings, session)
     subject = toolbox.image_settings(session).form.subject.native
     yield "settings: the subject", partial(QTest.keyClicks, subject, "donor\r")
-    yield "evidence: counts", partial(toolbox.evidence, session)
-    evidence = toolbox.evidence(session)
-    yield "evidence: by image", partial(QTest.keyClick, evidence.by, Qt.Key.Key_End)
-    for place in range(1, evidence.tabs.count()):
-        title = evidence.tabs.tabText(place).lower()
-        yield f"evidence: {title}", partial(evidence.tabs.setCurrentIndex, place)
+    yield "results: counts", partial(toolbox.results, session)
+    results = toolbox.results(session)
+    yield "results: by image", partial(QTest.keyClick, results.by, Qt.Key.Key_End)
+    for place in range(1, results.tabs.count()):
+        title = results.tabs.tabText(place).lower()
+        yield f"results: {title}", partial(results.tabs.setCurrentIndex, place)
     images = session.project.folder / "images"
     yield "import: preview every image", partial(toolbox.import_, session, [images])
     yield "export: open", partial(toolbox.export, session)

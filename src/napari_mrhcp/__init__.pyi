@@ -22,6 +22,8 @@ from .evaluation.agreement import Agreement as Agreement
 from .evaluation.agreement import AgreementScore as AgreementScore
 from .evaluation.agreement import ReaderPair as ReaderPair
 from .evaluation.comparison import Comparison as Comparison
+from .evaluation.contrasts import ConditionComparison as ConditionComparison
+from .evaluation.contrasts import Contrast as Contrast
 from .evaluation.counts import Counts as Counts
 from .evaluation.reliability import Reliability as Reliability
 from .store.history import Change as Change
@@ -38,6 +40,7 @@ from .workflow.exchange.readings import PreviewPicture as PreviewPicture
 from .workflow.finding.detecting import Detected as Detected
 from .workflow.finding.detector_training import TrainedDetector as TrainedDetector
 from .workflow.finding.detectors import DetectorVersion as DetectorVersion
+from .workflow.finding.method_trial import MethodTrial as MethodTrial
 from .workflow.finding.proposing import Outlined as Outlined
 from .workflow.finding.segmenting import Segmented as Segmented
 from .workflow.finding.windows import Recall as Recall
@@ -49,6 +52,7 @@ from .workflow.learning.promise import Promise as Promise
 from .workflow.learning.table import InstanceTable as InstanceTable
 from .workflow.learning.table import Rules as Rules
 from .workflow.merging.copies import MergedCopy as MergedCopy
+from .workflow.name_patterns import NamesRead as NamesRead
 from .workflow.project import Project as Project
 from .workflow.readers.differences import Difference as Difference
 from .workflow.readers.second_reading import SecondReading as SecondReading
@@ -64,5 +68,9 @@ from .workflow.stacks import Joined as Joined
 from .workflow.stacks import ObjectSlice as ObjectSlice
 from .workflow.state import InUse as InUse
 from .workflow.state import Revision as Revision
+from .workflow.study import ScaleBarGroup as ScaleBarGroup
+from .workflow.study import ScaleBars as ScaleBars
+from .workflow.study import ScaleSet as ScaleSet
+from .workflow.study import StudyStatus as StudyStatus
 from .workflow.workspace import STORE_NAME as STORE_NAME
 from .workflow.workspace import ImageRef as ImageRef

@@ -12,6 +12,7 @@ from napari_mrhcp.workflow.review.coloring import (
 )
 from napari_mrhcp.workflow.review.footprints import footprint
 from napari_mrhcp.workflow.review.navigation import waiting
+from napari_mrhcp.workflow.review.region_drawing import draw_regions
 from napari_mrhcp.workflow.review.thumbnails import cut, edge, square_around
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Section",
     "View",
     "cut",
+    "draw_regions",
     "edge",
     "footprint",
     "square_around",

@@ -4,6 +4,7 @@ from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, MAX_BINS
 from napari_mrhcp.conformal.methods import METHODS
 from napari_mrhcp.detection.config import OWN_SUFFIX
 from napari_mrhcp.detection.proposals import SEGMENTERS
+from napari_mrhcp.evaluation.contrast_tables import MEASURE_TITLES as MEASURES
 from napari_mrhcp.evaluation.shaping import RULES as SHAPING_RULES
 from napari_mrhcp.formats.sources import FORMATS as IMPORT_FORMATS
 from napari_mrhcp.formats.taxonomy import PRESETS
@@ -23,6 +24,7 @@ __all__ = [
     "EXPORT_FORMATS",
     "IMPORT_FORMATS",
     "MAX_BINS",
+    "MEASURES",
     "METHODS",
     "OWN_SUFFIX",
     "PRESETS",

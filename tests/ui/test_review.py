@@ -182,7 +182,7 @@ def test_the_queue_runs_on_to_the_next_image_and_ends_in_export(user, dock, taug
     settle()
     assert session.image.id == other.id
     visited = set()
-    while session.selection or dock.guide.first.text() != "Show the counts…":
+    while session.selection or dock.guide.first.text() != "Show the results…":
         if session.selection:
             visited.add(session.image.id)
             answer(user, session, truth | more)

@@ -58,6 +58,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "export": files.export,
     "status": review.status,
     "counts": evidence.counts,
+    "compare": evidence.compare,
     "evaluate": evidence.evaluate,
     "reliability": evidence.reliability,
     "report": evidence.report,

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from napari_mrhcp.cli.common import AsJson, ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.core.errors import MrhcpError
 
 adjust = typer.Typer(
     help="Shape the label sets, or correct for class shares. One adjustment holds at a time.",
@@ -32,6 +33,14 @@ def counts(
         print(f"Wrote {file}.", *found.notes, sep="\n")
     else:
         print(found)
+    fail_if_any(found.failures)
+
+
+def compare(folder: ProjectFolder, border: Border = True, as_json: AsJson = False) -> None:
+    """Compare the conditions, with the subject as the replicate."""
+    with opened(folder) as project, progress_bar() as progress:
+        found = project.compare(border=border, progress=progress)
+    print(found.model_dump_json() if as_json else found)
     fail_if_any(found.failures)
 
 
@@ -78,10 +87,21 @@ def figure(
     file: Annotated[Path, typer.Argument(help="A .png, .pdf or .svg file.")],
     image: Annotated[str | None, typer.Option(help="Draw this image's overlay.")] = None,
     each: Annotated[int, typer.Option(min=1, max=240, help="Crops a class in a montage.")] = 24,
+    plot: Annotated[
+        Literal["density", "share", "area_fraction", "diameter", "sizes"] | None,
+        typer.Option(help="A dot for each cell by condition, or the distributions of size."),
+    ] = None,
+    border: Border = True,
 ) -> None:
-    """Save a montage of each class, or one image's overlay with a legend and a scale bar."""
+    """Save a plot of the results, one image's overlay, or else a montage of each class."""
+    if plot and image:
+        raise MrhcpError("Give --plot or --image, not both.")
     with opened(folder) as project, progress_bar() as progress:
-        if image is None:
+        if plot == "sizes":
+            project.save_size_plot(file, border=border, progress=progress)
+        elif plot:
+            project.save_cell_plot(file, plot, border=border, progress=progress)
+        elif image is None:
             project.save_montage(file, each=each, progress=progress)
         else:
             project.save_overlay(image, file, progress=progress)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.cli.window import why_no_window
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.words import counted
@@ -46,6 +46,12 @@ def image(
     folder: ProjectFolder,
     names: Annotated[list[str] | None, typer.Argument(help="Default: every image.")] = None,
     pixel_size: Annotated[float | None, typer.Option(help="In micrometres.")] = None,
+    scale_bar: Annotated[
+        str | None, typer.Option(metavar="LENGTH", help="What the burnt-in bar stands for: 2um.")
+    ] = None,
+    pattern: Annotated[
+        str | None, typer.Option(help="Read the file names, as in '{condition}_{subject}_*'.")
+    ] = None,
     slice_spacing: Annotated[float | None, typer.Option(help="In micrometres.")] = None,
     bar_rows: Annotated[int | None, typer.Option(help="Height of a burnt-in data bar.")] = None,
     channel: Annotated[list[int] | None, typer.Option(help="From 0. Repeat for several.")] = None,
@@ -64,11 +70,19 @@ def image(
         "complete": complete,
     }
     values = {name: value for name, value in given.items() if value is not None}
-    if not values:
+    if not (values or scale_bar or pattern):
         raise MrhcpError("Nothing to set. See 'mrhcp image --help'.")
-    with opened(folder) as project:
-        change = project.update_images(project.images(names), **values)
-        print(f"{change.summary} of {counted(len(change.images), 'image')}.")
+    if scale_bar and pixel_size is not None:
+        raise MrhcpError("Give --pixel-size or --scale-bar, not both.")
+    with opened(folder) as project, progress_bar() as progress:
+        if values:
+            change = project.update_images(project.images(names), **values)
+            print(f"{change.summary} of {counted(len(change.images), 'image')}.")
+        if pattern:
+            print(f"Set {project.read_names(pattern, names)}")
+        if scale_bar:
+            print(scaled := project.set_scale_bar(names, scale_bar, progress=progress))
+            fail_if_any(scaled.failures)
 
 
 def remove(
@@ -150,6 +164,12 @@ def protect(
     """Hold a class to the error limit on its own, at the cost of more review."""
     summary = f"Protect {name}" if on else f"Stop protecting {name}"
     _edit(folder, summary, lambda t: t.protect(t.label(name), on))
+
+
+@classes.command()
+def describe(folder: ProjectFolder, name: str, description: str) -> None:
+    """Say how to tell a class by eye. The review card shows it."""
+    _edit(folder, f"Describe {name}", lambda t: t.describe(t.label(name), description))
 
 
 def _edit(folder: Path, summary: str, edit: Callable[["Taxonomy"], "Taxonomy"]) -> None:

@@ -23,7 +23,10 @@ Diameter = Annotated[
 def find(
     folder: ProjectFolder,
     images: Images = None,
-    method: Method = "quick",
+    method: Annotated[
+        str | None,
+        typer.Option(metavar="|".join(SEGMENTERS), help=f"{_METHODS}. Default: the last chosen."),
+    ] = None,
     diameter: Diameter = None,
     example: Annotated[
         int | None, typer.Option(metavar="INSTANCE", help="Look for objects like this one.")
@@ -36,6 +39,8 @@ def find(
         done = project.find_all(
             images or None, example=example, diameter=diameter, method=method, progress=progress
         )
+        if method:
+            project.remember(find_method=method)
         for image, added in done.added.items():
             print(f"{project.image(image).name}: {counted(added, 'new object')}.")
     if done.done_before or done.complete:

@@ -22,6 +22,7 @@ GROUP_PREFIX = "group:"
 MARKS = ("(auto)", "(needs review)", "(unclassified)")
 """In exports, these end the names of labels that no person gave."""
 MAX_NAME = 100
+MAX_DESCRIPTION = 300
 MAX_CLASSES = 250
 
 
@@ -62,6 +63,8 @@ class Class(BaseModel):
     """`#rrggbb`, where the user chose one."""
     protected: bool = False
     risk: int | None = None
+    description: str = ""
+    """How to tell it by eye."""
 
 
 class Taxonomy(BaseModel):
@@ -165,6 +168,11 @@ class Taxonomy(BaseModel):
 
     def protect(self, class_id: int, protected: bool = True) -> Self:
         return self._update(class_id, protected=protected)
+
+    def describe(self, class_id: int, description: str) -> Self:
+        if len(description := " ".join(description.split())) > MAX_DESCRIPTION:
+            raise MrhcpError(f"A description may have at most {MAX_DESCRIPTION} characters.")
+        return self._update(class_id, description=description)
 
     def set_risk(self, class_id: int, risk: int | None) -> Self:
         return self._update(class_id, risk=risk)

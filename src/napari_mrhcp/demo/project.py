@@ -12,6 +12,7 @@ from napari_mrhcp.store import decisions, images, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.project import Project, workspace_of
+from napari_mrhcp.workflow.regions import with_regions
 from napari_mrhcp.workflow.workspace import STORE_NAME
 
 WEIGHTS = Path(__file__).with_name("detector.safetensors")
@@ -43,24 +44,34 @@ def summary(project: Project) -> str:
 
 
 def write_results(project: Project) -> tuple[Path, Path]:
-    """Write the detected image in its colours and its table, never over earlier ones."""
+    """Write the detected image, its table and the study's results, never over earlier ones."""
     names = ("results" if number == 1 else f"results-{number}" for number in count(1))
     folder = next(project.folder / name for name in names if not (project.folder / name).exists())
     picture, table = folder / "picture.png", folder / "table.csv"
     project.export(table, images=[DETECTED])
     project.save_overlay(DETECTED, picture)
+    project.save_counts(project.counts("region"), folder / "cells.csv")
+    project.save_cell_plot(folder / "cells.pdf")
     return picture, table
 
 
 def _fill(project: Project, progress: Progress) -> None:
-    from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, micrograph
+    from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, with_compartments
 
     taxonomy = project.taxonomy
     examples = [f"synthetic-labelled-{number + 1}.tif" for number in range(_LABELLED)]
     names = track([DETECTED, FRESH, *examples], "Drawing micrographs", within(progress, 0, 0.15))
     for seed, name in enumerate(names):
-        pixels, outlines, classes = micrograph(seed)
+        pixels, outlines, classes, (cell, nucleus) = with_compartments(seed)
         image = project.add_image(Plane(pixels, PIXEL_SIZE_UM), name=Path(name).stem)
+        with workspace_of(project).entry(f"Set up {name}", undoable=False) as entry:
+            # The conditions are made up, and do not differ.
+            about = {
+                "subject": f"subject {seed + 1}",
+                "condition": ("patient", "control")[seed % 2],
+            }
+            regions = with_regions(image, [cell], ["Cell"], excluded=[nucleus])
+            images.update(entry, image.id, regions=regions, **about)
         if name in examples:
             with workspace_of(project).entry(
                 f"Import the labels of {name}", undoable=False

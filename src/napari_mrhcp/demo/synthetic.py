@@ -45,8 +45,15 @@ _LOOKS = {
 
 def micrograph(seed: int) -> tuple[NDArray[np.uint8], list[Outline], list[str]]:
     """A grey image of one cell among its neighbours, its objects' outlines, and their classes."""
+    return with_compartments(seed)[:3]
+
+
+def with_compartments(
+    seed: int,
+) -> tuple[NDArray[np.uint8], list[Outline], list[str], list[Outline]]:
+    """`micrograph`, and then the outlines of the cell and of its nucleus."""
     rng = np.random.default_rng(seed)
-    image, room = _tissue(rng)
+    image, room, masks = _tissue(rng)
     crowding = np.exp(0.9 * _noise(rng, 110))
     weights = np.cumsum(crowding * (room > 6), dtype=np.float64)
     outlines, names = [], []
@@ -56,7 +63,7 @@ def micrograph(seed: int) -> tuple[NDArray[np.uint8], list[Outline], list[str]]:
             if outline := _add_object(image, room, spots, look, rng):
                 outlines.append(outline)
                 names.append(name)
-    return _photograph(image, rng), outlines, names
+    return _photograph(image, rng), outlines, names, [Outline(0, 0, mask) for mask in masks]
 
 
 def _noise(rng: Generator, grain: float, size: int = SIZE) -> NDArray[np.float32]:
@@ -75,8 +82,8 @@ def _stain_edge(image: NDArray, depth: NDArray, strength: NDArray | float) -> No
     image *= 1 - np.clip(strength, 0, 0.8) * np.clip(1.3 - np.abs(depth), 0, 1)
 
 
-def _tissue(rng: Generator) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """Cells and their nuclei, and at each pixel the radius of the largest object that fits."""
+def _tissue(rng: Generator) -> tuple[NDArray[np.float32], NDArray[np.float32], list[NDArray]]:
+    """The grey tissue, the radius that fits at each pixel, and masks of the cell and nucleus."""
     rows, columns = np.indices((SIZE, SIZE), np.float32)
     frame = np.minimum(np.minimum(rows, columns), SIZE - 1 - np.maximum(rows, columns))
     rows, columns = rows + 16 * _noise(rng, 190), columns + 16 * _noise(rng, 190)
@@ -96,6 +103,7 @@ def _tissue(rng: Generator) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
             nuclei = np.maximum(nuclei, disc(angle + bend, distance, radius))
     nuclei = np.minimum(nuclei, cells - 18)
     room = np.minimum(np.minimum(cells, frame), -nuclei) - 2
+    masks = [cells > 0, nuclei > 0]
 
     gap = np.maximum(14 + 16 * _noise(rng, 130), 4) + 3 * _noise(rng, 30)
     fine, clumps, patches = _noise(rng, 2.5), _noise(rng, 7), _noise(rng, 28)
@@ -119,7 +127,7 @@ def _tissue(rng: Generator) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     _stain_edge(image, nuclei, 0.35)
     _stain_edge(image, nuclei + 4 + patches, 0.3 + 0.15 * clumps)
     _add_debris(image, np.minimum(cells, -nuclei), rng)
-    return image, room
+    return image, room, masks
 
 
 def _blob(rng: Generator, radius: float, elongation: float, wobble: float) -> NDArray[np.float32]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
@@ -29,12 +30,14 @@ def encoded(figure: Figure, file_format: str, dpi: int) -> bytes:
     """The figure as the content of a PNG, PDF or SVG file."""
     installed = {font.name for font in fontManager.ttflist}
     families = ["DejaVu Sans", *(family for family in _OTHER_SCRIPTS if family in installed)]
+    families.append("sans-serif")
     for label in figure.findobj(Text):
         if label.get_fontweight() == "normal" or not label.get_text().isascii():
             label.set_fontfamily(families)  # matplotlib complains of each that has no bold
         label.set_parse_math(False)  # a class's name may hold dollar signs
     stream = io.BytesIO()
-    figure.savefig(stream, format=file_format, dpi=dpi)
+    with rc_context({"pdf.fonttype": 42, "svg.fonttype": "none"}):  # text that can be edited
+        figure.savefig(stream, format=file_format, dpi=dpi)
     return stream.getvalue()
 
 

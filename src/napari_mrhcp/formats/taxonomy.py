@@ -4,6 +4,7 @@ groups:                      # or `classes:` and a flat list; alone, either need
   Dark granules:
     - Primary granule
     - {name: Specific granule, color: "#1f77b4", protected: true, risk: 2}
+    - {name: Vacuole, description: A large clear space}
 confusable:
   - [Primary granule, Specific granule]
 """
@@ -17,7 +18,7 @@ from napari_mrhcp.formats.reading import read_yaml, reading
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 _SECTIONS = {"groups", "classes", "confusable"}
-_OPTIONS = ("name", "color", "protected", "risk")
+_OPTIONS = ("name", "description", "color", "protected", "risk")
 _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -86,6 +87,7 @@ def _add(taxonomy: Taxonomy, group: str | None, entry: Any) -> Taxonomy:
         raise MrhcpError("put the colour in quotes: without them, '#' starts a comment.")
     return (
         taxonomy.recolor(class_id, options.get("color"))
+        .describe(class_id, options.get("description", ""))
         .protect(class_id, _TRUTH[protected])
         .set_risk(class_id, None if risk is None else int(risk))
     )

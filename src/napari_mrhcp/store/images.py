@@ -67,12 +67,6 @@ class Image(NamedTuple):
         return 0, 0, self.height - self.bar_rows, self.width
 
     @property
-    def region(self) -> Any:
-        from napari_mrhcp.core.regions import rings
-
-        return rings(self.regions[0].outline)[0].tolist() if len(self.regions) else None
-
-    @property
     def key(self) -> str:
         """Names the pixels, in any project."""
         return f"{self.digest}:{self.plane}"

@@ -10,9 +10,17 @@ from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
 Kind = Literal[
-    "taxonomy", "model", "detector", "calibration", "answer_table", "source", "returned_export"
+    "taxonomy",
+    "model",
+    "detector",
+    "calibration",
+    "answer_table",
+    "finding",
+    "source",
+    "returned_export",
 ]
-"""The last two are paths of files that were read: see `workflow.outputs`."""
+"""A finding says which instances a segmenter made. The last two are paths of files
+that were read: see `workflow.outputs`."""
 
 
 class Record(NamedTuple):
@@ -33,6 +41,10 @@ class Settings(BaseModel):
     """The most labels of one class that train."""
     audit_rate: float = 0.1
     frozen: bool = False
+    set_up: bool = False
+    """This and the next two are choices about the study: see `workflow.study.remember`."""
+    whole_images: bool = False
+    find_method: str | None = None
     blind: bool | None = None
     """Whether review hides the images' names. None: once any image has a condition."""
 

@@ -7,12 +7,13 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_mrhcp import InstanceTable
 from napari_mrhcp.core.instance import Outline, Status
+from napari_mrhcp.core.lengths import length_in_words
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED, Taxonomy
 from napari_mrhcp.display import FLAG
-from napari_mrhcp.ui.choices import LOW, TALL, Choice, ClassFinder
-from napari_mrhcp.ui.crops import crop
+from napari_mrhcp.ui.choices import LOW, TALL, TWO_LINES, Choice, ClassFinder
+from napari_mrhcp.ui.crops import crop, draw_scale_bar, extent_of, span_of
 from napari_mrhcp.ui.examples import ClassExamples
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
@@ -34,24 +35,26 @@ class ReviewCard(QWidget):
         self._session, self._reviewer = session, reviewer
         self._examples = ClassExamples(session)
         self._taxonomy: Taxonomy | None = None
-        self._offers: dict[int, tuple[int, str, str, str]] = {}
+        self._offers: dict[int, tuple[int, str, str, str, str]] = {}
         self._suggestion: int | None = None
         self._subject: object = None
         self._odds: dict[int, float] = {}
         self._outlined = True
+        self._columns = 0
 
         self.picture = QLabel(objectName="crop")
         self.picture.setFixedSize(_CROP, _CROP)
         self.pager = SlicePager(session, self.picture)
         self.pager.changed.connect(self._show)
         self.title, self.reason, self.unusual = text(role="title"), text(), text()
+        self.size_label = text()
         self.candidates = [Choice(reviewer.answer, TALL) for _ in range(_MOST_CANDIDATES)]
         self.classes: list[Choice] = []
         self._grid = QGridLayout(spacing=2)
         self._verdicts = {label: Choice(reviewer.answer) for label in (NOT_OBJECT, CANNOT_TELL)}
         self.finder = ClassFinder()
         self.finder.chosen.connect(reviewer.answer)
-        self._back = Button("Back  B", reviewer.back, "See the last instance again")
+        self._back = Button("Back  B", reviewer.back, "See the last object again")
         self._skip = Button("Skip  S", lambda: reviewer.answer(SKIPPED), "Leave it for later")
         undo = Button(
             "Undo  Z", lambda: reviewer.revert("undo"), "Take back the last step. Ctrl+Y redoes it."
@@ -59,7 +62,10 @@ class ReviewCard(QWidget):
 
         self._keys = text(role="hint")
         words = QWidget(maximumHeight=_CROP)
-        words.setLayout(column(self.title, self.reason, self.unusual, None, self._keys))
+        words.setLayout(
+            column(self.title, self.size_label, self.reason, self.unusual, None, self._keys)
+        )
+        words.layout().setSpacing(2)
         self._others = text("All classes", "hint")
         answers = QWidget()
         answers.setLayout(column(*self.candidates, self._others, self._grid, None))
@@ -100,7 +106,7 @@ class ReviewCard(QWidget):
         self._empty.setText("" if self._reviewer.advancing else _EMPTY)
         self._empty.setVisible(not session.selection)
         self._back.block("" if self._reviewer.can_go_back else "Nothing has been answered yet.")
-        self._skip.block("" if session.selection else "No instance is selected.")
+        self._skip.block("" if session.selection else "No object is selected.")
         if not (table and session.selection and session.footprints):
             return
         self._offer(table.taxonomy)
@@ -122,6 +128,7 @@ class ReviewCard(QWidget):
             ("Enter: the first suggestion\n" if odds else "") + "Hold H: peek    Esc: stop"
         )
         self._list(odds, table, at)
+        self.size_label.setText(_diameter(outline, table.image.pixel_size_um) if alone else "")
         self._illustrate(outline)
 
     def _list(self, odds: dict[int, float], table: InstanceTable, at: int) -> None:
@@ -138,12 +145,19 @@ class ReviewCard(QWidget):
                 choice.offer(*self._offers[labels[place]])
         rest = bool(set(taxonomy.class_ids) - set(labels))
         self._others.setVisible(rest and bool(labels))
-        # With no candidates there is room for an example of every class.
-        room = LOW if labels else _GRID_HEIGHT // max(1, (len(self.classes) + 1) // 2)
+        # With no candidates there is room for an example of every class, and its description.
+        described = any(choice.description for choice in self.classes)
+        roomy = described and not labels and len(self.classes) * TWO_LINES <= _GRID_HEIGHT
+        if self._columns != (columns := 1 if roomy else 2):
+            self._columns = columns
+            for place, choice in enumerate(self.classes):
+                self._grid.removeWidget(choice)
+                self._grid.addWidget(choice, *divmod(place, columns))
+        room = LOW if labels else _GRID_HEIGHT // max(1, -(-len(self.classes) // columns))
         height = min(room, TALL) if room > 1.5 * LOW else LOW
         for choice in self.classes:
             examples = self._examples.of(choice.label, table.ids[at])
-            choice.examples = examples[:1] if height > LOW else ()
+            choice.examples = examples if roomy else examples[:1] if height > LOW else ()
             choice.setFixedHeight(height)
             choice.setVisible(rest)
             choice.update()
@@ -157,12 +171,18 @@ class ReviewCard(QWidget):
         if plane is None or shown is None:
             return
         density = self.devicePixelRatioF()
-        picture = crop(
-            *self.pager.view(shown, outline),
-            round(_CROP * density),
-            FLAG if self._outlined else None,
-        )
+        # At the examples' scale, since size is often what tells classes apart.
+        image = self._session.image
+        assert image
+        zoom = self._examples.zoom_for(image)
+        span = round(max(_CROP / zoom, 1.1 * extent_of(outline))) if zoom else span_of(outline)
+        span = min(span, max(image.shape))
+        for choice in (*self.candidates, *self.classes):
+            choice.shrink = _CROP / span / zoom if zoom else 1
+        color = FLAG if self._outlined else None
+        picture = crop(*self.pager.view(shown, outline), round(_CROP * density), color, span)
         picture.setDevicePixelRatio(density)
+        draw_scale_bar(picture, span, image.pixel_size_um)
         self.picture.setPixmap(QPixmap.fromImage(picture))
         if classes and label:
             name = self._offers[label][1]
@@ -183,7 +203,7 @@ class ReviewCard(QWidget):
         if status == Status.AUTO:
             return f"Auto-accepted: {name}", "Answer only if you disagree, or to confirm it."
         if not table.inside[at]:
-            return "Outside the region", "It is not counted unless you label it."
+            return "Outside the regions", "It is not counted."
         if status == Status.UNCLASSIFIED:
             return "Not labelled yet", "Press its class's key, or click the class."
         if size != 1:
@@ -196,20 +216,35 @@ class ReviewCard(QWidget):
         if taxonomy == self._taxonomy:
             return
         self._taxonomy, keys = taxonomy, label_keys(taxonomy)
+        described = {entry.id: entry.description for entry in taxonomy.classes}
         self._offers = {
-            label: (label, taxonomy.name(label), keys.get(label, ""), color)
+            label: (
+                label,
+                taxonomy.name(label),
+                keys.get(label, ""),
+                color,
+                described.get(label, ""),
+            )
             for label, color in label_colors(taxonomy).items()
         }
         for choice in self.classes:
             choice.hide()
             choice.deleteLater()
         self.classes = [Choice(self._reviewer.answer) for _ in taxonomy.classes]
-        for place, (choice, label) in enumerate(zip(self.classes, taxonomy.class_ids, strict=True)):
+        for choice, label in zip(self.classes, taxonomy.class_ids, strict=True):
             choice.offer(*self._offers[label])
-            self._grid.addWidget(choice, *divmod(place, 2))
+        self._columns = 0
         for label, choice in self._verdicts.items():
             choice.offer(*self._offers[label])
         self.finder.offer(taxonomy)
+
+
+def _diameter(outline: Outline, pixel_size_um: float | None) -> str:
+    """That of the disc of the same area."""
+    if outline.kind != "mask":
+        return ""
+    length = 2 * (outline.area / np.pi) ** 0.5 * (pixel_size_um or 1)
+    return f"Diameter {length_in_words(length, pixel_size_um)}"
 
 
 def _candidates(table: InstanceTable, at: int) -> dict[int, float]:

@@ -20,28 +20,32 @@ from napari_mrhcp.ui.examples import SIZE
 from napari_mrhcp.ui.widgets import literal, tip
 
 _CHIP, _GAP = 16, 3
-LOW, TALL = _CHIP + 2 * _GAP, SIZE + 2 * _GAP
+LOW, TWO_LINES, TALL = _CHIP + 2 * _GAP, 36, SIZE + 2 * _GAP
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 
 
 class Choice(QPushButton):
-    """A key on its class's colour, and the name. A tall one adds a probability and examples."""
+    """A key on its class's colour, and the name. A tall one adds a description and examples."""
 
     def __init__(self, choose: Callable[[int], object], height: int = LOW) -> None:
         super().__init__()
         self.label, self.name, self.key, self.color = 0, "", "", "#000000"
         self.probability: float | None = None
+        self.description = ""
         self.examples: Sequence[QImage] = ()
+        self.shrink = 1.0
+        """Under 1 where the card's own picture had to be drawn smaller than the examples are."""
         self.setObjectName("choice")
         self.setFixedHeight(height)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.clicked.connect(lambda: choose(self.label))
 
-    def offer(self, label: int, name: str, key: str, color: str) -> None:
+    def offer(self, label: int, name: str, key: str, color: str, description: str = "") -> None:
         self.label, self.name, self.key, self.color = label, name, key, color
+        self.description = description
         self.setText(literal(name))
-        self.setToolTip(tip(f"{name} (key {key})" if key else name))
+        self.setToolTip(tip(f"{name}{f' (key {key})' * bool(key)}\n{description}".strip()))
         self.update()
 
     def paintEvent(self, event: QEvent) -> None:
@@ -51,10 +55,15 @@ class Choice(QPushButton):
         painter.drawControl(QStyle.ControlElement.CE_PushButton, option)
         painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
         ink, right = self.palette().buttonText().color(), self.width() - _GAP
-        side = self.height() - 2 * _GAP
         for picture in self.examples:
-            painter.drawImage(QRect(right - side, _GAP, side, side), picture)
-            right -= side + 2
+            # A low button cuts its examples off, since scaling them would change their size.
+            frame = QRect(right - SIZE, _GAP, SIZE, self.height() - 2 * _GAP)
+            whole = QRect(0, 0, round(SIZE * self.shrink), round(SIZE * self.shrink))
+            whole.moveCenter(frame.center())
+            painter.setClipRect(frame)
+            painter.drawImage(whole, picture)
+            painter.setClipping(False)
+            right -= SIZE + 2
         chip = QRect(_GAP + 1, (self.height() - _CHIP) // 2, _CHIP, _CHIP)
         painter.fillRect(chip, QColor(self.color))
         red, green, blue = rgb(self.color)
@@ -62,22 +71,34 @@ class Choice(QPushButton):
         painter.drawText(chip, Qt.AlignmentFlag.AlignCenter, self.key)
         painter.setPen(ink)
         words = QRect(chip.right() + 6, 0, right - chip.right() - 8, self.height())
+        described = bool(self.description) and self.height() >= TWO_LINES
+        lines = 1 + described + (self.probability is not None)
+        words.adjust(0, 2, 0, -2)
+        words.setHeight(words.height() // lines)
+        self._write(painter, words, self.name)
         if self.probability is not None:
-            words.adjust(0, _GAP, 0, -self.height() // 2)
-            below = words.translated(0, words.height())
-            painter.drawText(below, _LEFT, f"{self.probability:.0%}")
+            words.translate(0, words.height())
+            painter.drawText(words, _LEFT, f"{self.probability:.0%}")
             start = self.fontMetrics().horizontalAdvance("100% ")
-            bar = QRect(below.left() + start, below.center().y() - 2, below.width() - start, 6)
+            bar = QRect(words.left() + start, words.center().y() - 2, words.width() - start, 6)
             painter.fillRect(bar, QColor(128, 128, 128, 70))
             bar.setWidth(round(bar.width() * self.probability))
             painter.fillRect(bar, QColor(self.color))
-        if words.height() >= 2 * self.fontMetrics().height():
-            painter.drawText(words, _LEFT | Qt.TextFlag.TextWordWrap, self.name)
+        if described:
+            small = self.font()
+            small.setPixelSize(10)
+            painter.setFont(small)
+            painter.setOpacity(0.75)
+            self._write(painter, words.translated(0, words.height()), self.description)
+
+    @staticmethod
+    def _write(painter: QPainter, place: QRect, words: str) -> None:
+        metrics = painter.fontMetrics()
+        if place.height() >= 2 * metrics.height():
+            painter.drawText(place, _LEFT | Qt.TextFlag.TextWordWrap, words)
         else:
-            name = self.fontMetrics().elidedText(
-                self.name, Qt.TextElideMode.ElideMiddle, words.width()
-            )
-            painter.drawText(words, _LEFT, name)
+            short = metrics.elidedText(words, Qt.TextElideMode.ElideMiddle, place.width())
+            painter.drawText(place, _LEFT, short)
 
 
 class ClassFinder(QLineEdit):

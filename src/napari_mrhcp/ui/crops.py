@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Resampling
-from qtpy.QtGui import QImage
+from qtpy.QtGui import QColor, QImage, QPainter
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.lengths import length_in_words, round_length
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.display import cut, edge, footprint, square_around
 
@@ -15,11 +16,31 @@ _LEAST_SPAN = 32
 _POINT_SPAN = 96
 
 
+def extent_of(outline: Outline) -> float:
+    """An instance's longer side in the image's pixels, or a guess for a point."""
+    return _POINT_SPAN / _SURROUND if outline.kind == "point" else max(outline.mask.shape)
+
+
 def span_of(outline: Outline) -> int:
     """The side, in the image's pixels, of a square that shows an instance in its setting."""
-    if outline.kind == "point":
-        return _POINT_SPAN
-    return max(_LEAST_SPAN, round(_SURROUND * max(outline.mask.shape)))
+    return max(_LEAST_SPAN, round(_SURROUND * extent_of(outline)))
+
+
+def draw_scale_bar(picture: QImage, span: int, pixel_size_um: float | None) -> None:
+    """Draw a round length in the corner of a picture that shows `span` of the image's pixels."""
+    side, pixel = round(picture.width() / picture.devicePixelRatio()), pixel_size_um or 1
+    length = round_length(0.45 * span * pixel)
+    width, words = round(length / pixel / span * side), length_in_words(length, pixel_size_um)
+    painter = QPainter(picture)
+    font = painter.font()
+    font.setPixelSize(10)
+    painter.setFont(font)
+    panel = max(width, painter.fontMetrics().horizontalAdvance(words)) + 8
+    painter.fillRect(0, side - 20, panel, 20, QColor(0, 0, 0, 150))
+    painter.fillRect(4, side - 6, width, 3, QColor("white"))
+    painter.setPen(QColor("white"))
+    painter.drawText(4, side - 9, words)
+    painter.end()
 
 
 def crop(

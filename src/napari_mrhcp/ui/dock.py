@@ -34,7 +34,7 @@ _WINDOWS = {
     "Plot": ("plot", "See which objects are alike"),
     "Classes": ("classes", "Add, rename, merge, split and recolour classes"),
     "Import": ("import_", "Add images or annotations"),
-    "Export": ("export", "Write counts, outlines or a report"),
+    "Export": ("export", "Write the table of objects, or their outlines for other tools"),
 }
 _STYLE = """
 QLabel#title {{ font-weight: bold; }}
@@ -43,7 +43,11 @@ QLabel#failure {{ background: #b3261e; color: white; padding: 4px; border-radius
 QPushButton#primary {{ background: {current}; font-weight: bold; }}
 QPushButton#primary:hover {{ border: 1px solid {text}; }}
 QPushButton#choice {{ padding: 0; }}
-QTreeWidget::item {{ height: 19px; }}
+QTreeView[uniformRowHeights="true"]::item {{ height: 19px; }}
+QTreeWidget#legend::item {{ padding: 1px 0; }}
+QPushButton#stage {{ background: transparent; color: {icon}; padding: 0 2px; }}
+QPushButton#stage:hover {{ text-decoration: underline; }}
+QPushButton#stage:checked {{ color: {text}; font-weight: bold; }}
 QTabWidget::pane {{ border: none; margin: 0; padding: 6px 0 0 0; }}
 QTabBar::tab {{ padding: 4px 9px; min-width: 0; }}
 """
@@ -151,11 +155,17 @@ class Dock(QWidget):
         with self.session.reporting():
             action.do()
 
-    def _load_tools(self) -> None:
-        if self.tabs.currentWidget() is self._tools and self._tools.widget() is None:
+    def toolbox(self) -> QWidget:
+        """The content of the Tools tab, which is made when it is first needed."""
+        if self._tools.widget() is None:
             from napari_mrhcp.ui.toolbox import Toolbox
 
             self._tools.setWidget(Toolbox(self.session))
+        return self._tools.widget()
+
+    def _load_tools(self) -> None:
+        if self.tabs.currentWidget() is self._tools:
+            self.toolbox()
 
     def _turn_tab(self) -> None:
         """A new selection opens its card, unless a tool is in use. None closes it."""

@@ -12,6 +12,8 @@ from napari_mrhcp.ui.overlay import Overlay
 from napari_mrhcp.ui.widgets import Button, column, row, soon, tip
 
 _ICON = QSize(30, 16)
+_BESIDE_NAME = 140
+"""The width of a row's indent, tick, swatch and count."""
 _COMMONEST = 5
 """The other sets are folded away, so that the classes stay in view."""
 _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
@@ -31,6 +33,7 @@ class Legend(QWidget):
         self.tree = tree = QTreeWidget(columnCount=2, headerHidden=True, indentation=14)
         tree.setRootIsDecorated(False)
         tree.setIconSize(_ICON)
+        tree.setObjectName("legend")
         tree.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         tree.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         tree.header().setStretchLastSection(False)
@@ -86,9 +89,21 @@ class Legend(QWidget):
         parent.setFlags(parent.flags() | Qt.ItemFlag.ItemIsAutoTristate)
         for style in styles:
             item = self._items[style] = _item(parent, style.name, counts[style])
+            item.setText(0, self._wrapped(style.name))
             item.setIcon(0, _icon(style))
             hidden = (style.kind, style.name) in self._overlay.hidden
             item.setCheckState(0, _UNCHECKED if hidden else _CHECKED)
+
+    def _wrapped(self, name: str) -> str:
+        """On as many lines as it takes, since sets that are cut off read alike."""
+        room, lines = self.tree.viewport().width() - _BESIDE_NAME, [""]
+        for part in name.replace(" or ", "\nor ").split("\n"):
+            longer = f"{lines[-1]} {part}".strip()
+            if lines[-1] and self.tree.fontMetrics().horizontalAdvance(longer) > room:
+                lines.append(part)
+            else:
+                lines[-1] = longer
+        return "\n".join(lines)
 
     def _enable(self) -> None:
         self._all.block("" if self._overlay.hidden else "Nothing is hidden. Untick a line first.")

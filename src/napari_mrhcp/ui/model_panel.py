@@ -40,8 +40,8 @@ class ModelPanel(Panel):
         self.frozen.clicked.connect(self._freeze)
         self._give = Button("Save model…", self._export, "One file for a colleague's project")
         self._take = Button("Load model…", self._import, "Use a colleague's model")
-        evidence = Button(
-            "Evidence…", lambda: open_tool(session, "evidence"), "How far each class is trusted"
+        results = Button(
+            "Results…", lambda: open_tool(session, "results"), "And how far each class is trusted"
         )
         more = QCollapsible("Advanced")
         more.layout().setContentsMargins(0, 0, 0, 0)
@@ -56,7 +56,7 @@ class ModelPanel(Panel):
                 text("Versions", "title"),
                 chooser,
                 self.frozen,
-                row(evidence, self._give, self._take),
+                row(results, self._give, self._take),
                 more,
                 None,
             )

@@ -15,7 +15,7 @@ from PIL import ImageDraw
 from qtpy.QtCore import QObject, Signal
 
 from napari_mrhcp.core.instance import Box
-from napari_mrhcp.display import BAND, MODES, Coloring, LegendSection
+from napari_mrhcp.display import BAND, MODES, Coloring, LegendSection, draw_regions
 from napari_mrhcp.ui.image_layers import Lazy
 from napari_mrhcp.ui.layers import HELPER, MARK, Slice, mark
 from napari_mrhcp.ui.session import Session
@@ -30,8 +30,6 @@ _TO_IMAGE = (
 _LEVEL_RATIO = 1.3
 _THUMBNAIL = 48
 _REPAINT_MS = 25
-_CLOSE_UP = 60
-"""Lines are thicker once the usual instance is this many drawn pixels wide."""
 _OPTIONS = {
     "name": "Objects",
     "rgb": True,
@@ -74,7 +72,8 @@ class Overlay(QObject):
             layers.remove(self.layer)
         if self.layer not in layers:
             self.layer = None
-        if session.slice and (self.coloring or self.layer is not None):
+        regions = session.image and session.image.regions.digest
+        if session.slice and (self.coloring or regions or self.layer is not None):
             self._cover(session.slice)
         self.colored.emit()
 
@@ -139,17 +138,16 @@ class Overlay(QObject):
             rows.clip(0, height - 1).astype(int), columns.clip(0, width - 1).astype(int)
         )
         owners[(rows < 0) | (rows >= height)] = owners[:, (columns < 0) | (columns >= width)] = 0
-        close_up = footprints.usual_width * scale[0] > _CLOSE_UP
-        pixels = self.coloring.paint(owners, top, left, close_up)
+        pixels = self.coloring.paint(owners, top, left, footprints.usual_width * scale[0])
         self._other_slices.paint(pixels, rows, columns)
         picture = Picture.fromarray(pixels)
-        region = session.table.image.region
-        lines = [np.add([*region, region[0]], 0.5) * scale] if region else []
+        marks = []
         for row in session.table.rows(session.selection):
-            lines += _brackets(footprints.boxes[:, row].reshape(2, 2) * scale)
+            marks += _brackets(footprints.boxes[:, row].reshape(2, 2) * scale)
         pen = ImageDraw.Draw(picture)
+        draw_regions(pen, session.table.image.regions, box, scale)
         for color, thickness in ("black", 6), ("white", 2):  # which shows on any image
-            for line in lines:
+            for line in marks:
                 pen.line((line - (top, left))[:, ::-1].ravel().tolist(), color, thickness)
         return np.asarray(picture)
 

@@ -1,8 +1,9 @@
-"""What dropping a project, an annotation file or a vendor's image on napari does."""
+"""What dropping a project, a folder, an annotation file or a vendor's image on napari does."""
 
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ def get_reader(path: str | Sequence[str]) -> Reader | None:
     paths = _paths(path)
     if len(paths) == 1 and _is_project(paths[0]):
         return _open_project
+    if all(map(_is_folder_of_images, paths)):
+        return _offer_import
     if all(each.suffix.lower() in _VENDORS and each.is_file() for each in paths):
         return _read_images
     scenes = (each for each in paths if each.suffix.lower() in _WITH_SCENES and each.is_file())
@@ -33,6 +36,15 @@ def _paths(given: str | Sequence[str]) -> list[Path]:
 
 def _is_project(path: Path) -> bool:
     return (path if path.name == STORE_NAME else path / STORE_NAME).is_file()
+
+
+def _is_folder_of_images(path: Path) -> bool:
+    """With an image in it or one level down. A Zarr folder is an image itself."""
+    from napari_mrhcp.io import is_image
+
+    if not path.is_dir() or is_image(path):
+        return False
+    return any(map(is_image, chain(path.glob("*"), path.glob("*/*"))))
 
 
 def _is_annotation(path: Path) -> bool:

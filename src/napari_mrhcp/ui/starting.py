@@ -28,10 +28,10 @@ Vacuole
 
 Leave this empty to take the classes from annotations that you import."""
 _HOW = (
-    ("1. Outline the objects", "With a detector, with Find objects, or from any Labels layer."),
-    ("2. Review", "One key gives an object its class. The model learns as you go."),
-    ("3. Leave the clear cases to it", "It accepts them with a limit on how many are wrong."),
-    ("4. Export the counts", "With an account of how far to trust them."),
+    ("1. Images", "Drop a folder. Give it its scale, subjects and conditions once."),
+    ("2. Cells and outlines", "Box each cell, if you count by cell. Its objects are then found."),
+    ("3. Review", "One key gives an object its class. Clear cases are soon left to the model."),
+    ("4. Results", "A row for each cell, the conditions compared, and how far to trust it."),
 )
 
 

@@ -1,14 +1,15 @@
 """What to do next, in a sentence and a button or two."""
 
 from collections.abc import Callable
+from enum import Enum
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from napari.layers import Labels, Layer
 from qtpy.QtWidgets import QFileDialog
 
-from napari_mrhcp import Detected, Image, InstanceTable
+from napari_mrhcp import Detected, Image, InstanceTable, StudyStatus
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
@@ -21,16 +22,34 @@ from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import new_project, open_project
 from napari_mrhcp.ui.tools.layer_sources import is_volume, layer_source
 
+OUTLINE_CELLS, DRAW_CELL = "Outline cells", "Draw a cell"
+CELL_TOOLS = {
+    OUTLINE_CELLS: "Drag a box around each cell. Shift-click adds to the last outline, "
+    "and right-click takes away.",
+    DRAW_CELL: "Click corners around a cell, and double-click the last.",
+}
+
 
 class Action(NamedTuple):
     words: str
     do: Callable[[], object]
 
 
+class Stage(Enum):
+    """The stages of a study, each with what its button offers."""
+
+    IMAGES = "Pixel sizes, subjects and conditions of all the images"
+    CELLS = "Outline cells or other regions, and leave parts of them out"
+    OUTLINES = "Compare the ways of finding objects on this image"
+    REVIEW = "Answer the next question"
+    RESULTS = "The table of cells, the figures, and the conditions compared"
+
+
 class NextStep(NamedTuple):
     sentence: str
     actions: list[Action]
     """The first is the one to take."""
+    stage: Stage = Stage.REVIEW
 
 
 def open_tool(session: Session, name: str) -> None:
@@ -41,30 +60,49 @@ def open_tool(session: Session, name: str) -> None:
         getattr(toolbox, name)(session)
 
 
+def enter(stage: Stage, session: Session, reviewer: Reviewer) -> None:
+    """Go to a stage, whichever is due."""
+    tools = {
+        Stage.IMAGES: "study",
+        Stage.CELLS: "outline_cells",
+        Stage.OUTLINES: "choose_method",
+        Stage.RESULTS: "results",
+    }
+    if stage in tools:
+        open_tool(session, tools[stage])
+    else:
+        session.use_tool("")
+        reviewer.advance()
+
+
 def next_step(
-    session: Session, reviewer: Reviewer, learner: Learner, unsearched: list[Image]
+    session: Session,
+    reviewer: Reviewer,
+    learner: Learner,
+    unsearched: list[Image],
+    study: StudyStatus,
 ) -> NextStep:
     """`unsearched` are the project's images in which no objects were looked for."""
     project, table = session.project, session.table
     if project is None:
         sentence = "Start with a project: a folder that keeps your classes, labels and models."
-        return NextStep(sentence, beginnings(session))
+        return NextStep(sentence, beginnings(session), Stage.IMAGES)
     if session.slice is None:
         return NextStep(
-            "Drop an image on napari, choose one under Images, or import a folder.",
+            "Drop a folder of images on napari, or import one.",
             [Action("Import images…", partial(open_tool, session, "import_"))],
+            Stage.IMAGES,
         )
     here = session.image.id if session.image else 0
     fresh = [image for image in unsearched if image.id > here]
     fresh += [image for image in unsearched if image.id < here]
     onward = []
     if fresh:
-        words = "Detect in next image" if session.in_use.detector else "Open next image"
-        onward.append(Action(words, partial(_turn_to, session, fresh[0])))
+        ready = session.in_use.detector and (fresh[0].regions.digest or not study.by_region)
+        words = "Detect in next image" if ready else "Open next image"
+        onward.append(Action(words, partial(_turn_to, session, fresh[0], study)))
     if not table:
-        searched = table is not None and table.image.detected_by
-        sentence = "The detector found nothing here." if searched else "Now outline the objects."
-        return NextStep(sentence, (onward if searched else []) + outliners(session))
+        return _before_review(session, study, fresh, onward)
     if len(table.taxonomy.classes) < 2:
         return NextStep(
             "Name at least two classes to tell apart.",
@@ -82,11 +120,61 @@ def next_step(
     if reviewer.ahead or reviewer.searching:
         return NextStep(done, [Action("Review next image", reviewer.advance), *again, *onward])
     if fresh:
-        return NextStep(f"{done} Images with no outlines yet: {len(fresh):,}.", [*onward, *again])
+        return NextStep(
+            f"{done} Images with no outlines yet: {len(fresh):,}.",
+            [*onward, *again],
+            Stage.OUTLINES,
+        )
     rest = "No other image needs review." if learner.idle else "The model is catching up."
     export = Action("Export…", partial(open_tool, session, "export"))
-    counts = Action("Show the counts…", partial(open_tool, session, "evidence"))
-    return NextStep(f"{done} {rest}", [*again, counts, export][:2])
+    results = Action("Show the results…", partial(open_tool, session, "results"))
+    return NextStep(f"{done} {rest}", [*again, results, export][:2], Stage.RESULTS)
+
+
+def _before_review(
+    session: Session, study: StudyStatus, fresh: list[Image], onward: list[Action]
+) -> NextStep:
+    """The step for an image that has no objects."""
+    image, ways = session.image, outliners(session)
+    cells = Action("Outline the cells", partial(open_tool, session, "outline_cells"))
+    # Whoever brings a detector or a layer of outlines has a way of their own.
+    guided = not (session.in_use.detector or _label_layers(session))
+    if guided and not study.set_up:
+        return NextStep(
+            "First give the images their scale, subject and condition.",
+            [
+                Action("Set up the study…", partial(open_tool, session, "study")),
+                Action("Skip", partial(remember, session, set_up=True)),
+            ],
+            Stage.IMAGES,
+        )
+    if image and (image.detected_by or image.searched or image.regions_searched):
+        return NextStep("Nothing was found here.", [*onward, *ways], Stage.OUTLINES)
+    if not (image and image.regions.digest):
+        if session.tool in CELL_TOOLS:
+            return NextStep(CELL_TOOLS[session.tool], [], Stage.CELLS)
+        if study.by_region:
+            sentence = "Other images are counted by cell, so this one needs its cells too."
+            return NextStep(sentence, [cells, *onward], Stage.CELLS)
+        if guided and study.by_region is None:
+            whole = Action("Use whole images", partial(remember, session, whole_images=True))
+            sentence = "Are the objects inside cells? Each cell then gets its own row of results."
+            return NextStep(sentence, [cells, whole], Stage.CELLS)
+    elif session.tool in CELL_TOOLS:
+        undrawn = [each for each in fresh if not each.regions.digest]
+        later = [
+            Action("Next image's cells", partial(_turn_to, session, i, study)) for i in undrawn
+        ]
+        sentence = "Click each part to leave out, such as a nucleus. Then find the objects."
+        return NextStep(sentence, [ways[0], *later[:1]], Stage.CELLS)
+    return NextStep("Now outline the objects.", ways, Stage.OUTLINES)
+
+
+def remember(session: Session, **choices: Any) -> None:
+    """Keep a choice about the study, and move on to the step after it."""
+    assert session.project
+    session.project.remember(**choices)
+    session.announce()
 
 
 def beginnings(session: Session) -> list[Action]:
@@ -101,13 +189,11 @@ def outliners(session: Session) -> list[Action]:
     actions = (
         [Action("Detect objects", partial(detect, session))] if session.in_use.detector else []
     )
-    for layer in reversed(inputs(session.viewer.layers, Labels)):
-        if layer.visible:  # one that we took and hid belongs to an earlier image
-            words = f"Use the layer {layer.name:.24}"
-            actions.append(Action(words, partial(_take, session, layer)))
+    for layer in _label_layers(session):
+        actions.append(Action(f"Use the layer {layer.name:.24}", partial(_take, session, layer)))
     return [
         *actions,
-        Action("Find objects", partial(open_tool, session, "find_objects")),
+        Action("Find objects", partial(open_tool, session, "find_or_choose")),
         Action("Use YOLO weights…", partial(_detect_with_weights, session)),
     ]
 
@@ -115,6 +201,7 @@ def outliners(session: Session) -> list[Action]:
 def detect(session: Session, weights: str | None = None) -> None:
     project = session.project
     assert project
+    session.use_tool("")
 
     def start(replace: bool | None) -> None:
         def work(image: Image, progress: Progress) -> Detected:
@@ -156,8 +243,16 @@ def _progress_sentence(table: InstanceTable, left: int, training: bool) -> str:
     return f"{accepted:,} of {len(table):,} auto-accepted, {left:,} to review."
 
 
-def _turn_to(session: Session, image: Image) -> None:
-    session.show(image, partial(detect, session) if session.in_use.detector else None)
+def _turn_to(session: Session, image: Image, study: StudyStatus) -> None:
+    if study.by_region and not image.regions.digest:
+        session.show(image, partial(open_tool, session, "outline_cells"))
+    else:
+        session.show(image, partial(detect, session) if session.in_use.detector else None)
+
+
+def _label_layers(session: Session) -> list[Layer]:
+    """One that we took and hid belongs to an earlier image."""
+    return [layer for layer in reversed(inputs(session.viewer.layers, Labels)) if layer.visible]
 
 
 def _detect_with_weights(session: Session) -> None:

@@ -5,20 +5,24 @@ from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.slices import JoinButton
 from napari_mrhcp.ui.tools.canvas import add_to_project
+from napari_mrhcp.ui.tools.cells import CellsPanel
 from napari_mrhcp.ui.tools.classes import ClassEditor
 from napari_mrhcp.ui.tools.detector import DetectorPanel
-from napari_mrhcp.ui.tools.evidence import EvidenceWindow
 from napari_mrhcp.ui.tools.exporter import Exporter
 from napari_mrhcp.ui.tools.finding import Finding
 from napari_mrhcp.ui.tools.finding import find_objects as find_objects
 from napari_mrhcp.ui.tools.gallery import Gallery
 from napari_mrhcp.ui.tools.importer import Importer
-from napari_mrhcp.ui.tools.mending import Mending, RegionPanel
+from napari_mrhcp.ui.tools.mending import Mending
+from napari_mrhcp.ui.tools.method_choice import MethodChoice
 from napari_mrhcp.ui.tools.plot import Plot
+from napari_mrhcp.ui.tools.results import ResultsWindow
 from napari_mrhcp.ui.tools.settings import ImageSettings
+from napari_mrhcp.ui.tools.study import StudyWindow
 from napari_mrhcp.ui.widgets import Button, column, show_window
 
 
@@ -27,7 +31,7 @@ class Toolbox(QWidget):
         super().__init__()
         purpose = "The pixel size, a data bar, the channels, the subject and the condition."
         settings = Button("Image settings…", lambda: image_settings(session), purpose)
-        panels = Finding(session), Mending(session), RegionPanel(session), DetectorPanel(session)
+        panels = CellsPanel(session), Finding(session), Mending(session), DetectorPanel(session)
         layout = column(settings, JoinButton(session), *panels, None)
         layout.setSpacing(10)
         self.setLayout(layout)
@@ -56,9 +60,42 @@ def import_(session: Session, paths: Sequence[str | Path] = ()) -> Importer:
     return window
 
 
-def evidence(session: Session) -> EvidenceWindow:
-    return show_window(session, EvidenceWindow)
+def study(session: Session) -> StudyWindow:
+    add_to_project(session)
+    return show_window(session, StudyWindow)
+
+
+def outline_cells(session: Session) -> None:
+    _need_an_image(session)
+    session.parent().toolbox().findChild(CellsPanel).begin()
+
+
+def choose_method(session: Session) -> MethodChoice:
+    _need_an_image(session)
+    session.use_tool("")
+    window = show_window(session, MethodChoice)
+    window.compare()
+    return window
+
+
+def find_or_choose(session: Session) -> None:
+    """Find objects in the remembered way. If there is none yet, show the ways side by side."""
+    assert session.project
+    session.use_tool("")
+    if session.project.study_status().find_method:
+        find_objects(session)
+    else:
+        choose_method(session)
+
+
+def results(session: Session) -> ResultsWindow:
+    return show_window(session, ResultsWindow)
 
 
 def export(session: Session) -> Exporter:
     return show_window(session, Exporter)
+
+
+def _need_an_image(session: Session) -> None:
+    if session.slice is None:
+        raise MrhcpError("Open an image first.")

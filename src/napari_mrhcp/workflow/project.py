@@ -9,15 +9,17 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store.records import Settings
 from napari_mrhcp.store.restoring import Restored
-from napari_mrhcp.workflow import copying, regions, relinking, stacks, state
+from napari_mrhcp.workflow import copying, name_patterns, regions, relinking, stacks, state, study
 from napari_mrhcp.workflow.exchange import exporting, importing
 from napari_mrhcp.workflow.finding import (
     detecting,
     detector_training,
     detectors,
+    method_trial,
     poor_outlines,
     probing,
     proposing,
+    region_outlining,
     segmenting,
     windows,
 )
@@ -26,11 +28,13 @@ from napari_mrhcp.workflow.merging import copies
 from napari_mrhcp.workflow.readers import agreeing, blinding, differences, naming, second_reading
 from napari_mrhcp.workflow.results import (
     adjusting,
+    comparing,
     counting,
     evaluating,
     figures,
     reporting,
     sections,
+    study_figures,
 )
 from napari_mrhcp.workflow.review import (
     answer_tables,
@@ -192,6 +196,7 @@ class Project:
     recall = _method(windows.recall)
     windows = _method(windows.windows)
     outline_at = _method(proposing.outline_at)
+    try_method = _method(method_trial.try_method)
     outline_marks = _method(proposing.outline_marks)
 
     train = _method(training.train)
@@ -239,6 +244,13 @@ class Project:
     split = _method(editing.split)
     remove_images = _method(editing.remove_images)
     update_images = _method(editing.update_images)
+    find_scale_bars = _method(study.find_scale_bars)
+    set_scale_bar = _method(study.set_scale_bar)
+    read_names = _method(name_patterns.read_names)
+    study_status = _method(study.study_status)
+    remember = _method(study.remember)
+    outline_region = _method(region_outlining.outline_region)
+    prepare_regions = _method(region_outlining.prepare_regions)
     add_regions = _method(regions.add_regions)
     remove_regions = _method(regions.remove_regions)
     rename_region = _method(regions.rename_region)
@@ -255,6 +267,9 @@ class Project:
 
     counts = _method(counting.counts)
     save_counts = _method(counting.save_counts)
+    compare = _method(comparing.compare)
+    save_cell_plot = _method(study_figures.save_cell_plot)
+    save_size_plot = _method(study_figures.save_size_plot)
     evaluate = _method(evaluating.evaluate)
     reliability = _method(evaluating.reliability)
     shape_sets = _method(adjusting.shape_sets)

@@ -98,11 +98,11 @@ def test_merge_split_and_delete_are_clicks_in_one_history(
 
 
 def test_a_region_limits_the_work_and_can_be_complete(askew, take, user, session, settle):
-    take("Draw a region")
+    take("Draw a cell")
     corners(user, askew(24, 24), askew(24, 96), askew(72, 96), askew(72, 24))
     settle()
     assert session.tool == "" and session.table.inside.sum() == 6
-    take("Every object in this region")
+    take("Every object in these regions")
     assert session.image.complete
     take("Whole image")
     assert session.table.inside.all() and not session.image.complete

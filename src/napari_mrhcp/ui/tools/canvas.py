@@ -27,7 +27,7 @@ class Tool(QWidget):
     def __init__(self, session: Session, hints: dict[str, str]) -> None:
         super().__init__()
         self.session, self._hints = session, hints
-        self._buttons = {n: Button(n, partial(self._toggle, n), hint) for n, hint in hints.items()}
+        self._buttons = {n: Button(n, partial(self.toggle, n), hint) for n, hint in hints.items()}
         self._working_on: tuple[int, bytes] | None = None
         self._cleanup = ExitStack()
         for button in self._buttons.values():
@@ -91,7 +91,8 @@ class Tool(QWidget):
         layers.selection.events.changed.connect(check_soon)
         cleanup.callback(remove)
 
-    def _toggle(self, name: str) -> None:
+    def toggle(self, name: str) -> None:
+        """Take up the tool of this name, or put it down."""
         session = self.session
         if session.tool == name:
             self.put_down()

@@ -20,7 +20,14 @@ from qtpy.QtWidgets import (
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
-from napari_mrhcp.core.taxonomy import GROUP_PREFIX, MAX_NAME, NO_LABEL, Class, Taxonomy
+from napari_mrhcp.core.taxonomy import (
+    GROUP_PREFIX,
+    MAX_DESCRIPTION,
+    MAX_NAME,
+    NO_LABEL,
+    Class,
+    Taxonomy,
+)
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window, history_buttons, labelled_rows, swatch
@@ -49,6 +56,8 @@ class ClassEditor(Window):
         self.new_group = _group_box("in its own group")
         self.name = QLineEdit(maxLength=MAX_NAME)
         self.name.editingFinished.connect(self._rename)
+        self.description = QLineEdit(placeholderText="Shown on the card", maxLength=MAX_DESCRIPTION)
+        self.description.editingFinished.connect(self._set_description)
         self.group = _group_box("")
         self.group.textActivated.connect(self._move)
         self.group.lineEdit().editingFinished.connect(self._move)
@@ -73,6 +82,7 @@ class ClassEditor(Window):
         self._details.setLayout(
             labelled_rows(
                 ("Name", self.name),
+                ("Looks like", self.description),
                 ("Group", self.group),
                 ("Colour", row(self._color, self._own_color)),
                 ("Risk level", row(self.risk, self.protected)),
@@ -126,6 +136,11 @@ class ClassEditor(Window):
 
         if self._label and name != old:
             self._edit(f"Rename {old} to {name}", rename)
+
+    def _set_description(self) -> None:
+        if self._label in self._taxonomy.class_ids:
+            words = self.description.text()
+            self._edit(f"Describe {self._class.name}", lambda t: t.describe(self._label, words))
 
     def _move(self) -> None:
         if self._label in self._taxonomy.class_ids:
@@ -211,6 +226,10 @@ class ClassEditor(Window):
             QWidget, options=Qt.FindChildOption.FindDirectChildrenOnly
         ):
             part.setEnabled(is_class or part is self.name)
+        self.description.setText(
+            self._class.description if self._label in self._taxonomy.class_ids else ""
+        )
+        self.description.setEnabled(self._label in self._taxonomy.class_ids)
         self.name.setText(taxonomy.name(self._label))
         entry = self._class if is_class else Class(id=0, name="", group=NO_LABEL)
         others = [other for other in taxonomy.classes if is_class and other.id != entry.id]

@@ -190,7 +190,7 @@ class Curve(QWidget):
         precision = [epoch.map50 for epoch in self.epochs if epoch.map50 is not None] or [0]
         loss = [epoch.loss / highest for epoch in self.epochs]
         curves = (
-            (f"— mAP50 {precision[-1]:.2f}", left, QPen(SELECTED, 2), precision),
+            (f"— Quality {precision[-1]:.2f}", left, QPen(SELECTED, 2), precision),
             (f"··· loss {last.loss:.2f}", right, QPen(_LOSS, 2, Qt.PenStyle.DotLine), loss),
         )
         with QPainter(self) as painter:

@@ -10,8 +10,8 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.options import EXPORT_FORMATS
 from napari_mrhcp.ui.parameters import choice, form
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.tools.evidence import EvidenceWindow
 from napari_mrhcp.ui.tools.forms import Window
+from napari_mrhcp.ui.tools.results import ResultsWindow
 from napari_mrhcp.ui.widgets import Button, row, show_window, text
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Exporter(Window):
         self.layers = {kind: Button(kind.capitalize(), partial(self._add, kind)) for kind in _KINDS}
         self.fill(
             text("For a paper", "title"),
-            Button("Counts, figures and the report…", lambda: show_window(session, EvidenceWindow)),
+            Button("Counts, figures and the report…", lambda: show_window(session, ResultsWindow)),
             text("Objects and their labels", "title"),
             self.form.native,
             text("Every format keeps auto-accepted labels apart from those of a person.", "hint"),

@@ -67,6 +67,9 @@ class Finding(QWidget):
             method=choice("Method", _METHODS), sizing=choice("Size", _SIZES), diameter=self._range
         )
         self.form.changed.connect(self._refresh)
+        self.form.method.changed.connect(self._remember)
+        session.project_updated.connect(self._recall)
+        self._recall()
         self._find = Button(
             "Find objects", lambda: find_objects(session), "Outline the objects that are missing."
         )
@@ -109,6 +112,17 @@ class Finding(QWidget):
         diameter = tuple(sorted(self._range.asdict().values()))
         ranged = self.form.sizing.value == "range"
         return {"method": self.form.method.value, "diameter": diameter if ranged else None}
+
+    def _recall(self) -> None:
+        project = self._session.project
+        if project and (method := project.settings.find_method) in SEGMENTERS:
+            with self.form.method.changed.blocked():
+                self.form.method.value = method
+
+    def _remember(self, method: str) -> None:
+        if project := self._session.project:
+            with self._session.reporting():
+                project.remember(find_method=method)
 
     def _refresh(self) -> None:
         session = self._session

@@ -1,16 +1,15 @@
-"""Mending outlines, and saying which part of an image is finished."""
+"""Mending outlines: the brushes, and deleting, merging and splitting by clicks."""
 
 from typing import Any
 
-from numpy.typing import NDArray
-from qtpy.QtWidgets import QCheckBox, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp import Change
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.brush import Brushes
-from napari_mrhcp.ui.tools.canvas import ClickTool, ShapeTool
+from napari_mrhcp.ui.tools.canvas import ClickTool
 from napari_mrhcp.ui.tools.forms import history_buttons
-from napari_mrhcp.ui.widgets import Button, column, row, text, tip
+from napari_mrhcp.ui.widgets import column, row, text
 
 
 class Mending(QWidget):
@@ -68,40 +67,3 @@ class Mending(QWidget):
         self._session.select([])
         self._session.apply(change)
         self._session.say(f"{change.summary}. Ctrl+Z takes it back.")
-
-
-class RegionPanel(QWidget):
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self._session = session
-        hint = "Click corners around the part to work on, such as one cell. Double-click the last."
-        draw = ShapeTool(session, "Draw a region", hint, "add_polygon", self._limit)
-        self._lift = Button(
-            "Whole image", lambda: self._set(region=None), "Work on the whole image again."
-        )
-        self._complete = QCheckBox()
-        self._complete.setToolTip(tip("A detector learns only from where no object is missed."))
-        self._complete.clicked.connect(lambda ticked: self._set(complete=ticked))
-        self.setLayout(column(text("Region", "title"), row(draw, self._lift), self._complete))
-        session.table_changed.connect(self._refresh)
-        self._refresh()
-
-    def _limit(self, corners: NDArray) -> None:
-        self._set(region=corners)
-        self._session.say("Finding, detecting and reviewing now keep to this region.")
-
-    def _set(self, **values: Any) -> None:
-        session = self._session
-        if session.project and session.image:
-            with session.reporting():
-                session.apply(session.project.update_images([session.image], **values))
-
-    def _refresh(self) -> None:
-        image = self._session.image
-        limited = bool(image and image.region)
-        self._lift.block("" if limited else "No region limits the work on this image.")
-        self._complete.setText(
-            f"Every object in this {'region' if limited else 'image'} is outlined"
-        )
-        self._complete.setEnabled(image is not None)
-        self._complete.setChecked(bool(image and image.complete))

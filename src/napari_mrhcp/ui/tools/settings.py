@@ -84,7 +84,7 @@ class ImageSettings(Window):
             self.form[name].native.setModified(False)
         with self.session.reporting():
             if typed.get("pixel_size_um"):
-                typed["pixel_size_um"] = _number(typed["pixel_size_um"])
+                typed["pixel_size_um"] = number(typed["pixel_size_um"])
             if typed:
                 self._set(**typed)
 
@@ -100,7 +100,7 @@ class ImageSettings(Window):
     def _calibrate(self) -> None:
         with self.session.reporting():
             length, unit = self.scale_bar.asdict().values()
-            size = _number(length) * unit / self._bar_pixels
+            size = number(length) * unit / self._bar_pixels
             self.scale_bar.visible = False
             self.session.say(f"A pixel is {size:.4g} µm wide.")
             self._set(pixel_size_um=size)
@@ -169,7 +169,7 @@ class ImageSettings(Window):
         self.form.channels.visible = depth > 1
 
 
-def _number(typed: str) -> float:
+def number(typed: str) -> float:
     try:
         return float(typed.replace(",", "."))
     except ValueError:

@@ -1,5 +1,6 @@
 """Outlines without a detector: for a whole image, for a click, and for imported marks."""
 
+import json
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,15 +13,16 @@ from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.detection.proposals import segmenter
-from napari_mrhcp.store import instances
+from napari_mrhcp.detection.proposals import SEGMENTERS, segmenter
+from napari_mrhcp.store import instances, records
 from napari_mrhcp.store.history import Change, Step
-from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.images import Image, update
 from napari_mrhcp.store.instances import KINDS, Origin, State
 from napari_mrhcp.workflow.finding import found
 from napari_mrhcp.workflow.finding.window_grid import in_checked_window
 from napari_mrhcp.workflow.regions import mark_searched
 from napari_mrhcp.workflow.review import editing, painting, reviewing
+from napari_mrhcp.workflow.study import with_data_bar
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -53,7 +55,7 @@ def find_objects(
     *,
     example: int | None = None,
     diameter: Diameters | None = None,
-    method: str = "quick",
+    method: str | None = None,
     region: Box | None = None,
     on_found: Callable[[list[int]], None] | None = None,
     progress: Progress = silent,
@@ -71,8 +73,9 @@ def find_objects(
     diameter : (float, float), optional
         The smallest and the largest, in pixels. By default it is about that of the example, else
         that of the image's outlines, else a guess.
-    method : str
-        The segmenter: "quick" or "sam".
+    method : str, optional
+        The segmenter: "quick" or "sam". By default it is the one that the project remembers, else
+        "quick".
     region : (top, left, bottom, right), optional
         Look only in this box.
     on_found : callable, optional
@@ -85,7 +88,7 @@ def find_objects(
     list of int
         The new instances.
     """
-    owner = project.image(image)
+    owner, method = project.image(image), method or default_method(project)
     step = Step(project.db, f"Find objects in {owner.name}")
     return find_in_step(project, step, owner, method, example, diameter, region, on_found, progress)
 
@@ -107,11 +110,16 @@ def find_in_step(
 
     finder = segmenter(method)
     found.check_incomplete(owner)
+    if not (owner.bar_rows or len(project.stored_instances(owner))):
+        owner = with_data_bar(project, owner)  # or its letters would be outlined
+        if owner.bar_rows:
+            with step.entry() as entry:
+                update(entry, owner.id, bar_rows=owner.bar_rows)
     plane, like = project.plane(owner), None if example is None else _example(project, example)
     box = common(found.bounds(owner), region or plane.specimen)
     if box[0] == box[2] or box[1] == box[3]:
         raise ImageError("the region lies outside the image.", path=owner.name)
-    size = _size(diameter, lambda: _usual(project, owner, box, like), _FIND_SPREAD)
+    size = search_size(project, owner, box, diameter, like)
     stored = project.stored_instances(owner, State.PRESENT, State.DELETED)
     taken = found.current_and_original(project.db, stored)
     added: list[int] = []
@@ -125,6 +133,8 @@ def find_in_step(
         if new := [each for row, each in enumerate(batch) if row not in doubles]:
             with step.entry() as entry:
                 ids = instances.add(entry, owner, new, Origin.SEGMENTER)
+                made = {"image": owner.id, "method": method, "first": ids[0], "last": ids[-1]}
+                records.add(project.db, "finding", json.dumps(made))
             added.extend(ids)
             if on_found:
                 on_found(ids)
@@ -136,6 +146,23 @@ def find_in_step(
         with step.entry() as entry:
             mark_searched(entry, owner)
     return added
+
+
+def default_method(project: Workspace) -> str:
+    """The segmenter that the project remembers."""
+    chosen = project.settings.find_method
+    return chosen if chosen and chosen in SEGMENTERS else "quick"
+
+
+def search_size(
+    project: Workspace,
+    image: Image,
+    box: Box,
+    diameter: Diameters | None = None,
+    like: "ExampleObject | None" = None,
+) -> "DiameterRange":
+    """The sizes that `find_objects` looks for in a box."""
+    return _size(diameter, lambda: _usual(project, image, box, like), _FIND_SPREAD)
 
 
 def outline_at(

@@ -15,7 +15,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.workflow.finding.detecting import detections_of_labels, store_labels
 from napari_mrhcp.workflow.finding.found import check_incomplete
-from napari_mrhcp.workflow.finding.proposing import Diameters, find_in_step
+from napari_mrhcp.workflow.finding.proposing import Diameters, default_method, find_in_step
 from napari_mrhcp.workflow.learning.classifying import classify
 from napari_mrhcp.workflow.state import in_use
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
@@ -48,7 +48,7 @@ def find_all(
     *,
     example: int | None = None,
     diameter: Diameters | None = None,
-    method: str = "quick",
+    method: str | None = None,
     on_found: Callable[[list[int]], None] | None = None,
     progress: Progress = silent,
 ) -> Segmented:
@@ -68,13 +68,14 @@ def find_all(
     -------
     Segmented
     """
-    segmenter(method)  # so that a wrong name fails even with nothing to do
+    chosen = method or default_method(project)
+    segmenter(chosen)  # so that a wrong name fails even with nothing to do
 
     def work(step: Step, image: Image, report: Progress) -> list[int]:
-        return find_in_step(project, step, image, method, example, diameter, None, on_found, report)
+        return find_in_step(project, step, image, chosen, example, diameter, None, on_found, report)
 
     sizes = diameter and tuple(map(float, diameter))
-    return _over_images(project, images, f"{method}:{example}:{sizes}", work, progress)
+    return _over_images(project, images, f"{chosen}:{example}:{sizes}", work, progress)
 
 
 def detect_with(

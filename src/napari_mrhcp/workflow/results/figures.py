@@ -42,8 +42,8 @@ def save_overlay(
     """
     from napari_mrhcp.workflow.results.overlay import overlay_figure
 
-    target = _checked(project, path)
-    _save(overlay_figure(project, classifying.table(project, image, progress=progress)), target)
+    target = checked(project, path)
+    save(overlay_figure(project, classifying.table(project, image, progress=progress)), target)
 
 
 def save_montage(
@@ -60,9 +60,9 @@ def save_montage(
     progress : callable, optional
         Called with a message and the share done.
     """
-    target = _checked(project, path)
+    target = checked(project, path)
     catalogue = browse_a_sample(project, within(progress, 0, 0.7))
-    _save(montage(project, catalogue, each, within(progress, 0.7, 1)), target)
+    save(montage(project, catalogue, each, within(progress, 0.7, 1)), target)
 
 
 def browse_a_sample(project: Workspace, progress: Progress) -> "Catalogue":
@@ -97,13 +97,15 @@ def montage(project: Workspace, catalogue: "Catalogue", each: int, progress: Pro
     return plots.montage(named, _ACROSS)
 
 
-def _checked(project: Workspace, path: str | Path) -> Path:
+def checked(project: Workspace, path: str | Path) -> Path:
+    """The path, if a figure may be written there."""
     if Path(path).suffix[1:].lower() not in FORMATS:
         raise MrhcpError(f"{path}: a figure's name must end in one of {', '.join(FORMATS)}.")
     return check_output(project, path)
 
 
-def _save(figure: "Figure", target: Path) -> None:
+def save(figure: "Figure", target: Path) -> None:
+    """Write a figure to a path that `checked` has passed."""
     from napari_mrhcp.evaluation import plots
 
     with atomic(target) as draft:

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.lengths import length_in_words, round_length
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review.brightness import display_plane
 from napari_mrhcp.workflow.review.coloring import (
@@ -20,6 +21,7 @@ from napari_mrhcp.workflow.review.coloring import (
     swatch,
 )
 from napari_mrhcp.workflow.review.footprints import Footprints
+from napari_mrhcp.workflow.review.region_drawing import draw_regions
 from napari_mrhcp.workflow.workspace import Workspace
 
 _SIDE = 1600
@@ -41,6 +43,8 @@ def overlay_figure(project: Workspace, table: InstanceTable) -> Figure:
     owners = Footprints.of(project, table, None).sample(*(each.astype(int) for each in centres))
     drawn = _scaled(plane, *shape).convert("RGBA")
     drawn.alpha_composite(Image.fromarray(coloring.paint(np.pad(owners, BAND), 0, 0)))
+    scale = np.divide(shape, plane.shape)
+    draw_regions(ImageDraw.Draw(drawn), table.image.regions, (0, 0, shape[0], shape[1]), scale)
 
     figure = Figure((_INCHES + _LEGEND_INCHES, _INCHES))
     share = _INCHES / (_INCHES + _LEGEND_INCHES)
@@ -68,16 +72,14 @@ def _scaled(plane: Plane, rows: int, columns: int) -> Image.Image:
 
 def _scale_bar(axes: Axes, plane: Plane, pixel_size_um: float) -> None:
     _, _, height, width = plane.specimen
-    longest = width * pixel_size_um / 4
-    decade = 10 ** math.floor(math.log10(longest))
-    length = decade * max(digit for digit in (1, 2, 5) if digit * decade <= longest * 1.001)
+    length = round_length(width * pixel_size_um / 4)
     right, row = 0.96 * width, 0.96 * height
     left = right - length / pixel_size_um
     for color, thickness in ("black", 5), ("white", 3):
         axes.plot([left, right], [row, row], color, linewidth=thickness, solid_capstyle="butt")
     axes.annotate(
-        f"{length:g} µm", ((left + right) / 2, row), (0, 8), textcoords="offset points",
-        ha="center", color="white", bbox={"color": "black", "pad": 2},
+        length_in_words(length, pixel_size_um), ((left + right) / 2, row), (0, 8),
+        textcoords="offset points", ha="center", color="white", bbox={"color": "black", "pad": 2},
     )  # fmt: skip
 
 

@@ -25,7 +25,7 @@ from napari_mrhcp.workflow.readers.agreeing import (
     agreement_section,
     readers_paragraph,
 )
-from napari_mrhcp.workflow.results import counting, evaluating, figures
+from napari_mrhcp.workflow.results import counting, evaluating, figures, methods_text, study_figures
 from napari_mrhcp.workflow.workspace import Workspace
 
 Section = Callable[[Workspace, Progress], list[Block]]
@@ -53,7 +53,13 @@ def report(
         raise MrhcpError(f"{path}: the report's name must end in .html.")
     levels = list(counting.LEVELS)[1:]
     step = 1 / (len(SECTIONS) + 1)
-    parts = {"Counts": counts_section(project, within(progress, 0, step), levels, border)}
+    first = within(progress, 0, step)
+    parts = {
+        "Counts": counts_section(project, within(first, 0, 0.5), levels, border),
+        "Conditions": study_figures.conditions_section(
+            project, within(first, 0.5, 1), border=border
+        ),
+    }
     for place, (title, section) in enumerate(SECTIONS.items(), 1):
         try:
             parts[title] = section(project, within(progress, place * step, (place + 1) * step))
@@ -82,7 +88,8 @@ def counts_section(
         blocks.append(plots.for_report("Counts", plots.counts(whole.strata[0], colors)))
     for found in parts:
         if found.by == "region":
-            blocks += [tables.regions(found)] if whole.strata[0].regions else []
+            if whole.strata[0].regions or len(parts) == 1:
+                blocks.insert(0, tables.regions(found))
         elif len(found.strata) == 1:
             continue
         elif found.by == "condition":
@@ -148,21 +155,20 @@ def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]
         *([name, version(name)] for name in ("napari-mrhcp", "lightgbm", "torch", "ultralytics")),
     ]
     promised = promise.promise(project, progress=progress)
-    paragraph = _paragraph(project, current, promised) if current else promised.sentence
-    paragraph = f"{paragraph} {readers_paragraph(project)}".strip()
+    before, after = methods_text.study_sentences(project, progress)
+    labelling = _paragraph(project, current, promised) if current else promised.sentence
+    paragraph = " ".join(filter(None, [*before, labelling, readers_paragraph(project), *after]))
     return [paragraph, ReportTable("Versions", ["What", "Version"], rows, text_columns=(0, 1))]
 
 
 def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promise) -> str:
-    model, main, taxonomy = current.model.record, current.record.main, project.taxonomy
+    model, main = current.model.record, current.record.main
     features = "descriptors of size, shape, intensity and texture"
     if model.spec.network:
         features += f" and the embeddings of a pretrained network ({model.spec.network})"
     method = TITLES.get(main.goal.method, main.goal.method)
     adjusted = f" ({main.goal.adjustment.name.lower()})" if main.goal.adjustment else ""
     sentences = [
-        f"Objects in {len(project.images()):,} images were sorted into {len(taxonomy.classes)} "
-        f"classes in {len(taxonomy.groups)} groups with napari-mrhcp {version('napari-mrhcp')}.",
         f"A classifier on {features} was trained on {model.examples:,} labels.",
         f"Its probabilities{adjusted} were turned into label sets by conformal prediction "
         f"({method}, α = {main.alpha:.3g}), calibrated on {main.examples:,} fairly sampled labels "

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.evaluation import document
 from napari_mrhcp.workflow.readers.agreeing import AGREEMENT_SECTION, agreement_section
-from napari_mrhcp.workflow.results import reporting
+from napari_mrhcp.workflow.results import reporting, study_figures
 from napari_mrhcp.workflow.workspace import Workspace
 
-REPORT_SECTIONS = ("Counts", *reporting.SECTIONS)
+REPORT_SECTIONS = ("Counts", "Conditions", *reporting.SECTIONS)
 
 
 def report_section(
@@ -16,6 +16,7 @@ def report_section(
     title: str,
     *,
     levels: Sequence[str] = (),
+    measure: str = "density",
     border: bool = True,
     pixel_ratio: float = 1,
     progress: Progress = silent,
@@ -28,8 +29,10 @@ def report_section(
         One of `napari_mrhcp.options.REPORT_SECTIONS`, or its `AGREEMENT_SECTION`.
     levels : sequence of str
         For "Counts": what to count by, besides the whole project.
+    measure : str
+        For "Conditions": what the figure shows.
     border : bool
-        For "Counts": whether objects that touch an image's edge count.
+        For those two: whether objects that touch an image's edge count.
     pixel_ratio : float
         The screen's pixels to each pixel of the page.
     """
@@ -37,6 +40,8 @@ def report_section(
         blocks = agreement_section(project, progress)
     elif title in reporting.SECTIONS:
         blocks = reporting.SECTIONS[title](project, progress)
+    elif title == "Conditions":
+        blocks = study_figures.conditions_section(project, progress, measure, border)
     else:
         blocks = reporting.counts_section(project, progress, levels, border)
     return document.html_fragment(blocks, pixel_ratio)

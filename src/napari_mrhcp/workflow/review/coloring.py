@@ -16,8 +16,11 @@ from napari_mrhcp.workflow.learning.table import InstanceTable
 MODES = ("set", "class", "group", "status", "set size")
 BAND = 8
 """The depth of the thickest line, in drawn pixels."""
-_DEPTHS = {False: (2, 5), True: (3, BAND)}
-"""Of the rim and of the band, from afar and in a close-up."""
+_FAR, _CLOSE = 24, 60
+"""The usual instance's width in drawn pixels, under which stripes are only noise and over which
+lines are thicker."""
+_DEPTHS = 2, 5
+"""Of the rim and of the band within it."""
 _STRIPE = 9
 _PHASES = 12
 _WHITE, _BLACK, _ALARM = "#ffffff", "#000000", "#ff2d55"
@@ -47,11 +50,16 @@ class OutlineStyle(NamedTuple):
     colors: tuple[str, ...]
     """Drawn as stripes where there are several. "" is a gap."""
 
-    def table(self) -> NDArray[np.uint32]:
-        """RGBA by depth (inside, band, rim) and by the phase of the stripes."""
+    def table(self, far: bool = False) -> NDArray[np.uint32]:
+        """RGBA by depth (inside, band, rim) and by the phase of the stripes.
+
+        From `far`, all that needs review has one plain line. An audit has only its rim.
+        """
         _, rim, band, inside = self.kind.value
         stripes = [self.colors[phase % len(self.colors)] for phase in range(_PHASES)]
-        flagged = self.kind is LegendSection.OPEN and self.colors != (_WHITE, _BLACK)
+        flagged = self.kind is LegendSection.OPEN and (far or self.colors != (_WHITE, _BLACK))
+        if self.kind is LegendSection.OPEN and (far or not flagged):
+            band = 0
         layers = (stripes, inside), (stripes, band), ([FLAG] * _PHASES if flagged else stripes, rim)
         pixels = [[(*rgb(c or _BLACK), bool(c) * alpha) for c in row] for row, alpha in layers]
         return np.array(pixels, np.uint8).view(np.uint32).ravel()
@@ -69,7 +77,8 @@ class Coloring:
         self.styles: dict[OutlineStyle, int] = {}
         self.codes = np.zeros(len(table) + 1, np.int32)
         """The background's 0, and then each row's."""
-        self._tables = [np.zeros(3 * _PHASES, np.uint32)]
+        self._tables = [np.zeros((2, 3 * _PHASES), np.uint32)]
+        """For each code, from near and from far."""
         self.update(np.arange(len(table)))
 
     def counts(self) -> dict[OutlineStyle, int]:
@@ -89,10 +98,16 @@ class Coloring:
         self.codes[rows + 1] = np.array(codes, np.int32)[which]
 
     def paint(
-        self, owners: NDArray[np.int32], top: int, left: int, close_up: bool = False
+        self, owners: NDArray[np.int32], top: int, left: int, usual_width: float = _FAR
     ) -> NDArray[np.uint8]:
-        """RGBA for a raster of rows plus one that starts at (top, left), less a margin of BAND."""
-        return _paint(owners, self.codes, np.concatenate(self._tables), top + left, close_up)
+        """RGBA for a raster of rows plus one that starts at (top, left), less a margin of BAND.
+
+        `usual_width` is that of the instances as they are drawn, in pixels.
+        """
+        far = usual_width < _FAR
+        table = np.concatenate([both[int(far and self._mode == "set")] for both in self._tables])
+        depths = (1, 3) if far else (3, BAND) if usual_width > _CLOSE else _DEPTHS
+        return _paint(owners, self.codes, table, top + left, depths)
 
     def describe(self, row: int) -> str:
         """One line on a row, whatever the mode."""
@@ -102,7 +117,8 @@ class Coloring:
     def _code(self, style: OutlineStyle) -> int:
         if style not in self.styles:
             self.styles[style] = len(self._tables)
-            self._tables.append(style.table() * ((style.kind, style.name) not in self._hidden))
+            both = np.stack([style.table(), style.table(far=True)])
+            self._tables.append(both * ((style.kind, style.name) not in self._hidden))
         return self.styles[style]
 
     def _by_set(self, row: int) -> OutlineStyle:
@@ -123,7 +139,7 @@ class Coloring:
             )
         if not table.inside[row]:
             return OutlineStyle(
-                LegendSection.ASIDE, "outside the region", (self._colors[NO_LABEL], "", "", "")
+                LegendSection.ASIDE, "outside the regions", (self._colors[NO_LABEL], "", "", "")
             )
         if status == Status.UNCLASSIFIED:
             name = f"some kind of {self._names[label]}" if label else "no class"
@@ -165,7 +181,11 @@ class Coloring:
 
 
 def _paint(
-    owners: NDArray, codes: NDArray, table: NDArray, offset: int = 0, close_up: bool = False
+    owners: NDArray,
+    codes: NDArray,
+    table: NDArray,
+    offset: int = 0,
+    depths: tuple[int, int] = _DEPTHS,
 ) -> NDArray[np.uint8]:
     """`table` holds each code's `OutlineStyle.table` in turn, and `offset` shifts the stripes."""
     height, width = (side - 2 * BAND for side in owners.shape)
@@ -186,7 +206,7 @@ def _paint(
 
     diagonals = (np.arange(height + width) + offset) // _STRIPE % _PHASES
     phase = np.lib.stride_tricks.sliding_window_view(diagonals.astype(np.uint8), width)[:height]
-    rim, band = map(near_edge, _DEPTHS[close_up])
+    rim, band = map(near_edge, depths)
     place = np.maximum(2 * rim, band) * np.uint8(_PHASES) + phase
     pixels = table.take((codes * 3 * _PHASES).take(own) + place)
     return pixels.view(np.uint8).reshape(height, width, 4)

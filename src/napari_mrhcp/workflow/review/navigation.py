@@ -26,9 +26,8 @@ def waiting(table: InstanceTable) -> NDArray[np.bool_]:
 
 def unsearched_images(project: Workspace) -> list[Image]:
     """The images in which nobody has looked for objects yet."""
-    return images.select(
-        project.db, f"detected_by IS NULL AND NOT complete AND NOT {_HAS_INSTANCES}"
-    )
+    searched = "detected_by NOT NULL OR complete OR searched OR regions_searched"
+    return images.select(project.db, f"NOT ({searched} OR {_HAS_INSTANCES})")
 
 
 def image_of(project: Workspace, instance: int) -> Image:

@@ -1,4 +1,4 @@
-"""A window with the counts and the report's other sections, and the tools that go with them."""
+"""A window with the study's results and the report's other sections, and their tools."""
 
 from collections.abc import Callable
 from functools import partial
@@ -17,25 +17,32 @@ from qtpy.QtWidgets import (
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.options import COUNT_LEVELS, REPORT_SECTIONS, SHAPING_RULES
+from napari_mrhcp.options import COUNT_LEVELS, MEASURES, REPORT_SECTIONS, SHAPING_RULES
 from napari_mrhcp.ui.activity import Activity
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Dropdown, Window
 from napari_mrhcp.ui.widgets import Button, column, row
 
-_SHOWING = "evidence"
+_SHOWING = "results"
 _FIGURES = "Figures (*.png *.pdf *.svg)"
+_VECTORS = "Figures (*.pdf *.svg *.png)"
 _TABLES = "Tables (*.csv)"
-_STYLE = "td, th { border-bottom: 1px solid gray; padding: 3px 7px } .note { font-size: small }"
+PAGE_STYLE = "td, th { border-bottom: 1px solid gray; padding: 3px 7px } .note { font-size: small }"
 
 
-class EvidenceWindow(Window):
+class ResultsWindow(Window):
     """The report's sections as tabs, each computed when first looked at and after `refresh`."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "Counts and evidence", 1040, 660)
+        super().__init__(session, "Results", 1040, 660)
         self._current: set[int] = set()
-        self.by = Dropdown({f"By {level}": level for level in COUNT_LEVELS}, self._recount)
+        titles = {level: f"By {level}" for level in COUNT_LEVELS} | {"region": "By cell (region)"}
+        self.by = Dropdown({title: level for level, title in titles.items()}, self._recount)
+        self.by.setMinimumContentsLength(16)
+        if self.project.study_status().by_region:
+            self.by.choose("region")
+        self.measure = Dropdown({title: name for name, title in MEASURES.items()}, self._recount)
+        self.measure.setMinimumContentsLength(20)
         self.image = Dropdown({})
         self.image.setMinimumContentsLength(30)
         rules = {title: rule for rule, title in SHAPING_RULES.items()}
@@ -49,7 +56,7 @@ class EvidenceWindow(Window):
         self.tabs, self.pages = QTabWidget(), []
         for title, tools in zip(REPORT_SECTIONS, self._tools(), strict=True):
             page, tab = QTextBrowser(), QWidget()
-            page.document().setDefaultStyleSheet(_STYLE)
+            page.document().setDefaultStyleSheet(PAGE_STYLE)
             tab.setLayout(column(tools, page))
             self.tabs.addTab(tab, title)
             self.pages.append(page)
@@ -81,6 +88,12 @@ class EvidenceWindow(Window):
         return [
             row(self.by, self.border, None, Button("Save table…", self._save_counts)),
             row(
+                self.measure,
+                None,
+                Button("Save figure…", self._save_cell_plot, "A dot for each cell"),
+                Button("Save sizes…", self._save_size_plot, "The distributions of diameter"),
+            ),
+            row(
                 Button("Correct for class shares", estimated, "Applied only if the audits agree"),
                 Button("From known shares…", self._use_shares, "A table of class and share"),
                 Button("Remove correction", remove),
@@ -104,7 +117,7 @@ class EvidenceWindow(Window):
         ]
 
     def _recount(self) -> None:
-        self._current.discard(0)
+        self._current -= {0, 1}
         self._fill()
 
     def _fill(self) -> None:
@@ -115,6 +128,7 @@ class EvidenceWindow(Window):
             self.project.report_section,
             REPORT_SECTIONS[index],
             levels=[self.by.value] if self.by.currentIndex() else [],
+            measure=self.measure.value,
             border=self.border.isChecked(),
             pixel_ratio=self.devicePixelRatioF(),
         )
@@ -169,7 +183,15 @@ class EvidenceWindow(Window):
         def write(path: Path, progress: Progress) -> None:
             self.project.save_counts(count(progress=progress), path)
 
-        self._save("counts.csv", _TABLES, write)
+        self._save("cells.csv" if self.by.value == "region" else "counts.csv", _TABLES, write)
+
+    def _save_cell_plot(self) -> None:
+        options = {"measure": self.measure.value, "border": self.border.isChecked()}
+        self._save("cells.pdf", _VECTORS, partial(self.project.save_cell_plot, **options))
+
+    def _save_size_plot(self) -> None:
+        write = partial(self.project.save_size_plot, border=self.border.isChecked())
+        self._save("sizes.pdf", _VECTORS, write)
 
     def _save_montage(self) -> None:
         self._save("montage.png", _FIGURES, self.project.save_montage)

@@ -8,7 +8,7 @@ from napari_mrhcp.ui import toolbox
 def test_counts_come_first_and_each_tool_reaches_the_project(
     session, settle, monkeypatch, tmp_path
 ):
-    window = toolbox.evidence(session)
+    window = toolbox.results(session)
 
     def shown():
         settle()
@@ -29,13 +29,19 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
     assert len(table.read_text("utf-8").splitlines()) == 1 + 9 * 3
 
     window.tabs.setCurrentIndex(1)
+    assert "needs objects in two conditions" in shown()
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "dots"), ""))
+    press("Save figure…")
+    assert (tmp_path / "dots.pdf").read_bytes().startswith(b"%PDF")
+
+    window.tabs.setCurrentIndex(2)
     assert "Separability" in shown()
     window.cap.setValue(50)
     press("Retrain")
     assert session.project.settings.cap == 50 and session.table.calibrated.model.number == 2
     assert "Label about 50 more" in shown()
 
-    window.tabs.setCurrentIndex(3)
+    window.tabs.setCurrentIndex(4)
     press("Shape the sets")
     assert "no two risk levels" in window.message.text()
     assert "Mondrian" in shown()

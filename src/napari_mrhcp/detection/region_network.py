@@ -1,0 +1,45 @@
+"""SAM's answer to a box and clicks anywhere in a view. Runs in the child."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from napari_mrhcp.detection.proposals.sam_network import features, model
+
+_VIEWS_KEPT = 2
+_encoded: dict[Hashable, list[torch.Tensor]] = {}
+
+
+def knows(key: Hashable) -> bool:
+    return key in _encoded
+
+
+def encode(key: Hashable, pixels: NDArray[np.uint8]) -> None:
+    _encoded[key] = features(pixels)
+    if len(_encoded) > _VIEWS_KEPT:
+        del _encoded[next(iter(_encoded))]
+
+
+@torch.inference_mode()
+def decode(
+    key: Hashable, box: NDArray, inside: NDArray, outside: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Masks, as logits at every fourth pixel, and their predicted IoU.
+
+    Each prompt is (n, 2) rows and columns.
+    """
+    maps = _encoded[key]
+    points = np.concatenate([inside, outside])[:, ::-1]
+    prompts = {}
+    if len(box):
+        prompts["input_boxes"] = maps[0].new_tensor([[box[:, ::-1].ravel().tolist()]])
+    if len(points):
+        labels = [1] * len(inside) + [0] * len(outside)
+        prompts["input_points"] = maps[0].new_tensor([[points.tolist()]])
+        prompts["input_labels"] = maps[0].new_tensor([[labels]]).int()
+    # One click is ambiguous, so SAM then offers three masks and rates them.
+    ambiguous = len(points) == 1 and not len(box)
+    answer = model()(image_embeddings=maps, multimask_output=ambiguous, **prompts)
+    return answer.pred_masks[0, 0].cpu().numpy(), answer.iou_scores[0, 0].cpu().numpy()
