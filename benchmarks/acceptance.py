@@ -1,7 +1,7 @@
-"""How much is auto-accepted, and how much of that is wrong, on images that no model saw.
+"""Forecasts: how much is auto-accepted, and how much of that wrongly, in images that no model saw.
 
 Each split holds out a fifth of the images, and five splits hold out each image once. The model is
-fitted, tuned and calibrated on the rest. Nothing is accepted on an image that the guard stops.
+fitted, tuned and calibrated on the rest. With `--images`, it has only so many of those.
 """
 
 import os
@@ -16,14 +16,14 @@ from scipy.ndimage import gaussian_filter
 from skimage.transform import rescale
 
 from benchmarks.common import parser
-from benchmarks.labelled import SETS, Labelled, load
-from napari_mrhcp.classifier.field import Field
-from napari_mrhcp.classifier.fitting import fit
-from napari_mrhcp.classifier.model import Model
-from napari_mrhcp.conformal.calibration import Calibration, Goal, calibrate
+from benchmarks.labelled import SETS, Labelled, load, of_images
+from napari_mrhcp.classifier.features import Features
+from napari_mrhcp.classifier.model import Model, model_class
+from napari_mrhcp.conformal.acceptance import accept
+from napari_mrhcp.conformal.calibration import Calibration, Goal, calibrate_forecast
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.core.scores import Scores
+from napari_mrhcp.core.predictions import Predictions
 from napari_mrhcp.features.spec import FeatureSpec, Sample, choose_spec
 
 BUDGETS = (0.02, 0.05, 0.10)
@@ -32,29 +32,35 @@ GOALS["90% coverage"] = Goal(coverage=0.90)
 FOLDS = 5
 
 
+def fit(data: Labelled, features: Features, y: np.ndarray, thorough: bool = False) -> Model:
+    return model_class(features.spec.recipe).fit(features, y, data.group_of, thorough=thorough)
+
+
 @dataclass(frozen=True)
 class Judged:
     """Some images, as one model sees them."""
 
-    scores: Scores
+    predictions: Predictions
     truth: np.ndarray
     images: np.ndarray
     stopped: np.ndarray
     """For each image."""
 
     @classmethod
-    def of(cls, model: Model, fields: Sequence[Field]) -> "Judged":
-        return cls(
-            Scores.join(model.score(fields)),
-            np.concatenate([field.targets for field in fields]),
-            np.arange(len(fields)).repeat([len(field) for field in fields]),
-            np.array([bool(each.reason) for each in model.familiarity(fields)]),
-        )
+    def of(cls, model: Model, features: Features, y: np.ndarray) -> "Judged":
+        stopped = np.array([*map(bool, model.why_unfamiliar(features))])
+        return cls(model.predict(features), y, features.image, stopped)
+
+    def forecast(self, model: Model, goal: Goal) -> Calibration:
+        rows = self.predictions.held_out & ~self.stopped[self.images]
+        inputs = self.predictions[rows], self.truth[rows], self.images[rows], model.scoring, goal
+        found = calibrate_forecast(*inputs, class_shares=model.prior)
+        return found or Calibration(goal=goal, scoring=model.scoring)
 
     def tally(self, calibration: Calibration, counted: np.ndarray) -> dict[str, np.ndarray]:
         """Sums that can be added up over splits. `counted` marks the classes with enough labels."""
-        sets, accepted = calibration.apply(self.scores)
-        accepted &= ~self.stopped[self.images]
+        found = accept(calibration, self.predictions, unfamiliar=self.stopped[self.images])
+        sets, accepted = found.sets, found.accepted
         covered = sets[np.arange(len(sets)), self.truth]
         wrong = accepted & ~covered
         return {
@@ -70,10 +76,12 @@ class Judged:
         }
 
 
-def splits(images: int, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def splits(images: int, count: int, labelled: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for split in range(count):
-        fold = np.random.default_rng(split // FOLDS).permutation(images) % FOLDS
-        yield np.flatnonzero(fold != split % FOLDS), np.flatnonzero(fold == split % FOLDS)
+        known = np.random.default_rng(split // FOLDS).permutation(images) % FOLDS != split % FOLDS
+        if labelled:
+            known = np.random.default_rng(split).permutation(images) < labelled
+        yield np.flatnonzero(known), np.flatnonzero(~known)
 
 
 def enlarged(plane: Plane, outlines: Sequence[Outline]) -> Sample:
@@ -103,49 +111,39 @@ CHANGES = {
 
 def strangers(
     data: Labelled, other: Labelled, spec: FeatureSpec, cache: Path | None
-) -> dict[str, list[Field]]:
+) -> dict[str, tuple[Features, np.ndarray]]:
     """Every third image changed in each way, and another set, whose labels then mean nothing."""
-    found = {}
+    found, third = {}, data.only(range(0, len(data.samples), 3))
     for number, (name, change) in enumerate(CHANGES.items()):
-        samples = [change(*sample) for sample in data.samples[::3]]
-        changed = replace(
-            data, name=f"{data.name}{number}", samples=samples, targets=data.targets[::3]
-        )
-        found[name] = changed.fields(spec, cache)
-    few = replace(
-        other,
-        name=f"{other.name}-few",
-        samples=other.samples[::3],
-        targets=other.targets[::3],
-        group_of=data.group_of,
-    )
-    return found | {other.name: few.fields(spec, cache)}
+        samples = [change(*sample) for sample in third.samples]
+        changed = replace(third, name=f"{data.name}{number}", samples=samples)
+        found[name] = changed.features(spec, cache), changed.y
+    few = other.only(range(0, len(other.samples), 3))
+    few = replace(few, name=f"{other.name}-few", group_of=data.group_of)
+    return found | {other.name: (few.features(spec, cache), few.y)}
 
 
 def run_split(
     data: Labelled,
-    spec: FeatureSpec,
-    fields: list[Field],
-    unusual: dict[str, list[Field]],
+    features: Features,
+    unusual: dict[str, tuple[Features, np.ndarray]],
     split: tuple[np.ndarray, np.ndarray],
     thorough: bool,
 ) -> dict[str, dict[str, np.ndarray]]:
-    known, new = ([fields[index] for index in part] for part in split)
-    model = fit(known, data.group_of, spec, thorough=thorough)
-    seen, unseen = Judged.of(model, known), Judged.of(model, new)
-    usable = seen.scores.held_out
+    (known, ours), (new, theirs) = (of_images(features, part) for part in split)
+    model = fit(data, known, data.y[ours], thorough)
+    seen, unseen = Judged.of(model, known, data.y[ours]), Judged.of(model, new, data.y[theirs])
+    usable = seen.predictions.held_out
     examples = [seen.images[usable & (seen.truth == c)] for c in range(len(data.classes))]
     counted = np.array([len(own) >= 20 and len(set(own)) >= 5 for own in examples])
-    calibrations = {
-        name: calibrate(seen.scores, seen.truth, seen.images, model.scoring, goal)
-        for name, goal in GOALS.items()
-    }
+    calibrations = {name: seen.forecast(model, goal) for name, goal in GOALS.items()}
     tallies = {name: unseen.tally(each, counted) for name, each in calibrations.items()}
-    for name, changed in unusual.items():
+    for name, (changed, y) in unusual.items():
         if name in CHANGES:
-            changed = [changed[index // 3] for index in split[1] if index % 3 == 0]
-        if changed:
-            tallies[name] = Judged.of(model, changed).tally(calibrations["5% wrong"], counted)
+            changed, rows = of_images(changed, split[1][split[1] % 3 == 0] // 3)
+            y = y[rows]
+        if len(y):
+            tallies[name] = Judged.of(model, changed, y).tally(calibrations["5% wrong"], counted)
     return tallies
 
 
@@ -166,22 +164,24 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", default=SETS)
     recipes = ("default", "reference", "no-embeddings", "thorough")
-    arguments.add_argument("--recipes", nargs="+", choices=recipes, default=recipes[:2])
+    arguments.add_argument("--recipes", nargs="+", choices=recipes, default=recipes[:1])
     arguments.add_argument("--splits", type=int, default=20)
     arguments.add_argument("--cache", type=Path, help="a folder in which to keep features")
+    arguments.add_argument("--images", type=int, default=0, help="how many are labelled")
+    arguments.add_argument("--unfamiliar", action="store_true", help="try changed images too")
     options = arguments.parse_args()
     for name in options.sets:
         data = load(options.data / name)
         for recipe in options.recipes:
             base = "reference" if recipe == "reference" else "default"
             spec = choose_spec(base, data.samples, embeddings=recipe != "no-embeddings")
-            fields, unusual = data.fields(spec, options.cache), {}
-            if (name, recipe) == ("rbc", "default"):
+            features, unusual = data.features(spec, options.cache), {}
+            if (name, recipe) == ("rbc", "default") and options.unfamiliar:
                 unusual = strangers(data, load(options.data / "nuclei"), spec, options.cache)
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 jobs = [
-                    pool.submit(run_split, data, spec, fields, unusual, split, recipe == "thorough")
-                    for split in splits(len(fields), options.splits)
+                    pool.submit(run_split, data, features, unusual, split, recipe == "thorough")
+                    for split in splits(len(data.samples), options.splits, options.images)
                 ]
             tallies = defaultdict(list)
             for job in jobs:

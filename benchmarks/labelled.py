@@ -4,13 +4,15 @@ import csv
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.features import Features, ImageInfo
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.features.measure import measure
@@ -29,36 +31,46 @@ class Labelled:
     classes: list[str]
     group_of: tuple[int, ...]
 
-    def fields(self, spec: FeatureSpec, cache: Path | None = None) -> list[Field]:
-        """With `cache`, features are measured once and kept in that folder."""
+    def only(self, images: Sequence[int]) -> "Labelled":
+        samples, targets = ([each[n] for n in images] for each in (self.samples, self.targets))
+        return replace(self, samples=samples, targets=targets)
+
+    @property
+    def y(self) -> np.ndarray:
+        return np.concatenate(self.targets)
+
+    def features(self, spec: FeatureSpec, cache: Path | None = None) -> Features:
+        """With `cache`, they are measured once and kept in that folder."""
         file = cache and cache / f"{self.name}-{spec.key}.npy"
         if file and file.exists():
-            features = np.load(file)
+            values = np.load(file)
         else:
-            features = np.concatenate(measure(spec, self.samples))
+            values = np.concatenate(measure(spec, self.samples))
             if file:
                 file.parent.mkdir(parents=True, exist_ok=True)
-                np.save(file, features)
-        parts = np.split(features, np.cumsum([len(targets) for targets in self.targets]))
-        return [self._field(index, parts[index]) for index in range(len(self.samples))]
-
-    def _field(self, index: int, features: np.ndarray) -> Field:
-        (plane, outlines), count = self.samples[index], len(features)
-        key = hashlib.sha256(plane.data.tobytes()).hexdigest()
-        return Field(
-            key=key,
-            unit=key,
-            shape=plane.shape,
-            pixel_size_um=None,
-            centres=np.array([outline.centre for outline in outlines]),
-            features=features,
-            detector=np.full((count, max(self.group_of) + 1), np.nan, np.float32),
-            draw=np.random.default_rng(index).random(count, np.float32),
-            targets=self.targets[index],
-            calibrates=np.ones(count, bool),
-            familiar=True,
-            load=lambda: (plane, outlines),
+                np.save(file, values)
+        images, count = [], len(values)
+        for plane, outlines in self.samples:
+            key = hashlib.sha256(plane.data.tobytes()).hexdigest()
+            load = partial(tuple, (plane, outlines))
+            images.append(ImageInfo(key, key, plane.shape, None, len(outlines), True, load))
+        return Features(
+            spec,
+            images,
+            values,
+            np.array([outline.centre for _, outlines in self.samples for outline in outlines]),
+            np.full((count, max(self.group_of) + 1), np.nan, np.float32),
+            np.full((count, 1), 0.5, np.float32),
+            np.random.default_rng(0).random(count, np.float32),
         )
+
+
+def of_images(features: Features, images: Sequence[int]) -> tuple[Features, np.ndarray]:
+    """The features of some images, given in rising order, and which rows those are."""
+    rows = np.isin(features.image, images)
+    names = "values", "centres", "detector", "covariates", "tie_breaker"
+    columns = {name: getattr(features, name)[rows] for name in names}
+    return replace(features, images=[features.images[n] for n in images], **columns), rows
 
 
 def load(folder: Path) -> Labelled:

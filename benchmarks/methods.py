@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.acceptance import Judged, splits
+from benchmarks.acceptance import Judged, fit, splits
 from benchmarks.common import parser
-from benchmarks.labelled import SETS, Labelled, load
-from napari_mrhcp.classifier.fitting import fit
+from benchmarks.labelled import SETS, Labelled, load, of_images
 from napari_mrhcp.classifier.model import Model
 from napari_mrhcp.conformal.calibration import Goal
-from napari_mrhcp.core.scores import Scores
+from napari_mrhcp.core.predictions import Predictions
 from napari_mrhcp.evaluation import comparison, shaping, tables
 from napari_mrhcp.evaluation.estimation import UNKNOWN, AuditedPredictions, estimate_counts, wilson
 from napari_mrhcp.evaluation.metrics import measure
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 from napari_mrhcp.features.spec import choose_spec
 
 DRAWS = 200
@@ -26,41 +25,44 @@ RISKS = {"ASC-US": 1, "LSIL": 1, "ASC-H": 2, "HSIL": 2, "SCC": 2}
 CONFUSABLE = ("ASC-US", "LSIL"), ("ASC-H", "HSIL")
 
 
-def sample_of(data: Labelled, model: Model, judged: Judged) -> Sample:
-    return Sample(judged.scores, judged.truth, judged.images, model.scoring, (*data.classes,), ())
+def sample_of(data: Labelled, model: Model, judged: Judged) -> HeldOutSample:
+    return HeldOutSample(
+        judged.predictions, judged.truth, judged.images, model.scoring, (*data.classes,), ()
+    )
 
 
-def default(data: Labelled, cache: Path | None) -> Sample:
+def default(data: Labelled, cache: Path | None) -> HeldOutSample:
     spec = choose_spec("default", data.samples)
-    fields = data.fields(spec, cache)
-    model = fit(fields, data.group_of, spec)
-    return sample_of(data, model, Judged.of(model, fields))
+    features = data.features(spec, cache)
+    model = fit(data, features, data.y)
+    return sample_of(data, model, Judged.of(model, features, data.y))
 
 
-def reference(data: Labelled, cache: Path | None) -> Sample:
+def reference(data: Labelled, cache: Path | None) -> HeldOutSample:
     """The recipe keeps only a fifth of its images apart, so five models score a fifth each."""
     spec = choose_spec("reference", data.samples)
-    fields, scores = data.fields(spec, cache), {}
-    for known, new in splits(len(fields), 5):
-        model = fit([fields[index] for index in known], data.group_of, spec)
-        scores |= zip(new, model.score([fields[index] for index in new]), strict=True)
-    joined = Scores.join([scores[index] for index in range(len(fields))])
-    images = np.arange(len(fields)).repeat([len(field) for field in fields])
-    return Sample(joined, np.concatenate(data.targets), images, model.scoring, (), ())
+    features, found, rows = data.features(spec, cache), [], []
+    for split in splits(len(data.samples), 5):
+        (known, ours), (new, theirs) = (of_images(features, part) for part in split)
+        model = fit(data, known, data.y[ours])
+        found.append(model.predict(new))
+        rows.append(np.flatnonzero(theirs))
+    joined = Predictions.join(found)[np.argsort(np.concatenate(rows))]
+    return HeldOutSample(joined, data.y, features.image, model.scoring, (), ())
 
 
-def excess_size(sample: Sample, achieved: list[float]) -> np.ndarray:
+def excess_size(sample: HeldOutSample, achieved: list[float]) -> np.ndarray:
     """MR-HCP's mean size less 1, at these coverages as measured and not as asked for."""
     asked = np.arange(0.7, 0.99, 0.01)
     curve = [measure("", sample.outcome(Goal(coverage=target))) for target in asked]
     return np.interp(achieved, [m.coverage for m in curve], [m.mean_size - 1 for m in curve])
 
 
-def count_intervals(sample: Sample, flagged_are_decided: bool) -> str:
+def count_intervals(sample: HeldOutSample, flagged_are_decided: bool) -> str:
     """Over redraws of the audits, for the classes with at least 100 instances."""
     accepted, predicted = (
         sample.outcome(Goal()).accepted,
-        sample.scores.probabilities.argmax(axis=1),
+        sample.predictions.probabilities.argmax(axis=1),
     )
     rng, true, held, widths = np.random.default_rng(0), np.bincount(sample.truth), [], []
     for _ in range(DRAWS):

@@ -4,7 +4,6 @@ A row is one class under one cap on the training labels. F1 is out of fold, on a
 class needs correction if reweighting to the true shares raises its F1.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +13,10 @@ from statsmodels.formula.api import ols
 from statsmodels.gam.api import BSplines, GLMGam
 from statsmodels.stats.anova import anova_lm
 
-from benchmarks.acceptance import Judged
+from benchmarks.acceptance import Judged, fit
 from benchmarks.common import parser
 from benchmarks.labelled import Labelled, load
 from benchmarks.methods import sample_of
-from napari_mrhcp.classifier.fitting import fit
 from napari_mrhcp.evaluation import metrics, priors, reliability
 from napari_mrhcp.evaluation.sampling import capped
 from napari_mrhcp.features.spec import choose_spec
@@ -29,20 +27,17 @@ PREDICTORS = ["separability", "prior_bias", "adequacy"]
 
 def study(data: Labelled, cache: Path | None) -> list[dict]:
     spec = choose_spec("default", data.samples)
-    fields, truth, rows = data.fields(spec, cache), np.concatenate(data.targets), []
+    features, truth, rows = data.features(spec, cache), data.y, []
     for cap in CAPS:
         kept = capped(truth, np.zeros(len(truth), bool), cap)
-        parts = np.split(np.where(kept, truth, -1), np.cumsum([len(f) for f in fields])[:-1])
-        taught = [
-            replace(field, targets=part, calibrates=part >= 0)
-            for field, part in zip(fields, parts, strict=True)
-        ]
-        model = fit(taught, data.group_of, spec)
-        sample = sample_of(data, model, Judged.of(model, fields))
-        vectors = np.concatenate([model.embed(field) for field in fields])
+        model = fit(data, features, np.where(kept, truth, -1))
+        sample, vectors = (
+            sample_of(data, model, Judged.of(model, features, truth)),
+            model.embed(features),
+        )
         examples = reliability.Examples(vectors, truth, sample.units)
         found = reliability.rate(sample, examples, np.bincount(truth[kept]))
-        p = sample.scores.probabilities
+        p = sample.predictions.probabilities
         corrected = priors.reweighted(p, priors.weights_towards(p, np.bincount(truth) / len(truth)))
         after = metrics.f1_scores(metrics.confusion(truth, corrected.argmax(axis=1), p.shape[1]))
         rows += [

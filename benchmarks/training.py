@@ -3,13 +3,10 @@
 import time
 from pathlib import Path
 
-import numpy as np
-
-from benchmarks.acceptance import Judged
+from benchmarks.acceptance import Judged, fit
 from benchmarks.common import best_time, parser
-from benchmarks.labelled import Labelled, load
-from napari_mrhcp.classifier.fitting import fit
-from napari_mrhcp.conformal.calibration import Goal, calibrate
+from benchmarks.labelled import Labelled, load, of_images
+from napari_mrhcp.conformal.calibration import Goal
 from napari_mrhcp.features.spec import choose_spec
 
 LABELS = 10_000
@@ -17,15 +14,13 @@ LABELS = 10_000
 
 def report(data: Labelled, recipe: str, cache: Path | None) -> None:
     spec = choose_spec(recipe, data.samples)
-    fields = data.fields(spec, cache)
-    fields = fields[: np.searchsorted(np.cumsum([len(field) for field in fields]), LABELS) + 1]
+    features = data.features(spec, cache)
+    features, rows = of_images(features, range(features.image[:LABELS][-1] + 1))
     wall, processor = time.perf_counter(), time.process_time()
-    model = fit(fields, data.group_of, spec)
+    model = fit(data, features, data.y[rows])
     wall, processor = time.perf_counter() - wall, time.process_time() - processor
-    seen = Judged.of(model, fields)
-    again = best_time(
-        lambda: calibrate(seen.scores, seen.truth, seen.images, model.scoring, Goal())
-    )
+    seen = Judged.of(model, features, data.y[rows])
+    again = best_time(lambda: seen.forecast(model, Goal()))
     print(
         f"{data.name}, {len(seen.truth):,} labels, {recipe}: training {wall:.1f} s "
         f"({processor:.1f} s of processor time), recalibrating {1000 * again:.0f} ms"

@@ -4,7 +4,7 @@ import numpy as np
 
 from napari_mrhcp import Project
 from napari_mrhcp.core.image import Plane
-from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import decisions, instances
 from napari_mrhcp.store.decisions import Decision, Reason
@@ -45,9 +45,32 @@ def add(project, seed, labels="none", side=8, alter=lambda pixels: pixels, reaso
     return image, truth
 
 
-def trained(folder, images=8):
+def trained(folder, images=16):
     project = Project.create(folder, TAXONOMY)
     for seed in range(images):
         add(project, seed, "all")
     project.train(embeddings=False)
     return project
+
+
+def column(project, name):
+    """One column of every image's table."""
+    return np.concatenate([getattr(table, name) for table in project.sheets()])
+
+
+def answer(project, questions, truth, learn=True):
+    project.decide({question.instance: truth[question.instance] for question in questions})
+    if learn:
+        project.learn()
+
+
+def finish(project, truth, images=None):
+    """Follow the queue to its end."""
+    while questions := project.queue(images):
+        answer(project, questions, truth)
+
+
+def auto_and_wrong(project, truth):
+    auto = column(project, "status") == Status.AUTO
+    true = [truth[number] for number in column(project, "ids")[auto]]
+    return auto.sum(), (column(project, "label")[auto] != true).sum()

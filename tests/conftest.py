@@ -43,6 +43,6 @@ def _taught_once(tmp_path_factory):
 
 @pytest.fixture
 def taught(_taught_once, tmp_path):
-    """A fresh copy of a project with eight labelled images and a calibrated model."""
+    """A fresh copy of a project with sixteen labelled images and a calibrated model."""
     with Project(shutil.copytree(_taught_once, tmp_path / "taught")) as project:
         yield project

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from napari_mrhcp.core.scores import Scores, Scoring
+from napari_mrhcp.core.predictions import Predictions, Scoring
 
 SCORING = Scoring((0, 0, 1, 1, 1, 2), lam=0.05)
 PRIOR = np.array([0.42, 0.25, 0.15, 0.1, 0.06, 0.02])
@@ -12,7 +12,7 @@ CENTRES = 2.2 * np.eye(6) + 1.5 * np.eye(6)[[0, 0, 2, 2, 2, 5]]
 
 def scores_of(probabilities, rng, morphology=None):
     n = len(probabilities)
-    return Scores(
+    return Predictions(
         probabilities.astype(np.float32),
         (np.zeros_like(probabilities) if morphology is None else morphology).astype(np.float32),
         np.full((n, 3), np.nan, np.float32),
@@ -23,7 +23,7 @@ def scores_of(probabilities, rng, morphology=None):
 
 
 def simulate(rng, images=20, each=50, unevenness=0.0, prior=PRIOR):
-    """Scores, truth and units. With `unevenness`, some images are noisier than others."""
+    """Predictions, truth and units. With `unevenness`, some images are noisier than others."""
     units = np.repeat(np.arange(images), each)
     truth = rng.choice(len(prior), len(units), p=prior)
     noise = np.exp(unevenness * rng.normal(size=images))[units, None]

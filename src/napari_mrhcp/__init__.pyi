@@ -1,3 +1,6 @@
+from .classifier.estimator import MRHCPClassifier as MRHCPClassifier
+from .conformal.acceptance import Acceptance as Acceptance
+from .conformal.acceptance import Flag as Flag
 from .core.errors import Cancelled as Cancelled
 from .core.errors import ChangedImageError as ChangedImageError
 from .core.errors import DamagedStoreError as DamagedStoreError
@@ -7,8 +10,10 @@ from .core.errors import MrhcpError as MrhcpError
 from .core.errors import ProjectNotFoundError as ProjectNotFoundError
 from .core.errors import ReadOnlyStoreError as ReadOnlyStoreError
 from .core.errors import Remedy as Remedy
+from .core.errors import TooFewLabelsError as TooFewLabelsError
 from .core.errors import UndoConflictError as UndoConflictError
 from .core.image import Plane as Plane
+from .core.instance import Basis as Basis
 from .core.instance import Outline as Outline
 from .core.instance import Status as Status
 from .core.layout import PlaneLayout as PlaneLayout
@@ -45,12 +50,13 @@ from .workflow.finding.proposing import Outlined as Outlined
 from .workflow.finding.segmenting import Segmented as Segmented
 from .workflow.finding.windows import Recall as Recall
 from .workflow.finding.windows import SampledWindow as SampledWindow
-from .workflow.learning.classifying import Classified as Classified
+from .workflow.learning.loop import Classified as Classified
+from .workflow.learning.loop import Learnt as Learnt
 from .workflow.learning.models import ModelInfo as ModelInfo
 from .workflow.learning.promise import Preview as Preview
 from .workflow.learning.promise import Promise as Promise
+from .workflow.learning.state import LearningState as LearningState
 from .workflow.learning.table import InstanceTable as InstanceTable
-from .workflow.learning.table import Rules as Rules
 from .workflow.merging.copies import MergedCopy as MergedCopy
 from .workflow.name_patterns import NamesRead as NamesRead
 from .workflow.project import Project as Project

@@ -1,6 +1,7 @@
 """The choices, defaults and limits of `Project`'s parameters, for a front end to offer."""
 
-from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, MAX_BINS
+from napari_mrhcp.conformal.acceptance import DEFAULT_MAX_ERROR
+from napari_mrhcp.conformal.calibration import MAX_BINS
 from napari_mrhcp.conformal.methods import METHODS
 from napari_mrhcp.detection.config import OWN_SUFFIX
 from napari_mrhcp.detection.proposals import SEGMENTERS

@@ -4,16 +4,20 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import mahalanobis
 from scipy.special import softmax
+from sklearn import kernel_ridge
 from sklearn.covariance import ledoit_wolf
+from sklearn.model_selection import cross_val_predict
 
 from napari_mrhcp.classifier.blend import Blend
-from napari_mrhcp.classifier.field import Field
-from napari_mrhcp.classifier.fitting import fit
-from napari_mrhcp.classifier.model import Model
+from napari_mrhcp.classifier.features import Features, ImageInfo
+from napari_mrhcp.classifier.kernel import KernelRidge
+from napari_mrhcp.classifier.model import Model, model_class
 from napari_mrhcp.classifier.prototypes import Prototypes
-from napari_mrhcp.conformal.calibration import Goal, calibrate
+from napari_mrhcp.classifier.study_model import StudyModel, encode
+from napari_mrhcp.classifier.training_set import TrainingSet
+from napari_mrhcp.conformal.acceptance import accept
+from napari_mrhcp.conformal.calibration import Goal, calibrate_forecast
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
-from napari_mrhcp.core.scores import Scores
 from napari_mrhcp.features.spec import FeatureSpec
 
 GROUPS = (0, 0, 1)
@@ -21,180 +25,169 @@ SPECS = {recipe: FeatureSpec(recipe=recipe, pixel_size_um=1) for recipe in ("def
 recipes = pytest.mark.parametrize("spec", SPECS.values(), ids=SPECS)
 
 
-def field(seed, spec=SPECS["default"], count=60, signal=2.5, **changes):
-    """Synthetic features: noise, with one column raised for each class."""
-    random = np.random.default_rng(seed)
-    targets = random.permutation(np.arange(count) % 3)
-    features = random.normal(20, 1, (count, spec.width))
-    features[np.arange(count), 5 + targets] += signal
-    made = Field(
-        key=f"image{seed}",
-        unit=f"image{seed}",
-        shape=(100, 100),
-        pixel_size_um=1.0,
-        centres=random.uniform(0, 100, (count, 2)),
-        features=features.astype(np.float32),
-        detector=np.full((count, 2), np.nan, np.float32),
-        draw=random.random(count, np.float32),
-        targets=targets,
-        calibrates=np.ones(count, bool),
-        familiar=True,
-        load=None,
-    )
-    return replace(made, **changes)
+def synthetic(seeds, spec=SPECS["default"], count=60, signal=2.5, unit="image{}".format):
+    """Features and classes of an image for each seed: noise, with one column raised by class."""
+    random, total = np.random.default_rng(list(seeds)), count * len(seeds)
+    y = random.permutation(np.arange(total) % 3)
+    values = random.normal(20, 1, (total, spec.width)).astype(np.float32)
+    values[np.arange(total), 5 + y] += signal
+    images = [ImageInfo(f"image{n}", unit(n), (100, 100), 1.0, count, True, None) for n in seeds]
+    centres, ties = random.uniform(0, 100, (total, 2)), random.random(total, np.float32)
+    detector, confidence = np.full((total, 2), np.nan, "f4"), np.full((total, 1), 0.5, "f4")
+    return Features(spec, images, values, centres, detector, confidence, ties), y
 
 
-def judged(model, fields):
-    return Scores.join(model.score(fields)), np.concatenate([each.targets for each in fields])
-
-
-def accuracy(model, fields):
-    scores, truth = judged(model, fields)
-    return np.mean(scores.probabilities.argmax(axis=1) == truth)
+def fit(features, y, groups=GROUPS, **options):
+    return model_class(features.spec.recipe).fit(features, y, groups, **options)
 
 
 @pytest.fixture(scope="module")
 def known():
-    return [field(seed) for seed in range(15)]
+    return synthetic(range(15))
 
 
 @pytest.fixture(scope="module")
 def model(known):
-    return fit(known, GROUPS, SPECS["default"])
+    return fit(*known)
 
 
-def test_the_promise_holds_on_new_images(model, known):
-    scores, truth = judged(model, known)
-    assert scores.held_out.all() and not model.by_regions
-    calibration = calibrate(scores, truth, np.arange(15).repeat(60), model.scoring, Goal())
-    scores, truth = judged(model, [field(seed) for seed in range(100, 160)])
-    sets, accepted = calibration.apply(scores)
-    assert accepted.mean() > 0.75
-    assert np.mean(sets.argmax(axis=1)[accepted] != truth[accepted]) < 0.055
+def test_the_forecast_holds_on_new_images(model, known):
+    predictions = model.predict(known[0])
+    assert predictions.held_out.all() and model.folds.level == "unit"
+    calibration = calibrate_forecast(predictions, known[1], known[0].image, model.scoring, Goal())
+    new, truth = synthetic(range(100, 160))
+    found = accept(calibration, model.predict(new))
+    assert found.accepted.mean() > 0.75
+    assert np.mean((found.sets.argmax(axis=1) != truth)[found.accepted]) < 0.06
 
 
 @recipes
 @pytest.mark.parametrize("images", [1, 2, 6])
-def test_held_out_scores_know_nothing_of_their_own_labels(spec, images):
-    fields = [field(seed, spec, count=360 // images, signal=0) for seed in range(images)]
-    model = fit(fields, GROUPS, spec)
-    scores, truth = judged(model, fields)
-    right = (scores.probabilities.argmax(axis=1) == truth)[scores.held_out]
+def test_held_out_predictions_know_nothing_of_their_own_labels(spec, images):
+    features, truth = synthetic(range(images), spec, count=360 // images, signal=0)
+    model = fit(features, truth)
+    found = model.predict(features)
+    right = (found.probabilities.argmax(axis=1) == truth)[found.held_out]
     assert len(right) >= 50 and right.mean() < 0.47
-    assert model.by_regions == (images < 3)
+    assert (model.folds.level == "region") == (images < 3)
 
 
 def test_a_subjects_images_share_a_fold_even_if_it_is_renamed_or_gains_one():
-    fields = [field(seed, unit=f"subject{seed // 2}") for seed in range(10)]
-    folds = fit(fields, GROUPS, SPECS["default"]).ensemble.folds
-    first, second, *_ = assigned = [folds.assign(each)[0] for each in fields]
+    features, y = synthetic(range(10), unit=lambda n: f"subject{n // 2}")
+    folds = fit(features, y).folds
+    assigned = folds.assign(features)[::60].tolist()
     assert assigned[::2] == assigned[1::2] and len(set(assigned)) == 5
-    assert folds.assign(field(0, unit="renamed"))[0] == first
-    assert folds.assign(field(99, unit="subject0"))[0] == second
+    assert folds.assign(synthetic([0], unit=lambda n: "renamed")[0])[0] == assigned[0]
+    assert folds.assign(synthetic([99], unit=lambda n: "subject0")[0])[0] == assigned[0]
 
 
 def test_the_reference_splits_three_ways_and_tunes_on_the_detector():
-    spec = SPECS["reference"]
-    fields = [field(seed, spec, count=90, signal=1) for seed in range(5)]
-    knowing = [
-        replace(f, detector=np.eye(2, dtype="f4")[np.take(GROUPS, f.targets)]) for f in fields
-    ]
-    model = fit(knowing, GROUPS, spec)
-    assert sorted(scores.held_out.mean() for scores in model.score(fields)) == [0, 0, 0, 0, 1]
+    features, y = synthetic(range(5), SPECS["reference"], count=90, signal=1)
+    model = fit(replace(features, detector=np.eye(2, dtype="f4")[np.take(GROUPS, y)]), y)
+    assert sorted(model.predict(features).held_out.reshape(5, -1).mean(axis=1)) == [0, 0, 0, 0, 1]
     assert model.scoring.eta > 0 and all(0 < alpha <= 0.1 for alpha in model.alphas)
 
 
 @recipes
 @pytest.mark.parametrize("spread", [1, 0], ids=["apart", "together"])
 def test_four_labels_give_suggestions(spec, spread):
-    full = field(0, spec, signal=0)
-    full.features[:, :19] += 4 * full.targets[:, None]
-    few = np.full(len(full), -1)
+    features, truth = synthetic([0], spec, signal=0)
+    features.values[:, :19] += 4 * truth[:, None]
+    features, few = replace(features, centres=features.centres * spread), np.full(len(truth), -1)
     for label in 0, 2:
-        few[np.flatnonzero(full.targets == label)[:2]] = label
-    start = replace(full, targets=few, centres=full.centres * spread)
-    (scores,) = fit([start], GROUPS, spec).score([start])
-    guesses = scores.probabilities.argmax(axis=1)
-    assert np.mean((guesses == full.targets)[full.targets != 1]) > 0.85
+        few[np.flatnonzero(truth == label)[:2]] = label
+    found = fit(features, few).predict(features)
+    guesses = found.probabilities.argmax(axis=1)
+    assert np.mean((guesses == truth)[truth != 1]) > 0.85
     assert 1 not in guesses
-    assert spread or not scores.held_out.any()
+    assert spread or not found.held_out.any()
 
 
 def test_classes_with_one_example_or_none_are_borne(known):
-    targets = known[0].targets.copy()
-    targets[0] = 3
-    model = fit(
-        [replace(known[0], targets=targets), *known[1:5]], (*GROUPS, 1, 1), SPECS["default"]
-    )
-    scores, _ = judged(model, known)
-    np.testing.assert_allclose(scores.probabilities.sum(axis=1), 1, rtol=1e-5)
-    assert scores.probabilities[:, 4].mean() < 0.05 and (scores.morphology[:, 3:] == 1).all()
+    features, y = synthetic(range(5))
+    y[0] = 3
+    found = fit(features, y, (*GROUPS, 1, 1)).predict(known[0])
+    np.testing.assert_allclose(found.probabilities.sum(axis=1), 1, rtol=1e-5)
+    assert found.probabilities[:, 4].mean() < 0.05 and (found.morphology[:, 3:] == 1).all()
 
 
 def test_images_of_one_object_each():
-    fields = [field(seed, count=3, signal=5) for seed in range(150)]
-    rows = ("centres", "features", "detector", "draw", "targets", "calibrates")
-    fields = [replace(f, **{name: getattr(f, name)[:1] for name in rows}) for f in fields]
-    assert accuracy(fit(fields[:100], GROUPS, SPECS["default"]), fields[100:]) > 0.85
-
-
-@pytest.mark.parametrize("targets", [[-1] * 6, [0] * 6, [0, 0, 0, 1, 2, -1]])
-def test_too_few_labels_are_refused(targets):
-    with pytest.raises(MrhcpError, match="Too few labels"):
-        fit([field(0, count=6, targets=np.array(targets))], GROUPS, SPECS["default"])
+    model = fit(*synthetic(range(100), count=1, signal=5))
+    new, truth = synthetic(range(100, 150), count=1, signal=5)
+    assert np.mean(model.predict(new).probabilities.argmax(axis=1) == truth) > 0.85
 
 
 def test_training_is_repeatable_and_can_be_cancelled(model, known):
-    again = fit(known, GROUPS, SPECS["default"])
-    np.testing.assert_array_equal(*(judged(m, known)[0].probabilities for m in (model, again)))
-    calls = []
+    again = fit(*known)
+    np.testing.assert_array_equal(*(m.predict(known[0]).probabilities for m in (model, again)))
 
     def cancel(message, share):
-        calls.append(share)
-        if len(calls) > 1:
-            raise Cancelled
+        raise Cancelled
 
     with pytest.raises(Cancelled):
-        fit(known, GROUPS, SPECS["default"], progress=cancel)
-
-
-def test_some_rows_score_as_they_do_among_all(model):
-    fields = [field(50, count=400), field(51, count=0), field(3)]
-    rows = [np.array([399, 7]), np.array([], int), np.array([5])]
-    for whole, part, own in zip(
-        model.score(fields), model.score(fields, rows=rows), rows, strict=True
-    ):
-        np.testing.assert_allclose(part.probabilities, whole.probabilities[own], atol=1e-4)
+        fit(*known, progress=cancel)
 
 
 def test_an_instance_unlike_its_likeliest_class_is_doubted(model):
-    new = field(80, signal=4)
-    new.features[:5, 17] += 15
-    (scores,) = model.score([new])
-    assert (scores.probabilities.argmax(axis=1) == new.targets)[:5].all()
-    assert scores.probabilities[:5].max() < 0.7 < np.median(scores.probabilities[5:].max(axis=1))
+    new, truth = synthetic([80], signal=4)
+    new.values[:5, 17] += 15
+    p = model.predict(new).probabilities
+    assert (p.argmax(axis=1) == truth)[:5].all()
+    assert p[:5].max() < 0.7 < np.median(p[5:].max(axis=1))
 
 
 def test_sizes_are_compared_in_physical_units(model):
-    usual = field(60)
-    magnified = replace(
-        usual, pixel_size_um=0.5, centres=usual.centres * 2, features=usual.features.copy()
+    usual, _ = synthetic([60])
+    values, [image] = usual.values.copy(), usual.images
+    values[:, :5] *= (4, 2, 2, 2, 2)
+    magnified, unknown = (
+        replace(
+            usual,
+            images=[image._replace(pixel_size_um=size)],
+            centres=usual.centres * 2,
+            values=values,
+        )
+        for size in (0.5, None)
     )
-    magnified.features[:, :5] *= (4, 2, 2, 2, 2)
-    first, second = model.score([usual, magnified])
-    np.testing.assert_allclose(first.probabilities, second.probabilities, atol=1e-4)
-    assert model.familiarity([magnified])[0].reason == ""
-    assert "larger" in model.familiarity([replace(magnified, pixel_size_um=None)])[0].reason
+    first, second = (model.predict(each).probabilities for each in (usual, magnified))
+    np.testing.assert_allclose(first, second, atol=1e-4)
+    assert model.why_unfamiliar(magnified) == [""]
+    assert "larger" in model.why_unfamiliar(unknown)[0]
 
 
-def test_a_saved_model_scores_alike_and_names_nobody(model, known, tmp_path):
+def test_a_saved_model_predicts_alike_and_names_nobody(model, known, tmp_path):
     model.save(tmp_path / "model")
-    loaded, fields = Model.load(tmp_path / "model"), [known[0], field(70)]
+    loaded, (features, _) = Model.load(tmp_path / "model"), synthetic([0, 70])
     np.testing.assert_allclose(
-        *(judged(m, fields)[0].probabilities for m in (model, loaded)), atol=1e-6
+        *(m.predict(features).probabilities for m in (model, loaded)), atol=1e-6
     )
-    np.testing.assert_array_equal(model.embed(known[0]), loaded.embed(known[0]))
+    np.testing.assert_array_equal(model.embed(features), loaded.embed(features))
     assert "image3" not in (tmp_path / "model" / "model.json").read_text()
+
+
+def test_kernel_ridge_and_its_leave_one_out_equal_scikit_learns():
+    rng = np.random.default_rng(0)
+    values, y = rng.normal(size=(40, 5)).astype(np.float16).astype("f4"), rng.integers(3, size=40)
+    ours, left_out = KernelRidge.fit(TrainingSet(y, 0 * y, 3), values)
+    targets = 8 * np.eye(3)[y] - ours.bias
+    peer = kernel_ridge.KernelRidge(0.1, kernel="rbf", gamma=ours.gamma)
+    expected = peer.fit(values, targets).predict(values + 0.3) + ours.bias
+    np.testing.assert_allclose(ours.logits(values + np.float32(0.3)), expected, atol=1e-2)
+    expected = cross_val_predict(peer, values, targets, cv=40) + ours.bias
+    np.testing.assert_allclose(left_out, expected, atol=1e-2)
+
+
+def test_the_study_model_learns_from_neighbours_and_not_from_a_rows_own_label(model):
+    """The features are noise. Each image holds one class, but for some labels that are wrong."""
+    features, _ = synthetic(range(6), count=100, signal=0)
+    encoded, truth = encode(features, model.inputs), features.image % 3
+    rows = np.arange(0, 600, 2)
+    y = np.where(rows % 50, truth[rows], (truth[rows] + 1) % 3)
+    labelled = {name: column[rows] for name, column in encoded.items()}
+    found = StudyModel.fit(labelled, y, encoded, (model.spec, model.inputs, model.compact), GROUPS)
+    predicted = found.predict(features).probabilities.argmax(axis=1)
+    assert np.mean((predicted == truth)[1::2]) > 0.5
+    assert np.mean((predicted[rows] == y)[rows % 50 == 0]) < 0.5
 
 
 @pytest.mark.parametrize(
@@ -202,7 +195,7 @@ def test_a_saved_model_scores_alike_and_names_nobody(model, known, tmp_path):
     [
         ("model.json", lambda data: data[:100]),
         ("model.json", lambda data: data.replace(b'"channels":3', b'"channels":4')),
-        ("model.json", lambda data: data.replace(b'"format":1', b'"format":2')),
+        ("model.json", lambda data: data.replace(b'"format":2', b'"format":3')),
         ("arrays.npz", lambda data: data[:5000] + bytes(100) + data[5100:]),
         ("trees-*.txt", lambda data: data.replace(b"num_leaves=", b"num_leaves=9")),
     ],

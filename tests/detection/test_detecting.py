@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
+from napari_mrhcp.workflow.learning.versions import calibrated
 
 from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.cli import main
@@ -10,7 +11,6 @@ from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.instances import State
-from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import workspace_of
 
 

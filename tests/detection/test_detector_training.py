@@ -1,4 +1,5 @@
 import pytest
+from napari_mrhcp.workflow.learning.versions import calibrated
 
 from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Outline
@@ -7,7 +8,6 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.detection.training.augmentation import UNKNOWN
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.finding.detector_dataset import training_split
-from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 

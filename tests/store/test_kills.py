@@ -14,7 +14,7 @@ import pytest
 import tifffile
 
 from napari_mrhcp import Project
-from napari_mrhcp.workflow.learning.versions import load_model, model_version
+from napari_mrhcp.workflow.learning.state import load_model, model_version
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
@@ -52,7 +52,7 @@ def context():
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     # Loaded ahead, so that the kills fall in the work and not in the imports.
-    ahead = ["napari_mrhcp.classifier.fitting", "napari_mrhcp.features.measure", __name__]
+    ahead = ["napari_mrhcp.classifier.recipes", "napari_mrhcp.features.measure", __name__]
     multiprocessing.set_forkserver_preload(ahead)
     return multiprocessing.get_context("forkserver")
 

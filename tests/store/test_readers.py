@@ -12,7 +12,7 @@ from sklearn.metrics import cohen_kappa_score
 
 from napari_mrhcp import MrhcpError, Project
 from napari_mrhcp.cli import main
-from napari_mrhcp.workflow.learning.versions import model_version
+from napari_mrhcp.workflow.learning.state import model_version
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 

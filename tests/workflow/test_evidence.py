@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from napari_mrhcp.workflow.learning.versions import calibrated
 from PIL import Image
 
 from napari_mrhcp.cli import main
@@ -14,7 +15,6 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Detection, Outline
 from napari_mrhcp.core.taxonomy import CANNOT_TELL
 from napari_mrhcp.store import instances, records
-from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 

@@ -1,10 +1,10 @@
 """What keeps work small in a large project, tried on small ones."""
 
 import numpy as np
+from napari_mrhcp.workflow.learning.versions import calibrated
 
 from napari_mrhcp.evaluation.sampling import representative
 from napari_mrhcp.workflow.learning import syllabus
-from napari_mrhcp.workflow.learning.versions import calibrated
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 

@@ -46,18 +46,18 @@ class Classifier(nn.Module):
 
 
 def train(
-    name: str, classes: int, views: NDArray, targets: NDArray, lessons: list[NDArray]
+    name: str, classes: int, views: NDArray, targets: NDArray, training_rows: list[NDArray]
 ) -> NDArray[np.float16]:
-    """(lessons, parameters): a network for each lesson, which marks the rows to learn from."""
+    """(networks, parameters): a network for each mask of rows to learn from."""
     where = device()
     size, epochs = _ON_CPU if where.type == "cpu" else _ON_GPU
     pixels, truth = torch.from_numpy(views).to(where), torch.from_numpy(targets).long().to(where)
     found = []
-    for done, lesson in enumerate(lessons):
+    for done, own in enumerate(training_rows):
         torch.manual_seed(done)
         model = Classifier(network.pretrained(name), classes)
         model.to(where, memory_format=torch.channels_last).train()
-        rows = torch.from_numpy(np.flatnonzero(lesson)).to(where)
+        rows = torch.from_numpy(np.flatnonzero(own)).to(where)
         steps = int(np.clip(epochs * len(rows) // size, _FEWEST_STEPS, _MOST_STEPS))
         order = torch.cat(
             [rows[torch.randperm(len(rows))] for _ in range(steps * size // len(rows) + 1)]
@@ -65,10 +65,10 @@ def train(
         optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.05)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, _RATE, steps, pct_start=0.15)
         for step, batch in enumerate(order.split(size)[:steps]):
-            worker.report(MESSAGE, (done + step / steps) / len(lessons))
-            varied = _varied(*network.unpack(pixels[batch]))
+            worker.report(MESSAGE, (done + step / steps) / len(training_rows))
+            augmented = _augmented(*network.unpack(pixels[batch]))
             with torch.autocast(where.type, torch.bfloat16, enabled=has_bfloat16(where)):
-                logits = model(*varied).float()
+                logits = model(*augmented).float()
             optimiser.zero_grad()
             functional.cross_entropy(logits, truth[batch]).backward()
             optimiser.step()
@@ -79,27 +79,27 @@ def train(
 
 @torch.no_grad()
 def predict(
-    name: str, classes: int, views: NDArray, weights: NDArray, says: NDArray
+    name: str, classes: int, views: NDArray, weights: NDArray, fold_weights: NDArray
 ) -> NDArray[np.float32]:
-    """(n, classes): each network's logits for the views and their mirror images, by `says`."""
+    """(n, classes): the networks' weighted logits for the views and their mirror images."""
     where = device()
     model = Classifier(network.trunk(name), classes)
     model.to(where, memory_format=torch.channels_last).eval()
     logits = np.zeros((len(views), classes), np.float32)
-    for flat, say in zip(torch.from_numpy(weights), says.T, strict=True):
+    for flat, share in zip(torch.from_numpy(weights), fold_weights.T, strict=True):
         numbers = model.numbers()
         for value, stored in zip(numbers, flat.split([v.numel() for v in numbers]), strict=True):
             value.copy_(stored.view(value.shape))
-        rows = np.flatnonzero(say)
+        rows = np.flatnonzero(share)
         for start in range(0, len(rows), _ON_CPU.batch):
             batch = rows[start : start + _ON_CPU.batch]
             colours, masks = network.unpack(torch.from_numpy(views[batch]).to(where))
             both = model(colours, masks) + model(colours.flip(3), masks.flip(3))
-            logits[batch] += say[batch, None] * both.cpu().numpy() / 2
+            logits[batch] += share[batch, None] * both.cpu().numpy() / 2
     return logits
 
 
-def _varied(colours: torch.Tensor, masks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def _augmented(colours: torch.Tensor, masks: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Turned, mirrored, nudged and restained at random. Sizes stay, since classes go by them."""
 
     def noise(*shape: int) -> torch.Tensor:

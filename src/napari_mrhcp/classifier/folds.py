@@ -1,13 +1,13 @@
 """Which labels are kept apart from which: by subject, else by image, else by region."""
 
 import hashlib
-from collections.abc import Sequence
+import warnings
 from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.features import Features
 from napari_mrhcp.classifier.storage import Part
 
 UNSEEN = -1
@@ -20,67 +20,64 @@ _GRID = 4
 
 
 class Folds(Part):
+    """The fold of each subject, image or cell of a grid that a model learnt from."""
+
     level: Level
     count: int
     fold_of: dict[str, int]
     """By digest, so that a model that is given away names no subject."""
 
     @classmethod
-    def of(cls, fields: Sequence[Field], classes: int) -> Self:
+    def of(cls, features: Features, y: NDArray) -> Self:
         """The coarsest folds that leave each enough to learn from; else one that holds all."""
-        fields = [field for field in fields if (field.targets >= 0).any()]
-        targets = np.concatenate([field.targets for field in fields])
         level: Level
         for level in ("unit", "image", "region"):
-            own = np.concatenate([_blocks(field, level) for field in fields])
-            names, block = np.unique(own[targets >= 0], return_inverse=True)
-            counts = np.zeros((len(names), classes))
-            np.add.at(counts, (block, targets[targets >= 0]), 1)
-            fold = _deal(counts)
-            if _usable(counts, fold):
+            blocks = _blocks(features, level)[y >= 0]
+            if _usable(y[y >= 0], fold := _stratified(y[y >= 0], blocks)):
                 break
         else:
             fold[:] = 0
-        fold_of = dict(zip(names.tolist(), fold.tolist(), strict=True))
+        fold_of = dict(zip(blocks.tolist(), fold.tolist(), strict=True))
         if level == "unit":  # an image keeps its fold when it is given another subject
-            fold_of |= {_digest(field.key): fold_of[_digest(field.unit)] for field in fields}
+            fold_of |= zip(_blocks(features, "image")[y >= 0].tolist(), fold.tolist(), strict=True)
         return cls(level=level, count=int(fold.max()) + 1, fold_of=fold_of)
 
-    def assign(self, field: Field) -> NDArray[np.intp]:
+    def assign(self, features: Features) -> NDArray[np.intp]:
         """Each instance's fold, or `UNSEEN` if no label near it was learnt from."""
+        known = self.fold_of.get
         if self.level == "region":
-            return np.array([self.fold_of.get(b, UNSEEN) for b in _blocks(field, "region")], int)
-        by_unit = self.fold_of.get(_digest(field.unit), UNSEEN)
-        return np.full(len(field), self.fold_of.get(_digest(field.key), by_unit))
+            return np.array([known(block, UNSEEN) for block in _blocks(features, "region")], int)
+        by_image = [known(_digest(i.key), known(_digest(i.unit), UNSEEN)) for i in features.images]
+        return np.array(by_image)[features.image]
 
 
 def _digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
-def _blocks(field: Field, level: Level) -> NDArray[np.str_]:
+def _blocks(features: Features, level: Level) -> NDArray[np.str_]:
+    images, image = features.images, features.image
     if level != "region":
-        return np.full(len(field), _digest(field.unit if level == "unit" else field.key))
-    cells = (field.centres * _GRID / field.shape).astype(int).clip(0, _GRID - 1) @ (_GRID, 1)
-    return np.array([_digest(f"{field.key}/{cell}") for cell in range(_GRID**2)])[cells]
+        return np.array([_digest(i.unit if level == "unit" else i.key) for i in images])[image]
+    shapes = np.array([each.shape for each in images])[image]
+    cells = (features.centres * _GRID / shapes).astype(int).clip(0, _GRID - 1) @ (_GRID, 1)
+    names = [[_digest(f"{each.key}/{cell}") for cell in range(_GRID**2)] for each in images]
+    return np.array(names)[image, cells]
 
 
-def _deal(counts: NDArray) -> NDArray[np.intp]:
-    """Deal blocks (blocks, classes) out, largest first, each to the fold with least of its like."""
-    shares = np.column_stack(
-        [counts / counts.sum(axis=0).clip(1), counts.sum(axis=1) / counts.sum()]
-    )
-    held = np.zeros((min(_MOST_FOLDS, len(counts)), shares.shape[1]))
-    fold = np.empty(len(counts), int)
-    for block in np.argsort(-shares.sum(axis=1), kind="stable"):
-        fold[block] = np.argmin(held @ shares[block])
-        held[fold[block]] += shares[block]
-    return fold
+def _stratified(y: NDArray, blocks: NDArray) -> NDArray[np.intp]:
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    fold, count = np.zeros(len(y), int), min(_MOST_FOLDS, len(set(blocks)), np.bincount(y).max())
+    if count >= _FEWEST_FOLDS:
+        with warnings.catch_warnings(action="ignore"):  # of classes with fewer labels than folds
+            for index, (_, rows) in enumerate(StratifiedGroupKFold(count).split(y, y, blocks)):
+                fold[rows] = index
+    return np.unique(fold, return_inverse=True)[1]
 
 
-def _usable(counts: NDArray, fold: NDArray) -> bool:
-    rests = [counts[fold != index].sum(axis=0) for index in range(fold.max() + 1)]
+def _usable(y: NDArray, fold: NDArray) -> bool:
+    rests = [y[fold != index] for index in range(fold.max() + 1)]
     return len(rests) >= _FEWEST_FOLDS and all(
-        np.count_nonzero(rest) > 1 and rest.sum() >= (1 - _LARGEST_SHARE) * counts.sum()
-        for rest in rests
+        len(np.unique(rest)) > 1 and len(rest) >= (1 - _LARGEST_SHARE) * len(y) for rest in rests
     )

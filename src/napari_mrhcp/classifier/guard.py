@@ -4,27 +4,17 @@ An image is summed up by the medians of a few traits over its instances. It is u
 lies outside the range of the familiar images, and over three standard deviations from their mean.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.classifier.context import handmade
-from napari_mrhcp.classifier.field import Field
+from napari_mrhcp.classifier.features import Features
 from napari_mrhcp.classifier.projection import Scaler
 from napari_mrhcp.classifier.storage import Array, Part
 from napari_mrhcp.features.names import LENGTH_POWERS
 from napari_mrhcp.features.spec import FeatureSpec
-
-
-@dataclass(frozen=True, eq=False)
-class Familiarity:
-    reason: str
-    """Empty if the image is like the familiar ones, else how it differs, in plain words."""
-    signature: NDArray
-    """Images whose signatures are within a distance of 1 are alike."""
 
 
 @dataclass(frozen=True)
@@ -44,10 +34,11 @@ _COLOUR = _Trait("its colours differ from", "its colours differ from", 0.06)
 _ODDNESS = _Trait("", "its objects look unlike those in", 0.5)
 _OUTLIERS = 0.005
 _PRIOR_IMAGES = 2
-_ROWS_FOR_SCALER = 4000
 
 
 class Guard(Part):
+    """The range of each trait among the familiar images."""
+
     scaler: Scaler
     low: Array
     high: Array
@@ -57,14 +48,13 @@ class Guard(Part):
     """The mean of 1 / instances over the familiar images, which the limits already allow for."""
 
     @classmethod
-    def fit(cls, spec: FeatureSpec, fields: Sequence[Field]) -> Self:
-        some = max(_ROWS_FOR_SCALER // len(fields), 1)
-        scaler = Scaler.fit(np.concatenate([f.features[:: -(-len(f) // some)] for f in fields]))
-        values = [_measure(spec, field, scaler) for field in fields]
-        medians, count = np.array([np.median(own, axis=0) for own in values]), len(fields)
-        scatter = np.concatenate([own - m for own, m in zip(values, medians, strict=True)]).std(
-            axis=0
-        )
+    def fit(cls, features: Features, familiar: NDArray) -> Self:
+        """`familiar` has places in `features.images`."""
+        scaler, spec, count = Scaler.fit(features.values), features.spec, len(familiar)
+        traits = measure_traits(features, scaler)
+        values = [traits[features.slices[image]] for image in familiar]
+        medians = np.array([np.median(own, axis=0) for own in values])
+        scatter = np.vstack([own - m for own, m in zip(values, medians, strict=True)]).std(axis=0)
         usual = np.array([trait.spread for trait in _traits(spec)])
         spread = np.sqrt(
             (count * medians.var(axis=0) + _PRIOR_IMAGES * usual**2) / (count - 1 + _PRIOR_IMAGES)
@@ -77,26 +67,22 @@ class Guard(Part):
             low=np.minimum(middle - reach, lowest - spread / 2),
             high=np.maximum(middle + reach, highest + spread / 2),
             scatter=scatter,
-            noise=float(np.mean([1 / len(field) for field in fields])),
+            noise=float(np.mean([1 / len(own) for own in values])),
         )
 
-    def judge(self, spec: FeatureSpec, field: Field) -> Familiarity:
-        if not len(field):
-            return Familiarity("", np.zeros(len(self.low)))
-        medians = np.median(_measure(spec, field, self.scaler), axis=0)
-        chance = 3 * self.scatter * np.sqrt(max(1 / len(field) - self.noise, 0))
-        excess = (medians - (self.low + self.high) / 2) / np.hypot(
-            (self.high - self.low) / 2, chance
-        )
-        reasons = (
-            trait.above if beyond > 0 else trait.below
-            for trait, beyond in zip(_traits(spec), excess, strict=True)
-            if abs(beyond) > 1
-        )
-        how = next(filter(None, reasons), "")
-        return Familiarity(
-            how and f"{how} the calibration images", medians / (self.high - self.low)
-        )
+    def judge(self, features: Features) -> list[str]:
+        """For each image, how it differs from the familiar ones, in plain words, or ""."""
+        traits, kinds = measure_traits(features, self.scaler), _traits(features.spec)
+        return [self._difference(traits[rows], kinds) for rows in features.slices]
+
+    def _difference(self, own: NDArray, kinds: list[_Trait]) -> str:
+        chance = 3 * self.scatter * np.sqrt(max(1 / len(own) - self.noise, 0))
+        reach = np.hypot((self.high - self.low) / 2, chance)
+        excess = (np.median(own, axis=0) - (self.low + self.high) / 2) / reach
+        for trait, beyond in zip(kinds, excess, strict=True):
+            if abs(beyond) > 1 and (how := trait.above if beyond > 0 else trait.below):
+                return f"{how} the calibration images"
+        return ""
 
 
 def _traits(spec: FeatureSpec) -> list[_Trait]:
@@ -104,9 +90,9 @@ def _traits(spec: FeatureSpec) -> list[_Trait]:
     return [*colours, _SIZE, _SHARPNESS, _SHARPNESS, _BRIGHTNESS, _ODDNESS]
 
 
-def _measure(spec: FeatureSpec, field: Field, scaler: Scaler) -> NDArray:
+def measure_traits(features: Features, scaler: Scaler) -> NDArray:
     """(n, traits), as logarithms, so that differences are ratios."""
-    values, at = handmade(spec, field), spec.names.index
+    spec, values, at = features.spec, features.measurements, features.spec.names.index
     levels = np.log(values[:, at("channel1_scene_mean") :][:, : spec.channels] + 10)
     return np.column_stack(
         [
@@ -115,6 +101,6 @@ def _measure(spec: FeatureSpec, field: Field, scaler: Scaler) -> NDArray:
             values[:, at("sharpness_fine")],
             values[:, at("sharpness_coarse")],
             levels.mean(axis=1),
-            np.log(np.square(scaler(field.features)[:, len(LENGTH_POWERS) :]).mean(axis=1) + 0.1),
+            np.log(np.square(scaler(features.values)[:, len(LENGTH_POWERS) :]).mean(axis=1) + 0.1),
         ]
     )

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve
 
-from napari_mrhcp.classifier.lesson import Lesson
 from napari_mrhcp.classifier.storage import Array, Part
+from napari_mrhcp.classifier.training_set import TrainingSet
 
-_CAST_WEIGHT = 5
+_BATCH_EFFECT_WEIGHT = 5
 _RIDGE = 0.2
 _SOFTEN = 0.35
 """The features are not Gaussian, and a discriminant that believes so is far too sure."""
@@ -20,13 +20,15 @@ class Linear(Part):
     bias: Array
 
     @classmethod
-    def fit(cls, lesson: Lesson, values: NDArray, products: NDArray) -> Self:
+    def fit(cls, train: TrainingSet, values: NDArray, products: NDArray) -> Self:
         """`values` are standardised, and `products` is `values.T @ values`, which is used up."""
         count, width = values.shape
-        means, casts = lesson.means(values), lesson.casts(values)
-        counts = lesson.counts.astype(np.float32)
+        means, batch_effects = train.class_means(values), train.batch_effects(values)
+        counts = train.counts.astype(np.float32)
         products -= (means.T * counts) @ means
-        products += (casts.T * (_CAST_WEIGHT * count / len(casts))) @ casts
+        products += (
+            batch_effects.T * (_BATCH_EFFECT_WEIGHT * count / len(batch_effects))
+        ) @ batch_effects
         products[np.diag_indices(width)] += _RIDGE * count + width
         factor = cho_factor(products.T, overwrite_a=True, check_finite=False)
         weights = count * cho_solve(factor, means.T, check_finite=False)

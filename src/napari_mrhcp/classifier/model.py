@@ -1,161 +1,143 @@
-"""A fitted model: scores for instances, and a word on whether an image is familiar."""
+"""What every model of a project has: predictions for features, and a folder to be kept in."""
 
-from collections.abc import Iterator, Sequence
+import json
+import pkgutil
 from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import softmax
+from pydantic import model_validator
 from threadpoolctl import ThreadpoolController
 
 from napari_mrhcp.classifier import storage
-from napari_mrhcp.classifier.blend import Blend, with_doubt
-from napari_mrhcp.classifier.context import Crowd
-from napari_mrhcp.classifier.ensemble import Ensemble
-from napari_mrhcp.classifier.field import Field
-from napari_mrhcp.classifier.guard import Familiarity, Guard
-from napari_mrhcp.classifier.projection import Projection
+from napari_mrhcp.classifier.features import Features, ImageInfo
+from napari_mrhcp.classifier.projection import Projection, Scaler
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.predictions import Predictions, Scoring
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.scores import Scores, Scoring
 from napari_mrhcp.features.spec import FeatureSpec
 
-_BATCH = 4000
+_KINDS = {
+    "default": "recipes:DefaultModel",
+    "reference": "recipes:ReferenceModel",
+    "study": "study_model:StudyModel",
+}
+_TABLE_AXES, _EMBEDDING_AXES, _COMPACT_AXES = 96, 160, 32
+_TABLE_WEIGHT = 0.7
+
+
+class Preprocessor(storage.Part):
+    """Standardisation and principal components. It sees no label, so it serves every fold."""
+
+    table: Projection
+    embeddings: Projection | None
+    covariates: Scaler | None = None
+
+    @classmethod
+    def fit(cls, features: Features, table: NDArray) -> Self:
+        from sklearn.impute import SimpleImputer
+
+        embeddings = None
+        if features.spec.network:
+            embeddings = Projection.fit(features.embeddings, _EMBEDDING_AXES, whiten=0.3)
+        return cls(
+            table=Projection.fit(table, _TABLE_AXES),
+            embeddings=embeddings,
+            covariates=Scaler.fit(
+                SimpleImputer(keep_empty_features=True).fit_transform(features.covariates)
+            ),
+        )
+
+    def __call__(self, table: NDArray, embeddings: NDArray) -> tuple[list[NDArray], NDArray]:
+        """The standardised table and embeddings, and the principal components of both."""
+        standard = [self.table.scaler(table)]
+        reduced = [_TABLE_WEIGHT * standard[0] @ self.table.axes]
+        if self.embeddings:
+            standard.append(self.embeddings.scaler(embeddings))
+            reduced.append(standard[1] @ self.embeddings.axes)
+        return standard, np.hstack(reduced)
+
+    def appearance(self, features: Features) -> NDArray:
+        """What an object looks like by itself: its measurements, and the network's main axes."""
+        if self.embeddings is None:
+            return features.measurements
+        main_axes = self.embeddings(features.embeddings)[:, :_COMPACT_AXES]
+        return np.hstack([features.measurements, main_axes])
+
+    def fit_compact(self, features: Features) -> Projection:
+        return Projection.fit(self.appearance(features), _COMPACT_AXES, whiten=0.5)
 
 
 class Model(storage.Part):
-    format: Literal[1] = 1
+    """A fitted classifier of instances. `model_class` gives the kinds."""
+
+    format: Literal[1, 2] = 2
+    kind: str = ""
     spec: FeatureSpec
     scoring: Scoring
-    alphas: tuple[float, float] | None = None
-    """The reference recipe's α for groups and for classes."""
-    ensemble: Ensemble
-    blend: Blend
-    spent: tuple[int, ...]
-    """The folds whose labels shaped their own scores, and so cannot calibrate."""
+    inputs: Preprocessor
     compact: Projection
-    guard: Guard
+    prior: storage.Array
+    """(classes,): each class's share."""
 
-    @property
-    def by_regions(self) -> bool:
-        """There were too few subjects or images to keep apart, so the promise is for those only."""
-        return self.ensemble.folds.level != "unit"
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        return {k: v for k, v in stored.items() if k != "ensemble"} | stored.get("ensemble", {})
+
+    def predict(self, features: Features, progress: Progress = silent) -> Predictions:
+        raise NotImplementedError
+
+    def why_unfamiliar(self, features: Features) -> list[str]:
+        """For each image, how it differs from those that a forecast would rest on, or ""."""
+        return [""] * len(features.images)
+
+    def embed(self, features: Features) -> NDArray[np.float32]:
+        """(n, at most 32): vectors in which objects that look alike lie close."""
+        return self.compact(self.inputs.appearance(features))
 
     def save(self, folder: Path) -> None:
         storage.write(self, folder)
 
-    @classmethod
-    def load(cls, folder: Path) -> Self:
+    @staticmethod
+    def load(folder: Path) -> "Model":
         try:
-            model = storage.read(cls, folder)
+            header = json.loads((folder / storage.HEADER).read_bytes())
+            model = storage.read(model_class(header.get("kind", header["spec"]["recipe"])), folder)
             model._try_out()
         except Exception as error:
-            raise MrhcpError(
-                f"{folder}: this model is damaged or from a newer version. Train or import another."
-            ) from error
+            problem = "this model is damaged or from a newer version. Train or import another."
+            raise MrhcpError(problem, path=folder) from error
         return model
-
-    def score(
-        self,
-        fields: Sequence[Field],
-        progress: Progress = silent,
-        rows: Sequence[NDArray] | None = None,
-    ) -> list[Scores]:
-        """Out of fold where the model learnt from the unit, else from all its folds together.
-
-        With `rows`, only those of each field are scored.
-        """
-        found: list[Scores] = []
-        for batch in _batches(fields):
-            done = len(found)
-
-            def report(*_: object, done: int = done) -> None:
-                progress("Classifying objects", done / len(fields))
-
-            crowd = Crowd(self.spec, batch)
-            wanted = [np.arange(len(field)) for field in batch]
-            if rows is not None:
-                wanted = [own[chosen] for own, chosen in zip(wanted, rows[done:], strict=False)]
-            flat = np.concatenate(
-                [own + start for own, start in zip(wanted, crowd.starts, strict=False)]
-            )
-            with one_blas_thread():
-                scores = self.conclude(crowd, flat, self.ensemble.opinions(crowd, flat, report))
-            stops = np.cumsum([len(own) for own in wanted])
-            found += [
-                scores[stop - len(own) : stop] for own, stop in zip(wanted, stops, strict=True)
-            ]
-        return found
-
-    def conclude(self, crowd: Crowd, rows: NDArray, opinions: NDArray) -> Scores:
-        """The scores of some rows, from the ensemble's opinions on them."""
-        fold = self.ensemble.fold_of(crowd)[rows]
-        says = self.ensemble.says(fold).T[:, :, None]
-        members, descriptors = self.ensemble.members, crowd.descriptors[rows]
-        distances = (says * [each.prototypes.distances(descriptors) for each in members]).sum(
-            axis=0
-        )
-        probabilities = softmax(self.blend.logits(opinions), axis=1)
-        if self.spec.recipe == "default":
-            probabilities = with_doubt(probabilities, distances, len(self.ensemble.folds.fold_of))
-        return Scores(
-            probabilities=probabilities.astype(np.float32),
-            morphology=distances.clip(max=1).astype(np.float32),
-            detector=crowd.column("detector")[rows],
-            intensity=crowd.handmade[rows, self.spec.names.index("image_intensity")],
-            draw=crowd.column("draw")[rows],
-            held_out=~np.isin(fold, self.spent),
-        )
-
-    def familiarity(self, fields: Sequence[Field]) -> list[Familiarity]:
-        return [self.guard.judge(self.spec, field) for field in fields]
-
-    def embed(self, field: Field) -> NDArray[np.float32]:
-        """(n, at most 32): vectors in which objects that look alike lie close."""
-        return self.compact(self.ensemble.looks(self.spec, field))
 
     def _try_out(self) -> None:
         """Parts that do not fit together fail here, and not in the middle of a user's work."""
-        features, groups = np.ones((1, self.spec.width), np.float32), max(self.scoring.group_of) + 1
-        field = Field(
-            key="",
-            unit="",
-            shape=(1, 1),
-            pixel_size_um=None,
-            centres=np.zeros((1, 2)),
-            features=features,
-            detector=np.ones((1, groups), np.float32),
-            draw=np.zeros(1, np.float32),
-            targets=np.full(1, -1),
-            calibrates=np.zeros(1, bool),
-            familiar=False,
-            load=lambda: (Plane(np.zeros((1, 1), np.uint8)), [Outline.of_box(0, 0, 1, 1)]),
-        )
-        (scores,) = self.score([field])
-        self.familiarity([field])
-        self.embed(field)
-        probabilities = scores.probabilities[0]
+        pixels = Plane(np.zeros((1, 1), np.uint8)), [Outline.of_box(0, 0, 1, 1)]
+        covariates = len(self.inputs.covariates.centre) if self.inputs.covariates else 1
+        widths = self.spec.width, 2, max(self.scoring.group_of) + 1, covariates
+        image = ImageInfo("", "", (1, 1), None, 1, True, lambda: pixels)
+        values, centres, detector, known = (np.ones((1, width), np.float32) for width in widths)
+        features = Features(self.spec, [image], values, centres, detector, known, centres[:, 0])
+        [probabilities] = self.predict(features).probabilities
+        self.why_unfamiliar(features)
+        self.embed(features)
         if len(probabilities) != len(self.scoring.group_of) or not np.isfinite(probabilities).all():
             raise ValueError("it gives no probability for each class")
 
 
+def model_class(kind: str) -> Any:
+    """The model of a recipe, or with "study" the one that is retrained round by round."""
+    return pkgutil.resolve_name(f"{__package__}.{_KINDS[kind]}")
+
+
 def one_blas_thread() -> AbstractContextManager[object]:
-    """More would fight the folds or the child process for the cores, and spin on afterwards."""
+    """More would fight our own threads or the child process for the cores, and spin afterwards."""
     return _pools().limit(limits=1, user_api="blas")
 
 
 _pools = cache(ThreadpoolController)
-
-
-def _batches(fields: Sequence[Field]) -> Iterator[Sequence[Field]]:
-    start = count = 0
-    for stop, field in enumerate(fields, 1):
-        count += len(field)
-        if count >= _BATCH or stop == len(fields):
-            yield fields[start:stop]
-            start, count = stop, 0

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from napari_mrhcp.classifier.lesson import Lesson, Tick
 from napari_mrhcp.classifier.storage import Array, Part
+from napari_mrhcp.classifier.training_set import Tick, TrainingSet
 
 _HIDDEN = 256
 _BATCH = 128
@@ -15,7 +15,7 @@ _EPOCHS = 8
 _FEWEST_STEPS = 150
 _RATE = 4e-3
 _DECAY = 0.3
-_CAST = 1.5
+_BATCH_EFFECT_SCALE = 1.5
 _DROP_INPUT, _DROP_HIDDEN = 0.2, 0.3
 
 
@@ -26,9 +26,13 @@ class Perceptron(Part):
     """(inputs + 1 + hidden, classes)"""
 
     @classmethod
-    def fit(cls, lesson: Lesson, inputs: NDArray, tick: Tick) -> Self:
-        """Each example is shown with the cast of some image added, so that casts say nothing."""
-        casts, targets, classes = _CAST * lesson.casts(inputs), lesson.targets, lesson.classes
+    def fit(cls, train: TrainingSet, inputs: NDArray, tick: Tick) -> Self:
+        """Each example gets some image's batch effect added, so that those say nothing."""
+        batch_effects, targets, classes = (
+            _BATCH_EFFECT_SCALE * train.batch_effects(inputs),
+            train.y,
+            train.classes,
+        )
         random = np.random.default_rng(len(targets))
         inputs, width = _with_one(inputs), inputs.shape[1] + 1
         weights = [
@@ -54,7 +58,9 @@ class Perceptron(Part):
                 keep_hidden[second : second + _BATCH],
             )
             strengths = random.standard_normal((_BATCH, 1), np.float32)
-            seen[:, :-1] += strengths * casts[random.integers(len(casts), size=_BATCH)]
+            seen[:, :-1] += (
+                strengths * batch_effects[random.integers(len(batch_effects), size=_BATCH)]
+            )
             active = (seen @ weights[0]).clip(0) * kept
             both = np.hstack([seen, active])
             error = softmax(both @ weights[1], axis=1)

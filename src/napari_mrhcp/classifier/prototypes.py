@@ -13,19 +13,21 @@ _FAR = 10
 
 
 class Prototypes(Part):
+    """Each class's mean and shrunk covariance."""
+
     means: Array
     """(classes, d)"""
     whiteners: Array
     """(classes, d, d), scaled so that 95% of a class lies within 1. Zero where it has too few."""
 
     @classmethod
-    def fit(cls, descriptors: NDArray, targets: NDArray, classes: int) -> Self:
+    def fit(cls, descriptors: NDArray, y: NDArray, classes: int) -> Self:
         from sklearn.covariance import ledoit_wolf
 
         width, spread = descriptors.shape[1], descriptors.std(axis=0) + 1e-6
         means, whiteners = np.zeros((classes, width)), np.zeros((classes, width, width))
         for column in range(classes):
-            own = descriptors[targets == column].astype(np.float64)
+            own = descriptors[y == column].astype(np.float64)
             if len(own) >= _FEWEST_EXAMPLES:
                 means[column] = own.mean(axis=0)
                 covariance = ledoit_wolf(own / spread)[0] + _RIDGE * np.eye(width)

@@ -17,7 +17,7 @@ P = TypeVar("P", bound="Part")
 
 
 @dataclass
-class _Shelf:
+class _Context:
     """Where the values that JSON does not hold are put, or found."""
 
     folder: Path
@@ -70,15 +70,15 @@ class Part(BaseModel):
 def write(part: Part, folder: Path) -> None:
     with atomic(folder) as draft:
         draft.mkdir()
-        shelf = _Shelf(draft)
-        (draft / HEADER).write_text(part.model_dump_json(context=shelf), encoding="utf-8")
-        np.savez(draft / ARRAYS, **shelf.arrays)
-        for digest, text in shelf.texts.items():
-            shelf.trees(digest).write_bytes(text)
+        context = _Context(draft)
+        (draft / HEADER).write_text(part.model_dump_json(context=context), encoding="utf-8")
+        np.savez(draft / ARRAYS, **context.arrays)
+        for digest, text in context.texts.items():
+            context.trees(digest).write_bytes(text)
 
 
 def read(kind: type[P], folder: Path) -> P:
     with (folder / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as arrays:
         return kind.model_validate_json(
-            (folder / HEADER).read_bytes(), context=_Shelf(folder, arrays)
+            (folder / HEADER).read_bytes(), context=_Context(folder, arrays)
         )

@@ -6,8 +6,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.conformal.acceptance import accept
 from napari_mrhcp.conformal.calibration import Goal, calibrate
-from napari_mrhcp.core.scores import Scores, Scoring
+from napari_mrhcp.core.predictions import Predictions, Scoring
 
 PUBLISHED_ALPHAS = (0.10, 0.05)
 
@@ -19,36 +20,38 @@ _FEWEST_ROWS = 20
 
 
 def tune_published(
-    scores: Scores, truth: NDArray, units: NDArray, group_of: tuple[int, ...]
+    predictions: Predictions, y: NDArray, group_of: tuple[int, ...]
 ) -> tuple[Scoring, tuple[float, float]]:
     """The setting with the smallest sets among those that cover 90% of these rows."""
-    if len(truth) < _FEWEST_ROWS:
+    if len(y) < _FEWEST_ROWS:
         return Scoring(group_of), PUBLISHED_ALPHAS
 
     def cost(setting: tuple[Scoring, tuple[float, float]]) -> tuple[float, float]:
         scoring, alphas = setting
-        sets, _ = calibrate(scores, truth, units, scoring, Goal(as_published=alphas)).apply(scores)
-        return max(_COVERAGE - sets[np.arange(len(truth)), truth].mean(), 0), sets.sum()
+        sets = accept(
+            calibrate(predictions, y, scoring, Goal(as_published=alphas)), predictions
+        ).sets
+        return max(_COVERAGE - sets[np.arange(len(y)), y].mean(), 0), sets.sum()
 
-    return min(product(_scorings(scores, group_of), product(_ALPHAS, _ALPHAS)), key=cost)
+    return min(product(_scorings(predictions, group_of), product(_ALPHAS, _ALPHAS)), key=cost)
 
 
-def tune(scores: Scores, truth: NDArray, units: NDArray, group_of: tuple[int, ...]) -> Scoring:
+def tune(predictions: Predictions, y: NDArray, group_of: tuple[int, ...]) -> Scoring:
     """The λ and η that accept most.
 
     These rows will also give the thresholds, so both stay 0 unless the gain is beyond chance.
     """
-    if len(truth) < _FEWEST_ROWS:
+    if len(y) < _FEWEST_ROWS:
         return Scoring(group_of)
-    chance = 0.01 + 1.5 / np.sqrt(len(truth))
+    chance = 0.01 + 1.5 / np.sqrt(len(y))
 
     def merit(scoring: Scoring) -> float:
-        share = calibrate(scores, truth, units, scoring, Goal()).share
+        share = calibrate(predictions, y, scoring, Goal()).accepted / len(y)
         return share - chance * bool(scoring.lam or scoring.eta)
 
-    return max(_scorings(scores, group_of), key=merit)
+    return max(_scorings(predictions, group_of), key=merit)
 
 
-def _scorings(scores: Scores, group_of: tuple[int, ...]) -> Iterator[Scoring]:
-    etas = (0.0,) if np.isnan(scores.detector).all() else _ETAS
+def _scorings(predictions: Predictions, group_of: tuple[int, ...]) -> Iterator[Scoring]:
+    etas = (0.0,) if np.isnan(predictions.detector).all() else _ETAS
     return (Scoring(group_of, lam, eta) for eta in etas for lam in _LAMBDAS)

@@ -25,12 +25,21 @@ def train(
     cap: Annotated[
         int | None, typer.Option(min=0, help="The most labels of a class to train on; 0: all.")
     ] = None,
+    measurement: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="An imported measurement to learn from."),
+    ] = None,
 ) -> None:
     """Train a new model on the labels, and calibrate it."""
     with opened(folder) as project, progress_bar() as progress:
         print(
             project.train(
-                recipe, embeddings=embeddings, thorough=thorough, cap=cap, progress=progress
+                recipe,
+                embeddings=embeddings,
+                thorough=thorough,
+                cap=cap,
+                measurements=measurement,
+                progress=progress,
             )
         )
 
@@ -43,17 +52,26 @@ def calibrate(
     coverage: Annotated[
         float | None, typer.Option(help="Instead: the share of sets that hold the right class.")
     ] = None,
+    confidence: Annotated[
+        float | None, typer.Option(help="How sure the limit must be, as 0.95; 0: on average.")
+    ] = None,
     method: Annotated[str | None, typer.Option(metavar="NAME", help="Default: mrhcp.")] = None,
     bins: Annotated[int | None, typer.Option(help="Bins of image intensity.")] = None,
-    audit_rate: Annotated[float | None, typer.Option(help="Default: 0.1.")] = None,
+    audit_rate: Annotated[
+        float | None, typer.Option(help="The share to audit; 0: as the limit needs.")
+    ] = None,
 ) -> None:
     """Choose thresholds. The options are remembered; at first, --max-error is 0.05."""
     with opened(folder) as project, progress_bar() as progress:
-        if audit_rate is not None:
-            project.set_audit_rate(audit_rate)
         print(
             project.calibrate(
-                max_error=max_error, coverage=coverage, method=method, bins=bins, progress=progress
+                max_error=max_error,
+                confidence=confidence,
+                audit_rate=audit_rate,
+                coverage=coverage,
+                method=method,
+                bins=bins,
+                progress=progress,
             )
         )
 
@@ -96,9 +114,9 @@ def use(folder: ProjectFolder, version: int) -> None:
 
 @model.command()
 def freeze(folder: ProjectFolder) -> None:
-    """Stop retraining and recalibration, so that the counts stay put."""
-    with opened(folder) as project:
-        project.freeze()
+    """Store the labels as they stand, so that only a person's decision changes them."""
+    with opened(folder) as project, progress_bar() as progress:
+        project.freeze(progress=progress)
     print("The model is frozen.")
 
 

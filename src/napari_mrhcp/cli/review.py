@@ -15,14 +15,19 @@ def queue(
     folder: ProjectFolder,
     images: Annotated[list[str] | None, typer.Argument(help="Default: every image.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Print only the first so many.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Go on past this round, with all that is flagged.")
+    ] = False,
 ) -> None:
-    """Print what to review next, as CSV. Fill in its label column for 'decide'."""
+    """Print the next round of questions, as CSV. Fill in its label column for 'decide'."""
     from napari_mrhcp import Question
     from napari_mrhcp.io import write_table
 
     failures: list[str] = []
     with opened(folder) as project, progress_bar() as progress:
-        questions = project.queue(images, limit=limit, failures=failures, progress=progress)
+        questions = project.queue(
+            images, limit=limit, everything=everything, failures=failures, progress=progress
+        )
     rows = (
         (*q[:3], round(q.x, 1), round(q.y, 1), q.audit, "|".join(q.label_set), "")
         for q in questions
@@ -45,7 +50,7 @@ def decide(
     """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'."""
     with opened(folder) as project:
         recorded = project.decide_from(table, reader=reader, settle=settle, as_written=as_written)
-    print(*recorded.lines(), sep="\n")
+        print(*recorded.lines(), sep="\n")
     if recorded.automatic or recorded.outdated:
         print("If those rows are your answers too, run this again with --as-written.")
 
@@ -97,6 +102,8 @@ def _lines(found: dict[str, Any]) -> list[str]:
     )
     promise = found["promise"]
     lines.append(promise["sentence"])
+    if promise["answers_left"]:
+        lines.append(f"About {promise['answers_left']:,} answers are left.")
     if found["model"]:
         lines += [promise["measured"], promise["worst"]]
     return [line for line in (*lines, *found["failures"]) if line]

@@ -1,1 +1,1 @@
-"""Scores in, label sets out: MR-HCP, and the methods that it is compared with."""
+"""Predictions in, label sets out: MR-HCP, and the methods that it is compared with."""

@@ -1,6 +1,5 @@
-"""From labelled scores and a goal to thresholds, and from thresholds to label sets."""
+"""From labelled predictions and a goal to the thresholds that `acceptance.accept` applies."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -8,17 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from napari_mrhcp.conformal import budget, floors
+from napari_mrhcp.conformal import acceptance, selection
 from napari_mrhcp.conformal.adjustment import Adjustment
-from napari_mrhcp.conformal.methods import GATED, METHODS, Published, bin_edges, rule_for
-from napari_mrhcp.conformal.nonconformity import Rows
-from napari_mrhcp.conformal.thresholds import Rule, fewest_examples
+from napari_mrhcp.conformal.methods import GATED, METHODS, Published, bin_edges, set_predictor
+from napari_mrhcp.conformal.nonconformity import ScoreInputs
+from napari_mrhcp.conformal.thresholds import SetPredictor, quantile
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.scores import Scores, Scoring
+from napari_mrhcp.core.predictions import Predictions, Scoring
 
-DEFAULT_MAX_ERROR = 0.05
 MAX_BINS = 16
-_SUGGESTION_ODDS = 0.2
+UNKNOWN, UNLABELLED, SET_ASIDE = -1, -2, -3
+"""In place of a class's column: a skipped audit, or a class that the model lacks; an instance that
+may be accepted; and one that the audits stand for too, but that can no longer be accepted."""
 
 
 class Goal(BaseModel):
@@ -27,13 +27,15 @@ class Goal(BaseModel):
     model_config = ConfigDict(frozen=True)
     max_error: float | None = None
     """The most that may be wrong among the accepted."""
+    confidence: float | None = None
+    """How sure it must be that `max_error` holds. With None, it holds on average."""
     coverage: float | None = None
-    """The least share of sets that hold the truth. Every singleton is then accepted."""
+    """The least share of sets that hold the true class. Every singleton is then accepted."""
     method: str = "mrhcp"
     protected: tuple[int, ...] = ()
-    """The columns of classes that must seldom be left out of their own instances' sets."""
+    """The columns of classes that are held to the goal on their own."""
     bins: int = 0
-    """Bins of image intensity, each with its own thresholds."""
+    """Bins of image intensity, each with its own thresholds for a coverage."""
     as_published: tuple[float, float] | None = None
     """α for groups and for classes: MR-HCP to the letter, with none of our safeguards."""
     adjustment: Adjustment | None = None
@@ -42,14 +44,16 @@ class Goal(BaseModel):
     @classmethod
     def _default(cls, given: dict[str, Any]) -> dict[str, Any]:
         if all(given.get(name) is None for name in ("max_error", "coverage", "as_published")):
-            return given | {"max_error": DEFAULT_MAX_ERROR}
+            return given | {"max_error": acceptance.DEFAULT_MAX_ERROR}
         return given
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if [self.max_error, self.coverage, self.as_published].count(None) < 2:
             raise MrhcpError("Give either the most that may be wrong or a coverage, not both.")
-        for share in self.max_error, self.coverage, *(self.as_published or ()):
+        if self.confidence is not None and self.max_error is None:
+            raise MrhcpError("A confidence goes with the most that may be wrong, not a coverage.")
+        for share in self.max_error, self.coverage, self.confidence, *(self.as_published or ()):
             if share is not None and not 0 < share < 1:
                 raise MrhcpError(f"{share:g} is not a share between 0 and 1. For 5%, write 0.05.")
         if self.method not in METHODS:
@@ -65,167 +69,201 @@ class Goal(BaseModel):
             return sum(self.as_published)
         return self.max_error or 1 - (self.coverage or 0)
 
-    def adjusted(self, scores: Scores) -> Scores:
-        """The scores that sets are made from. `calibrate` and `apply` call this themselves."""
+    def adjusted(self, predictions: Predictions) -> Predictions:
+        """The predictions that sets are made from. `calibrate` and `accept` call this."""
         if self.adjustment is None:
-            return scores
-        return replace(scores, probabilities=self.adjustment(scores.probabilities))
+            return predictions
+        return replace(predictions, probabilities=self.adjustment(predictions.probabilities))
 
 
 class Calibration(BaseModel):
+    """Thresholds for one model and goal. With none, sets are only suggestions."""
+
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
     goal: Goal
     scoring: Scoring
-    alpha: float
-    """Sets hold the truth at least 1 − α of the time."""
-    edges: tuple[float, ...]
-    thresholds: tuple[tuple[float, ...], ...]
-    """Empty where there were too few labels for any: sets are then only suggestions."""
-    floors: tuple[float, ...]
+    cutoff: float | None = None
+    """Under an error limit: a set holds the classes whose `rival_odds` exceed this."""
+    class_shares: tuple[float, ...] = ()
+    thresholds: tuple[tuple[float, ...], ...] = ()
+    """Under a coverage: the method's conformal quantiles."""
+    edges: tuple[float, ...] = ()
+    """Of the intensity bins."""
+    gated: bool = True
+    """False if it was fitted on instances whose group was known."""
+    floors: tuple[float, ...] = ()
     """For each class, the probability from which it enters a set whatever the method says."""
-    least_confidence: float | None
-    """Singletons less sure than this are flagged. None accepts them all."""
-    blocked_by: tuple[int, ...]
-    """The protected classes that have too few examples, and so are in every set."""
-    examples: int
-    share: float = 0.0
-    """The share of the calibration examples that would be accepted."""
-    error: float = 0.0
-    """The share of those that would be wrong."""
-    needed: int = 0
-    """About how many more labels it takes before anything is accepted."""
-    too_narrow: bool = False
-    """Nothing is accepted, and what lacks most is more images or the rare classes."""
+    too_rare: tuple[int, ...] = ()
+    """The columns of classes that had too few examples for anything to be accepted as them."""
+    least_confidence: float | None = None
+    """Only in thresholds stored in format 1: singletons less sure than this are flagged."""
+    examples: int = 0
+    accepted: int = 0
+    wrong: int = 0
+    """The labelled examples, how many of them would be accepted, and how many wrongly."""
 
-    def apply(
-        self, scores: Scores, within: NDArray | None = None
-    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """The sets, (n, classes), and which of them are accepted, (n,).
+    @property
+    def is_fitted(self) -> bool:
+        return self.cutoff is not None or bool(self.thresholds)
 
-        Give `within` exactly if it was given to `calibrate`.
-        """
-        rows = Rows(self.goal.adjusted(scores), self.scoring, within)
-        sets, accepted = self._decide(rows, _rule(self.goal, rows, self.edges))
-        return np.ascontiguousarray(sets.T), accepted
+    @property
+    def blocked_by(self) -> list[int]:
+        """The protected classes that have too few examples, and so are in every set."""
+        return [column for column, floor in enumerate(self.floors) if floor == -np.inf]
 
-    def _decide(self, rows: Rows, rule: Rule) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        if self.thresholds:
-            sets = rule.sets(np.array(self.thresholds))
-        else:
-            sets = rows.p >= _SUGGESTION_ODDS * rows.confidence
-        sets = _confine(sets | floors.reached(rows, self.floors), rows)
-        accepted = _alone(sets, self.blocked_by)
-        if self.least_confidence is not None:
-            accepted &= sets[rows.likeliest, np.arange(len(rows))]
-            accepted &= rows.confidence >= self.least_confidence
-        if rows.allowed is not None:
-            certain = _alone(rows.allowed)
-            sets, accepted = sets | (rows.allowed & certain), accepted | certain
-        return sets, accepted
+    def inputs(self, predictions: Predictions, within: NDArray | None) -> ScoreInputs:
+        return ScoreInputs(self.goal.adjusted(predictions), self.scoring, within)
+
+    def set_predictor(self, rows: ScoreInputs) -> SetPredictor:
+        if self.goal.as_published:
+            return Published(rows, self.edges, self.goal.as_published)
+        return set_predictor(self.goal.method, rows, self.edges, gated=self.gated)
 
 
 def calibrate(
-    scores: Scores,
-    truth: NDArray,
+    predictions: Predictions,
+    y: NDArray,
+    scoring: Scoring,
+    goal: Goal,
+    within: NDArray | None = None,
+    *,
+    weights: NDArray | None = None,
+    class_shares: NDArray | tuple[float, ...] | None = None,
+    known_errors: float = 0.0,
+) -> Calibration:
+    """Fit thresholds on a random sample of labels that the model did not learn from.
+
+    Parameters
+    ----------
+    y : (n,) array of int
+        Each row's class column, or `UNKNOWN`, which counts as wrong. If some rows are `UNLABELLED`,
+        the others are audits drawn among them, and the limit is for those very rows. Else it is
+        for new rows like the labelled ones.
+    within : (n, classes) array of bool, optional
+        The classes that each row is known to be among.
+    weights : (n,) array, optional
+        How many unlabelled rows each audit stands for, where that differs between audits.
+    class_shares : (classes,) array, optional
+        Default: the mean of the probabilities.
+    known_errors : float
+        Errors to count against the limit, besides those that the audits stand for.
+    """
+    found = Calibration(goal=goal, scoring=scoring, gated=within is None)
+    rows, labelled = found.inputs(predictions, within), y >= UNKNOWN
+    if class_shares is None:
+        class_shares = (rows.p.sum(axis=1) + 1) / (len(rows) + len(rows.p))
+    floors = _floors(rows, y, goal)
+    found = found.model_copy(
+        update={
+            "class_shares": tuple(map(float, class_shares)),
+            "floors": tuple(floors.tolist()) * bool((floors < np.inf).any()),
+            "too_rare": tuple(np.flatnonzero(floors == -np.inf).tolist()),
+            "examples": int(labelled.sum()),
+        }
+    )
+    sample = predictions[labelled], None if within is None else within[labelled]
+    if goal.max_error:
+        unlimited = found.model_copy(update={"cutoff": np.finfo(float).max})
+        best = acceptance.accept(unlimited, predictions, within)
+        cutoff = _cutoff(best, rows.likeliest != y, y, goal, weights, known_errors)
+        found = found.model_copy(update={"cutoff": cutoff})
+    elif labelled.any():
+        found = _with_quantiles(found, found.inputs(*sample), y[labelled])
+    outcome = acceptance.accept(found, *sample)
+    wrong = outcome.accepted & (outcome.sets.argmax(axis=1) != y[labelled])
+    counts = {"accepted": int(outcome.accepted.sum()), "wrong": int(wrong.sum())}
+    return found.model_copy(update=counts)
+
+
+def calibrate_forecast(
+    predictions: Predictions,
+    y: NDArray,
     units: NDArray,
     scoring: Scoring,
     goal: Goal,
     within: NDArray | None = None,
-) -> Calibration:
-    """Fit thresholds on a fair sample of labels. Rows that are not `held_out` are left out.
+    class_shares: NDArray | tuple[float, ...] | None = None,
+) -> Calibration | None:
+    """`calibrate`, for rows of other subjects or images than these `units`. None if too few.
 
-    `truth` is a class's column, or -1 for a skipped audit, which is taken to be the runner-up and
-    counts as wrong if accepted. `units` numbers each row's subject or image. With `within`,
-    (n, classes), each row is known to be one of those classes, and only rows with a choice count.
+    A limit allows for one error more than was seen. Errors come bunched by unit, so here it allows
+    for one more bunch, as large as the one that an error lies in on average.
     """
-    usable = scores.held_out if within is None else scores.held_out & (within.sum(axis=1) > 1)
-    scores = goal.adjusted(scores)
-    order = np.argsort(-Rows(scores, scoring, within).confidence)
-    order = order[usable[order]]
-    rows = Rows(scores[order], scoring, None if within is None else within[order])
-    truth, units = np.asarray(truth, int)[order], np.unique(units[order], return_inverse=True)[1]
-
-    counts = np.bincount(truth[truth >= 0], minlength=len(scoring.group_of))
-    protected = () if goal.as_published else goal.protected
-    enough = fewest_examples(min(goal.level, floors.ALPHA))
-    lacking = {column: enough - int(counts[column]) for column in protected}
-    blocked_by = tuple(column for column, missing in lacking.items() if missing > 0)
-    edges = bin_edges(goal.method, goal.bins, rows.scores.intensity)
-    rule = _rule(goal, rows, edges)
-
-    alpha, least_confidence, level = goal.level, None, goal.level
-    least = floors.for_protected(rows, truth, protected, goal.level)
-    if goal.max_error:
-        possible = np.ones(len(counts), bool) if within is None else within[order].sum(axis=0) > 0
-        level = budget.for_labelled(level, truth, units, possible, refining=within is not None)
-        alpha, least_confidence, least = _meet_budget(rows, truth, units, rule, level, least)
-    elif goal.coverage and goal.method in GATED:
-        least = np.minimum(least, floors.for_all(rows, truth, units))
-    thresholds = rule.fit(_with_runners_up(rows, truth), np.array([alpha]))[0]
-    only_suggests = goal.max_error and np.isinf(thresholds).all()
-    calibration = Calibration(
-        goal=goal,
-        scoring=scoring,
-        alpha=alpha,
-        edges=edges,
-        thresholds=() if only_suggests else thresholds.tolist(),
-        floors=least.tolist(),
-        least_confidence=least_confidence,
-        blocked_by=blocked_by,
-        examples=len(rows),
-    )
-
-    sets, accepted = calibration._decide(rows, rule)
-    if accepted.any():
-        right = sets[truth, np.arange(len(rows))] & (truth >= 0)
-        outcome = {"share": float(accepted.mean()), "error": float((~right[accepted]).mean())}
-        return calibration.model_copy(update=outcome)
-    to_unblock = [lacking[c] * (len(rows) + 1) // int(counts[c] + 1) for c in blocked_by]
-    needed = max([budget.labels_needed(rows.confidence, goal.level), *to_unblock])
-    return calibration.model_copy(update={"needed": needed, "too_narrow": level < goal.level / 2})
+    _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
+    if len(sizes) < (acceptance.FEWEST_FORECAST_UNITS if goal.max_error else 1):
+        return None
+    rows = predictions.tie_breaker * sizes[unit] < acceptance.MOST_OVER_THE_MEAN * sizes.mean()
+    within = None if within is None else within[rows]
+    inputs = predictions[rows], y[rows], scoring, goal, within
+    found = calibrate(*inputs, class_shares=class_shares)
+    if goal.max_error and found.wrong:
+        outcome = acceptance.accept(found, inputs[0], within)
+        errors = np.bincount(unit[rows], outcome.accepted & (outcome.sets.argmax(1) != y[rows]))
+        bunch = errors @ errors / errors.sum()
+        found = calibrate(*inputs, class_shares=class_shares, known_errors=bunch - 1)
+    support = np.bincount(y[y >= 0], minlength=len(scoring.group_of))
+    rare = support < acceptance.FEWEST_FORECAST_EXAMPLES
+    if within is not None:  # other groups say nothing of classes that were just split off
+        rare |= np.equal.outer(scoring.group_of, scoring.group_of) @ support < 1 / goal.level
+    too_rare = {*found.too_rare, *np.flatnonzero(rare & bool(goal.max_error)).tolist()}
+    return found.model_copy(update={"too_rare": tuple(sorted(too_rare))})
 
 
-def _rule(goal: Goal, rows: Rows, edges: Sequence[float]) -> Rule:
-    if goal.as_published:
-        return Published(rows, edges, goal.as_published)
-    return rule_for(goal.method, rows, edges)
+def _cutoff(
+    best: acceptance.Acceptance,
+    wrong: NDArray,
+    y: NDArray,
+    goal: Goal,
+    weights: NDArray | None,
+    known_errors: float,
+) -> float | None:
+    """The highest cutoff that keeps the limit. `best` is the outcome under the highest of all."""
+    audits = y >= UNKNOWN
+    order = np.flatnonzero(best.accepted)
+    order = order[np.argsort(best.uncertainty[order], kind="stable")]
+    audit, wrong, selectable = audits[order], (wrong & audits)[order], y[order] == UNLABELLED
+    if not audit.any():
+        return None
+    if audits.all() and goal.confidence:  # new rows are as good as endless, and like these
+        length = selection.with_confidence(audit, wrong, None, goal.level, goal.confidence)
+    elif audits.all():  # the next row is the one to be accepted, and may be wrong
+        length = selection.within_mean_error(
+            wrong, audit, goal.level, 1 - goal.level + known_errors
+        )
+    elif goal.confidence:
+        length = selection.with_confidence(audit, wrong, selectable, goal.level, goal.confidence)
+    else:
+        count = audits.sum()
+        weights = np.full(len(y), (len(y) - count) / count) if weights is None else weights
+        weights = weights * count / (count + 1)
+        allowance = weights[audits].max() + known_errors
+        length = selection.within_mean_error(
+            wrong * weights[order], selectable, goal.level, allowance
+        )
+    if not length:
+        return None
+    last, beyond = np.append(best.uncertainty[order], np.inf)[length - 1 : length + 1]
+    # Midway, so that no row changes sides when its prediction is computed again.
+    return float((last + beyond) / 2 if beyond < np.inf else last + 1e-4 * abs(last))
 
 
-def _meet_budget(
-    rows: Rows, truth: NDArray, units: NDArray, rule: Rule, level: float, protection: NDArray
-) -> tuple[float, float, NDArray]:
-    """α, the least confidence and the floors. Rows come most confident first."""
-    tables = rule.fit(_with_runners_up(rows, truth), budget.PATH)
-    wrong, blocked = rows.likeliest != truth, np.flatnonzero(protection == -np.inf)
-    likeliest = rows.likeliest * len(rows) + np.arange(len(rows))
-    reserve = budget.RESERVE if rows.allowed is None else budget.RESERVE_WITHIN
-
-    def choose(least: NDArray, reach: int) -> tuple[float, int]:
-        floored = floors.reached(rows, least)
-        path = (_confine(rule.sets(table) | floored, rows) for table in tables)
-        singletons = (_alone(sets, blocked) & sets.take(likeliest) for sets in path)
-        return budget.choose(singletons, wrong, units, level, reserve, reach)
-
-    alpha, furthest = choose(protection, len(rows))
-    needed, reach = floors.as_needed(rows, truth, units, furthest)
-    least = np.minimum(protection, needed)
-    if reach < furthest or (least < protection).any():
-        alpha, reach = choose(least, reach)
-    return alpha, rows.confidence[reach - 1] if reach else np.inf, least
+def _with_quantiles(found: Calibration, rows: ScoreInputs, y: NDArray) -> Calibration:
+    # Skipped audits are the hard ones, so dropping them would leave the thresholds too tight.
+    runner_up = np.argsort(rows.p, axis=0)[-2:][0]
+    edges = bin_edges(found.goal.method, found.goal.bins, rows.predictions.intensity)
+    found = found.model_copy(update={"edges": edges})
+    table = found.set_predictor(rows).fit(np.where(y < 0, runner_up, y), found.goal.level)
+    return found.model_copy(update={"thresholds": tuple(map(tuple, table.tolist()))})
 
 
-def _confine(sets: NDArray, rows: Rows) -> NDArray[np.bool_]:
-    return sets if rows.allowed is None else sets & rows.allowed
-
-
-def _alone(sets: NDArray, unless: Sequence[int] | NDArray = ()) -> NDArray[np.bool_]:
-    """Which sets are singletons, of a class that is not in `unless`."""
-    alone = sets.sum(axis=0, dtype=np.uint8) == 1
-    return alone & ~sets[list(unless)].any(axis=0) if len(unless) else alone
-
-
-def _with_runners_up(rows: Rows, truth: NDArray) -> NDArray:
-    """Skipped audits are the hard ones, so dropping them would leave the thresholds too tight."""
-    assumed, skipped = truth.copy(), truth < 0
-    assumed[skipped] = np.argsort(rows.p[:, skipped], axis=0)[-2:][0]
-    return assumed
+def _floors(rows: ScoreInputs, y: NDArray, goal: Goal) -> NDArray[np.float64]:
+    """Class-conditional thresholds. A protected class with too few examples is in every set."""
+    floors, loose = np.full(len(rows.p), np.inf), acceptance.MOST_OF_A_CLASS_MISSED
+    for column in range(len(floors) * (not goal.as_published)):
+        scores = (rows.jitter - rows.p[column])[y == column]
+        if column in goal.protected:
+            floors[column] = -quantile(scores, min(goal.level, loose))
+        elif goal.coverage and goal.method in GATED and len(scores) >= 5 / loose:
+            # Out of fold, a class that lies in one image would else be in every set.
+            floors[column] = max(-quantile(scores, loose), goal.level / 2)
+    return floors

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.conformal.nonconformity import Rows
+from napari_mrhcp.conformal.nonconformity import ScoreInputs
 from napari_mrhcp.conformal.thresholds import quantile
 
 LEAF_COST = 0.5
@@ -19,7 +19,7 @@ MAX_COVERS = 64
 
 
 class Hcc:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: ScoreInputs) -> None:
         self.group_of = rows.group_of
         self.sizes = np.bincount(rows.group_of)
         self.by_class = 1 - rows.p + rows.jitter
@@ -32,12 +32,12 @@ class Hcc:
         self.covers = [groups[rows.group_of] for groups in merged]
         """For each cover, whether each class is named through its group."""
 
-    def fit(self, truth: NDArray, alphas: NDArray) -> NDArray[np.float64]:
+    def fit(self, truth: NDArray, alpha: float) -> NDArray[np.float64]:
         own = truth, np.arange(len(truth))
         by_group, by_class = self.by_group[own], self.by_class[own]
-        levels = alphas / len(self.covers)
-        table = [quantile(np.where(c[truth], by_group, by_class), levels) for c in self.covers]
-        return np.stack(table, axis=1)[:, None]
+        level = alpha / len(self.covers)
+        table = [quantile(np.where(c[truth], by_group, by_class), level) for c in self.covers]
+        return np.array([table])
 
     def sets(self, thresholds: NDArray) -> NDArray[np.bool_]:
         best = np.ones(self.by_class.shape, bool)

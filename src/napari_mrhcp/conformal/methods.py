@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.conformal import nonconformity
 from napari_mrhcp.conformal.hcc import Hcc
-from napari_mrhcp.conformal.nonconformity import Rows
-from napari_mrhcp.conformal.thresholds import Rule, Stage, Stages
+from napari_mrhcp.conformal.nonconformity import ScoreInputs
+from napari_mrhcp.conformal.thresholds import SetPredictor, Stage, Stages
 
 GATE_SHARE = 0.3
 BUCKETS = 4
 
-Score = Callable[[Rows], NDArray[np.float64]]
+Score = Callable[[ScoreInputs], NDArray[np.float64]]
 
 GATED: dict[str, Score] = {
     "mrhcp": nonconformity.additive,
@@ -41,32 +41,43 @@ def bin_edges(method: str, bins: int, intensity: NDArray) -> tuple[float, ...]:
     return tuple(np.unique(np.quantile(intensity, np.arange(1, bins) / bins)).tolist())
 
 
-def rule_for(method: str, rows: Rows, edges: Sequence[float]) -> Rule:
+def nonconformity_of(method: str, rows: ScoreInputs) -> NDArray[np.float64]:
+    """(classes, instances): the method's score, with its gate under the same threshold."""
+    scores = (GATED | _FLAT).get(method, nonconformity.lac)(rows)
+    gated = method in GATED and rows.scoring.eta  # a group is else as likely as its classes
+    return np.maximum(scores, nonconformity.gate(rows)) if gated else scores
+
+
+def set_predictor(
+    method: str, rows: ScoreInputs, edges: Sequence[float], *, gated: bool
+) -> SetPredictor:
     if method == "hcc":
         return Hcc(rows)
     scores = (GATED | _FLAT)[method](rows)
-    if method in GATED and rows.has_hierarchy:
+    if gated and method in GATED and rows.has_hierarchy:
         gate = Stage(nonconformity.gate(rows), GATE_SHARE, binned=False)
         stages = [gate, Stage(scores, 1 - GATE_SHARE)]
     else:
         stages = [Stage(scores, pools=np.arange(len(scores)) if method == "mondrian" else None)]
-    return Stages(stages, rows.scores.intensity, edges)
+    return Stages(stages, rows.predictions.intensity, edges)
 
 
 class Published(Stages):
     """MR-HCP to the letter: a threshold for each group and each class, and no empty set."""
 
-    def __init__(self, rows: Rows, edges: Sequence[float], alphas: tuple[float, float]) -> None:
+    def __init__(
+        self, rows: ScoreInputs, edges: Sequence[float], alphas: tuple[float, float]
+    ) -> None:
         self.rows = rows
         gate_share = alphas[0] / sum(alphas)
         gate = Stage(nonconformity.gate(rows), gate_share, rows.group_of, binned=False)
         fine = Stage(nonconformity.additive(rows), 1 - gate_share, np.arange(len(rows.p)))
-        super().__init__([gate, fine], rows.scores.intensity, edges)
+        super().__init__([gate, fine], rows.predictions.intensity, edges)
 
     def sets(self, thresholds: NDArray) -> NDArray[np.bool_]:
         rows = self.rows
         kept, fitting = self.passes(thresholds)
-        if rows.allowed is not None:
+        if rows.allowed.ndim:
             kept, fitting = rows.allowed, fitting & rows.allowed
         likeliest_group = rows.group_of[:, None] == rows.fused_p.argmax(axis=0)
         kept = kept | (likeliest_group & ~kept.any(axis=0))

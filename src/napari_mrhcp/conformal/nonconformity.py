@@ -1,15 +1,16 @@
-"""How badly each class fits each instance.
+"""Nonconformity scores: how badly each class fits each instance.
 
 Every array here is (classes, instances): sums over a few long rows are several times quicker than
 over many short ones.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.scores import Scores, Scoring
+from napari_mrhcp.core.predictions import Predictions, Scoring
 
 SOFT_CLIP = 0.5
 RAPS_PENALTY = 0.05
@@ -17,22 +18,27 @@ RAPS_FREE_RANKS = 1
 _TIE_BREAK = 1e-9
 
 
-class Rows:
-    """Instances ready to be scored. With `within`, each is known to be one of those classes."""
+class ScoreInputs:
+    """Predictions laid out for the nonconformity scores below.
 
-    def __init__(self, scores: Scores, scoring: Scoring, within: NDArray | None = None) -> None:
-        self.scores, self.scoring = scores, scoring
-        self.allowed = None if within is None else np.ascontiguousarray(within.T)
-        self.p = np.array(scores.probabilities.T, np.float64, order="C")
-        if self.allowed is not None:
+    With `within`, (n, classes), each instance is known to be one of those classes.
+    """
+
+    def __init__(
+        self, predictions: Predictions, scoring: Scoring, within: NDArray | None = None
+    ) -> None:
+        self.predictions, self.scoring = predictions, scoring
+        self.allowed: Any = np.True_ if within is None else np.ascontiguousarray(within.T)
+        self.p = np.array(predictions.probabilities.T, np.float64, order="C")
+        if within is not None:
             self.p = (self.p + np.finfo(np.float32).tiny) * self.allowed
-            self.p /= np.where(self.allowed.any(axis=0), self.p.sum(axis=0), 1)
+            self.p /= np.where(within.any(axis=1), self.p.sum(axis=0), 1)
         self.group_of = np.array(scoring.group_of)
-        self.jitter = _TIE_BREAK * scores.draw.astype(np.float64)
+        self.jitter = _TIE_BREAK * predictions.tie_breaker.astype(np.float64)
         """Added to every score, so that ties fall at random but the same way each time."""
 
     def __len__(self) -> int:
-        return len(self.scores)
+        return len(self.predictions)
 
     @cached_property
     def likeliest(self) -> NDArray[np.intp]:
@@ -51,8 +57,8 @@ class Rows:
     @cached_property
     def fused_p(self) -> NDArray[np.float64]:
         """`group_p`, mixed with the detector's belief where there is one."""
-        eta, detector = self.scoring.eta, self.scores.detector.T
-        if not eta or self.allowed is not None:
+        eta, detector = self.scoring.eta, self.predictions.detector.T
+        if not eta:
             return self.group_p
         return np.where(np.isnan(detector), self.group_p, eta * detector + (1 - eta) * self.group_p)
 
@@ -61,39 +67,39 @@ class Rows:
         """Whether groups say anything that classes do not. If not, a gate only wastes α."""
         groups = len(set(self.scoring.group_of))
         distinct = groups < len(self.group_of) or self.scoring.eta > 0
-        return self.allowed is None and groups > 1 and distinct
+        return groups > 1 and distinct
 
 
-def gate(rows: Rows) -> NDArray[np.float64]:
+def gate(rows: ScoreInputs) -> NDArray[np.float64]:
     return (1 - rows.fused_p + rows.jitter)[rows.group_of]
 
 
-def lac(rows: Rows) -> NDArray[np.float64]:
+def lac(rows: ScoreInputs) -> NDArray[np.float64]:
     return (1 + rows.jitter) - rows.p
 
 
-def additive(rows: Rows) -> NDArray[np.float64]:
-    return lac(rows) + rows.scoring.lam * rows.scores.morphology.T
+def additive(rows: ScoreInputs) -> NDArray[np.float64]:
+    return lac(rows) + rows.scoring.lam * rows.predictions.morphology.T
 
 
-def multiplicative(rows: Rows) -> NDArray[np.float64]:
-    return lac(rows) * (1 + rows.scoring.lam * rows.scores.morphology.T)
+def multiplicative(rows: ScoreInputs) -> NDArray[np.float64]:
+    return lac(rows) * (1 + rows.scoring.lam * rows.predictions.morphology.T)
 
 
-def soft_clip(rows: Rows) -> NDArray[np.float64]:
-    return lac(rows) + rows.scoring.lam * np.tanh(rows.scores.morphology.T / SOFT_CLIP)
+def soft_clip(rows: ScoreInputs) -> NDArray[np.float64]:
+    return lac(rows) + rows.scoring.lam * np.tanh(rows.predictions.morphology.T / SOFT_CLIP)
 
 
-def aps(rows: Rows, penalty: float = 0.0) -> NDArray[np.float64]:
+def aps(rows: ScoreInputs, penalty: float = 0.0) -> NDArray[np.float64]:
     """The mass of the likelier classes, and a random share of the class's own."""
     order = np.argsort(-rows.p, axis=0, kind="stable")
     ranked = np.take_along_axis(rows.p, order, axis=0)
     surplus = (np.arange(1, len(order) + 1) - RAPS_FREE_RANKS).clip(0)[:, None]
-    mass = ranked.cumsum(axis=0) - rows.scores.draw * ranked + penalty * surplus
+    mass = ranked.cumsum(axis=0) - rows.predictions.tie_breaker * ranked + penalty * surplus
     scores = np.empty_like(mass)
     np.put_along_axis(scores, order, mass, axis=0)
     return scores + rows.jitter
 
 
-def raps(rows: Rows) -> NDArray[np.float64]:
+def raps(rows: ScoreInputs) -> NDArray[np.float64]:
     return aps(rows, RAPS_PENALTY)

@@ -5,34 +5,31 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 SPARSE_BIN = 30
 
 
-def quantile(scores: NDArray, alpha: ArrayLike) -> NDArray[np.float64]:
-    """The ⌈(n+1)(1−α)⌉-th smallest score for each α: infinite where there are too few."""
-    rank = np.ceil((len(scores) + 1) * (1 - np.asarray(alpha)) - 1e-9).astype(int)
-    return np.append(np.sort(scores), np.inf)[np.maximum(rank, 1) - 1]
+def quantile(scores: NDArray, alpha: float) -> float:
+    """The ⌈(n+1)(1−α)⌉-th smallest score: infinite where there are too few."""
+    rank = int(np.ceil((len(scores) + 1) * (1 - alpha) - 1e-9))
+    return float(np.append(np.sort(scores), np.inf)[max(rank, 1) - 1])
 
 
-def fewest_examples(alpha: float) -> int:
-    """How many scores it takes for `quantile` to be finite."""
-    return int(np.ceil(1 / alpha - 1 - 1e-9))
-
-
-class Rule(Protocol):
+class SetPredictor(Protocol):
     """A conformal method, bound to the instances that it is to be fitted on or applied to."""
 
-    def fit(self, truth: NDArray, alphas: NDArray) -> NDArray[np.float64]:
-        """A table of thresholds for each α."""
+    def fit(self, truth: NDArray, alpha: float) -> NDArray[np.float64]:
+        """A table of thresholds at α."""
 
     def sets(self, thresholds: NDArray) -> NDArray[np.bool_]:
-        """(classes, instances), from one of those tables."""
+        """(classes, instances), from such a table."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One test of a conformal method, such as MR-HCP's gate on groups."""
+
     scores: NDArray[np.float64]
     """(classes, instances)."""
     share: float = 1.0
@@ -41,12 +38,12 @@ class Stage:
     """(classes,): classes with the same number share a threshold. With None, all do."""
     binned: bool = True
 
-    def thresholds(self, truth: NDArray, among: NDArray, alphas: NDArray) -> NDArray[np.float64]:
-        """(alphas, classes), from the instances at `among`."""
+    def thresholds(self, truth: NDArray, among: NDArray, alpha: float) -> NDArray[np.float64]:
+        """(classes,), from the instances at `among`."""
         pools = np.zeros(len(self.scores), int) if self.pools is None else self.pools
         own, pool_of = self.scores[truth[among], among], pools[truth[among]]
-        pooled = [quantile(own[pool_of == p], self.share * alphas) for p in range(pools.max() + 1)]
-        return np.stack(pooled, axis=1)[:, pools]
+        pooled = [quantile(own[pool_of == p], self.share * alpha) for p in range(pools.max() + 1)]
+        return np.array(pooled)[pools]
 
 
 class Stages:
@@ -56,18 +53,18 @@ class Stages:
         self.stages, self.bins = stages, len(edges) + 1
         self.bin_of = np.searchsorted(edges, intensity, side="right")
 
-    def fit(self, truth: NDArray, alphas: NDArray) -> NDArray[np.float64]:
+    def fit(self, truth: NDArray, alpha: float) -> NDArray[np.float64]:
         table = []
         for stage in self.stages:
-            overall = stage.thresholds(truth, np.arange(len(truth)), alphas)
+            overall = stage.thresholds(truth, np.arange(len(truth)), alpha)
             for index in range(self.bins):
                 among = np.flatnonzero(self.bin_of == index)
                 if stage.binned and SPARSE_BIN <= len(among) < len(truth):
-                    local = stage.thresholds(truth, among, alphas)
+                    local = stage.thresholds(truth, among, alpha)
                     table.append(np.where(np.isfinite(local), local, overall))
                 else:
                     table.append(overall)
-        return np.stack(table, axis=1)
+        return np.stack(table)
 
     def passes(self, thresholds: NDArray) -> list[NDArray[np.bool_]]:
         """(classes, instances) for each stage."""

@@ -91,6 +91,10 @@ class ReadOnlyStoreError(MrhcpError):
     remedy = Remedy.COPY
 
 
+class TooFewLabelsError(MrhcpError):
+    """There are not enough labels to train a model."""
+
+
 class UndoConflictError(MrhcpError):
     """The step to undo or redo was made by another program."""
 

@@ -28,6 +28,14 @@ class Status(IntEnum):
     REJECTED = 5
 
 
+class Basis(IntEnum):
+    """What an auto-accepted label rests on: audits of the same study, or other images."""
+
+    NONE = 0
+    AUDITED = 1
+    FORECAST = 2
+
+
 STATUS_NAMES = tuple(status.name.lower() for status in Status)
 
 

@@ -10,7 +10,7 @@ from napari_mrhcp.conformal.calibration import Goal
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.evaluation import metrics
 from napari_mrhcp.evaluation.metrics import Interval, Measures, measure
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 from napari_mrhcp.evaluation.shaping import Composition
 
 TITLES = {
@@ -83,9 +83,9 @@ class Comparison(BaseModel):
 
 
 def compare(
-    sample: Sample, target: float, max_error: float, progress: Progress = silent
+    sample: HeldOutSample, target: float, max_error: float, progress: Progress = silent
 ) -> Comparison:
-    probabilities, truth = sample.scores.probabilities, sample.truth
+    probabilities, truth = sample.predictions.probabilities, sample.truth
     names = track(list(TITLES), "Comparing the methods", within(progress, 0, 0.85))
     methods = [_method(name, sample, target, max_error) for name in names]
     variants = list(_variants(sample, target))
@@ -104,9 +104,9 @@ def compare(
 
 
 def on_detections(
-    found: Sample,
+    found: HeldOutSample,
     matched: NDArray,
-    rematched: Mapping[float, Sample],
+    rematched: Mapping[float, HeldOutSample],
     target: float,
     objects: int,
     missed: int,
@@ -115,7 +115,7 @@ def on_detections(
     goal = Goal(coverage=target)
     outcome = found.outcome(goal)
     variants = {f"Matched at IoU {iou:g}": sample for iou, sample in rematched.items()}
-    if not np.isnan(found.scores.detector).all():
+    if not np.isnan(found.predictions.detector).all():
         variants |= {f"η = {eta:g}": found.scored_with(eta=eta) for eta in ETAS}
     return Detections(
         matched=measure("Matched", outcome[matched]),
@@ -126,7 +126,7 @@ def on_detections(
     )
 
 
-def _method(name: str, sample: Sample, target: float, max_error: float) -> Method:
+def _method(name: str, sample: HeldOutSample, target: float, max_error: float) -> Method:
     outcome = sample.outcome(Goal(coverage=target, method=name))
     budgeted = sample.outcome(Goal(max_error=max_error, method=name))
     group = np.array(sample.scoring.group_of)[sample.truth]
@@ -147,7 +147,7 @@ def _method(name: str, sample: Sample, target: float, max_error: float) -> Metho
     )
 
 
-def _variants(sample: Sample, target: float) -> Iterator[tuple[str, Sample, Goal]]:
+def _variants(sample: HeldOutSample, target: float) -> Iterator[tuple[str, HeldOutSample, Goal]]:
     """MR-HCP with one thing changed."""
     goal = Goal(coverage=target)
     for lam in LAMBDAS:

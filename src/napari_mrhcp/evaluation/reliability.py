@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from napari_mrhcp.evaluation import metrics
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 
 NEIGHBOURS = 20
 ADEQUATE = 100
@@ -82,9 +82,9 @@ def separability(examples: Examples, classes: int) -> NDArray[np.float64]:
     return result
 
 
-def rate(sample: Sample, examples: Examples, training: NDArray) -> Reliability:
+def rate(sample: HeldOutSample, examples: Examples, training: NDArray) -> Reliability:
     """`training` has the number of each class's examples that the model learnt from."""
-    p, truth, classes = sample.scores.probabilities, sample.truth, len(sample.classes)
+    p, truth, classes = sample.predictions.probabilities, sample.truth, len(sample.classes)
     matrix = metrics.confusion(truth, p.argmax(axis=1), classes)
     own = np.arange(classes) == truth[:, None]
     lead = p[own] - np.where(own, 0, p).max(axis=1)

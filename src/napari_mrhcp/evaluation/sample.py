@@ -7,16 +7,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.conformal.acceptance import accept
 from napari_mrhcp.conformal.calibration import Goal, calibrate
-from napari_mrhcp.core.scores import Scores, Scoring
+from napari_mrhcp.core.predictions import Predictions, Scoring
 from napari_mrhcp.evaluation.metrics import Outcome
 
 FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    scores: Scores
+class HeldOutSample:
+    """Labels with predictions from models that did not learn from them."""
+
+    predictions: Predictions
     truth: NDArray
     """Each row's class column, or -1 if it has none."""
     units: NDArray
@@ -29,7 +32,7 @@ class Sample:
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(
-            self, scores=self.scores[rows], truth=self.truth[rows], units=self.units[rows]
+            self, predictions=self.predictions[rows], truth=self.truth[rows], units=self.units[rows]
         )
 
     def at_most(self, rows: int) -> Self:
@@ -41,12 +44,13 @@ class Sample:
 
     def outcome(self, goal: Goal) -> Outcome:
         """Each row's set, from thresholds fitted on the other folds."""
-        sets = np.zeros(self.scores.probabilities.shape, bool)
+        sets = np.zeros(self.predictions.probabilities.shape, bool)
         accepted = np.zeros(len(self), bool)
         for held in folds(self.units):
             rest = self[~held]
-            calibration = calibrate(rest.scores, rest.truth, rest.units, self.scoring, goal)
-            sets[held], accepted[held] = calibration.apply(self.scores[held])
+            calibration = calibrate(rest.predictions, rest.truth, self.scoring, goal)
+            found = accept(calibration, self.predictions[held])
+            sets[held], accepted[held] = found.sets, found.accepted
         return Outcome(sets, accepted, self.truth, self.units)
 
 

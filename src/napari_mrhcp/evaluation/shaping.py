@@ -16,7 +16,7 @@ from napari_mrhcp.core import worker
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.evaluation import metrics
 from napari_mrhcp.evaluation.metrics import Measures
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 
 LOW, HIGH = 1.0, 5.0
 RULES = {
@@ -83,7 +83,7 @@ def fit_head(
 
 
 def composition(
-    sample: Sample, logic: Logic, target: float, head: Adjustment | None
+    sample: HeldOutSample, logic: Logic, target: float, head: Adjustment | None
 ) -> Composition:
     """With no head, that of the model as it is, which was trained with cross-entropy."""
     outcome = sample.outcome(Goal(coverage=target, method="lac", adjustment=head))
@@ -100,9 +100,9 @@ def composition(
 
 
 def compare_heads(
-    sample: Sample, logic: Logic, target: float, progress: Progress = silent
+    sample: HeldOutSample, logic: Logic, target: float, progress: Progress = silent
 ) -> list[Composition]:
     """Cross-entropy beside each margin table that the taxonomy allows; none if it allows none."""
-    p = sample.scores.probabilities
+    p = sample.predictions.probabilities
     heads = [fit_head(RULES[r], (), p, logic.margins(r, p), progress) for r in logic.rules]
     return [composition(sample, logic, target, head) for head in (None, *heads) if heads]

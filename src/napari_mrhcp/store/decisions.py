@@ -6,6 +6,9 @@ from enum import IntEnum
 from itertools import starmap
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED
 from napari_mrhcp.store import answers
 from napari_mrhcp.store.answers import Answer, Role
@@ -138,12 +141,17 @@ def labels_in_use(db: Database) -> list[int]:
     return [label for (label,) in rows]
 
 
-def contradicted_since(db: Database, decision: int, entry: int) -> bool:
-    """Whether a decision after both of these went against an auto-accepted label."""
-    sql = (
-        "SELECT 1 FROM decisions WHERE id > ? AND entry > ? AND accepted NOT IN (0, label) LIMIT 1"
-    )
-    return bool(db.value(sql, decision, entry))
+def since(db: Database, decision: int) -> NDArray[np.int64]:
+    """(n, 2) for the later decisions: the instance, and whether it corrects an earlier one."""
+    rows = db.read("SELECT instance, corrects IS NOT NULL FROM decisions WHERE id > ?", decision)
+    return np.array(rows, np.int64).reshape(-1, 2)
+
+
+def only_since(db: Database, entry: int, decision: int) -> bool:
+    """Whether every history entry after this one holds a decision after that one."""
+    later = "SELECT entry FROM decisions WHERE id > ?"
+    sql = f"SELECT 1 FROM history WHERE id > ? AND id NOT IN ({later}) LIMIT 1"
+    return not db.value(sql, entry, decision)
 
 
 def images_with_any(db: Database) -> list[Image]:

@@ -90,6 +90,10 @@ def of_image(db: Database, image: int, *states: State) -> StoredInstances:
     return np.array(db.read(sql, image, _json(states or [State.PRESENT])), INSTANCE_DTYPE)
 
 
+def last_outline(db: Database) -> int:
+    return db.value("SELECT max(id) FROM outlines") or 0
+
+
 def count_present(db: Database, image: int) -> int:
     sql = f"SELECT count(*) {_FROM} WHERE i.image = ? AND {_STATE} = ?"
     return db.value(sql, image, int(State.PRESENT))

@@ -32,6 +32,7 @@ class Record(NamedTuple):
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True)
     max_error: float | None = None
+    confidence: float | None = None
     coverage: float | None = None
     method: str = "mrhcp"
     bins: int = 0
@@ -39,7 +40,10 @@ class Settings(BaseModel):
     """The JSON of a prior correction or a hinge-loss head."""
     cap: int | None = None
     """The most labels of one class that train."""
-    audit_rate: float = 0.1
+    measurements: tuple[str, ...] = ()
+    """The imported measurements that are features."""
+    audit_rate: float | None = None
+    """With None, the number of audits follows from the limit."""
     frozen: bool = False
     set_up: bool = False
     """This and the next two are choices about the study: see `workflow.study.remember`."""
@@ -56,7 +60,7 @@ def add(db: Database, kind: Kind, body: str) -> int:
         return number
 
 
-def get(db: Database, kind: Kind, number: int | None) -> str | None:
+def get(db: Database, kind: str, number: int | None) -> str | None:
     return db.value("SELECT body FROM records WHERE kind = ? AND number = ?", kind, number)
 
 
@@ -65,19 +69,18 @@ def every(db: Database, kind: Kind) -> list[Record]:
     return [Record(*row) for row in rows]
 
 
-def latest_calibration(db: Database, model: int) -> int | None:
-    return db.value(
-        "SELECT number FROM records WHERE kind = 'calibration' "
-        "AND json_extract(body, '$.model') = ? ORDER BY number DESC LIMIT 1",
-        model,
-    )
+def put(db: Database, kind: str, number: int, body: str) -> None:
+    """Write a record under a number of the caller's, such as an image's frozen labels."""
+    db.write("REPLACE INTO records (kind, number, body) VALUES (?, ?, ?)", kind, number, body)
 
 
 def in_use(db: Database, kind: Kind) -> int | None:
     return db.value(f"SELECT {kind} FROM project")
 
 
-def use(db: Database, kind: Literal["model", "detector", "calibration"], number: int) -> None:
+def use(
+    db: Database, kind: Literal["model", "detector", "calibration"], number: int | None
+) -> None:
     db.write(f"UPDATE project SET {kind} = ?", number)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pint
 
-from napari_mrhcp import Change, Footprints, Image, InstanceTable, Project, Rules
+from napari_mrhcp import Change, Footprints, Image, InstanceTable, LearningState, Project
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
@@ -22,7 +22,7 @@ class Request(NamedTuple):
     source: Slice | Image
     arriving: bool = False
     """It is not on screen yet."""
-    under: Rules | None = None
+    under: LearningState | None = None
     """None for the newest."""
     then: Callable[[], object] | None = None
 

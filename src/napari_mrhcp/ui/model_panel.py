@@ -145,7 +145,8 @@ class _Advanced(QWidget):
         )
         purpose = "Promise that sets hold the right class, in place of a limit"
         self.calibration.coverage.tooltip = purpose
-        self.audits = SpinBox(value=10, min=1, max=100, step=1, label="Audits (%)")
+        self.audits = SpinBox(min=0, max=100, step=1, label="Audits (%)")
+        self.audits.native.setSpecialValueText("as the limit needs")
         self.audits.native.editingFinished.connect(self._set_audit_rate)
         self._parameters = text(role="hint")
         self.setLayout(
@@ -164,7 +165,7 @@ class _Advanced(QWidget):
             coverage = _COVERAGES.get(f"{settings.coverage or 0:.0%}")
             self.training.update(recipe=in_use.recipe, embeddings=in_use.embeddings)
             self.calibration.update(method=settings.method, bins=settings.bins, coverage=coverage)
-            self.audits.value = max(1, round(100 * settings.audit_rate))
+            self.audits.value = round(100 * (settings.audit_rate or 0))
         self._parameters.setText(in_use.parameters)
 
     def calibration_options(self) -> dict[str, Any]:
@@ -175,7 +176,7 @@ class _Advanced(QWidget):
 
     def _set_audit_rate(self) -> None:
         project = self._session.project
-        if project and self.audits.value != round(100 * project.settings.audit_rate):
+        if project and self.audits.value != round(100 * (project.settings.audit_rate or 0)):
             with self._session.reporting():
                 project.set_audit_rate(self.audits.value / 100)
                 self._session.update()

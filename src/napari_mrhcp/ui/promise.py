@@ -49,7 +49,7 @@ class PromisePanel(Panel):
                 preview = project.preview_limits(progress=progress)
                 for limit in nearest_first:
                     progress("Trying other limits", None)
-                    count = f"{'' if preview.exact else 'about '}{preview.to_review(limit):,}"
+                    count = f"{preview.to_review(limit):,}"
                     jobs.post(self._take, limit, count)
 
         self.start(work, failed=lambda error: self.measured.setText(str(error)))

@@ -9,7 +9,7 @@ from napari_mrhcp.core.taxonomy import SKIPPED
 from napari_mrhcp.display import waiting
 from napari_mrhcp.ui.session import Session
 
-_AHEAD, _VARIED = "looking ahead", "varied sample"
+_AHEAD = "looking ahead"
 
 
 class Reviewer(QObject):
@@ -53,7 +53,7 @@ class Reviewer(QObject):
 
     @property
     def searching(self) -> bool:
-        return self._session.loading or any(map(self._session.jobs.running, (_AHEAD, _VARIED)))
+        return self._session.loading or self._session.jobs.running(_AHEAD)
 
     @property
     def can_go_back(self) -> bool:
@@ -63,7 +63,7 @@ class Reviewer(QObject):
         """Ask the next question. Where there is none yet, it is asked once it has been found."""
         session, table = self._session, self._session.table
         self.active = self.advancing = True
-        if table is None or session.jobs.running(_VARIED):
+        if table is None:
             pass
         elif (row := self._next_row()) is not None:
             self.advancing = False
@@ -138,21 +138,8 @@ class Reviewer(QObject):
         return int(self._order[places.argmax()] if places.any() else asking.argmax())
 
     def _line_up(self) -> None:
-        session, project, table = self._session, self._session.project, self._session.table
-        session.jobs.drop(_VARIED)
+        table = self._session.table
         self._order = table.queue() if table else np.empty(0, np.intp)
-        if project and table and table.model is None and self.left:
-
-            def put_first(ids: list[int]) -> None:
-                self._order = np.concatenate([table.rows(ids), self._order])
-                self._resume()
-
-            session.jobs.start(
-                _VARIED,
-                lambda progress: project.varied_sample([table]),
-                put_first,
-                failed=lambda error: put_first([]),
-            )
         self._look_ahead()
         self._resume()
 

@@ -269,7 +269,7 @@ class Session(QObject):
         if request:
             self._load(request if keep_rules else request._replace(under=None))
         elif self.slice:
-            kept = table.rules if keep_rules and table and table.model else None
+            kept = table.state if keep_rules and table and table.model else None
             self._load(Request(self.slice, under=kept))
         elif project:
             with self.reporting():

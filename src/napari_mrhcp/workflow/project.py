@@ -23,7 +23,7 @@ from napari_mrhcp.workflow.finding import (
     segmenting,
     windows,
 )
-from napari_mrhcp.workflow.learning import calibrating, classifying, models, promise, training
+from napari_mrhcp.workflow.learning import classifying, freezing, loop, models, promise
 from napari_mrhcp.workflow.merging import copies
 from napari_mrhcp.workflow.readers import agreeing, blinding, differences, naming, second_reading
 from napari_mrhcp.workflow.results import (
@@ -49,7 +49,6 @@ from napari_mrhcp.workflow.review import (
     stack_view,
     status,
     thumbnails,
-    variety,
 )
 from napari_mrhcp.workflow.review.footprints import Footprints
 from napari_mrhcp.workflow.workspace import Workspace
@@ -89,6 +88,7 @@ class Project:
 
     def __init__(self, folder: str | Path) -> None:
         self._workspace = Workspace(folder)
+        freezing.upgrade(self._workspace)
 
     @classmethod
     def create(cls, folder: str | Path, taxonomy: Taxonomy | str | Path | None = None) -> Self:
@@ -199,12 +199,12 @@ class Project:
     try_method = _method(method_trial.try_method)
     outline_marks = _method(proposing.outline_marks)
 
-    train = _method(training.train)
-    calibrate = _method(calibrating.calibrate)
-    learn = _method(models.learn)
-    retraining_due = _method(training.retraining_due)
+    train = _method(loop.train)
+    calibrate = _method(loop.calibrate)
+    learn = _method(loop.learn)
+    retraining_due = _method(loop.retraining_due)
     preview_limits = _method(state.preview_limits)
-    classify = _method(classifying.classify)
+    classify = _method(loop.classify)
     sheet = _method(classifying.table)
     sheets = _method(classifying.tables)
     refresh = _method(classifying.refresh)
@@ -215,7 +215,6 @@ class Project:
     queue = _method(queueing.queue)
     browse = _method(browsing.browse)
     thumbnails = _method(thumbnails.thumbnails)
-    varied_sample = _method(variety.varied_sample)
     next_to_review = _method(navigation.next_to_review)
     last_worked_on = _method(navigation.last_worked_on)
     unsearched_images = _method(navigation.unsearched_images)
@@ -259,8 +258,8 @@ class Project:
     copy_to = _method(copying.copy_to)
 
     use_model = _method(models.use_model)
-    freeze = _method(models.freeze)
-    set_audit_rate = _method(models.set_audit_rate)
+    freeze = _method(freezing.freeze)
+    set_audit_rate = _method(loop.set_audit_rate)
     export_model = _method(models.export_model)
     import_model = _method(models.import_model)
     models = _method(models.models)

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import history, records
-from napari_mrhcp.workflow.learning.classifying import rules
 from napari_mrhcp.workflow.learning.promise import Preview
+from napari_mrhcp.workflow.learning.state import current_state, model_version
 from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.learning.versions import calibrated, model_version
 from napari_mrhcp.workflow.workspace import Workspace
 
 
@@ -42,12 +41,15 @@ def in_use(project: Workspace) -> InUse:
         spec = model.record.spec
         embeddings = spec.recipe != "default" or bool(spec.network)
         found = found._replace(recipe=spec.recipe, embeddings=embeddings)
-    if current := calibrated(project):
-        main, scoring = current.record.main, current.model.record.scoring
+    if (state := current_state(project)).model:
+        goal, scoring = (
+            state.model.record.goal(project.settings, state.taxonomy),
+            state.model.record.scoring,
+        )
         found = found._replace(
-            calibration=current.number,
-            max_error=main.goal.max_error,
-            parameters=f"α = {main.alpha:.3g}, λ = {scoring.lam:g}, η = {scoring.eta:g}",
+            calibration=state.number,
+            max_error=goal.max_error,
+            parameters=f"λ = {scoring.lam:g}, η = {scoring.eta:g}",
         )
     return found
 
@@ -65,7 +67,11 @@ def is_current(project: Workspace, table: InstanceTable) -> bool:
     table : InstanceTable
         An earlier result of `sheet`.
     """
-    return (table.image, table.rules) == (project.image(table.image), rules(project))
+    return (table.image, table.state.record.fingerprint, table.taxonomy) == (
+        project.image(table.image),
+        current_state(project).record.fingerprint,
+        project.taxonomy,
+    )
 
 
 def preview_limits(project: Workspace, *, progress: Progress = silent) -> Preview:

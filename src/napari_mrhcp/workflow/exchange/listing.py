@@ -25,10 +25,9 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.written_tables import ROW_DTYPE
 from napari_mrhcp.workflow.exchange.channel_statistics import ChannelStatistics, column_names
 from napari_mrhcp.workflow.exchange.export_names import export_names
-from napari_mrhcp.workflow.learning import scoring
-from napari_mrhcp.workflow.learning.classifying import rules, tables
-from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.standing import Standing
+from napari_mrhcp.workflow.learning import measuring
+from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.results.observations import was_searched
 from napari_mrhcp.workflow.workspace import Workspace
@@ -74,6 +73,8 @@ class InstanceColumns(NamedTuple):
     """Who gave the label, if a person did."""
     poor_outline: list[bool]
     disputed: list[bool]
+    basis: list[str]
+    """What an auto-accepted label rests on."""
 
 
 @cache
@@ -88,8 +89,8 @@ class InstanceListing:
 
     def __init__(self, project: Workspace, images: list[Image], progress: Progress) -> None:
         self._project, self._images, self._progress = project, images, progress
-        self._rules = rules(project)
-        taxonomy = self._rules.taxonomy
+        self._state = current_state(project)
+        taxonomy = self._state.taxonomy
         self._names = export_names(project)
         self._colors = label_colors(taxonomy)
         self._labels = {label: _label_name(taxonomy, label) for label in self._colors}
@@ -108,8 +109,7 @@ class InstanceListing:
         return OutputTable(InstanceColumns._fields, (columns for _, columns in self._tables()))
 
     def table(self) -> OutputTable:
-        calibrated = self._rules.calibrated
-        labels = calibrated.model.record.labels if calibrated else ()
+        labels = self._state.columns
 
         project, statistics = self._project, ChannelStatistics(self._project)
         channels = list(dict.fromkeys(n for i in self._images for n in project.layout(i).channels))
@@ -117,7 +117,7 @@ class InstanceListing:
 
         def block(table: InstanceTable, columns: InstanceColumns) -> list[Column]:
             unknown = np.full((len(table), len(labels)), np.nan)
-            odds = table.probabilities if table.calibrated else unknown
+            odds = table.widened(table.probabilities, labels) if table.model else unknown
             return [
                 *columns,
                 *odds.astype(float).round(6).T,
@@ -169,7 +169,7 @@ class InstanceListing:
 
         @lru_cache(maxsize=256)
         def spanning(image: int) -> dict[int, ExportedInstance]:
-            [table] = tables(project, [image], under=self._rules, failures=self.failures)
+            [table] = tables(project, [image], under=self._state, failures=self.failures)
             return {r.id: r for r in self._records(table, self._columns(table), for_review)}
 
         for table, columns in self._tables():
@@ -211,7 +211,7 @@ class InstanceListing:
         def report(message: str, share: float | None = None) -> None:
             self._progress(message, len(self._tallies) / len(self._images))
 
-        chosen, under = self._images, self._rules
+        chosen, under = self._images, self._state
         for table in tables(
             self._project, chosen, under=under, failures=self.failures, progress=report
         ):
@@ -223,7 +223,7 @@ class InstanceListing:
             yield table, columns
 
     def _written(self, table: InstanceTable) -> NDArray[np.void]:
-        rows, find = np.zeros(len(table), ROW_DTYPE), self._rules.taxonomy.find
+        rows, find = np.zeros(len(table), ROW_DTYPE), self._state.taxonomy.find
         distinct, which = np.unique(table.label, return_inverse=True)
         rows["label"] = np.take(
             [find(self._labels[n]) or NO_LABEL for n in distinct.tolist()], which
@@ -234,8 +234,6 @@ class InstanceListing:
 
     def _columns(self, table: InstanceTable) -> InstanceColumns:
         image, stored, count = table.image, table.stored, len(table)
-        standing = Standing(stored, image, self._rules.taxonomy, self._rules.audit_rate)
-        model = table.calibrated.model.number if table.calibrated else None
         predicted = (table.status == Status.AUTO) | (table.status == Status.FLAGGED)
         origin = np.where(table.status == Status.AUTO, -1, stored["reason"])
         layout = self._project.layout(image) if image.layout or image.plane else PlaneLayout()
@@ -258,6 +256,7 @@ class InstanceListing:
             reader=[readers.get(n, "") for n in np.where(predicted, 0, table.ids).tolist()],
             disputed=stored["disputed"].tolist(),
             poor_outline=stored["poor_outline"].tolist(),
+            basis=_named(table.basis, ("", "audited", "forecast")),
             instance=table.ids,
             image=[image.name] * count,
             source_id=instances.source_ids(self._project.db, table.ids),
@@ -269,10 +268,10 @@ class InstanceListing:
             label=_named(table.label, self._labels),
             label_set=self._label_sets(table),
             audit=table.audit.tolist(),
-            model=_named(predicted, (None, model)),
+            model=_named(predicted, (None, table.model)),
             origin=_named(origin, _ORIGINS | {-1: "model"}),
             plane=[image.plane] * count,
-            fair=(standing.fair & table.settled).tolist(),
+            fair=(table.random_sample & table.settled).tolist(),
             group=_named(table.label, self._groups),
             within=_named(np.where(table.settled, NO_LABEL, stored["label"]), self._labels),
             kind=_named(stored["kind"], instances.KINDS),
@@ -297,7 +296,7 @@ class InstanceListing:
     def _records(
         self, table: InstanceTable, columns: InstanceColumns, for_review: bool
     ) -> list[ExportedInstance]:
-        records, hide_audits = [], for_review and bool(table.calibrated)
+        records, hide_audits = [], for_review and bool(table.model)
         for number, outline, label, hidden, status, label_set, within, fair in zip(
             table.ids.tolist(),
             instances.packed_outlines(self._project.db, table.stored["outline"]),
@@ -348,10 +347,10 @@ class InstanceListing:
                 self.failures.append(problem)
             return values
         plane = project.plane(table.image)
-        if table.calibrated and plane.data.dtype == np.uint8:  # a model rescales other data
-            spec = table.calibrated.model.record.spec
-            [features] = scoring.features(project, spec, [Population(table.image, table.stored)])
-            values[masks] = features[: len(table), : len(REFERENCE_NAMES)][masks]
+        if table.version and plane.data.dtype == np.uint8:  # a model rescales other data
+            spec = table.version.record.spec
+            features, _ = measuring.measured(project, spec, [(table.image, table.stored)])
+            values[masks] = features[:, : len(REFERENCE_NAMES)][masks]
         else:
             from napari_mrhcp.features.reference import describe
 

@@ -28,8 +28,8 @@ from napari_mrhcp.workflow.finding.found import (
     untouched,
 )
 from napari_mrhcp.workflow.finding.probing import use_detector
-from napari_mrhcp.workflow.learning.classifying import classify
-from napari_mrhcp.workflow.learning.versions import calibrated, load_model
+from napari_mrhcp.workflow.learning.loop import classify
+from napari_mrhcp.workflow.learning.state import current_state, load_model
 from napari_mrhcp.workflow.regions import mark_searched
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -119,9 +119,13 @@ def detect(
     wanted = [image for image in chosen if not image.complete]
     to_do = wanted if again else _unfinished(project, version, wanted, bool(replace))
 
-    if (current := calibrated(project)) and to_do and not scheduler:
+    if (
+        (current := current_state(project).forecaster or current_state(project).model)
+        and to_do
+        and not scheduler
+    ):
         # The first time, each of these takes about a second of one core.
-        list(run_all([detector.warm_up, lambda _: load_model(project, current.model)], starting))
+        list(run_all([detector.warm_up, lambda _: load_model(project, current)], starting))
     share = 0.5 if current else 1
     done, added, removed = [], 0, 0
     work, finding = partial(find_in, detector), within(progress, 0, share)
@@ -139,7 +143,7 @@ def detect(
             new, gone = _store(project, step, version, image, found, replace)
             done.append(project.image(image))
             added, removed = added + new, removed + gone
-    if calibrated(project):
+    if current_state(project).model:
         failed = {image.id for image in to_do} - {image.id for image in done}
         sound = [image for image in wanted if image.id not in failed]
         classifying = within(progress, share, 1)
@@ -196,7 +200,7 @@ def add_segmentation(
     found = detections_of_labels(owner, labels, owner.shape)
     with project.entry(f"Take labels for {owner.name}") as entry:
         store_labels(entry, owner, found, replace)
-    if calibrated(project):
+    if current_state(project).model:
         classify(project, [owner], progress=progress)
     return entry.change
 

@@ -18,8 +18,8 @@ from napari_mrhcp.workflow.finding.detectors import (
     runnable,
 )
 from napari_mrhcp.workflow.finding.probing import use_detector
-from napari_mrhcp.workflow.learning.training import train
-from napari_mrhcp.workflow.learning.versions import calibrated
+from napari_mrhcp.workflow.learning.loop import train
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -173,9 +173,9 @@ def _learn_its_mistakes(project: Workspace, progress: Progress) -> None:
 
     A model that a quick one could not replace only has new thresholds.
     """
-    current = calibrated(project)
+    current = current_state(project).model
     if current and not project.settings.frozen:
-        model = current.model.record
+        model = current.record
         if not (model.thorough or model.inherited):
             train(project, progress=progress)
 

@@ -29,7 +29,7 @@ from napari_mrhcp.workflow.finding.detectors import (
     usable_detector,
 )
 from napari_mrhcp.workflow.finding.found import doubles, find_in, stamp
-from napari_mrhcp.workflow.learning import calibrating
+from napari_mrhcp.workflow.learning import loop
 from napari_mrhcp.workflow.workspace import Workspace
 
 
@@ -66,7 +66,7 @@ def use_detector(
         with project.entry(f"Use detector {version.number}", undoable=False):
             records.use(project.db, "detector", version.number)
     refresh_probes(project, within(progress, 0.3, 0.7))
-    calibrating.keep_up(project, within(progress, 0.7, 1))
+    loop.keep_up(project, within(progress, 0.7, 1), now=True)
     return version
 
 

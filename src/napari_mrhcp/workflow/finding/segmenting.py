@@ -16,7 +16,7 @@ from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.workflow.finding.detecting import detections_of_labels, store_labels
 from napari_mrhcp.workflow.finding.found import check_incomplete
 from napari_mrhcp.workflow.finding.proposing import Diameters, default_method, find_in_step
-from napari_mrhcp.workflow.learning.classifying import classify
+from napari_mrhcp.workflow.learning.loop import classify
 from napari_mrhcp.workflow.state import in_use
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 

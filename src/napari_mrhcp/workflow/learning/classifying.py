@@ -1,28 +1,24 @@
-"""Giving instances their label sets."""
+"""Making the tables of images: their instances with label sets and statuses."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
-from napari_mrhcp.core.errors import Cancelled, MrhcpError
+import numpy as np
+
+from napari_mrhcp.core.errors import MrhcpError, ReadOnlyStoreError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
+from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.store.history import Change
-from napari_mrhcp.workflow.learning import scoring
-from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
-from napari_mrhcp.workflow.learning.versions import calibrated, usable_model
+from napari_mrhcp.store.images import Image
+from napari_mrhcp.store.instances import StoredInstances
+from napari_mrhcp.workflow.learning import format_1, frozen_labels, measuring
+from napari_mrhcp.workflow.learning.measuring import Part
+from napari_mrhcp.workflow.learning.predicting import predict, predictions_for
+from napari_mrhcp.workflow.learning.state import LearningState, current_state
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
-
-
-class Classified(NamedTuple):
-    images: int
-    failures: list[str]
-    """A line for each image that could not be read."""
-
-
-def rules(project: Workspace) -> Rules:
-    return Rules(project.taxonomy, project.settings.audit_rate, calibrated(project))
 
 
 def tables(
@@ -30,22 +26,28 @@ def tables(
     images: Iterable[ImageRef] | None = None,
     *,
     compute: bool = True,
-    under: Rules | None = None,
+    under: LearningState | None = None,
     failures: list[str] | None = None,
     progress: Progress = silent,
 ) -> Iterator[InstanceTable]:
-    """Each image's table, under the current rules or those of an earlier table.
+    """Each image's instances, with their label sets and statuses.
 
-    Without `compute`, an image whose scores are not cached comes without predictions. So does one
-    that cannot be read, if there is a list of `failures` to add it to.
+    Parameters
+    ----------
+    images : list, optional
+        Default: every image.
+    compute : bool
+        If False, an image whose predictions are not cached comes without them.
+    under : LearningState, optional
+        An earlier table's `state`, to use its model and thresholds.
+    failures : list of str, optional
+        With it, an image that cannot be read is named here and comes without predictions.
     """
-    chosen, under = project.images(images), under or rules(project)
-    populations = (Population.of(project, image) for image in chosen)
-    for batch, step in scoring.batches(populations, len(chosen), progress):
+    chosen, state = project.images(images), under or current_state(project)
+    parts = (measuring.read_part(project, image) for image in chosen)
+    for batch, step in measuring.batches(parts, len(chosen), progress):
         step("Classifying objects", 0)
-        results = _scored(project, under, batch, compute, failures, step)
-        for population, scored in zip(batch, results, strict=True):
-            yield InstanceTable(population, scored, under)
+        yield from _each(project, state, batch, compute, failures, step)
 
 
 def table(
@@ -53,17 +55,56 @@ def table(
     image: ImageRef,
     *,
     compute: bool = True,
-    under: Rules | None = None,
+    under: LearningState | None = None,
     progress: Progress = silent,
 ) -> InstanceTable:
-    """One image's table: see `tables`."""
+    """One image's instances, with their label sets and statuses.
+
+    Parameters
+    ----------
+    image : str, Path, int or Image
+    compute, under
+        As for `sheets`.
+    """
     return next(tables(project, [image], compute=compute, under=under, progress=progress))
+
+
+def joined_tables(
+    project: Workspace,
+    state: LearningState,
+    parts: Sequence[Part],
+    failures: list[str] | None,
+    progress: Progress,
+) -> list[InstanceTable]:
+    """Few tables for many images: one for each model. Images with no predictions are left out.
+
+    Deleted instances are in them, and a decided one is predicted as it was found.
+    """
+    if state.record.frozen_as:
+        return [
+            each for each in _each(project, state, parts, True, failures, progress) if each.model
+        ]
+    found, joined = _predicted(project, state, parts, True, failures, progress), []
+    for forecast in False, True:
+        own = [
+            (i, s) for i, s in parts if i.id in found and state.by_forecast(abs(i.id)) == forecast
+        ]
+        if own:
+            images, stored = [image for image, _ in own], np.concatenate([s for _, s in own])
+            decided = measuring.mended(stored) & (stored["label"] != 0)
+            stored["outline"][decided] = stored["first_outline"][decided]
+            joined.append(_table(images, stored, state, [found[image.id] for image in images]))
+    return joined
 
 
 def refresh(project: Workspace, shown: InstanceTable, change: Change) -> list[int] | None:
     """Bring a table up to date in place, and return the rows that changed.
 
-    Returns None where more than decisions changed: make a new table then.
+    Parameters
+    ----------
+    shown : InstanceTable
+    change : Change
+        If more than decisions changed, the result is None: make a new table then.
     """
     if not change.only_decisions:
         return None
@@ -73,54 +114,66 @@ def refresh(project: Workspace, shown: InstanceTable, change: Change) -> list[in
 
 
 def outlines(project: Workspace, ids: Iterable[int]) -> list[Outline]:
-    """The outlines of instances, in the order given."""
+    """The outlines of instances.
+
+    Parameters
+    ----------
+    ids : list of int
+        The instances, in the order wanted.
+    """
     ids = list(ids)
-    stored = instances.by_id(project.db, ids)
-    outline = dict(zip(stored["id"].tolist(), stored["outline"].tolist(), strict=True))
+    outline = dict(instances.by_id(project.db, ids)[["id", "outline"]].tolist())
     if unknown := [number for number in ids if number not in outline]:
         raise MrhcpError(f"The project has no instance {unknown[0]}.")
     return instances.outlines(project.db, [outline[number] for number in ids])
 
 
-def classify(
+def _each(
     project: Workspace,
-    images: Iterable[ImageRef] | None = None,
-    *,
-    scheduler: str | None = None,
-    progress: Progress = silent,
-) -> Classified:
-    """Score every instance that has no cached score. A bad image does not stop the others.
-
-    With a Dask `scheduler`, its workers measure the objects, which is most of the work.
-    """
-    model, images = usable_model(project), project.images(images)
-    if scheduler:
-        scoring.measure_on_cluster(project, model, images, scheduler, progress)
-    failures: list[str] = []
-    count = sum(1 for _ in tables(project, images, failures=failures, progress=progress))
-    return Classified(count - len(failures), failures)
-
-
-def _scored(
-    project: Workspace,
-    under: Rules,
-    batch: list[Population],
+    state: LearningState,
+    parts: Sequence[Part],
     compute: bool,
     failures: list[str] | None,
     progress: Progress,
-) -> list[scoring.Scored | None]:
-    if under.calibrated is None:
-        return [None] * len(batch)
-    model = under.calibrated.model
-    try:
-        return scoring.scored(project, model, batch, progress, compute=compute)
-    except MrhcpError as error:
-        if failures is None or isinstance(error, Cancelled):
-            raise
-        problems = {p: problem for p in batch if (problem := project.problem_with(p.image))}
-        if not problems:
-            raise
-        failures += problems.values()
-        sound = [population for population in batch if population not in problems]
-        results = dict(zip(sound, scoring.scored(project, model, sound, progress), strict=True))
-        return [results.get(population) for population in batch]
+) -> Iterator[InstanceTable]:
+    """While frozen, labels come from the store, and those of new instances are added to it."""
+    kept = {image.id: frozen_labels.read(project, state, image) for image, _ in parts}
+    live = [part for part in parts if frozen_labels.lacks(kept[part[0].id], part[1])]
+    found = _predicted(project, state, live, compute, failures, progress)
+    for image, stored in parts:
+        stored = stored.compress(stored["state"] == instances.State.PRESENT)
+        made = _table([image], stored, state, [found[image.id]] if image.id in found else [])
+        if state.record.frozen_as and made.model:
+            with suppress(ReadOnlyStoreError):
+                old = state.record.format_1
+                frozen_labels.add(project, format_1.as_frozen(project, made) if old else made)
+                kept[image.id] = frozen_labels.read(project, state, image)
+        if kept[image.id]:
+            made = InstanceTable([image], stored, state, frozen=kept[image.id])
+        yield made
+
+
+def _predicted(
+    project: Workspace,
+    state: LearningState,
+    parts: Sequence[Part],
+    compute: bool,
+    failures: list[str] | None,
+    progress: Progress,
+) -> dict[int, Arrays]:
+    by_model: dict[bool, list[Part]] = {}
+    for part in parts:
+        by_model.setdefault(state.by_forecast(abs(part[0].id)), []).append(part)
+    found: dict[int, Arrays] = {}
+    for forecast, own in by_model.items():
+        if model := state.forecaster if forecast else state.model:
+            found |= predict(project, model, own, progress, compute=compute, failures=failures)
+    return found
+
+
+def _table(
+    images: list[Image], stored: StoredInstances, state: LearningState, found: list[Arrays]
+) -> InstanceTable:
+    predictions = predictions_for(stored, found) if found else None
+    reasons = [str(each["unfamiliar"]) for each in found]
+    return InstanceTable(images, stored, state, predictions, reasons)

@@ -1,7 +1,6 @@
-"""Model versions: listing them, going back, freezing, and passing one to another project."""
+"""Model versions: listing them, going back, and passing one to another project."""
 
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,15 +10,17 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
 from napari_mrhcp.store import decisions, records
-from napari_mrhcp.workflow.learning.calibrating import adopt, keep_up, refuse_if_frozen
-from napari_mrhcp.workflow.learning.training import TooFewLabels, retraining_due, train
-from napari_mrhcp.workflow.learning.versions import (
+from napari_mrhcp.workflow.learning import forecasting
+from napari_mrhcp.workflow.learning.loop import Learnt, adopt
+from napari_mrhcp.workflow.learning.state import (
     OUTLINED,
-    CalibrationRecord,
     ModelRecord,
     Version,
+    current_state,
+    refuse_if_frozen,
     usable_model,
 )
+from napari_mrhcp.workflow.learning.study import Study
 from napari_mrhcp.workflow.outputs import remember_inputs, writing
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -28,6 +29,8 @@ _MANIFEST = "mrhcp-model.json"
 
 
 class ModelInfo(NamedTuple):
+    """A model version, and whether it is in use and still fits the classes."""
+
     number: int
     time: str
     recipe: str
@@ -38,63 +41,68 @@ class ModelInfo(NamedTuple):
 
 class _Manifest(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="strings")
-    format: int = 1
+    format: int = 2
     taxonomy: Taxonomy
     record: ModelRecord
 
 
 def models(project: Workspace) -> list[ModelInfo]:
+    """Every model version, oldest first."""
     in_use, taxonomy = records.in_use(project.db, "model"), project.taxonomy
     found = []
     for number, time, body in records.every(project.db, "model"):
         record = ModelRecord.model_validate_json(body)
-        recipe = record.spec.recipe + (", thorough" if record.thorough else "")
+        recipe = (
+            record.spec.recipe + ", thorough" * record.thorough + ", round" * bool(record.encoding)
+        )
         fits = record.fits(taxonomy)
         found.append(ModelInfo(number, time, recipe, record.examples, number == in_use, fits))
     return found
 
 
-def use_model(project: Workspace, number: int, *, progress: Progress = silent) -> str:
-    """Go back to a model, calibrated on today's labels."""
+def use_model(project: Workspace, number: int, *, progress: Progress = silent) -> Learnt:
+    """Go back to a model, calibrated on today's labels.
+
+    Parameters
+    ----------
+    number : int
+        Its version, as `models` gives it.
+    """
     refuse_if_frozen(project)
-    return adopt(project, usable_model(project, number), progress)
-
-
-def freeze(project: Workspace, frozen: bool = True) -> None:
-    """Keep the model and its thresholds as they are, so that only decisions change the counts."""
-    if frozen:
-        usable_model(project)
-    records.update_settings(project.db, frozen=frozen)
-
-
-def set_audit_rate(project: Workspace, rate: float) -> None:
-    """Change the share of each image's instances that are drawn for audit."""
-    if not 0 < rate <= 1:
-        raise MrhcpError(f"The audit rate must be above 0 and at most 1, not {rate:g}.")
-    records.update_settings(project.db, audit_rate=rate)
-
-
-def learn(project: Workspace, *, progress: Progress = silent) -> str | None:
-    """Retrain or recalibrate if either is due, and say what changed."""
-    project.back_up()
-    if retraining_due(project):
-        with suppress(TooFewLabels):
-            return train(project, progress=progress)
-    return keep_up(project, progress)
+    return _use(Study(project, progress), usable_model(project, number))
 
 
 def export_model(project: Workspace, target: str | Path, number: int | None = None) -> None:
-    """Write a model with its classes and thresholds as one zip file. It holds no image."""
-    model = usable_model(project, number)
-    latest = records.latest_calibration(project.db, model.number)
+    """Write a model with its classes and its forecast as one zip file. It holds no image.
+
+    Parameters
+    ----------
+    target : str or Path
+    number : int, optional
+        Its version. Default: the one that predicts in new images.
+    """
+    state = current_state(project)
+    model = usable_model(project, number or (state.forecaster and state.forecaster.number))
+    forecast = state.record.forecast
+    if model != state.forecaster and not model.record.encoding:
+        state, goal = (
+            state._replace(forecaster=model),
+            model.record.goal(project.settings, state.taxonomy),
+        )
+        forecast = forecasting.forecast(
+            project, forecasting.calibration_set(project, state, silent), state, goal
+        )
     # What it knows of this project's detectors would be taken for the colleague's.
-    objectness = {n: each for n, each in model.record.objectness.items() if n == OUTLINED}
-    record = model.record.model_copy(update={"objectness": objectness})
-    if body := records.get(project.db, "calibration", latest):
-        thresholds = CalibrationRecord.model_validate_json(body).thresholds
-        outlined = {OUTLINED: thresholds.by_detector[OUTLINED]}
-        inherited = thresholds.model_copy(update={"by_detector": outlined})
-        record = record.model_copy(update={"inherited": inherited})
+    objectness, outlined = (
+        {n: each for n, each in by_detector.items() if n == OUTLINED}
+        for by_detector in (model.record.objectness, forecast.by_detector)
+    )
+    kept = (
+        forecast.but(by_detector=outlined, worst=None)
+        if outlined and not model.record.encoding
+        else None
+    )
+    record = model.record.but(objectness=objectness, inherited=kept)
     manifest = _Manifest(taxonomy=project.taxonomy, record=record)
     with (
         writing(project, target) as draft,
@@ -105,8 +113,14 @@ def export_model(project: Workspace, target: str | Path, number: int | None = No
             archive.write(path, path.name)
 
 
-def import_model(project: Workspace, source: str | Path, *, progress: Progress = silent) -> str:
-    """Take a colleague's model into use. A project with no labels gains the model's classes."""
+def import_model(project: Workspace, source: str | Path, *, progress: Progress = silent) -> Learnt:
+    """Take a colleague's model into use. A project with no labels gains the model's classes.
+
+    Parameters
+    ----------
+    source : str or Path
+        A file from `export_model`.
+    """
     from napari_mrhcp.classifier.model import Model
     from napari_mrhcp.formats.reading import reading
 
@@ -121,18 +135,30 @@ def import_model(project: Workspace, source: str | Path, *, progress: Progress =
         manifest = _Manifest.model_validate_json(archive.read(_MANIFEST))
         taxonomy = _adopted(project, manifest.taxonomy)
         archive.extractall(folder, set(archive.namelist()) - {_MANIFEST})
-        Model.load(folder)
+        try:
+            Model.load(folder)
+        except MrhcpError as error:
+            raise MrhcpError(error.problem, path=source) from error
     remember_inputs(project, [source])
-    record = _translated(manifest, taxonomy).model_copy(
-        update={"folder": folder.name, "last_decision": decisions.last(project.db)}
+    record = _translated(manifest, taxonomy).but(
+        folder=folder.name, last_decision=decisions.last(project.db)
     )
     with project.entry(f"Import the model {Path(source).name}", undoable=False) as entry:
         records.set_taxonomy(entry, taxonomy)
         version = Version(records.add(project.db, "model", record.model_dump_json()), record)
     unset = (project.settings.max_error, project.settings.coverage) == (None, None)
     goal = record.inherited and record.inherited.by_detector[OUTLINED].goal
-    settings = goal.model_dump(include={"max_error", "coverage", "method", "bins"}) if goal else {}
-    return adopt(project, version, progress, settings if unset else {})
+    settings = (
+        goal.model_dump(include={"max_error", "confidence", "coverage", "method", "bins"})
+        if goal
+        else {}
+    )
+    return _use(Study(project, progress, **(settings if unset else {})), version)
+
+
+def _use(study: Study, model: Version) -> Learnt:
+    study.use(model, None if model.record.encoding else model)
+    return adopt(study)
 
 
 def _adopted(project: Workspace, theirs: Taxonomy) -> Taxonomy:
@@ -168,4 +194,4 @@ def _translated(manifest: _Manifest, ours: Taxonomy) -> ModelRecord:
     renamed = {
         name: tuple(ids[old] for old in getattr(record, name)) for name in ("labels", "groups")
     }
-    return record.model_copy(update=renamed)
+    return record.but(**renamed)

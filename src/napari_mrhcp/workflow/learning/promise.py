@@ -2,44 +2,62 @@
 
 from dataclasses import dataclass
 
-from napari_mrhcp.conformal.calibration import Calibration
-from napari_mrhcp.conformal.intervals import rate_interval
+from napari_mrhcp.conformal.acceptance import error_interval
+from napari_mrhcp.conformal.calibration import Calibration, Goal
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.taxonomy import Taxonomy
-from napari_mrhcp.workflow.learning import classifying, scoring
-from napari_mrhcp.workflow.learning.calibrating import shortfall
-from napari_mrhcp.workflow.learning.evidence import audited, gather
-from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.learning.thresholds import goal_of, propose
-from napari_mrhcp.workflow.learning.versions import (
-    Calibrated,
-    calibrated,
-    model_version,
-    usable_model,
-)
+from napari_mrhcp.store import decisions
+from napari_mrhcp.workflow.learning.state import LearningState, current_state, unpack
+from napari_mrhcp.workflow.learning.study import Study
 from napari_mrhcp.workflow.workspace import Workspace
 
 CONDITIONS = (
-    "This is a long-run average over images like those that were labelled, not a limit for each "
-    "image or class. Cross-fitting and the choice of thresholds make it approximate."
+    "The limit is for all auto-accepted labels together, not for each image or class. An audited "
+    "label rests on a random sample of these very objects. A forecast one rests on other images, "
+    "and holds for images like those."
 )
-_PREVIEW_IMAGES = 120
-_PREVIEW_INSTANCES = 20_000
+_AUDITED = (
+    "A person labelled the objects that the classifier was least sure of, in rounds, and it was "
+    "retrained as they went. Of the {members:,} other objects, {audits:,} were drawn at random and "
+    "labelled with no prediction shown. These audits did not train the classifier that they "
+    "judged. A skipped one counted as wrong, and one answered “cannot tell” was left out. Labels "
+    "were accepted automatically by {rule}."
+)
+_BY_SELECTION = (
+    "conformal selection: surest first, for as long as one more than the wrong audits among them, "
+    "scaled to the other objects, stayed within the limit. The same audits were used again after "
+    "each retraining"
+)
+_BY_TESTS = "a fixed sequence of exact tests on those audits, with the classifier fixed beforehand"
+_BY_QUANTILES = "split conformal prediction on those audits"
+_SPENT = "Wrong audits of rare classes ({spent}) did train it, and went on counting as wrong."
+_FORECAST = (
+    "Labels whose basis is “forecast” were accepted by thresholds from {examples:,} randomly "
+    "sampled labels in other images, each predicted by a classifier that had not learnt from its "
+    "image or subject."
+)
 
 
 @dataclass(frozen=True)
 class Promise:
+    """The promise in one sentence, and the evidence for it. It prints as that sentence."""
+
     sentence: str
     accepting: bool = False
     audited: int = 0
-    """The audits that stood auto-accepted when they were answered."""
+    """The answered audits whose labels would have been auto-accepted."""
     wrong: int = 0
     interval: tuple[float, float] = (0.0, 1.0)
-    """95%, by subject or image, for the share of auto-accepted labels that are wrong."""
+    """95%, for the share of the auto-accepted labels that are wrong."""
     worst_class: str = ""
     worst_share: float = 0.0
-    """The share of that class's fair labels that would be auto-accepted under another name."""
+    """The share of that class that a forecast would auto-accept under another name."""
+    methods: str = ""
+    """What was done, for a paper."""
+    answers_left: int | None = None
+    """About how many it takes to finish, once a round has been planned."""
+
+    def __str__(self) -> str:
+        return self.sentence
 
     @property
     def measured(self) -> str:
@@ -53,29 +71,45 @@ class Promise:
 
     @property
     def worst(self) -> str:
-        if not self.worst_class:
-            return ""
         return (
             f"The class that fares worst is “{self.worst_class}”: {self.worst_share:.0%} of it is "
             "auto-accepted under another name."
-        )
+        ) * bool(self.worst_class)
 
 
 def promise(project: Workspace, *, progress: Progress = silent) -> Promise:
-    current, taxonomy = calibrated(project), project.taxonomy
-    if current is None:
-        if model := model_version(project):
-            return Promise(f"Model {model.number} no longer fits the classes. Retrain it.")
-        return Promise("There is no model yet, so nothing is auto-accepted.")
-    wrong, checked = audited(project, current.model.record.by_regions, progress)
-    record = current.record
+    """The limit on wrong auto-accepted labels, what it rests on, and what the audits found."""
+    state = current_state(project)
+    return promise_of(state, decisions.last(project.db) - state.record.round.decision)
+
+
+def promise_of(state: LearningState, answered: int = 0) -> Promise:
+    """`answered` is the number of answers since the round was planned."""
+    record, plan, forecast = state.record, state.record.round, state.record.forecast
+    left = (
+        max(plan.left - answered, plan.size - answered, 0) * (plan.kind != "done")
+        if plan.kind
+        else None
+    )
+    forecasts = [each for each in forecast.by_detector.values() if not record.refuted]
+    by_audits, by_forecast = (
+        [c for c in cs if c.accepted] for cs in (record.calibrations, forecasts)
+    )
+    usable = state.model or record.frozen_as
+    if not (usable and (by_audits or by_forecast)):
+        return Promise(_why_nothing(state, [*record.calibrations, *forecasts]), answers_left=left)
+    goal, (audited, wrong) = (by_audits or by_forecast)[0].goal, record.audited
+    scope = "" if by_audits else ", in images like the labelled ones"
+    worst = forecast.worst if by_forecast and not by_audits and state.forecaster else None
     return Promise(
-        _sentence(current, taxonomy),
-        bool(record.main.share) and not record.guard.halted,
-        int(checked.sum()),
-        int(wrong.sum()),
-        rate_interval(wrong, checked) if checked.any() else (0.0, 1.0),
-        *((taxonomy.name(record.worst[0]), record.worst[1]) if record.worst else ("", 0.0)),
+        f"{_claim(goal)}{scope}.",
+        True,
+        audited,
+        wrong,
+        error_interval(wrong, audited),
+        *((state.taxonomy.name(worst[0]), worst[1]) if worst else ("", 0.0)),
+        _methods(state, goal, bool(by_audits), bool(by_forecast) and record.forecast_labels),
+        left,
     )
 
 
@@ -83,58 +117,57 @@ class Preview:
     """How many objects would need review under other limits. Slow to make, quick to ask."""
 
     def __init__(self, project: Workspace, *, progress: Progress = silent) -> None:
-        self._project, self._rules = project, classifying.rules(project)
-        self._model = usable_model(project)
-        self._evidence = gather(project, self._model, progress)
-        unseen = sorted(project.images(), key=lambda image: image.digest)
-        populations: list[Population] = []
-        lost = project.missing(unseen[-_PREVIEW_IMAGES:])
-        unseen = [image for image in unseen if image.id not in lost]
-        total, size = len(unseen), 0
-        while unseen and len(populations) < _PREVIEW_IMAGES and size < _PREVIEW_INSTANCES:
-            population = Population.of(project, unseen.pop())
-            if not InstanceTable(population, None, self._rules).settled.all():
-                populations.append(population)
-                size += len(population)
-        self.exact = not unseen
-        """False where the answers are scaled up from a sample of the images."""
-        self._scale = total / max(1, total - len(unseen))
-        results = scoring.scored(project, self._model, populations, progress)
-        self._scored = list(zip(populations, results, strict=True))
+        self._study = Study(project, progress)
+        self._study.calibrate(everywhere=True)
+        self._study.progress = silent
 
     def to_review(self, max_error: float) -> int:
         """The number that would be flagged, audits apart."""
-        current = self._rules.calibrated
-        assert current
-        asked = self._project.settings.model_copy(update={"max_error": max_error, "coverage": None})
-        goal = goal_of(asked, self._model.record, self._rules.taxonomy)
-        record = propose(self._project, self._model, self._evidence, goal, current.record.guard)
-        rules = self._rules._replace(calibrated=current._replace(record=record))
-        tables = (InstanceTable(*pair, rules) for pair in self._scored)
-        flagged = sum((table.open & ~table.pending).sum() for table in tables)
-        return round(flagged * self._scale)
+        tables = self._study.under_limit(max_error)
+        return sum(int((table.open & ~table.pending).sum()) for table in tables)
 
 
-def _sentence(current: Calibrated, taxonomy: Taxonomy) -> str:
-    main, labels = current.record.main, current.model.record.labels
-    if halted := current.record.guard.halted:
+def _claim(goal: Goal) -> str:
+    if not goal.max_error:
         return (
-            f"Auto-acceptance has stopped: {halted}. It resumes when audits meet the limit again."
+            f"On average, {1 - goal.level:.0%} of the label sets hold the right class, with no "
+            "limit on wrong auto-accepted labels"
         )
-    if not main.share and main.blocked_by:
-        names = ", ".join(taxonomy.name(labels[column]) for column in main.blocked_by)
+    sure = goal.confidence and f"With {100 * goal.confidence:.3g}% confidence"
+    limit = f"{100 * goal.max_error:.3g}%"
+    return f"{sure or 'On average'}, at most {limit} of the auto-accepted labels are wrong"
+
+
+def _why_nothing(state: LearningState, calibrations: list[Calibration]) -> str:
+    record, blocked = state.record, {c for each in calibrations for c in each.blocked_by}
+    if state.model is None:
+        if record.model:
+            return f"Model {record.model} no longer fits the classes. Retrain it."
+        return "There is no model yet, so nothing is auto-accepted."
+    if blocked:
+        names = ", ".join(
+            state.taxonomy.name(state.model.record.labels[c]) for c in sorted(blocked)
+        )
         return f"Nothing is auto-accepted: too few labels of the protected {names}."
-    if not main.share:
-        return f"Suggestions only. Nothing is auto-accepted: {shortfall(main)}."
-    scope = ", in the images labelled so far only" if current.model.record.by_regions else ""
-    return f"{_claim(main)}{scope}."
+    if record.refuted:
+        return f"The forecast has stopped: {record.refuted}. Go on reviewing, audits first."
+    if record.calibrations and record.whole_samples:
+        return "Suggestions only: the audits show too many errors so far. Go on reviewing."
+    return "Suggestions only: labels are auto-accepted once audits are answered. Go on reviewing."
 
 
-def _claim(main: Calibration) -> str:
-    if main.goal.max_error:
-        limit = f"{100 * main.goal.max_error:.3g}%"
-        return f"On average, at most {limit} of the auto-accepted labels are wrong"
-    return (
-        f"On average, {1 - main.alpha:.0%} of the label sets hold the right class, with no limit "
-        "on wrong auto-accepted labels"
+def _methods(state: LearningState, goal: Goal, by_audits: bool, by_forecast: bool) -> str:
+    record, rule = state.record, _BY_SELECTION if goal.max_error else _BY_QUANTILES
+    numbers = {
+        "members": sum(len(unpack(each.members)) for each in record.samples),
+        "audits": sum(each.examples for each in record.calibrations),
+        "rule": _BY_TESTS if goal.confidence else rule,
+        "spent": len(unpack(record.spent_audits)),
+        "examples": sum(each.examples for each in record.forecast.by_detector.values()),
+    }
+    parts = (
+        _AUDITED * by_audits,
+        _SPENT * bool(by_audits and record.spent_audits),
+        _FORECAST * by_forecast,
     )
+    return " ".join(filter(None, parts)).format(**numbers)

@@ -16,8 +16,9 @@ from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.evaluation import priors, shaping
 from napari_mrhcp.formats.tables import Row, read_table
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.calibrating import adopt, refuse_if_frozen
-from napari_mrhcp.workflow.learning.versions import Version, usable_model
+from napari_mrhcp.workflow.learning.loop import Learnt, adopt
+from napari_mrhcp.workflow.learning.state import refuse_if_frozen
+from napari_mrhcp.workflow.learning.study import Study
 from napari_mrhcp.workflow.outputs import remember_inputs
 from napari_mrhcp.workflow.results.evaluating import DEFAULT_COVERAGE, HeldOut, held_out
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
@@ -47,7 +48,7 @@ def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = sil
     refuse_if_frozen(project)
     known = held_out(project, within(progress, 0, 0.3))
     sample, logic = known.sample(adjusted=False), known.logic
-    probabilities = sample.scores.probabilities
+    probabilities = sample.predictions.probabilities
     if isinstance(rule, Path) or rule not in shaping.RULES:
         name, margins = f"Margins from {Path(rule).name}", _read_margins(Path(rule), known)
         remember_inputs(project, [rule])
@@ -64,7 +65,7 @@ def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = sil
         for title, key in (("mixed risk", "mixed_risk_share"), ("confusable", "confusable_share"))
         if not np.isnan(getattr(before, key))
     ]
-    calibration = _adopt(project, known.model, head, progress)
+    calibration = _adopt(project, head, progress)
     sets = f"Sets at {DEFAULT_COVERAGE:.0%} coverage: {', '.join(changes)}."
     return Adjusted(True, f"{name}. {sets} {calibration}")
 
@@ -90,23 +91,26 @@ def correct_priors(
     sample = known.sample(adjusted=False)
     wanted = None if shares is None else _shares(shares, known)
     remember_inputs(project, [shares] if isinstance(shares, str | Path) else [])
-    every = classifying.tables(project, images, progress=within(progress, 0.3, 0.8))
-    scored = [(s.image.id, s.scores, s.settled.all()) for s in every if s.scores is not None]
+    under = known.table.state
+    every = classifying.tables(project, images, under=under, progress=within(progress, 0.3, 0.8))
+    scored = [
+        (s.image.id, s.predictions, s.settled.all()) for s in every if s.predictions is not None
+    ]
     if images is None:
         scored = [each for each in scored if not each[2]] or scored
-    among = np.isin(known.evidence.image[known.labelled], [image for image, *_ in scored])
+    among = np.isin(known.table.stored["image"][known.labelled], [image for image, *_ in scored])
     if among.sum() < priors.FEWEST_LABELS:
         return Adjusted(
             False,
-            f"Not applied: these images have {among.sum()} fairly sampled labels, and it takes "
+            f"Not applied: these images have {among.sum()} randomly sampled labels, and it takes "
             f"{priors.FEWEST_LABELS} to show that a correction helps. Answer more audits.",
         )
     new = np.concatenate([scores.probabilities for _, scores, _ in scored])
     if wanted is None:
         source = sample if among.all() else sample[~among]
-        wanted = priors.estimate_shares(new, source.scores.probabilities, source.truth)
+        wanted = priors.estimate_shares(new, source.predictions.probabilities, source.truth)
     weights, test = priors.weights_towards(new, wanted), sample[among]
-    trial = priors.try_weights(test.scores.probabilities, test.truth, test.units, weights)
+    trial = priors.try_weights(test.predictions.probabilities, test.truth, test.units, weights)
     result = (
         f"on {trial.labels:,} held-out labels, accuracy goes from {trial.accuracy_before:.1%} to "
         f"{trial.accuracy_after:.1%}, and log loss from {trial.loss_before:.3f} to "
@@ -116,19 +120,17 @@ def correct_priors(
         return Adjusted(False, f"Not applied, for want of a clear gain: {result}")
     layer = np.eye(len(weights)), np.log(weights)
     correction = Adjustment.of("Prior correction", known.model.record.labels, [layer])
-    return Adjusted(True, f"Applied: {result} {_adopt(project, known.model, correction, progress)}")
+    return Adjusted(True, f"Applied: {result} {_adopt(project, correction, progress)}")
 
 
 def remove_adjustment(project: Workspace, *, progress: Progress = silent) -> Adjusted:
     """Go back to the model's own probabilities."""
     refuse_if_frozen(project)
-    return Adjusted(True, str(_adopt(project, usable_model(project), None, progress)))
+    return Adjusted(True, str(_adopt(project, None, progress)))
 
 
-def _adopt(project: Workspace, model: Version, new: Adjustment | None, progress: Progress) -> str:
-    return adopt(
-        project, model, within(progress, 0.8, 1), {"adjustment": new and new.model_dump_json()}
-    )
+def _adopt(project: Workspace, new: Adjustment | None, progress: Progress) -> Learnt:
+    return adopt(Study(project, within(progress, 0.8, 1), adjustment=new and new.model_dump_json()))
 
 
 def _column(known: HeldOut, name: str, row: Row | None = None) -> int:
@@ -167,6 +169,6 @@ def _shares(given: Mapping[str, float] | str | Path, known: HeldOut) -> NDArray[
         raise MrhcpError(f"{source}: no share may be negative, and one must be above 0.")
     shares /= shares.sum()
     if len(named) < len(labels):
-        false = (known.evidence.truth[known.labelled] == len(labels) - 1).mean()
+        false = (known.truth[known.labelled] == len(labels) - 1).mean()
         shares = np.append(shares[:-1] * (1 - false), false)
     return shares

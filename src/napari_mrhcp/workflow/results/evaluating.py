@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.conformal.calibration import DEFAULT_MAX_ERROR, Goal
+from napari_mrhcp.conformal.acceptance import DEFAULT_MAX_ERROR
+from napari_mrhcp.conformal.calibration import Goal
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
@@ -14,13 +16,13 @@ from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation import comparison, shaping
 from napari_mrhcp.evaluation.comparison import Comparison, Detections
 from napari_mrhcp.evaluation.reliability import Examples, Reliability, rate
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 from napari_mrhcp.store import decisions, records
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.evidence import Evidence, columns_of, gather, unit_numbers
-from napari_mrhcp.workflow.learning.thresholds import goal_of
-from napari_mrhcp.workflow.learning.versions import Version, usable_model
+from napari_mrhcp.workflow.learning.forecasting import calibration_set, units_of
+from napari_mrhcp.workflow.learning.state import Version, current_state, usable_model
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review import similarity
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -32,18 +34,21 @@ _MOST_LABELS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """The model in use, and the fair labels that can judge it."""
+    """The cross-fitted model, and the randomly sampled labels that can judge it."""
 
     model: Version
     taxonomy: Taxonomy
     goal: Goal
-    evidence: Evidence
+    table: InstanceTable
+
+    @property
+    def truth(self) -> NDArray[np.intp]:
+        return self.table.columns_of(self.table.given)
 
     @property
     def labelled(self) -> NDArray[np.bool_]:
         """The held-out rows of real instances whose class is known."""
-        evidence = self.evidence
-        return evidence.scores.held_out & (evidence.truth >= 0) & (evidence.probe == 0)
+        return (self.truth >= 0) & (self.table.stored["image"] > 0)
 
     @property
     def logic(self) -> shaping.Logic:
@@ -51,14 +56,15 @@ class HeldOut:
         pairs = ((labels.index(a), labels.index(b)) for a, b in self.taxonomy.confusable)
         return shaping.Logic(tuple(map(risks.get, labels)), tuple(pairs))
 
-    def sample(self, rows: NDArray | None = None, *, adjusted: bool = True) -> Sample:
+    def sample(self, rows: NDArray | None = None, *, adjusted: bool = True) -> HeldOutSample:
         """By default the `labelled` rows, with the probabilities that the project's sets use."""
         rows, record = self.labelled if rows is None else rows, self.model.record
-        scores, units = self.evidence.scores[rows], self.evidence.units[rows]
-        return Sample(
+        assert self.table.predictions
+        scores, units = self.table.predictions[rows], units_of(self.table)[rows]
+        return HeldOutSample(
             self.goal.adjusted(scores) if adjusted else scores,
-            self.evidence.truth[rows],
-            units if len(np.unique(units)) > 1 else self.evidence.image[rows],
+            self.truth[rows],
+            units if len(np.unique(units)) > 1 else abs(self.table.stored["image"][rows]),
             record.scoring,
             tuple(map(self.taxonomy.name, record.labels)),
             tuple(map(self.taxonomy.name, record.groups)),
@@ -66,14 +72,22 @@ class HeldOut:
 
 
 def held_out(project: Workspace, progress: Progress = silent) -> HeldOut:
-    model, taxonomy = usable_model(project), project.taxonomy
-    goal = goal_of(project.settings, model.record, taxonomy)
-    found = HeldOut(model, taxonomy, goal, gather(project, model, progress))
-    labels, images = found.labelled.sum(), len(np.unique(found.evidence.image[found.labelled]))
+    usable_model(project)
+    state = current_state(project)
+    if (model := state.forecaster) is None:
+        problem = "this takes a cross-fitted model. Train one, or finish the review."
+        raise MrhcpError(problem, path=project.folder)
+    table, labels, images = calibration_set(project, state, progress), 0, 0
+    if table:
+        found = HeldOut(
+            model, state.taxonomy, model.record.goal(project.settings, state.taxonomy), table
+        )
+        labels, images = found.labelled.sum(), len(np.unique(table.place[found.labelled]))
     if labels < FEWEST_LABELS or images < 2:
         raise MrhcpError(
-            f"{project.folder}: too few fairly sampled labels to judge the model: {labels} in "
-            f"{counted(images, 'image')}, and it takes {FEWEST_LABELS} in two. Review more images."
+            f"too few randomly sampled labels to judge the model: {labels} in "
+            f"{counted(images, 'image')}, and it takes {FEWEST_LABELS} in two. Review more images.",
+            path=project.folder,
         )
     return found
 
@@ -112,8 +126,8 @@ def reliability(project: Workspace, *, progress: Progress = silent) -> Reliabili
     labels, decided = known.model.record.labels, decisions.images_with_any(project.db)
     tables = [table for table in classifying.tables(project, decided, compute=False) if len(table)]
     vectors = similarity.embeddings(project, tables, within(progress, 0.3, 0.9)).vectors
-    truth = columns_of(np.concatenate([s.label * s.settled for s in tables]), labels)
-    units = unit_numbers([table.image for table in tables])
+    truth = places(np.array(labels), np.concatenate([s.label * s.settled for s in tables]))
+    units = np.unique([table.image.unit for table in tables], return_inverse=True)[1]
     units = (units if units.any() else np.arange(len(tables))).repeat(list(map(len, tables)))
     progress("Rating the classes", 0.9)
     training = np.bincount(truth[truth >= 0], minlength=len(labels))
@@ -124,31 +138,32 @@ def reliability(project: Workspace, *, progress: Progress = silent) -> Reliabili
 def _detections(
     project: Workspace, known: HeldOut, target: float, progress: Progress
 ) -> Detections | None:
-    evidence, number = known.evidence, records.in_use(project.db, "detector")
-    answered = (evidence.truth >= 0) | (evidence.label == NOT_OBJECT)
-    rows = (evidence.detector == number) & evidence.scores.held_out & answered
-    if len(np.unique(evidence.image[rows])) < 2:
+    stored, given = known.table.stored, known.table.given
+    image_of, number = abs(stored["image"]), records.in_use(project.db, "detector")
+    answered = (known.truth >= 0) | (given == NOT_OBJECT)
+    rows = (stored["detector"] == number) & answered
+    if len(np.unique(image_of[rows])) < 2:
         return None
-    probes = np.flatnonzero(rows & (evidence.probe == 1))
-    truths = {iou: np.full(len(evidence.truth), -1) for iou in comparison.IOUS}
+    probes = np.flatnonzero(rows & (stored["image"] < 0))
+    truths = {iou: np.full(len(stored), -1) for iou in comparison.IOUS}
     objects = missed = 0
-    for image in track(np.unique(evidence.image[probes]).tolist(), "Matching detections", progress):
+    for image in track(np.unique(image_of[probes]).tolist(), "Matching detections", progress):
         table = classifying.table(project, image, compute=False)
         real = table.inside & (table.label != NOT_OBJECT)
         twins = project.stored_instances(table.image, State.PROBE)["twin"]
         objects += int(real.sum())
         missed += int((real & ~np.isin(table.ids, twins)).sum())
-        own = probes[evidence.image[probes] == image]
+        own = probes[image_of[probes] == image]
         labels = np.where(table.settled, table.label, NO_LABEL)[real]
-        columns = columns_of(labels, known.model.record.labels)
-        for iou, (ours, theirs) in _matches(project, evidence.instance[own], table.ids[real]):
+        columns = known.table.columns_of(labels)
+        for iou, (ours, theirs) in _matches(project, stored["id"][own], table.ids[real]):
             truths[iou][own[ours]] = columns[theirs]
     rematched = {
         iou: replace(known.sample(truth >= 0), truth=truth[truth >= 0])
         for iou, truth in truths.items()
         if (truth >= 0).any()
     }
-    matched = evidence.label[rows] != NOT_OBJECT
+    matched = given[rows] != NOT_OBJECT
     return comparison.on_detections(known.sample(rows), matched, rematched, target, objects, missed)
 
 

@@ -19,7 +19,6 @@ from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import KINDS, State
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.standing import Standing
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.results.missed_objects import WindowSample, window_sample
 from napari_mrhcp.workflow.stacks import joined_and_not
@@ -194,23 +193,12 @@ def _predictions(table: InstanceTable, taxonomy: Taxonomy) -> AuditedPredictions
         likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
         predicted = np.where(accepted, table.accepted, likeliest)
     grouped = (stored["within"] != NO_LABEL) | (~table.settled & (stored["label"] != NO_LABEL))
-    inclusion, sampled = _sampling(table)
     return AuditedPredictions(
         predicted=outcome(predicted),
         kind=accepted + 2 * grouped,
         answer=np.where(table.settled, outcome(table.label), UNKNOWN),
-        inclusion=inclusion,
-        sampled=sampled,
+        inclusion=table.inclusion,
+        sampled=table.sampled,
         skipped=table.audit & table.skipped,
         picked=np.isin(stored["reason"], [Reason.PICKED, Reason.BULK]),
     )
-
-
-def _sampling(table: InstanceTable) -> tuple[NDArray, NDArray[np.bool_]]:
-    """Each answered audit's probability of being drawn, and which rows they were drawn from."""
-    rules = table.rules
-    audit = table.audit & table.settled
-    audit &= Standing(table.stored, table.image, rules.taxonomy, rules.audit_rate).run
-    if table.scores is not None:
-        audit &= table.scores.held_out
-    return rules.audit_rate * audit, np.full(len(table), audit.any())

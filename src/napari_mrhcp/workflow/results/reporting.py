@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_mrhcp.conformal.adjustment import adjustment_for
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.palette import label_colors
@@ -16,9 +17,8 @@ from napari_mrhcp.evaluation.comparison import TITLES
 from napari_mrhcp.evaluation.document import Block, ReportTable
 from napari_mrhcp.features.names import REFERENCE_NAMES
 from napari_mrhcp.store import history, records
-from napari_mrhcp.workflow.learning import promise, scoring
-from napari_mrhcp.workflow.learning.population import Population
-from napari_mrhcp.workflow.learning.versions import Calibrated, calibrated
+from napari_mrhcp.workflow.learning import measuring, promise
+from napari_mrhcp.workflow.learning.state import current_state, model_version
 from napari_mrhcp.workflow.outputs import check_output
 from napari_mrhcp.workflow.readers.agreeing import (
     AGREEMENT_SECTION,
@@ -118,9 +118,9 @@ def _appearance(project: Workspace, progress: Progress) -> list[Block]:
     points = {name(label): catalogue.positions[rows] for label, rows in shown.items()}
     feature_map = plots.feature_map(points, {name(label): colors[label] for label in shown})
     tables = list(catalogue.tables.values())[:: -(-len(catalogue.tables) // _MEASURED_IMAGES)]
-    populations = [Population(table.image, table.stored) for table in tables]
-    measured = scoring.features(project, catalogue.spec, populations, within(progress, 0.8, 1))
-    descriptors = np.concatenate([values[:, : len(REFERENCE_NAMES)] for values in measured])
+    parts = [(table.image, table.stored) for table in tables]
+    measured, _ = measuring.measured(project, catalogue.spec, parts, within(progress, 0.8, 1))
+    descriptors = measured[:, : len(REFERENCE_NAMES)]
     return [
         plots.for_report(
             "Examples", crops, "Drawn at random from the decided and the auto-accepted."
@@ -143,11 +143,11 @@ def _comparison(project: Workspace, progress: Progress) -> list[Block]:
 
 
 def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]:
-    current, db = calibrated(project), project.db
+    current, db = current_state(project), project.db
     rows = [
         ["Written on", date.today().isoformat()],
-        ["Model", str(current.model.number) if current else "none"],
-        ["Calibration", str(current.number) if current else "none"],
+        ["Model", str(current.record.model or "none")],
+        ["Calibration", str(current.number or "none")],
         ["Detector", str(records.in_use(db, "detector") or "none")],
         ["Taxonomy", str(records.in_use(db, "taxonomy") or "none")],
         ["Frozen", "yes" if project.settings.frozen else "no: these figures move as it learns"],
@@ -156,28 +156,28 @@ def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]
     ]
     promised = promise.promise(project, progress=progress)
     before, after = methods_text.study_sentences(project, progress)
-    labelling = _paragraph(project, current, promised) if current else promised.sentence
+    labelling = _paragraph(project, promised) if promised.accepting else promised.sentence
     paragraph = " ".join(filter(None, [*before, labelling, readers_paragraph(project), *after]))
     return [paragraph, ReportTable("Versions", ["What", "Version"], rows, text_columns=(0, 1))]
 
 
-def _paragraph(project: Workspace, current: Calibrated, promised: promise.Promise) -> str:
-    model, main = current.model.record, current.record.main
-    features = "descriptors of size, shape, intensity and texture"
+def _paragraph(project: Workspace, promised: promise.Promise) -> str:
+    used, settings = model_version(project), project.settings
+    assert used
+    model, features = used.record, "descriptors of size, shape, intensity and texture"
     if model.spec.network:
         features += f" and the embeddings of a pretrained network ({model.spec.network})"
-    method = TITLES.get(main.goal.method, main.goal.method)
-    adjusted = f" ({main.goal.adjustment.name.lower()})" if main.goal.adjustment else ""
+    if model.measurements:
+        features += f", and on {', '.join(model.measurements)},"
+    adjustment = adjustment_for(settings.adjustment, model.labels)
+    adjusted = f" ({adjustment.name.lower()})" if adjustment else ""
     sentences = [
         f"A classifier on {features} was trained on {model.examples:,} labels.",
-        f"Its probabilities{adjusted} were turned into label sets by conformal prediction "
-        f"({method}, α = {main.alpha:.3g}), calibrated on {main.examples:,} fairly sampled labels "
-        "that were each scored by a model that had not learnt from them.",
-        f"Objects with a confident single label, {main.share:.0%} of that sample, were accepted "
-        "automatically, and the others were queued for a person.",
-        *[promised.sentence, promise.CONDITIONS] * promised.accepting,
-        f"A random {project.settings.audit_rate:.0%} of the objects were drawn for audit, to be "
-        "decided with no prediction shown.",
+        f"Its probabilities{adjusted} were turned into label sets with the nonconformity score of "
+        f"{TITLES.get(settings.method, settings.method)}. Only sets of one class were accepted.",
+        promised.methods,
+        promised.sentence,
+        promise.CONDITIONS,
         promised.measured,
         promised.worst,
         "Counts of objects that no person decided were corrected with the audits, by a weighted, "

@@ -8,7 +8,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.features.intensity import IntensityScale, choose_scale
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.cache import Arrays
-from napari_mrhcp.workflow.learning.versions import model_version
+from napari_mrhcp.workflow.learning.state import model_version
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 _IMAGES_LOOKED_AT = 4

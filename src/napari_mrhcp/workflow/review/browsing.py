@@ -16,7 +16,8 @@ from napari_mrhcp.store import instances
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.instances import INSTANCE_DTYPE, State
 from napari_mrhcp.workflow.learning import classifying
-from napari_mrhcp.workflow.learning.table import InstanceTable, Rules
+from napari_mrhcp.workflow.learning.state import LearningState, current_state
+from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.review import similarity
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -52,14 +53,14 @@ class Catalogue:
         self,
         db: Database,
         tables: Sequence[InstanceTable],
-        rules: Rules,
+        state: LearningState,
         embeddings: similarity.Embeddings,
         seriation: Rows,
     ) -> None:
         self._db = db
         self.tables = {table.image.id: table for table in tables}
-        self.taxonomy = rules.taxonomy
-        self.columns = rules.calibrated.model.record.labels if rules.calibrated else ()
+        self.taxonomy = state.taxonomy
+        self.columns = state.columns
         self.spec, self.vectors = embeddings
         self.stored = np.concatenate(
             [np.empty(0, INSTANCE_DTYPE), *(table.stored for table in tables)]
@@ -195,8 +196,8 @@ class Catalogue:
         self.label[rows] = np.where(blind, NO_LABEL, table.label[own])
         if not table.columns:
             return
-        probabilities = table.probabilities[own] * ~blind[:, None]
-        self.sets[rows] = table.sets[own] & ~blind[:, None]
+        probabilities = table.widened(table.probabilities[own], self.columns) * ~blind[:, None]
+        self.sets[rows] = table.widened(table.sets[own], self.columns) & ~blind[:, None]
         self.confidence[rows] = probabilities.max(axis=1)
         predicted = np.take(self.columns, probabilities.argmax(axis=1))
         predicted = np.where(table.accepted[own] == NO_LABEL, predicted, table.accepted[own])
@@ -245,10 +246,10 @@ def browse(
     images : iterable of images, optional
         Default: all.
     """
-    rules = classifying.rules(project)
+    state = current_state(project)
     failures: list[str] = []
     every = classifying.tables(
-        project, images, under=rules, failures=[], progress=within(progress, 0, 0.5)
+        project, images, under=state, failures=[], progress=within(progress, 0, 0.5)
     )
     tables = [table for table in every if len(table)]
     try:
@@ -261,6 +262,6 @@ def browse(
         tables = [table for table, problem in zip(tables, problems, strict=True) if not problem]
         embeddings = similarity.embeddings(project, tables, within(progress, 0.5, 0.9))
     seriation = similarity.cached_seriation(project, embeddings.vectors, within(progress, 0.9, 1))
-    catalogue = Catalogue(project.db, tables, rules, embeddings, seriation)
+    catalogue = Catalogue(project.db, tables, state, embeddings, seriation)
     catalogue.failures = failures
     return catalogue

@@ -13,9 +13,11 @@ from napari_mrhcp.store.answers import Role
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.instances import State, StoredInstances
-from napari_mrhcp.workflow.learning.calibrating import keep_up
 from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.learning.loop import keep_up
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.learning.training import table_of_ids
 from napari_mrhcp.workflow.readers.naming import reader_named
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -151,8 +153,8 @@ def decision_on(
         reason=reason,
         within=earlier if partial else NO_LABEL,
         corrects=int(now["answer"]) if earlier != NO_LABEL and not partial else None,
-        calibration=table.calibrated.number if table.calibrated else None,
-        predicted=table.label_set(row) if table.calibrated else None,
+        calibration=table.calibration if table.model else None,
+        predicted=table.label_set(row) if table.model else None,
         accepted=int(table.accepted[row]),
         role=role,
         reading=reading,
@@ -170,13 +172,17 @@ def _revert(
             if not all(map(taxonomy.allowed, decisions.labels_in_use(project.db))):
                 raise MrhcpError(f"“{change.summary}” would leave labels without their class.")
     if change and recalibrate:
-        _follow(project)
+        audits = (
+            change.only_decisions
+            and table_of_ids(project, current_state(project), change.instances).audit
+        )
+        _follow(project, now=not change.only_decisions or bool(np.any(audits)))
     return change
 
 
-def _follow(project: Workspace) -> None:
+def _follow(project: Workspace, now: bool = False) -> None:
     try:
-        keep_up(project)
+        keep_up(project, now=now)
     except MrhcpError as error:
         raise MrhcpError(f"That is saved, but recalibrating failed: {error}") from error
 

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.features.names import LENGTH_POWERS, REFERENCE_NAMES
+from napari_mrhcp.features.names import REFERENCE_NAMES
 from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store.cache import Arrays
-from napari_mrhcp.workflow.learning import scoring
-from napari_mrhcp.workflow.learning.population import Population
+from napari_mrhcp.workflow.learning import measuring
+from napari_mrhcp.workflow.learning.state import Version, load_model, model_version
 from napari_mrhcp.workflow.learning.table import InstanceTable
-from napari_mrhcp.workflow.learning.versions import Version, load_model, model_version
 from napari_mrhcp.workflow.workspace import Workspace
 
 Vectors = NDArray[np.float32]
@@ -38,10 +37,9 @@ def embeddings(
         return Embeddings(FeatureSpec.model_validate({}), np.empty((0, 2), np.float32))
     model = model_version(project)  # one that the taxonomy has outgrown still sees as well
     spec = model.record.spec if model else _plain_spec(project, tables)
-    source = model.record.folder if model else spec.key
+    source = model.record.encoding or model.record.folder if model else spec.key
     stamps = {
-        s.image.id: f"{source}:{s.image.look}:{zlib.crc32(s.stored['outline'].tobytes())}"
-        for s in tables
+        t.image.id: f"{source}:{measuring.stamp(project, (t.image, t.stored))}" for t in tables
     }
     by_image = {table.image.id: table for table in tables}
 
@@ -99,7 +97,7 @@ def principal_plane(vectors: Vectors) -> Vectors:
 
 def _plain_spec(project: Workspace, tables: Sequence[InstanceTable]) -> FeatureSpec:
     looked_at = tables[:: -(-len(tables) // _IMAGES_FOR_SPEC)]
-    samples = [Population(table.image, table.stored).sample(project) for table in looked_at]
+    samples = [measuring.sample_of(project, (table.image, table.stored)) for table in looked_at]
     return choose_spec("reference", samples)
 
 
@@ -110,16 +108,11 @@ def _measure(
     tables: Sequence[InstanceTable],
     progress: Progress,
 ) -> Iterator[tuple[int, Vectors]]:
-    from napari_mrhcp.classifier.context import handmade
-
-    populations = (Population(table.image, table.stored) for table in tables)
-    for batch, step in scoring.batches(populations, len(tables), progress):
-        measured = scoring.features(project, spec, batch, step)
-        for population, features in zip(batch, measured, strict=True):
-            field = population.field(project, features, ())
-            if model:
-                vectors = load_model(project, model).embed(field)
-            else:
-                vectors = handmade(spec, field)[:, : len(REFERENCE_NAMES)]
-                vectors[:, : len(LENGTH_POWERS)] = np.log1p(vectors[:, : len(LENGTH_POWERS)])
-            yield population.image.id, vectors[: len(population.stored)]
+    parts = ((table.image, table.stored) for table in tables)
+    for batch, step in measuring.batches(parts, len(tables), progress):
+        features = measuring.features_of(project, spec, batch, progress=step)
+        vectors = features.log_measurements[:, : len(REFERENCE_NAMES)]
+        if model:
+            vectors = load_model(project, model).embed(features)
+        for (image, _), rows in zip(batch, features.slices, strict=True):
+            yield image.id, vectors[rows]

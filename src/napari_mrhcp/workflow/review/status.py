@@ -13,9 +13,9 @@ from napari_mrhcp.evaluation.sampling import representative
 from napari_mrhcp.store import records
 from napari_mrhcp.store.cache import Arrays
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.learning.classifying import rules, tables
-from napari_mrhcp.workflow.learning.evidence import revision_stamps
+from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.learning.promise import promise
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -42,9 +42,9 @@ def tallies(
     progress: Progress = silent,
 ) -> list[Tally]:
     """Each image's counts, cached until it or the calibration changes. See `tables`."""
-    chosen, under = project.images(images), rules(project)
-    calibration = under.calibrated and under.calibrated.record.fingerprint
-    stamps = revision_stamps(project, chosen, calibration, under.audit_rate)
+    chosen, under = project.images(images), current_state(project)
+    context = f"{under.record.fingerprint}:{records.in_use(project.db, 'taxonomy')}"
+    stamps = {image.id: f"{context}:{image.revision}" for image in chosen}
     known = project.cache.get("tally", stamps)
     stale = [image for image in chosen if image.id not in known]
     fresh = []
@@ -52,7 +52,7 @@ def tallies(
         project, stale, compute=compute, under=under, failures=failures, progress=progress
     ):
         known[table.image.id] = arrays = _count(table)
-        if table.calibrated == under.calibrated or not len(table):
+        if table.model or not (under.model and len(table)):
             fresh.append((table.image.id, stamps[table.image.id], arrays))
     project.cache.put("tally", fresh)
     return [_tally(image, known[image.id]) for image in chosen]

@@ -1,4 +1,4 @@
-"""What a model says about instances, before any threshold."""
+"""What a model predicts for instances, before any threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -9,24 +9,24 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
-    """One row an instance. Columns follow the model's classes and groups."""
+class Predictions:
+    """Class probabilities and what else MR-HCP scores by, with a row for each instance."""
 
     probabilities: NDArray[np.float32]
-    """(n, classes), scaled by the temperature."""
+    """(n, classes)"""
     morphology: NDArray[np.float32]
-    """(n, classes): min(1, d²/c), before it is weighted by λ."""
+    """(n, classes): min(1, d²/c), the scaled Mahalanobis distance to each class."""
     detector: NDArray[np.float32]
-    """(n, groups): the softmax of the detector's logits; NaN in rows that have none."""
+    """(n, groups): the softmax of a detector's logits, and NaN in rows that have none."""
     intensity: NDArray[np.float32]
     """(n,): the median intensity of the instance's image."""
-    draw: NDArray[np.float32]
-    """(n,): uniform on [0, 1) and fixed for the instance. It breaks ties."""
+    tie_breaker: NDArray[np.float32]
+    """(n,): uniform on [0, 1), and fixed for the instance."""
     held_out: NDArray[np.bool_]
-    """(n,): nothing that shaped these scores saw the instance's fold, so it may calibrate."""
+    """(n,): the model did not learn from the instance's fold, so its label may calibrate."""
 
     def __len__(self) -> int:
-        return len(self.draw)
+        return len(self.tie_breaker)
 
     def __getitem__(self, rows: Any) -> Self:
         numbered = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"  # take is far quicker
@@ -40,9 +40,11 @@ class Scores:
 
 @dataclass(frozen=True)
 class Scoring:
-    """How a model's `Scores` become nonconformity scores. It is fixed before any threshold."""
+    """The parameters of MR-HCP's nonconformity score. They are fixed before any threshold."""
 
     group_of: tuple[int, ...]
     """The group's column for each class's column. "Not an object" is a class and a group."""
     lam: float = 0.0
+    """λ, the weight of morphology."""
     eta: float = 0.0
+    """η, the weight of the detector in the gate."""
