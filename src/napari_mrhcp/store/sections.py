@@ -27,7 +27,7 @@ _SELECT = (
 )
 
 
-class Section(NamedTuple):
+class StoredSection(NamedTuple):
     """An instance's outline on another plane than its own."""
 
     instance: int
@@ -51,23 +51,23 @@ def attach(entry: Entry, bodies: Mapping[int, Sequence[tuple[int, Packed]]]) -> 
     entry.change.images.update(image for _, image, _ in parts)
 
 
-def of_instances(db: Database, ids: Iterable[int]) -> dict[int, list[Section]]:
+def of_instances(db: Database, ids: Iterable[int]) -> dict[int, list[StoredSection]]:
     """The sections of those instances that have any."""
     found = defaultdict(list)
     if db.value("SELECT 1 FROM sections LIMIT 1"):
         sql = f"{_SELECT} WHERE i.id IN (SELECT value FROM json_each(?)) ORDER BY s.id"
-        for section in map(Section._make, db.read(sql, json.dumps([*map(int, ids)]))):
+        for section in map(StoredSection._make, db.read(sql, json.dumps([*map(int, ids)]))):
             found[section.instance].append(section)
     return dict(found)
 
 
-def on_image(db: Database, image: int, *states: State) -> list[Section]:
+def on_image(db: Database, image: int, *states: State) -> list[StoredSection]:
     """The sections that instances of other planes have on this one; by default, present ones."""
     wanted = json.dumps([*map(int, states or [State.PRESENT])])
     sql = (
         f"{_SELECT} WHERE s.image = ? AND i.state IN (SELECT value FROM json_each(?)) ORDER BY i.id"
     )
-    return list(map(Section._make, db.read(sql, image, wanted)))
+    return list(map(StoredSection._make, db.read(sql, image, wanted)))
 
 
 def as_instances(db: Database, image: int, *states: State) -> StoredInstances:
