@@ -1,11 +1,12 @@
 """A real viewer with the dock, opened as a user opens it."""
 
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QPoint, QSettings, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication
 
 from napari_mrhcp import Project
+from napari_mrhcp.ui import readers
 from napari_mrhcp.ui.launch import PLUGIN, WIDGET
 from tests import blobs
 
@@ -21,6 +22,13 @@ def _shared_viewer(qapp, tmp_path_factory):
         viewer.window.resize(1366, 740)
         yield viewer
         viewer.close()
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch, tmp_path):
+    """The name that whoever runs the tests has saved is neither read nor replaced."""
+    saved = QSettings(str(tmp_path / "settings.ini"), QSettings.Format.IniFormat)
+    monkeypatch.setattr(readers, "saved_settings", lambda: saved)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,8 @@ class ReaderPair:
 
     def tables(self) -> list[ReportTable]:
         first, second = self.readers
-        by_group = [self.on_groups, *self.groups] if self.groups else []
+        groups = [replace(group, name=f"Group {group.name}") for group in self.groups]
+        by_group = [self.on_groups, *groups] if groups else []
         rows = [self.overall, *self.classes, *by_group, *self.model]
         note = "A class's or a group's objects are those that either reader put in it."
         found = [

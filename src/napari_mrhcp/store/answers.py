@@ -140,6 +140,7 @@ def put(entry: Entry, given: Mapping[int, Collection[Answer]]) -> None:
     for number, *before in db.read(sql, json.dumps([*map(int, kept)])):
         own = kept[number]
         counts, disputed = _outcome(own, earlier, taxonomy) if len(own) > 1 else (own[0], False)
+        entry.change.disputed |= disputed
         several = json.dumps(sorted(a.id for a in own)) if len(own) > 1 else None
         for column, old, new in zip(changes, before, (counts.id, several, disputed), strict=True):
             if old != new:

@@ -53,13 +53,14 @@ def add(entry: Entry, decisions: Sequence[Decision]) -> None:
     before = answers.standing(db, labels)
 
     def row(number: int, d: Decision) -> tuple[Any, ...]:
-        standing = before.get(d.instance, []) if d.label != SKIPPED else []
-        follows = {n for answer in standing for n in (answer.id, *answer.follows)}
+        role, follows = Role.INDEPENDENT, None
+        if d.label != SKIPPED and (standing := before.get(d.instance)):
+            role = _role(d, standing, entry.author)
+            follows = json.dumps(sorted({n for each in standing for n in (each.id, *each.follows)}))
         return (
             number, entry.id, int(d.instance), int(d.label), int(d.reason), int(d.within),
             d.corrects, d.calibration, None if d.predicted is None else json.dumps(d.predicted),
-            int(d.accepted), d.reading, int(_role(d, standing, entry.author)),
-            json.dumps(sorted(follows)) if follows else None,
+            int(d.accepted), d.reading, int(role), follows,
         )  # fmt: skip
 
     db.write_many(

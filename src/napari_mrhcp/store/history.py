@@ -43,6 +43,8 @@ class Change:
     images: set[int] = field(default_factory=set)
     instances: set[int] = field(default_factory=set)
     fields: set[str] = field(default_factory=set)
+    disputed: bool = False
+    """It gave an answer that differs from another reader's, and so did not replace that."""
 
     def __str__(self) -> str:
         return self.summary

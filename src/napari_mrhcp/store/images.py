@@ -1,5 +1,6 @@
 """The project's images."""
 
+import hashlib
 import json
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -12,6 +13,7 @@ from napari_mrhcp.store import regions as region_sets
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 
+_CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # without vowels, a code spells no word
 _JSON_COLUMNS = "channels", "reading", "layout", "windows"
 
 
@@ -84,6 +86,12 @@ class Image(NamedTuple):
         """Its file's name, with its scene, time point and slice where the file has several."""
         place = self.layout.describe() if self.layout else f"plane {self.plane}" * (self.plane > 0)
         return f"{self.name}, {place}" if place else self.name
+
+    @property
+    def code_name(self) -> str:
+        """What its file is called in blind review. Not even the codes' order hints at the name."""
+        digest = hashlib.sha256(f"{self.digest}:{self.name}".encode()).digest()
+        return "Image " + "".join(_CODE_LETTERS[byte % len(_CODE_LETTERS)] for byte in digest[:5])
 
     @property
     def stack_title(self) -> str:

@@ -37,7 +37,7 @@ class Activity(QWidget):
         job = min(self._session.jobs.shown, key=lambda job: job.key == LOADING, default=None)
         if job:
             words = "Cancelling" if job.cancelled else job.message or job.title
-            self.sentence.setText(f"{words}…")
+            self.sentence.setText(self._session.blinding.masked(f"{words}…"))
             self.bar.setMaximum(0 if job.share is None else _STEPS)
             self.bar.setValue(round(_STEPS * (job.share or 0)))
         else:

@@ -198,6 +198,8 @@ class ReviewCard(QWidget):
         name = self._offers.get(int(table.label[at]), (0, ""))[1]
         if table.blind[at]:
             return "Audit", "Drawn at random to measure the error, so no suggestion is shown."
+        if table.stored["disputed"][at]:
+            return f"Readers differ: {name}", "Settle it under Project > Readers."
         if table.settled[at]:
             return f"Confirmed: {name}", "Another answer replaces this one."
         if status == Status.AUTO:

@@ -9,6 +9,7 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QApplication, QMenu, QPushButton, QSizePolicy, QTabWidget, QWidget
 
 from napari_mrhcp import Side
+from napari_mrhcp.ui import readers
 from napari_mrhcp.ui.card import ReviewCard
 from napari_mrhcp.ui.chooser import LayerChooser
 from napari_mrhcp.ui.guide import Guide
@@ -92,6 +93,7 @@ class Dock(QWidget):
 
         session.said.connect(self.message.say)
         session.project_changed.connect(self._enable)
+        session.project_changed.connect(partial(readers.greet, session))
         self.reviewer.changed.connect(self._turn_tab)
         session.listen(session.viewer.events.theme, self._restyle)
         self.destroyed.connect(partial(Session.close, session))
@@ -150,6 +152,9 @@ class Dock(QWidget):
             menu.addSeparator()
             for action in actions:
                 menu.addAction(literal(action.words), partial(self._do, action))
+        if session.project:
+            menu.addSeparator()
+            readers.add_to_menu(session, menu)
 
     def _do(self, action: Action) -> None:
         with self.session.reporting():

@@ -53,12 +53,17 @@ class ImageList(Panel):
         self.setLayout(column(self.summary, tree, buttons))
         tree.currentItemChanged.connect(lambda *_: self._enable())
         session.table_changed.connect(self._mark)
+        session.blinding.changed.connect(self._outdate)
         session.jobs.changed.connect(self._enable)
 
     def fill(self, project: Project) -> None:
         images, jobs = project.images(), self.session.jobs
         modelled = bool(self.session.in_use.calibration)
-        if [*self._items] != [image.id for image in images] or not images:
+        blinding = self.session.blinding
+        # In the project's own order, the controls may all come first.
+        images = sorted(images, key=lambda image: image.code_name) if blinding.on else images
+        listed = [(number, item.text(0)) for number, item in self._items.items()]
+        if listed != [(image.id, blinding.name_of(image)) for image in images] or not images:
             self.tree.clear()
             self._items = {image.id: self._item(image) for image in images}
             self._left = {}
@@ -76,10 +81,10 @@ class ImageList(Panel):
         self.start(work)
 
     def _item(self, image: Image) -> QTreeWidgetItem:
-        name = f"{image.name} [{image.plane}]" if image.plane else image.name
-        item = QTreeWidgetItem(self.tree, [name])
+        blinding = self.session.blinding
+        item = QTreeWidgetItem(self.tree, [blinding.name_of(image)])
         item.setData(0, _IMAGE, image.id)
-        item.setToolTip(0, tip(image.last_seen))
+        item.setToolTip(0, tip("" if blinding.on else image.last_seen))
         for place in (1, 2):
             item.setTextAlignment(
                 place, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter

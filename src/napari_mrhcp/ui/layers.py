@@ -20,6 +20,8 @@ MARK = "mrhcp"
 """In the metadata of a layer that shows a project's image: its `project` folder and `image` id."""
 HELPER = "mrhcp helper"
 """In the metadata of a layer that the widget draws on, which is never offered as input."""
+OWN_NAME = "mrhcp own name"
+"""In the metadata of a layer that has a code name during blind review."""
 _SCENE = "mrhcp scene"
 _FOUND: WeakKeyDictionary[Layer, dict[tuple[Path, tuple[int, ...]], int]] = WeakKeyDictionary()
 """For the user's own layers: the image id of each plane that a project is known to have."""
@@ -79,7 +81,7 @@ class Slice:
             return known
         if image := self._in_file(project):
             return self._remember(project, project.add_image(image.last_seen, plane=image.plane))
-        name = " ".join([self.layer.name, *map(str, self.index)])
+        name = " ".join([self.layer.metadata.get(OWN_NAME, self.layer.name), *map(str, self.index)])
         pixels = self.pixels[..., :3] if self.layer.rgb else self.pixels
         return self._remember(project, project.add_image(Plane(pixels), name=name))
 

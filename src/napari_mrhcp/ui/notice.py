@@ -29,6 +29,8 @@ class Notice(QWidget):
         self.button.setObjectName("primary")
         self.setLayout(column(self.label, row(self.button)))
         self.button.hide()
+        self._words = ""
+        session.blinding.changed.connect(self._show)
 
     def text(self) -> str:
         return self.label.text()
@@ -38,10 +40,14 @@ class Notice(QWidget):
         fix = self.failure and _FIXES.get(self.failure.remedy)
         self.button.setText(fix.button if fix else "")
         self.button.setVisible(bool(fix))
-        self.label.setText(worded(self.failure) if self.failure else str(message))
+        self._words = worded(self.failure) if self.failure else str(message)
+        self._show()
         if self.label.objectName() != (role := "failure" if self.failure else "hint"):
             self.label.setObjectName(role)
             self.label.setStyleSheet("")  # Qt does not restyle by itself
+
+    def _show(self) -> None:
+        self.label.setText(self._session.blinding.masked(self._words))
 
     def _fix(self) -> None:
         error = self.failure

@@ -10,6 +10,7 @@ from napari_mrhcp.display import waiting
 from napari_mrhcp.ui.session import Session
 
 _AHEAD = "looking ahead"
+DIFFERS = "Saved beside another reader's answer. Settle that under Project > Readers."
 
 
 class Reviewer(QObject):
@@ -63,6 +64,7 @@ class Reviewer(QObject):
         """Ask the next question. Where there is none yet, it is asked once it has been found."""
         session, table = self._session, self._session.table
         self.active = self.advancing = True
+        session.blinding.close_revealing()
         if table is None:
             pass
         elif (row := self._next_row()) is not None:
@@ -104,8 +106,8 @@ class Reviewer(QObject):
         with session.reporting():
             if label != SKIPPED or table.open[rows].any():
                 outcome = _outcome(table, rows, label)
-                session.decide(dict.fromkeys(chosen, label), how)
-                session.say(outcome)
+                change = session.decide(dict.fromkeys(chosen, label), how)
+                session.say(DIFFERS if change.disputed and label != SKIPPED else outcome)
             self._again.difference_update(chosen)
             self._trail.append(chosen[-1])
             if onward:

@@ -20,6 +20,7 @@ from napari_mrhcp import Change, Footprints, How, Image, InstanceTable, InUse, P
 from napari_mrhcp.core.errors import Cancelled, DamagedStoreError, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.blinding import Blinding
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import (
     Slice,
@@ -95,6 +96,7 @@ class Session(QObject):
         """Instances of the table. The card shows the last."""
         self.tool = ""
         """The tool that has the canvas's mouse and keys. Review has them when there is none."""
+        self.blinding = Blinding(self)
         self._loader = Loader(self.jobs, self._arrive, self.mention)
         # napari frees a layer's GL objects in whichever context is current. If that is Qt's own,
         # a later draw crashes.
@@ -222,15 +224,18 @@ class Session(QObject):
         assert project and shown
         self.run(title, lambda progress: work(known or shown.store(project), progress), done)
 
-    def decide(self, labels: Mapping[int, int], how: How) -> None:
+    def decide(self, labels: Mapping[int, int], how: How, reader: str | None = None) -> Change:
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
         try:
-            change = self.project.decide(labels, how=how, shown=self.table or (), recalibrate=False)
+            change = self.project.decide(
+                labels, how=how, shown=self.table or (), recalibrate=False, reader=reader
+            )
         except MrhcpError:  # maybe for what another program did, which must then be seen
             self.update(keep_rules=True)
             raise
         self.apply(change)
+        return change
 
     def revert(self, side: Side, *, others: bool = False) -> Change | None:
         """Undo or redo a step. Without `others`, one of another program is refused."""
@@ -281,6 +286,7 @@ class Session(QObject):
         project = self.project
         with self.reporting():
             self.in_use = project.in_use() if project else InUse()
+            self.blinding.read()
         self.project_updated.emit()
 
     def look_at(self, shown: Slice | None) -> None:

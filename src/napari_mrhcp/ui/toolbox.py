@@ -20,6 +20,7 @@ from napari_mrhcp.ui.tools.importer import Importer
 from napari_mrhcp.ui.tools.mending import Mending
 from napari_mrhcp.ui.tools.method_choice import MethodChoice
 from napari_mrhcp.ui.tools.plot import Plot
+from napari_mrhcp.ui.tools.reading import AgreementWindow, SecondReadingWindow, SettlingWindow
 from napari_mrhcp.ui.tools.results import ResultsWindow
 from napari_mrhcp.ui.tools.settings import ImageSettings
 from napari_mrhcp.ui.tools.study import StudyWindow
@@ -90,6 +91,20 @@ def find_or_choose(session: Session) -> None:
 
 def results(session: Session) -> ResultsWindow:
     return show_window(session, ResultsWindow)
+
+
+def second_reading(session: Session) -> SecondReadingWindow:
+    return show_window(session, SecondReadingWindow)
+
+
+def settling(session: Session) -> SettlingWindow:
+    return show_window(session, SettlingWindow)
+
+
+def agreement(session: Session) -> AgreementWindow:
+    window = show_window(session, AgreementWindow)
+    window.refresh()
+    return window
 
 
 def export(session: Session) -> Exporter:

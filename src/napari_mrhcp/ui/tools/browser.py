@@ -11,6 +11,7 @@ from napari_mrhcp import Catalogue, Change, Side
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.display import Rows
+from napari_mrhcp.ui.reviewer import DIFFERS
 from napari_mrhcp.ui.session import Session, in_place
 from napari_mrhcp.ui.widgets import soon
 
@@ -105,7 +106,7 @@ class Browser(QObject):
             del self._writes[0]
             if isinstance(outcome, Change):
                 self.session.apply(outcome)
-                self.session.say(f"{outcome.summary}.")
+                self.session.say(f"{outcome.summary}." + f" {DIFFERS}" * outcome.disputed)
                 if self._watched:
                     (self._catch_up if in_place(outcome) else self.reload)()
             elif outcome is None:

@@ -41,6 +41,8 @@ _PROTECTS = (
 
 
 class ClassEditor(Window):
+    shows_names = False
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Groups and classes", 760, 520)
         self._taxonomy = Taxonomy()

@@ -19,6 +19,9 @@ from napari_mrhcp.ui.widgets import Button, column, text
 class Window(QWidget):
     """A tool's own window. It repeats the session's messages, since it may hide the dock."""
 
+    shows_names = True
+    """It may name images, subjects or conditions, so review is not blind while it is open."""
+
     def __init__(self, session: Session, title: str, width: int, height: int) -> None:
         super().__init__()
         assert session.project
@@ -28,6 +31,11 @@ class Window(QWidget):
         self.setWindowTitle(title)
         self.resize(width, height)
         session.said.connect(self.say)
+
+    def setVisible(self, visible: bool) -> None:
+        if self.shows_names:
+            self.session.blinding.reveal_for(self, visible)
+        super().setVisible(visible)
 
     def showEvent(self, event: QEvent) -> None:
         if not self._placed:  # over napari's layer list, where it hides the least

@@ -53,6 +53,8 @@ _ADVICE = (
 
 
 class Gallery(Window):
+    shows_names = False
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Gallery", 1240, 680)
         self.browser = browser = Browser.of(session, self)
@@ -89,6 +91,7 @@ class Gallery(Window):
         browser.state_changed.connect(self._show_state)
         browser.chosen.connect(self._follow_plot)
         session.table_changed.connect(self._follow_image)
+        session.blinding.changed.connect(self._arrange)
         self._take_catalogue()
         self._show_state()
 
@@ -177,6 +180,13 @@ class Gallery(Window):
             self.views.item(place).setHidden(not title)
         _, rows, self.grid.message = views[self.views.currentRow()]
         sections = catalogue.sections(rows, self._grouping.value, self._order.value)
+        if self._grouping.value == "image" and (blinding := self.session.blinding).on:
+            owners = (catalogue.tables[catalogue.stored["image"][s.rows[0]]] for s in sections)
+            coded = (
+                section._replace(title=blinding.name_of(table.image))
+                for section, table in zip(sections, owners, strict=True)
+            )
+            sections = sorted(coded, key=lambda section: section.title)
         selected = catalogue.rows(self._selected)
         self._answers.overruling = self._grouping.value == "disagreement"
         self.grid.set_sections(sections, selected)
@@ -196,7 +206,7 @@ class Gallery(Window):
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
         if self.browser.catalogue is None:
-            self.grid.message = str(self.browser.notice)
+            self.grid.message = self.session.blinding.masked(str(self.browser.notice))
             self.grid.viewport().update()
         self.advise(self.browser.notice or _ADVICE)
 

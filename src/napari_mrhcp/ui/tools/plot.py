@@ -32,6 +32,8 @@ _NOTHING: _Points = (
 
 
 class Plot(Window):
+    shows_names = False
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Plot (principal components)", 570, 440)
         self.browser = browser = Browser.of(session, self)
@@ -96,7 +98,7 @@ class Plot(Window):
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
         empty = not self.browser.catalogue
-        self.scatter.message = str(self.browser.notice) or (
+        self.scatter.message = self.session.blinding.masked(str(self.browser.notice)) or (
             "There are no objects." if empty else ""
         )
         self.scatter.update()

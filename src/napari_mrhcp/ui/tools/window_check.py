@@ -152,6 +152,8 @@ def _tag(painter: QPainter, at: QPointF, color: str, words: str) -> None:
 class WindowCheck(Window):
     """Asks about one window after another, and shows the recall so far."""
 
+    shows_names = False
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Check for missed objects", _SIDE + 300, _SIDE + 20)
         self.canvas, self.recall = WindowCanvas(), text()

@@ -15,6 +15,8 @@ from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.readers.blinding import blinding_sentence
 from napari_mrhcp.workflow.readers.differences import reader_title
+from napari_mrhcp.workflow.review.brightness import display_plane
+from napari_mrhcp.workflow.review.thumbnails import cut, edge, square_around
 from napari_mrhcp.workflow.state import in_use
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -88,22 +90,30 @@ def _likeliest(project: Workspace, stored: StoredInstances, progress: Progress) 
 
 
 def _pictures(project: Workspace, pair: ReaderPair) -> list[Block]:
+    """The first objects of the commonest confusions, all at one scale in pixels."""
     from napari_mrhcp.evaluation import plots
-    from napari_mrhcp.workflow.review.browsing import browse
-    from napari_mrhcp.workflow.review.thumbnails import thumbnails
 
     shown = {
         "; ".join(map("{}: {}".format, pair.readers, labels)): ids[:_PICTURES]
         for labels, ids in pair.confusions[:_PICTURED_CONFUSIONS]
     }
-    wanted = [number for ids in shown.values() for number in ids]
-    if not wanted:
+    stored = instances.by_id(project.db, {number for ids in shown.values() for number in ids})
+    if not len(stored):
         return []
-    try:
-        catalogue = browse(project, set(instances.by_id(project.db, wanted)["image"].tolist()))
-        crops = dict(thumbnails(project, catalogue, catalogue.rows(wanted), _PICTURE_SIZE))
-    except ImageError as error:
-        return [f"The pictures of these differences are left out: {error.problem}"]
-    named = {title: [crops[row] for row in catalogue.rows(ids)] for title, ids in shown.items()}
-    figure = plots.montage({title: own for title, own in named.items() if own}, _PICTURES)
+    stored = stored[np.argsort(stored["image"], kind="stable")]
+    outlines = instances.outlines(project.db, stored["outline"])
+    longest = max(max(outline.mask.shape) for outline in outlines)
+    side = round(1.3 * longest) if longest > 1 else _PICTURE_SIZE  # points have no size
+    crops = {}
+    for (number, image), outline in zip(stored[["id", "image"]].tolist(), outlines, strict=True):
+        try:
+            plane = display_plane(project, image)
+        except ImageError as error:
+            return [f"The pictures of these differences are left out: {error.problem}"]
+        box = square_around(outline.box, side)
+        crops[number] = np.array(cut(plane, box).resize((_PICTURE_SIZE, _PICTURE_SIZE)))
+        crops[number][edge(outline, box, _PICTURE_SIZE)] = 255, 150, 0
+    figure = plots.montage(
+        {title: [crops[n] for n in ids] for title, ids in shown.items()}, _PICTURES
+    )
     return [plots.for_report("Objects on which they differ", figure)]

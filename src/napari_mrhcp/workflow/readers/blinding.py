@@ -1,13 +1,8 @@
 """Blind review, in which a reader is not shown an image's name, subject or condition."""
 
-import hashlib
-
 from napari_mrhcp.store import answers, images, records
 from napari_mrhcp.store.decisions import Reason
-from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.workspace import Workspace
-
-_CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # without vowels, a code spells no word
 
 
 def is_blind(project: Workspace) -> bool:
@@ -30,12 +25,6 @@ def set_blind(project: Workspace, blind: bool | None) -> None:
         None returns to the default.
     """
     records.update_settings(project.db, blind=blind)
-
-
-def code_name(image: Image) -> str:
-    """What an image's file is called in blind review. Not even the codes' order hints at it."""
-    digest = hashlib.sha256(f"{image.digest}:{image.name}".encode()).digest()
-    return "Image " + "".join(_CODE_LETTERS[byte % len(_CODE_LETTERS)] for byte in digest[:5])
 
 
 def blinding_sentence(project: Workspace) -> str:
