@@ -103,6 +103,11 @@ class RegionSet(Sequence[Region]):
         """The index of the region at each (row, column) position, or `OUTSIDE`."""
         return _first_holder(self.counted, centres)
 
+    def around(self, position: tuple[float, float]) -> Region | None:
+        """A region whose outline holds a (row, column) position, be that left out or not."""
+        [index] = _first_holder(np.array([region.outline for region in self]), [position])
+        return None if index == OUTSIDE else self[index]
+
     def contains(self, centres: ArrayLike) -> NDArray[np.bool_]:
         """Whether an object at each (row, column) position is worked on and counted."""
         if len(self):

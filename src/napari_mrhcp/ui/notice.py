@@ -1,5 +1,6 @@
 """A message. Where a failure advises a command, a button does the same."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,9 @@ from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import open_project
 from napari_mrhcp.ui.widgets import Button, column, row, text
+
+_INSTANCE = re.compile(r"(?:(?<=\d )|(?<=\d new )|(?<=[Aa]n ))instance(?=s?\b)|\binstance(?= \d)")
+"""What tables and scripts call an instance, the dock calls an object."""
 
 
 class Notice(QWidget):
@@ -41,6 +45,7 @@ class Notice(QWidget):
         self.button.setText(fix.button if fix else "")
         self.button.setVisible(bool(fix))
         self._words = worded(self.failure) if self.failure else str(message)
+        self._words = _INSTANCE.sub("object", self._words)
         self._show()
         if self.label.objectName() != (role := "failure" if self.failure else "hint"):
             self.label.setObjectName(role)

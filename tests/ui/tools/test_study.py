@@ -66,6 +66,7 @@ def test_a_study_is_set_up_once_and_the_next_image_takes_few_actions(
         tabs_at.add(dock.tabs.y())
 
     assert stage(dock) == "Images"
+    assert "0 new objects" in dock.message.text()
     act(user.press, "Set up the study")
     window = study.windows[StudyWindow]
     [length] = window.lengths
@@ -88,6 +89,7 @@ def test_a_study_is_set_up_once_and_the_next_image_takes_few_actions(
     act(user.click, study.to_world(48, 48))
     act(user.click, study.to_world(48, 72), Qt.KeyboardModifier.ShiftModifier)
     assert prompts == [(True, 0, 0), (False, 1, 0), (False, 2, 0)]
+    act(user.click, study.to_world(48, 60))  # in what is left out already, which makes no cell
     assert (len(study.image.regions), len(study.image.regions.excluded)) == (1, 1)
     act(user.press, "Find objects")
     choice = study.windows[MethodChoice]

@@ -73,6 +73,7 @@ class CellOutliner(Tool):
             band.setGeometry(QRect(*corners).normalized())
             band.show()
             yield
+        band.hide()
         band.deleteLater()
         dragged = np.abs(event.pos - origin).min() >= _LEAST_BOX
         self._gestures.append(
@@ -91,7 +92,7 @@ class CellOutliner(Tool):
         if second:
             prompt = _Prompt([*np.minimum(first, second), *np.maximum(first, second)])
         elif kind == "new":
-            prompt = _Prompt(None, [first], excluded=regions.locate([first])[0] >= 0)
+            prompt = _Prompt(None, [first], excluded=regions.around(first) is not None)
         elif self._last and regions == self._regions_then:
             prompt = self._last
             (prompt.inside if kind == "add" else prompt.outside).append(first)

@@ -35,7 +35,7 @@ class StudyWindow(Window):
     """Every change is saved at once, as one undoable step."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__(session, "The study's images", 860, 600)
+        super().__init__(session, "The study's images", 900, 520)
         self._scanned: set[int] = set()
         self.lengths: list[QLineEdit] = []
         self._bars = scrolling(QWidget())
@@ -120,6 +120,7 @@ class StudyWindow(Window):
     def _row(self, group: ScaleBarGroup) -> Any:
         shown, length = QLabel(), QLineEdit(placeholderText="such as 2 µm", maximumWidth=110)
         shown.setFixedSize(*_BAR_SIZE)
+        shown.setStyleSheet("padding: 0; margin: 0")
         smooth = Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation
         shown.setPixmap(QPixmap.fromImage(picture(group.picture).scaled(*_BAR_SIZE, *smooth)))
         length.editingFinished.connect(partial(self._set_length, group, length))

@@ -31,7 +31,7 @@ class StudyTable(Panel):
         self.view.verticalHeader().hide()
         self.view.verticalHeader().setDefaultSectionSize(22)
         self.view.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        for place, width in enumerate([0, 84, 90, 90, 50, 64, 76, 200]):
+        for place, width in enumerate([0, 84, 90, 90, 50, 64, 76, 260]):
             self.view.setColumnWidth(place, width)
         self.view.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.view.doubleClicked.connect(self._open)

@@ -51,8 +51,8 @@ def outline_region(
         raise MrhcpError("Give a box around the region, or a place inside it.")
     owner = project.image(image)
     largest = math.inf
-    if excluded and inside and (cells := [r.outline.area for r in owner.regions]):
-        largest = _LARGEST_PART * cells[owner.regions.locate(inside[:1])[0]]
+    if excluded and inside and (cell := owner.regions.around(inside[0])):
+        largest = _LARGEST_PART * cell.outline.area
     plane = project.plane(owner)
     shape = region_prompts.outline_region(plane, box, inside, outside, progress, largest)
     if shape is None:
