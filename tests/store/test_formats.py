@@ -1,9 +1,9 @@
 """A project saved in each format version opens whole. Its images are synthetic."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -11,9 +11,10 @@ from napari_mrhcp import MrhcpError, Project
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import database, migration
 from napari_mrhcp.workflow.project import workspace_of
+from tests.store.make_fixture import FIXTURES, shown
 
-FIXTURES = Path(__file__).with_name("fixtures")
-CLASSES = {"Small": 59, "Large": 56, "Pâle": 53}
+CLASSES = {"Small": 50, "Large": 50, "Pâle": 45}
+"""What people labelled in the format 1 fixture. Five images are too few to forecast others."""
 
 
 @pytest.fixture
@@ -52,8 +53,8 @@ def test_a_migration_that_fails_leaves_format_1(old, monkeypatch):
     assert dump(old / "project.mrhcp") == before
 
 
-def test_a_read_only_project_of_format_1_opens_and_stays_as_it_is(old, monkeypatch):
-    before, connect = (old / "project.mrhcp").read_bytes(), database._connect
+def make_read_only(old, monkeypatch):
+    connect = database._connect
 
     def read_only(path):  # by this means, since permissions do not bind root
         if path == old / "project.mrhcp":
@@ -61,6 +62,11 @@ def test_a_read_only_project_of_format_1_opens_and_stays_as_it_is(old, monkeypat
         return connect(path)
 
     monkeypatch.setattr(database, "_connect", read_only)
+
+
+def test_a_read_only_project_of_format_1_opens_and_stays_as_it_is(old, monkeypatch):
+    before = (old / "project.mrhcp").read_bytes()
+    make_read_only(old, monkeypatch)
     with Project(old) as project:
         assert project.status()["classes"] == CLASSES
         with pytest.raises(MrhcpError, match="cannot be written"):
@@ -97,15 +103,51 @@ def test_labels_that_undo_left_without_a_class_get_it_back(old, tmp_path):
         assert project.export(tmp_path / "table.csv").path.read_text("utf-8").count(",Small,") > 40
 
 
+def test_the_current_format_has_a_fixture_with_its_schema(blank, tmp_path):
+    """Once a format is released, a change to schema.sql needs a new version and a migration."""
+    shutil.unpack_archive(FIXTURES / f"format-{migration.FORMAT_VERSION}.zip", tmp_path / "p")
+    columns = (
+        'SELECT t.name, c.name, c.type, c."notnull", c.dflt_value '
+        "FROM sqlite_schema t, pragma_table_info(t.name) c ORDER BY 1, 2"
+    )
+    with Project(tmp_path / "p") as project:
+        assert workspace_of(project).db.read(columns) == workspace_of(blank).db.read(columns)
+
+
+def test_format_2_keeps_its_readers_regions_frozen_labels_and_history(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-2.zip", tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text("utf-8"))
+    assert expected["counts"][1]["auto"] and expected["differences"]
+    with Project(tmp_path) as project:
+        assert shown(project) == expected
+        assert project.redo().summary == "Redo: Remove blobs-0.tif"
+        project.freeze(False)
+        assert all(table.model for table in project.sheets())
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_a_frozen_project_of_format_1_keeps_its_auto_accepted_labels(old, monkeypatch, read_only):
+    with closing(sqlite3.connect(old / "project.mrhcp")) as connection, connection:
+        connection.execute(
+            "UPDATE project SET settings = json_set(settings, '$.frozen', json('true'))"
+        )
+    if read_only:
+        make_read_only(old, monkeypatch)
+    with Project(old) as project:
+        status = project.status()
+        assert status["classes"] == {"Small": 59, "Large": 56, "Pâle": 53}
+        assert list(status["status"].values()) == [0, 23, 11, 145, 1, 0]
+
+
 def test_format_1_keeps_its_labels_outlines_model_and_history(tmp_path):
     shutil.unpack_archive(FIXTURES / "format-1.zip", tmp_path)
     with Project(tmp_path) as project:
         status = project.status()
-        assert status["classes"] == {"Small": 59, "Large": 56, "Pâle": 53}
-        assert list(status["status"].values()) == [0, 23, 11, 145, 1, 0]
+        assert status["classes"] == CLASSES
+        assert list(status["status"].values()) == [0, 0, 34, 145, 1, 0]
         assert project.settings.max_error == 0.1
         assert project.images()[-1].subject == "s1"
         assert project.outlines([149])[0].box == (1, 100, 9, 110)
         assert len(project.log()) == 20
         assert project.redo().summary == "Redo: Label instance 145 as Large"
-        assert "Model 2" in project.train()
+        assert "Model 2" in str(project.train())

@@ -64,6 +64,7 @@ class Database:
         """The author of the history entries that are written through this connection."""
         self.names_hidden = False
         """Whether that person is being shown no image's name, subject or condition."""
+        self._in_memory = False
         self._lock = threading.RLock()
         with self.using():
             self._connection = _connect(path)
@@ -110,8 +111,20 @@ class Database:
         with self.using(), closing(self._connection) as file:
             self._connection = _connect(":memory:")
             file.backup(self._connection)
-        self.migrate()
-        self.read("PRAGMA query_only = ON")
+        self._in_memory = True
+        with self.upgrading():
+            self.migrate()
+
+    @contextmanager
+    def upgrading(self) -> Iterator[None]:
+        """Around a part of the migration, which may write even to the read-only copy."""
+        if self._in_memory:
+            self.read("PRAGMA query_only = OFF")
+        try:
+            yield
+        finally:
+            if self._in_memory:
+                self.read("PRAGMA query_only = ON")
 
     @property
     def changed(self) -> bool:

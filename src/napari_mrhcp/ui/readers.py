@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import QSettings
+from qtpy.QtCore import QSettings, Qt
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu, QMessageBox
 
 from napari_mrhcp import MergedCopy
@@ -78,7 +78,7 @@ def _merge(session: Session) -> None:
         session.say(first + " Project > Undo takes it back." * merged.changed)
         if rest:
             box = QMessageBox(session.parent(), windowTitle="Merged")
-            box.setTextFormat(box.textFormat().PlainText)
+            box.setTextFormat(Qt.TextFormat.PlainText)
             box.setText(session.blinding.masked("\n".join([first, *rest[:6]])))
             box.setDetailedText(session.blinding.masked("\n".join(merged.conflicts)))
             box.finished.connect(box.deleteLater)

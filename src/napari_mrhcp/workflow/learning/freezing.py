@@ -50,7 +50,8 @@ def freeze(project: Workspace, frozen: bool = True, *, progress: Progress = sile
 
 def upgrade(project: Workspace) -> None:
     """Take over a project of format 1. If it is frozen, its labels are stored at once."""
-    if format_1.convert(project) and project.settings.frozen:
-        with suppress(MrhcpError):  # they are then stored when they can first be worked out
-            for _ in tables(project, failures=[]):
-                pass
+    with project.db.upgrading():
+        if format_1.convert(project) and project.settings.frozen:
+            with suppress(MrhcpError):  # they are then stored when they can first be worked out
+                for _ in tables(project, failures=[]):
+                    pass

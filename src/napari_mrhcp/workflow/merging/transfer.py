@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 
+import numpy as np
+
 from napari_mrhcp.core.instance import Packed
 from napari_mrhcp.store import answers, decisions, instances, measurements, sections
 from napari_mrhcp.store.database import Database
@@ -99,11 +101,22 @@ class ObjectTransfer:
         """Give our instances their outlines, on every slice, and the record of who made them."""
         entry, other = self._entry, self._other
         stored = instances.by_id(other, ids)
-        mended = stored[stored["outline"] != stored["first_outline"]]
-        for rows, column in (stored, "first_outline"), (mended, "outline"):
-            shapes = instances.packed_outlines(other, rows[column])
-            by_id = {ids[n]: shape for n, shape in zip(rows["id"].tolist(), shapes, strict=True)}
-            instances.reshape(entry, by_id, as_first=rows is stored)
+        ours = instances.by_id(entry.db, ids.values())
+        ours = ours[np.searchsorted(ours["id"], [ids[n] for n in stored["id"].tolist()])]
+        own_first, first, last = (
+            instances.packed_outlines(db, rows[column])
+            for db, rows, column in [
+                (entry.db, ours, "first_outline"), (other, stored, "first_outline"),
+                (other, stored, "outline"),
+            ]
+        )  # fmt: skip
+        # Audits know an instance by its first outline, so an answered one keeps it.
+        rows = list(zip(ours["id"].tolist(), ours["answer"], own_first, first, last, strict=True))
+        found_again = {n: new for n, answer, old, new, _ in rows if new != old and not answer}
+        instances.reshape(entry, found_again, as_first=True)
+        now = instances.packed_outlines(entry.db, instances.column(entry.db, "outline", ours["id"]))
+        mended = {row[0]: row[-1] for row, shape in zip(rows, now, strict=True) if shape != row[-1]}
+        instances.reshape(entry, mended)
         columns = {name: instances.column(other, name, ids) for name in _PROVENANCE}
         columns["detector"] = [self._detectors.get(number) for number in columns["detector"]]
         # Class scores mean nothing without their detector.
