@@ -222,3 +222,20 @@ def test_failed_audits_stop_auto_acceptance_on_screen(user, dock, session, proje
     assert not auto_accepted(session)
     assert "audits were wrong" in dock.guide.sentence.text()
     assert session.selection
+
+
+def test_one_key_says_right_class_poor_outline(user, dock, session, project):
+    instance = auto_accepted(session)[0]
+    accepted = session.table.label[session.table.rows([instance])[0]]
+    user.click(centre(session, instance))
+    user.key("-")
+    assert on_disk(project, instance) == accepted and on_disk(project, instance, "poor_outline")
+    user.key("z")
+    assert not on_disk(project, instance) and not on_disk(project, instance, "poor_outline")
+
+    audit = int(session.table.ids[session.table.blind][0])
+    session.go_to(audit)
+    user.key("-")
+    assert not on_disk(project, audit) and "press its class" in dock.card.reason.text()
+    user.key("1")
+    assert on_disk(project, audit) and on_disk(project, audit, "poor_outline")

@@ -15,7 +15,7 @@ from napari_mrhcp.display import FLAG
 from napari_mrhcp.ui.choices import LOW, TALL, TWO_LINES, Choice, ClassFinder
 from napari_mrhcp.ui.crops import crop, draw_scale_bar, extent_of, span_of
 from napari_mrhcp.ui.examples import ClassExamples
-from napari_mrhcp.ui.keys import label_keys
+from napari_mrhcp.ui.keys import POOR_OUTLINE_KEY, label_keys
 from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.slices import SlicePager
@@ -60,6 +60,12 @@ class ReviewCard(QWidget):
             "Undo  Z", lambda: reviewer.revert("undo"), "Take back the last step. Ctrl+Y redoes it."
         )
 
+        self._poor = Button(
+            f"Poor outline  {POOR_OUTLINE_KEY}",
+            self.poor,
+            "The first suggestion is right, but the outline is poor. It is counted, not measured.",
+        )
+
         self._keys = text(role="hint")
         words = QWidget(maximumHeight=_CROP)
         words.setLayout(
@@ -75,7 +81,7 @@ class ReviewCard(QWidget):
             column(
                 row(self.picture, words),
                 scrolling(answers),
-                self.finder,
+                row(self.finder, self._poor),
                 row(*self._verdicts.values()),
             )
         )
@@ -93,6 +99,22 @@ class ReviewCard(QWidget):
         """Answer with the first suggestion, if the card makes one."""
         if self._suggestion is not None:
             self._reviewer.answer(self._suggestion)
+
+    def poor(self) -> None:
+        """Answer "right class, poor outline". With no suggestion, the class's key follows."""
+        session, reviewer = self._session, self._reviewer
+        table, chosen = session.table, session.selection
+        if not (session.project and table and chosen):
+            return
+        if table.stored["poor_outline"][table.rows(chosen)].all():
+            with session.reporting():
+                session.apply(session.project.mark_poor_outlines(chosen, poor=False))
+            return
+        reviewer.poor_outline = () if reviewer.poor_outline == chosen else chosen
+        if (self._suggestion or 0) > 0:
+            self.accept()
+        else:
+            self._show()
 
     def peek(self, under: bool) -> None:
         self._outlined = not under
@@ -117,6 +139,10 @@ class ReviewCard(QWidget):
         alone = len(session.selection) == 1
         self.title.setText(title if alone else f"{len(session.selection)} selected")
         self.reason.setText(reason if alone else "An answer labels them all.")
+        if self._reviewer.poor_outline == session.selection:
+            self.reason.setText("Poor outline: now press its class's key.")
+        elif alone and table.stored["poor_outline"][at]:
+            self.reason.setText(f"Poor outline: not measured. {POOR_OUTLINE_KEY} takes that back.")
         # A model that arrives meanwhile must not change what Enter does under the reader's eyes.
         subject = session.selection, table.stored[at].tobytes(), table.taxonomy
         if subject != self._subject or not self._odds or table.blind[at]:

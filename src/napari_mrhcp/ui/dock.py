@@ -14,7 +14,7 @@ from napari_mrhcp.ui.card import ReviewCard
 from napari_mrhcp.ui.chooser import LayerChooser
 from napari_mrhcp.ui.guide import Guide
 from napari_mrhcp.ui.image_list import ImageList
-from napari_mrhcp.ui.keys import Keys
+from napari_mrhcp.ui.keys import POOR_OUTLINE_KEY, Keys
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.legend import Legend
 from napari_mrhcp.ui.model_panel import ModelPanel
@@ -89,7 +89,8 @@ class Dock(QWidget):
         self.menu = QPushButton("Project", focusPolicy=Qt.FocusPolicy.TabFocus)
         self.menu.setMenu(QMenu(self))
         self.menu.menu().aboutToShow.connect(self._fill_menu)
-        Keys(session, self.reviewer, {"Enter": self.card.accept, "/": self._find}, self._peek)
+        on_card = {"Enter": self.card.accept, POOR_OUTLINE_KEY: self.card.poor, "/": self._find}
+        Keys(session, self.reviewer, on_card, self._peek)
 
         session.said.connect(self.message.say)
         session.project_changed.connect(self._enable)

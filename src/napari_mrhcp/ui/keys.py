@@ -1,6 +1,6 @@
 """The keyboard during review. At any other time, and while typing, keys are left alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from qtpy.QtCore import QEvent, QObject, Qt
@@ -22,6 +22,7 @@ from napari_mrhcp.ui.session import Session
 
 CLASS_KEYS = "1234567890QWERTYUIOPADFGJKLVNM"
 VERDICT_KEYS = {NOT_OBJECT: "X", CANNOT_TELL: "C", SKIPPED: "S"}
+POOR_OUTLINE_KEY = "-"
 HISTORY_KEYS: dict[str, Side] = {
     "Z": "undo", "Ctrl+Z": "undo", "Ctrl+Y": "redo", "Ctrl+Shift+Z": "redo",
 }  # fmt: skip
@@ -60,7 +61,7 @@ class Keys(QObject):
         self,
         session: Session,
         reviewer: Reviewer,
-        on_card: dict[str, Callable[[], object]],
+        on_card: Mapping[str, Callable[[], object]],
         peek: Callable[[bool], object],
     ) -> None:
         super().__init__(session)
@@ -97,8 +98,9 @@ class Keys(QObject):
         if table is None or not (self._session.selection or reviewer.advancing):
             return self._always.get(name)
         keys = label_keys(table.taxonomy)  # as on the card, whatever the store says by now
+        answers: dict[str, Callable[[], object]]
         answers = {key: partial(reviewer.answer, label) for label, key in keys.items()}
-        return (answers | self._on_card | self._always).get(name)
+        return {**answers, **self._on_card, **self._always}.get(name)
 
     def _is_ours(self, target: QObject) -> bool:
         dock = self._session.parent()

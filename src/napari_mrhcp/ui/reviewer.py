@@ -31,6 +31,8 @@ class Reviewer(QObject):
         self._asked: set[int] = set()
         self.advancing = False
         """The next question is being fetched."""
+        self.poor_outline: tuple[int, ...] = ()
+        """The selection whose class, once it is given, is saved with "poor outline"."""
         session.project_changed.connect(self._forget)
         session.table_changed.connect(self._line_up)
         session.rows_changed.connect(self._look_ahead)
@@ -106,7 +108,9 @@ class Reviewer(QObject):
         with session.reporting():
             if label != SKIPPED or table.open[rows].any():
                 outcome = _outcome(table, rows, label)
-                change = session.decide(dict.fromkeys(chosen, label), how)
+                poor, self.poor_outline = label > 0 and self.poor_outline == chosen, ()
+                outcome += " Its outline is left out of sizes." * poor
+                change = session.decide(dict.fromkeys(chosen, label), how, poor=poor)
                 session.say(DIFFERS if change.disputed and label != SKIPPED else outcome)
             self._again.difference_update(chosen)
             self._trail.append(chosen[-1])

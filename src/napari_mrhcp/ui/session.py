@@ -224,7 +224,9 @@ class Session(QObject):
         assert project and shown
         self.run(title, lambda progress: work(known or shown.store(project), progress), done)
 
-    def decide(self, labels: Mapping[int, int], how: How, reader: str | None = None) -> Change:
+    def decide(
+        self, labels: Mapping[int, int], how: How, reader: str | None = None, poor: bool = False
+    ) -> Change:
         """Record labels for instances of any image. May raise `MrhcpError`."""
         assert self.project
         try:
@@ -234,6 +236,8 @@ class Session(QObject):
         except MrhcpError:  # maybe for what another program did, which must then be seen
             self.update(keep_rules=True)
             raise
+        if poor:
+            self.project.mark_poor_outlines(labels, part_of=change)
         self.apply(change)
         return change
 

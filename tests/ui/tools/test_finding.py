@@ -3,13 +3,17 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtTest import QTest
 
 from napari_mrhcp import Project
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.detection.config import Epoch
 from napari_mrhcp.ui.tools.detector import DetectorPanel
 from napari_mrhcp.ui.tools.finding import Finding
+from napari_mrhcp.ui.tools.window_check import WindowCheck
 from napari_mrhcp.workflow.finding import detector_training
 from tests import blobs
 
@@ -80,3 +84,39 @@ def test_training_shows_its_curve_stops_and_offers_a_worse_detector(
     assert "The one before stays" in panel.outcome.text() and not panel.grab().isNull()
     take("Use it anyway")
     assert calls == [(1.5, None, False), (None, None, True), Path("new")]
+
+
+def test_finding_runs_on_all_images(bare, take, project):
+    other = project.add_image(Plane(blobs.draw(8, 4)[0]), name="other")
+    take("In all images")
+    assert len(project.sheet(other)) > 10
+
+
+def test_a_window_is_checked_by_clicks_and_keys(take, session, project, settle):
+    take("Check for missed objects…")
+    window = session.windows[WindowCheck]
+    shown, canvas = window.canvas.answer, window.canvas
+    double, false = shown.window.instances[:2]
+    top, left, _, _ = shown.window.box
+
+    def click(row, column):
+        QTest.mouseClick(
+            canvas, Qt.MouseButton.LeftButton, pos=shown.on_screen(row, column).toPoint()
+        )
+
+    for instance in double, false, false:
+        click(*shown.outlines[instance].centre)
+    click(top, left)
+    click(top - 5, left)  # outside the window
+    QTest.keyClick(canvas, "3")
+    assert not window.grab().isNull()
+    QTest.keyClick(canvas, Qt.Key.Key_Return)
+    settle()
+    table = project.sheet(shown.window.image)
+    assert double not in table.ids and table.label[table.rows([false])] == NOT_OBJECT
+    last = table.stored[-1]
+    assert (last["top"], last["left"], project.taxonomy.name(last["label"])) == (top, left, "Pale")
+    assert "In 1 window" in window.recall.text() and canvas.answer is not shown
+    QTest.keyClick(canvas, "z")
+    settle()
+    assert canvas.answer.window[1:] == shown.window[1:]
