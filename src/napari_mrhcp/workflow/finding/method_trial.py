@@ -1,5 +1,6 @@
 """Trying a way of finding objects on a small part of an image, without storing anything."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.instance import Box, Detection
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.detection.proposals import segmenter
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.workflow.finding import found, proposing
@@ -28,6 +30,9 @@ class MethodTrial(NamedTuple):
     found: int
     picture: NDArray[np.uint8]
     """RGB pixels of the part, with the outlines."""
+
+    def __str__(self) -> str:
+        return f"Found {counted(self.found, 'object')} in this part of the image."
 
 
 def try_method(
@@ -55,15 +60,22 @@ def try_method(
     -------
     MethodTrial
     """
-    from napari_mrhcp.detection.proposals.views import Search
+    from napari_mrhcp.detection.proposals.views import Search, surroundings
 
     finder, owner = segmenter(method), with_data_bar(project, project.image(image))
     size = proposing.search_size(project, owner, found.bounds(owner))
     box = _inmost_square(owner, round(_ACROSS * size.typical))
+    # Its surroundings stand in for the image, so that SAM has only one view to read.
+    plane = project.plane(owner)
+    top, left, _, _ = wide = surroundings(plane, box, _ACROSS * size.typical / 2)
+    part = replace(plane, data=plane.read(wide), channels=None, bar_rows=0)
+    own = box[0] - top, box[1] - left, box[2] - top, box[3] - left
     detections: list[Detection] = []
-    finder.find(project.plane(owner), Search(size, box), detections.extend, progress)
-    detections = found.centred_in_region(owner, detections)
-    pixels = np.array(cut(project.plane(owner), box).resize((side, side)))
+    finder.find(part, Search(size, own), detections.extend, progress)
+    outlines = (detection.outline for detection in detections)
+    moved = [Detection(replace(o, top=o.top + top, left=o.left + left)) for o in outlines]
+    detections = found.centred_in_region(owner, moved)
+    pixels = np.array(cut(plane, box).resize((side, side)))
     for detection in detections:
         pixels[edge(detection.outline, box, side)] = rgb(FLAG)
     return MethodTrial(box, len(detections), pixels)
