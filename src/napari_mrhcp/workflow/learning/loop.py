@@ -61,6 +61,9 @@ class Classified(NamedTuple):
     images: int
     failures: list[str]
 
+    def __str__(self) -> str:
+        return " ".join([f"Classified {counted(self.images, 'image')}.", *self.failures])
+
 
 def learn(
     project: Workspace, images: Iterable[ImageRef] | None = None, *, progress: Progress = silent
@@ -274,7 +277,7 @@ def adopt(study: Study, trainer: Trainer | None = None) -> Learnt:
 
 
 def _learnt(study: Study, trainer: Trainer | None = None) -> Learnt:
-    trained = (trainer.facts["examples"], len(trainer.lost)) if trainer else ()
+    trained = (trainer.learnt_from, len(trainer.lost)) if trainer else ()
     return Learnt(study.state.record.model, promise_of(study.state), *trained)
 
 

@@ -111,7 +111,9 @@ class Trainer:
         self.group_of = tuple(map(groups.index, owners))
         labels = (*state.taxonomy.class_ids, *more)
         self.y = places(np.array(labels), _training_labels(table, settings.cap))
-        examples = int(((self.y >= 0) & table.trains & (table.stored["image"] > 0)).sum())
+        self.examples = (self.y >= 0) & table.trains & (table.stored["image"] > 0)
+        self.learnt_from = examples = int(self.examples.sum())
+        """How many labels the last model took. Past a budget, that is not all."""
         self.facts: dict[str, Any] = {"labels": labels, "groups": groups, "examples": examples}
         self.facts["last_decision"] = last_decision
 
@@ -122,6 +124,7 @@ class Trainer:
         kept = self._that_fit()
         parts, rows = list(compress(self.parts, kept)), kept[self.table.place]
         spec, y = self._spec(parts), self.y[rows]
+        self.learnt_from = int(self.examples[rows].sum())
         if thorough and not spec.network:
             raise MrhcpError("The thorough option needs the default recipe, with embeddings.")
         step = within(progress, 0, 0.5)
@@ -162,6 +165,7 @@ class Trainer:
             compact = inputs.fit_compact(features)
         record = self._record(spec, encoding=encoding, measurements=extra)
         rows = np.flatnonzero((self.y >= 0) & capped(self.y, self.y < 0, _MOST_OF_A_CLASS))
+        self.learnt_from = int(self.examples[rows].sum())
         taught = np.bincount(self.table.place[rows], minlength=len(self.parts))
 
         def encoded(parts: list[Part], wanted: NDArray, step: Progress) -> Arrays:
