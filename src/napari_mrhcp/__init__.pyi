@@ -23,6 +23,7 @@ from .core.regions import RegionSet as RegionSet
 from .core.taxonomy import Taxonomy as Taxonomy
 from .detection.config import DetectorConfig as DetectorConfig
 from .detection.config import Epoch as Epoch
+from .detection.proposals import SEGMENTERS as SEGMENTERS
 from .evaluation.agreement import Agreement as Agreement
 from .evaluation.agreement import AgreementScore as AgreementScore
 from .evaluation.agreement import ReaderPair as ReaderPair
@@ -62,6 +63,7 @@ from .workflow.name_patterns import NamesRead as NamesRead
 from .workflow.project import Project as Project
 from .workflow.readers.differences import Difference as Difference
 from .workflow.readers.second_reading import SecondReading as SecondReading
+from .workflow.results.adjusting import Adjusted as Adjusted
 from .workflow.review.answer_tables import RecordedAnswers as RecordedAnswers
 from .workflow.review.browsing import Catalogue as Catalogue
 from .workflow.review.class_profiles import ClassProfiles as ClassProfiles

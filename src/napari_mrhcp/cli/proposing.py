@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
+from napari_mrhcp import SEGMENTERS
 from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.options import SEGMENTERS
 
 Images = Annotated[
     list[str] | None, typer.Argument(metavar="[IMAGE]...", help="Images of the project; else all.")
