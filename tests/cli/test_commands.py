@@ -56,7 +56,7 @@ def test_queue_decide_undo_and_export(mrhcp, taught, tmp_path):
     assert status["status"]["auto"] == sum(row["status"] == "auto" for row in exported.values())
 
     mrhcp("undo", folder)
-    assert json.loads(mrhcp("status", folder, "--json"))["status"]["confirmed"] == 512
+    assert json.loads(mrhcp("status", folder, "--json"))["status"]["confirmed"] == 16 * 64
     assert "Undo: Label" in mrhcp("log", folder)
 
 

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import tifffile
-from napari_mrhcp.workflow.learning.versions import calibrated
 
 from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.cli import main
@@ -11,6 +10,7 @@ from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.instances import State
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.project import workspace_of
 
 
@@ -120,6 +120,7 @@ def test_thresholds_come_from_the_detectors_own_detections(equipped, add):
     labelled = [add(equipped, number, complete=True) for number in range(3)]
     before = present(equipped, labelled[0])
     equipped.train(embeddings=False)
+    equipped.calibrate(coverage=0.9)  # a limit on errors would take more images
     version = equipped.use_detector(confidence=0.3)
     probes = instances.of_image(workspace_of(equipped).db, labelled[0].id, State.PROBE)
     twins = probes[probes["twin"] > 0]
@@ -130,7 +131,7 @@ def test_thresholds_come_from_the_detectors_own_detections(equipped, add):
         atol=4,
     )
     assert (
-        calibrated(workspace_of(equipped)).record.thresholds.by_detector[version.number].examples
+        current_state(workspace_of(equipped)).record.forecast.by_detector[version.number].examples
         > 100
     )
 

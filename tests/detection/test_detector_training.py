@@ -1,5 +1,4 @@
 import pytest
-from napari_mrhcp.workflow.learning.versions import calibrated
 
 from napari_mrhcp import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Outline
@@ -8,6 +7,7 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT
 from napari_mrhcp.detection.training.augmentation import UNKNOWN
 from napari_mrhcp.store import instances
 from napari_mrhcp.workflow.finding.detector_dataset import training_split
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
@@ -68,6 +68,7 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
     assert equipped.detector().number == 1
 
     equipped.train(embeddings=False)
+    equipped.calibrate(coverage=0.9)  # a limit on errors would take more images
     curve = []
     trained = equipped.train_detector(0.02, resume=True, force=True, on_epoch=curve.append)
     assert trained.version.record.config.curve == (first, *curve)
@@ -75,9 +76,9 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
     assert trained.quality.map50 > 0.85
     assert equipped.detector() == trained.version
     assert equipped.stopped_training() is None
-    assert calibrated(workspace_of(equipped)).model.number == 2
+    assert current_state(workspace_of(equipped)).model.number == 2
     assert (
-        trained.version.number in calibrated(workspace_of(equipped)).record.thresholds.by_detector
+        trained.version.number in current_state(workspace_of(equipped)).record.forecast.by_detector
     )
     probes = {
         i.key: instances.of_image(workspace_of(equipped).db, i.id, instances.State.PROBE)

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
 from napari_mrhcp.evaluation.reliability import Examples, rate, separability
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 from tests.simulated import SCORING, simulate
 
 
@@ -31,7 +31,7 @@ def test_each_class_gets_the_advice_that_fits_it():
     vectors[looks_like == 2] = rng.normal(size=(np.count_nonzero(looks_like == 2), 6)) + 3
     scores.probabilities[truth == 3] = np.eye(6)[2]
     scores.probabilities[truth == 4] = np.eye(6)[2]
-    sample = Sample(scores, truth, units, SCORING, tuple("ABCDEF"), ())[kept]
+    sample = HeldOutSample(scores, truth, units, SCORING, tuple("ABCDEF"), ())[kept]
     training = np.array([800, 500, 300, 200, 40, 0])
     found = rate(sample, Examples(vectors[kept], truth[kept], units[kept]), training)
     a, _, _, d, e, f = found.classes

@@ -2,7 +2,7 @@ import numpy as np
 
 from napari_mrhcp.core import worker
 from napari_mrhcp.evaluation import shaping
-from napari_mrhcp.evaluation.sample import Sample
+from napari_mrhcp.evaluation.sample import HeldOutSample
 from tests.simulated import SCORING, simulate
 
 LOGIC = shaping.Logic(risks=(0, 1, 1, 2, 2, 2), pairs=((2, 3),))
@@ -34,7 +34,7 @@ def test_the_margin_tables():
 
 
 def test_each_table_moves_its_own_measure_and_keeps_the_coverage():
-    sample = Sample(*simulate(np.random.default_rng(0), 60), SCORING, (), ())
+    sample = HeldOutSample(*simulate(np.random.default_rng(0), 60), SCORING, (), ())
     plain, ordered, unmixed, apart = heads = shaping.compare_heads(sample, LOGIC, 0.98)
     assert all(abs(head.coverage - 0.98) < 0.01 for head in heads)
     assert ordered.size_by_risk[0] < ordered.size_by_risk[1] < ordered.size_by_risk[2]

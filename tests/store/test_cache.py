@@ -90,4 +90,4 @@ def test_a_damaged_cache_costs_only_time_and_is_made_anew(taught):
     assert taught.status() == before
     for compute in True, False:
         with Project(taught.folder) as again:
-            assert again.sheet("blobs-100.tif", compute=compute).scores is not None
+            assert again.sheet("blobs-100.tif", compute=compute).model

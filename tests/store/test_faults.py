@@ -142,7 +142,7 @@ def test_the_work_goes_on_without_an_image_that_is_lost_for_good(taught, tmp_pat
         taught.path(image).unlink()
     workspace_of(taught).cache.prune("")
     with Project(taught.folder) as project:
-        assert "without 2 missing images" in project.train()
+        assert "without 2 missing images" in str(project.train())
         failures = []
         assert {question.image for question in project.queue(failures=failures)} == {
             "blobs-101.tif"

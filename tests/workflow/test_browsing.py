@@ -34,6 +34,7 @@ def test_alike_objects_come_together_before_there_is_a_model(blank):
 
 def test_an_unanswered_audit_is_nowhere_and_returns_there_on_undo(taught):
     image, truth = blobs.add(taught, 50, side=12)
+    taught.classify()
     table, catalogue = taught.sheet(image), taught.browse()
     audits = table.ids[table.pending]
     hidden = np.isin(catalogue.ids, audits)

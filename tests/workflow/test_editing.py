@@ -80,4 +80,4 @@ def test_classifying_goes_on_past_a_missing_image(taught):
     taught.path(lost).unlink()
     [failure] = taught.classify().failures
     assert lost.name in failure
-    assert taught.sheet(kept, compute=False).calibrated
+    assert taught.sheet(kept, compute=False).model

@@ -7,7 +7,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from napari_mrhcp.workflow.learning.versions import calibrated
 from PIL import Image
 
 from napari_mrhcp.cli import main
@@ -15,6 +14,7 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Detection, Outline
 from napari_mrhcp.core.taxonomy import CANNOT_TELL
 from napari_mrhcp.store import instances, records
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
@@ -22,8 +22,13 @@ SMALL, LARGE, PALE = blobs.TAXONOMY.class_ids
 
 
 def answer_audits(project, image, truth):
-    table = project.sheet(image)
-    project.decide({number: truth[number] for number in table.ids[table.pending].tolist()})
+    audits = [question for question in project.queue([image]) if question.audit]
+    assert audits
+    blobs.answer(project, audits, truth, learn=False)
+
+
+def goal(project):
+    return current_state(workspace_of(project)).record.forecast.by_detector[0].goal
 
 
 def test_decided_images_are_counted_exactly_and_in_physical_units(blank):
@@ -115,17 +120,14 @@ def test_shaped_sets_outlast_retraining_until_removed(taught, tmp_path):
     shaped = both()
     assert shaped != plain
     taught.train()
-    assert (
-        calibrated(workspace_of(taught)).record.main.goal.adjustment.name
-        == "Margins from margins.csv"
-    )
+    assert goal(taught).adjustment.name == "Margins from margins.csv"
     taught.remove_adjustment()
     assert both() == plain
 
 
 def test_a_prior_correction_is_applied_only_where_it_helps(taught):
     assert not taught.correct_priors({"Small": 98, "Large": 1, "Pale": 1}).applied
-    assert calibrated(workspace_of(taught)).record.main.goal.adjustment is None
+    assert goal(taught).adjustment is None
     with pytest.raises(MrhcpError, match="Pale has none"):
         taught.correct_priors({"Small": 1, "Large": 1})
     taught.set_audit_rate(0.5)

@@ -9,6 +9,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.detection.matching import match
+from tests import blobs
 
 CENTRES = [(row, column) for row in (30, 90) for column in (30, 90, 150)]
 
@@ -184,7 +185,12 @@ def test_rejections_make_the_next_image_cleaner(blank):
     image, names = speckled(blank, 3)
     table = blank.sheet(image)
     dirt = np.array([names[number] == "not an object" for number in table.ids])
-    assert (table.label[dirt] == NOT_OBJECT).mean() > 0.8
+    suggested = np.array([table.label_set(row) == [NOT_OBJECT] for row in range(len(table))])
+    assert suggested[dirt].mean() > 0.8
+    blobs.finish(blank, names)  # with so few images, it takes audits to set any aside
+    table = blank.sheet(image)
+    assert (table.label[dirt] == NOT_OBJECT).all()
+    assert (table.status[dirt] == Status.AUTO).mean() > 0.4
     assert not (table.label[~dirt] == NOT_OBJECT).any()
 
 

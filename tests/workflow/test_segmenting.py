@@ -62,7 +62,10 @@ def test_any_function_can_be_the_detector(taught):
         return ndimage.label(ndimage.gaussian_filter(pixels, 1) < 180)[0]
 
     assert list(taught.detect_with(threshold, images, name="otsu").added.values()) == [16, 16]
-    assert taught.sheet(images[0]).probabilities.max(axis=1).mean() > 0.6
+    table = taught.sheet(images[0], compute=False)
+    places = (table.stored["y"] // blobs.CELL * 4 + table.stored["x"] // blobs.CELL).astype(int)
+    pale = np.array(blobs.draw(20, 4)[2])[places] == "Pale"
+    assert ((table.probabilities.argmax(axis=1) == 2) == pale).all()
     assert taught.detect_with(threshold, images, name="otsu").done_before == 2
     assert calls == [(96, 96)] * 2
     failed = taught.detect_with(lambda pixels: pixels / 2, images)

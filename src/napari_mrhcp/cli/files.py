@@ -23,7 +23,7 @@ def import_(
         bool, typer.Option("--complete", help="Every object in these images is outlined.")
     ] = False,
     picked: Annotated[
-        bool, typer.Option("--picked", help="The labelled objects are no fair sample.")
+        bool, typer.Option("--picked", help="The labelled objects are no random sample.")
     ] = False,
     maps: Annotated[
         list[str] | None,

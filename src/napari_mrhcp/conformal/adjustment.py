@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 LEAST_PROBABILITY = 1e-6
 
 
-class Layer(BaseModel):
+class DenseLayer(BaseModel):
     model_config = ConfigDict(frozen=True)
     weights: tuple[tuple[float, ...], ...]
     """(outputs, inputs)."""
@@ -26,14 +26,16 @@ class Adjustment(BaseModel):
     name: str
     classes: tuple[int, ...]
     """The label of each column."""
-    layers: tuple[Layer, ...]
+    layers: tuple[DenseLayer, ...]
     """From log-probabilities to logits, with a ReLU between layers."""
 
     @classmethod
     def of(
         cls, name: str, classes: Sequence[int], layers: Sequence[tuple[NDArray, NDArray]]
     ) -> Self:
-        listed = tuple(Layer(weights=w.round(6).tolist(), bias=bias.tolist()) for w, bias in layers)
+        listed = tuple(
+            DenseLayer(weights=w.round(6).tolist(), bias=bias.tolist()) for w, bias in layers
+        )
         return cls(name=name, classes=tuple(classes), layers=listed)
 
     def __call__(self, probabilities: NDArray) -> NDArray[np.float32]:

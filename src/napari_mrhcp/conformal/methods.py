@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.conformal import nonconformity
 from napari_mrhcp.conformal.hcc import Hcc
 from napari_mrhcp.conformal.nonconformity import ScoreInputs
-from napari_mrhcp.conformal.thresholds import SetPredictor, Stage, Stages
+from napari_mrhcp.conformal.thresholds import SetPredictor, Stages, ThresholdStage
 
 GATE_SHARE = 0.3
 BUCKETS = 4
@@ -55,10 +55,12 @@ def set_predictor(
         return Hcc(rows)
     scores = (GATED | _FLAT)[method](rows)
     if gated and method in GATED and rows.has_hierarchy:
-        gate = Stage(nonconformity.gate(rows), GATE_SHARE, binned=False)
-        stages = [gate, Stage(scores, 1 - GATE_SHARE)]
+        gate = ThresholdStage(nonconformity.gate(rows), GATE_SHARE, binned=False)
+        stages = [gate, ThresholdStage(scores, 1 - GATE_SHARE)]
     else:
-        stages = [Stage(scores, pools=np.arange(len(scores)) if method == "mondrian" else None)]
+        stages = [
+            ThresholdStage(scores, pools=np.arange(len(scores)) if method == "mondrian" else None)
+        ]
     return Stages(stages, rows.predictions.intensity, edges)
 
 
@@ -70,8 +72,8 @@ class Published(Stages):
     ) -> None:
         self.rows = rows
         gate_share = alphas[0] / sum(alphas)
-        gate = Stage(nonconformity.gate(rows), gate_share, rows.group_of, binned=False)
-        fine = Stage(nonconformity.additive(rows), 1 - gate_share, np.arange(len(rows.p)))
+        gate = ThresholdStage(nonconformity.gate(rows), gate_share, rows.group_of, binned=False)
+        fine = ThresholdStage(nonconformity.additive(rows), 1 - gate_share, np.arange(len(rows.p)))
         super().__init__([gate, fine], rows.predictions.intensity, edges)
 
     def sets(self, thresholds: NDArray) -> NDArray[np.bool_]:

@@ -27,7 +27,7 @@ class SetPredictor(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class ThresholdStage:
     """One test of a conformal method, such as MR-HCP's gate on groups."""
 
     scores: NDArray[np.float64]
@@ -49,7 +49,9 @@ class Stage:
 class Stages:
     """A class is in the set when it passes every stage. A table has a row a bin and stage."""
 
-    def __init__(self, stages: Sequence[Stage], intensity: NDArray, edges: Sequence[float]) -> None:
+    def __init__(
+        self, stages: Sequence[ThresholdStage], intensity: NDArray, edges: Sequence[float]
+    ) -> None:
         self.stages, self.bins = stages, len(edges) + 1
         self.bin_of = np.searchsorted(edges, intensity, side="right")
 

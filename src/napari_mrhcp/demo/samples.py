@@ -11,6 +11,8 @@ _FRAMEWORK = "Semi-automatic-Annotation-Framework-for-Neutrophil-Ultrastructure"
 
 
 class Sample(NamedTuple):
+    """Public images to download: their credit, their address and a checksum for each file."""
+
     credit: str
     url: str
     sha256: dict[str, str]

@@ -30,6 +30,8 @@ _SAME_OBJECT_IOU = 0.5
 
 @dataclass(frozen=True)
 class Tile:
+    """A part of an image that the network sees at once."""
+
     box: Box
     core: Box
     """The part that is nearer to this tile's middle than to another's. Cores do not overlap."""

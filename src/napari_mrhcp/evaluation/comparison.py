@@ -32,6 +32,8 @@ _FORM_LAMBDA = 0.05
 
 
 class Method(Measures):
+    """How one conformal method fares on held-out labels."""
+
     title: str
     target: float
     coverage_gap: float
@@ -58,6 +60,8 @@ class Detections(BaseModel):
 
 
 class Comparison(BaseModel):
+    """The conformal methods side by side, on held-out labels. It prints as tables."""
+
     instances: int
     units: int
     max_error: float

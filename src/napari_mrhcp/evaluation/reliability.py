@@ -36,6 +36,8 @@ class Examples:
 
 
 class ClassRating(BaseModel):
+    """How far the predictions of one class can be trusted, and why."""
+
     name: str
     tier: Tier
     training: int
@@ -45,7 +47,7 @@ class ClassRating(BaseModel):
     margin: float
     """The mean lead of the class's probability over the likeliest other, on its own instances."""
     prior_bias: float
-    """Its share of the fair labels over its share of the training labels, or the inverse."""
+    """Its share of the random sample over its share of the training labels, or the inverse."""
     adequacy: float
     confused_with: str
     confused_share: float
@@ -53,6 +55,8 @@ class ClassRating(BaseModel):
 
 
 class Reliability(BaseModel):
+    """A rating for each class, and the confusion matrix. It prints as tables."""
+
     classes: list[ClassRating]
     confusion: list[list[int]]
     """Held-out labels by true class, then by likeliest class."""

@@ -167,7 +167,7 @@ class ImportContext:
     class_files: list[Path] = field(default_factory=list)
     """The class tables and class images that go with label images."""
     picked: set[Path] = field(default_factory=set)
-    """The files that say that their labels are no fair sample."""
+    """The files that say that their labels are no random sample."""
     taken_for: dict[Path, str] = field(default_factory=dict)
     """What each file was read as."""
     notes: dict[str, None] = field(default_factory=dict)

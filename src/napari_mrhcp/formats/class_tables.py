@@ -17,6 +17,8 @@ Classes = dict[int, tuple[str, provenance.Attributes]]
 
 
 class ClassTable:
+    """The classes of the objects in label images, read from tables."""
+
     def __init__(self, paths: list[Path], one_image: bool) -> None:
         self._classes: dict[tuple[str, int], Classes] = {}
         """By the image's name as written, and the plane."""

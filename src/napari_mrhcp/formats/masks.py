@@ -131,7 +131,7 @@ def _likeliest(pixels: NDArray) -> NDArray[np.uint8]:
 
 
 def _background(values: NDArray, has_background: bool) -> int:
-    """0, unless another value is one sheet that surrounds the rest."""
+    """0, unless another value is one connected area that surrounds the rest."""
     from scipy.ndimage import label
 
     found, counts = np.unique(_border(values), return_counts=True)
@@ -140,11 +140,11 @@ def _background(values: NDArray, has_background: bool) -> int:
         return max(value, 0)
     if (values == value).all():
         return value if value in (255, 65535, 2**24 - 1) else 0  # an empty white page
-    sheets, _ = label(values == value)
-    sizes = np.bincount(sheets.ravel())[1:]
-    sheet = sheets == sizes.argmax() + 1
-    sides = sum(side.any() for side in (sheet[0], sheet[-1], sheet[:, 0], sheet[:, -1]))
-    around = sides == 4 and _border(sheet).mean() > 0.5 and sizes.max() > 0.8 * sizes.sum()
+    parts, _ = label(values == value)
+    sizes = np.bincount(parts.ravel())[1:]
+    largest = parts == sizes.argmax() + 1
+    sides = sum(side.any() for side in (largest[0], largest[-1], largest[:, 0], largest[:, -1]))
+    around = sides == 4 and _border(largest).mean() > 0.5 and sizes.max() > 0.8 * sizes.sum()
     return value if around else 0
 
 

@@ -21,6 +21,8 @@ _ALSO_FIJI = {"", "area", "mean", "label", "slice", "counter"}
 
 
 class Dialect(NamedTuple):
+    """The column names, unit and origin with which one tool writes a table of points."""
+
     tool: str = ""
     aliases: Mapping[str, Sequence[str]] = ALIASES
     required: Sequence[str] = ("x", "y")

@@ -29,6 +29,8 @@ class Reason(IntEnum):
 
 
 class Decision(NamedTuple):
+    """A label that a person gave to an instance."""
+
     instance: int
     label: int
     reason: Reason

@@ -57,6 +57,8 @@ class Change:
 
 
 class Logged(NamedTuple):
+    """One step in the history."""
+
     id: int
     time: str
     author: str

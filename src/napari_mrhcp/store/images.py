@@ -28,6 +28,8 @@ class CheckedWindow(NamedTuple):
 
 
 class Image(NamedTuple):
+    """One plane of an image file, with what the project knows about it."""
+
     name: str
     path: str
     last_seen: str

@@ -20,6 +20,8 @@ _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class State(IntEnum):
+    """Whether a stored instance counts as an object of its image."""
+
     PRESENT = 0
     DELETED = 1
     """Removed by a person. It keeps a detector from finding the same thing again."""
@@ -32,6 +34,8 @@ class State(IntEnum):
 
 
 class Origin(IntEnum):
+    """Where an instance's outline came from."""
+
     IMPORTED = 0
     DETECTOR = 1
     SEGMENTER = 2

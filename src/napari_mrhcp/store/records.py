@@ -24,12 +24,16 @@ that were read: see `workflow.outputs`."""
 
 
 class Record(NamedTuple):
+    """One numbered version of a taxonomy, model, calibration or detector, as JSON."""
+
     number: int
     time: str
     body: str
 
 
 class Settings(BaseModel):
+    """The options that a project remembers."""
+
     model_config = ConfigDict(frozen=True)
     max_error: float | None = None
     confidence: float | None = None

@@ -32,6 +32,8 @@ _LARGE = {"instances", "changes", "history", "decisions", "outlines", "records"}
 
 
 class Restored(NamedTuple):
+    """What restoring a backup recovered."""
+
     last: history.Logged
     """The last step that the project now holds."""
     whole: bool

@@ -38,6 +38,11 @@ class ScaleBars(NamedTuple):
     """The images in which none was found."""
     failures: list[str]
 
+    def __str__(self) -> str:
+        found = sum(len(group.images) for group in self.groups)
+        count = counted(found + len(self.without), "image")
+        return " ".join([f"Found a scale bar in {found:,} of {count}.", *self.failures])
+
 
 class ScaleSet(NamedTuple):
     """The pixel sizes that scale bars gave, in µm."""

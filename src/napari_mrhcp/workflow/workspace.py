@@ -39,6 +39,8 @@ ImageRef = Image | int | str | Path
 
 
 class Workspace:
+    """A project's folder, store, cache and images, on which the workflow's functions act."""
+
     def __init__(self, folder: str | Path) -> None:
         """Open the project in a folder."""
         self.folder = project_folder(folder)
@@ -112,6 +114,13 @@ class Workspace:
         return history.entry(self.db, summary, undoable=undoable, author=reader)
 
     def images(self, which: Iterable[ImageRef] | None = None) -> list[Image]:
+        """The images as they are stored now.
+
+        Parameters
+        ----------
+        which : list, optional
+            Names, paths or ids. A file's name gives all of its planes. Default: every image.
+        """
         return (
             images.select(self.db)
             if which is None
@@ -119,7 +128,13 @@ class Workspace:
         )
 
     def image(self, ref: ImageRef) -> Image:
-        """The image as it is stored now."""
+        """The image as it is stored now.
+
+        Parameters
+        ----------
+        ref : str, Path, int or Image
+            Its name, its path, its id or an earlier `Image`.
+        """
         image, *others = self._named(ref)
         if others:
             raise MrhcpError(f"{ref}: it has {len(others) + 1} planes. Give the id of one.")
@@ -146,12 +161,23 @@ class Workspace:
         return instance_cache.cached(self.db, self.cache, image.id, *states)
 
     def path(self, image: Image) -> Path:
-        """Where the image's file is, whether the project moved with it or without."""
+        """Where the image's file is, whether the project moved with it or without.
+
+        Parameters
+        ----------
+        image : Image
+        """
         beside = (self.folder / image.path).resolve()
         return beside if beside.exists() else Path(image.last_seen)
 
     def plane(self, ref: ImageRef) -> Plane:
-        """The image's pixels, checked against what was imported."""
+        """The image's pixels, checked against what was imported.
+
+        Parameters
+        ----------
+        ref : str, Path, int or Image
+            Its name, its path, its id or an earlier `Image`.
+        """
         image = ref if isinstance(ref, Image) else self.image(ref)
         channels = tuple(image.channels) if image.channels else None
         settings = image.pixel_size_um, channels, image.bar_rows
@@ -195,7 +221,14 @@ class Workspace:
         return None
 
     def inspect(self, path: str | Path, plane: int = 0) -> Image:
-        """The stored image of a file's plane, or a new one for `store.images.add`."""
+        """The stored image of a file's plane, or a new one whose id is 0. Nothing is stored.
+
+        Parameters
+        ----------
+        path : str or Path
+        plane : int
+            Counted from 0.
+        """
         file = self._describe(Path(path))
         file.layout(plane)
         return self.planes_of(file, [plane])[0]
@@ -234,7 +267,16 @@ class Workspace:
     def add_image(
         self, source: str | Path | Plane, *, plane: int = 0, name: str = "image"
     ) -> Image:
-        """Add one file's plane, or pixels that have no file, which are saved under `name`."""
+        """Add one file's plane, or pixels that have no file.
+
+        Parameters
+        ----------
+        source : str, Path or Plane
+        plane : int
+            Which of the file's planes, counted from 0.
+        name : str
+            For pixels with no file: the name under which the project saves them.
+        """
         path = self._save(source, name) if isinstance(source, Plane) else source
         image = self.inspect(path, plane)
         if image.id:

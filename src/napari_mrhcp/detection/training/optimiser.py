@@ -14,6 +14,8 @@ _MAX_NORM = 10.0
 
 
 class Optimiser:
+    """Updates the weights of a network in training, with Muon for its inner convolutions."""
+
     def __init__(self, model: Any, precision: torch.dtype) -> None:
         self._precision = precision
         self._all = [weights for name, weights in model.named_parameters() if ".dfl." not in name]

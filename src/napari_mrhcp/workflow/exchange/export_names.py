@@ -13,6 +13,8 @@ _Parts = tuple[str, ...]
 
 
 class ExportName(NamedTuple):
+    """What an image is called in exported tables and files."""
+
     name: str
     """The file's name, after as many of its folders as tell it from the project's others."""
     stem: str

@@ -25,6 +25,8 @@ FORMATS = writable()
 
 
 class Exported(NamedTuple):
+    """What an export wrote, and what it left out."""
+
     path: Path
     images: int
     instances: int

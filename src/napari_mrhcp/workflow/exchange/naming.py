@@ -9,6 +9,8 @@ from napari_mrhcp.core.taxonomy import GROUP_PREFIX, NO_LABEL, SKIPPED, Taxonomy
 
 
 class ClassMapping(NamedTuple):
+    """The project's labels for the class names in an import."""
+
     taxonomy: Taxonomy
     labels: dict[str, int]
     """By the name in the file. Names that have no place are absent."""

@@ -35,7 +35,7 @@ class PreviewPicture(NamedTuple):
 
 
 def check_plausible(context: ImportContext, named_classes: Collection[str] | None) -> None:
-    """Raise the cause of a reading that is most likely a mistake, unless the user vouched for it.
+    """Raise the cause of a reading that is most likely a mistake, unless the user confirmed it.
 
     `named_classes` are the folded names that the user knows of, or None if labels are not kept.
     """

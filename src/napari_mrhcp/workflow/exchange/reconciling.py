@@ -26,7 +26,7 @@ class ImportedLabel(NamedTuple):
     """What a file says of an object's label."""
 
     label: int
-    fair: bool
+    is_random_sample: bool
     edited_from: int | None = None
     """The label at the export, if a person has changed it since."""
 
@@ -217,7 +217,7 @@ def _take_label(
     if given.edited_from is not None and instance.id:
         instance.reason = Reason.FLAGGED
         return
-    instance.reason = Reason.IMPORTED if given.fair else Reason.IMPORTED_PICKED
+    instance.reason = Reason.IMPORTED if given.is_random_sample else Reason.IMPORTED_PICKED
     if annotation.outline.kind == instance.outline.kind or instance.source_id is None:
         instance.renamed = instance.source_id != annotation.source_id
         instance.source_id = annotation.source_id

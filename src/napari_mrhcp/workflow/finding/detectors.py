@@ -47,6 +47,9 @@ class DetectorVersion(NamedTuple):
     record: DetectorRecord
     weights: Path
 
+    def __str__(self) -> str:
+        return f"Detector {self.number} finds: {', '.join(self.record.config.classes)}."
+
     def without(self, keys: Iterable[str]) -> Self:
         """The network to judge on these images: the held-out one, if the final one learnt any."""
         held_out = self.record.held_out
@@ -74,7 +77,7 @@ def usable_detector(project: Workspace) -> DetectorVersion:
     if version := detector(project):
         return version
     raise MrhcpError(
-        f"{project.folder}: the project has no detector yet. Train one, or give YOLO weights."
+        "the project has no detector yet. Train one, or give YOLO weights.", path=project.folder
     )
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NOT_OBJECT, Taxonomy
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, records
 from napari_mrhcp.workflow.learning import forecasting
 from napari_mrhcp.workflow.learning.loop import Learnt, adopt
@@ -37,6 +38,9 @@ class ModelInfo(NamedTuple):
     labels: int
     in_use: bool
     fits: bool
+
+    def __str__(self) -> str:
+        return f"Model {self.number}: {counted(self.labels, 'label')}, {self.recipe}"
 
 
 class _Manifest(BaseModel):

@@ -15,6 +15,8 @@ _EDITED_APART = "Make the classes alike in both copies, and merge again."
 
 
 class JoinedTaxonomy(NamedTuple):
+    """The classes of two copies of a project, as one taxonomy."""
+
     taxonomy: Taxonomy
     labels: dict[int, int]
     """Our id for each of the other copy's classes and groups."""

@@ -56,7 +56,7 @@ def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = sil
         name, margins = shaping.RULES[rule], logic.margins(rule, probabilities)
     else:
         missing = "confusable pair" if rule == "no-confusable" else "two risk levels"
-        raise MrhcpError(f"{project.folder}: the taxonomy has no {missing}, which {rule} needs.")
+        raise MrhcpError(f"the taxonomy has no {missing}, which {rule} needs.", path=project.folder)
     labels, step = known.model.record.labels, within(progress, 0.3, 0.8)
     head = shaping.fit_head(name, labels, probabilities, margins, step)
     before, after = (shaping.composition(sample, logic, DEFAULT_COVERAGE, h) for h in (None, head))

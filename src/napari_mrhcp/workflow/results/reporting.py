@@ -66,7 +66,7 @@ def report(
         except Cancelled:
             raise
         except MrhcpError as error:
-            parts[title] = [f"Left out: {error.problem.removeprefix(f'{project.folder}: ')}"]
+            parts[title] = [f"Left out: {error.problem}"]
     if agreement := agreement_section(project, silent):
         parts[AGREEMENT_SECTION] = agreement
     with atomic(path) as draft:

@@ -21,6 +21,8 @@ from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
 class Tally(NamedTuple):
+    """The numbers of one image's instances, by status and label."""
+
     image: Image
     counts: dict[tuple[int, int], int]
     """By `Status` and label."""
@@ -41,7 +43,13 @@ def tallies(
     failures: list[str] | None = None,
     progress: Progress = silent,
 ) -> list[Tally]:
-    """Each image's counts, cached until it or the calibration changes. See `tables`."""
+    """Each image's counts, cached until it or the calibration changes.
+
+    Parameters
+    ----------
+    images, compute, failures
+        As for `sheets`.
+    """
     chosen, under = project.images(images), current_state(project)
     context = f"{under.record.fingerprint}:{records.in_use(project.db, 'taxonomy')}"
     stamps = {image.id: f"{context}:{image.revision}" for image in chosen}
