@@ -78,3 +78,11 @@ def test_real_micrographs(shared_data, name, length, size):
     rows, bar = read(open_image(shared_data / "neutrophil-tem" / f"{name}.jpg").data)
     assert rows == 128
     assert length / bar.length == pytest.approx(size, rel=0.01)
+
+
+def test_streaks_of_bright_background_are_no_bars_and_hide_none(shared_data):
+    for path in sorted((shared_data / "nuclei").rglob("train_1[057].jpg")):
+        pixels = np.array(open_image(path).data)
+        assert read(pixels) == (0, None)
+        pixels[-40:-34, 50:250] = 0
+        assert read(pixels)[1].length == pytest.approx(200, abs=2)

@@ -70,7 +70,7 @@ def test_no_key_undoes_the_other_program_but_a_button_does(user, dock, session, 
     for _ in range(3):
         user.key("z")
     assert label(other, theirs) == "Pale"
-    assert f"another program: Label instance {theirs} as Pale" in dock.message.text()
+    assert f"another program: Label object {theirs} as Pale" in dock.message.text()
     other.decide({theirs: "Large"})
     user.press("Take it back")
     assert label(other, theirs) == "Large" and "as Large" in dock.message.text()

@@ -30,15 +30,17 @@ def bars(blank, tmp_path):
 
 
 def test_each_distinct_bar_is_typed_once(bars):
+    bars.add_outlines("b.png", [Outline.of_box(5, 5, 9, 9)])
     found = bars.find_scale_bars()
     assert [[i.name for i in g.images] for g in found.groups] == [
         ["a.png", "b.png"],
         ["nearer.png"],
     ]
     assert [image.name for image in found.without] == ["none.png"]
-    assert [image.bar_rows for image in bars.images()] == [40, 40, 40, 0]
+    assert [image.bar_rows for image in bars.images()] == [40, 0, 40, 0]
     bars.set_scale_bar(found.groups[0], "1,5 µm")
     assert [image.pixel_size_um for image in bars.images()] == [0.01, 0.01, None, None]
+    assert bars.image("b.png").bar_rows == 40
 
 
 def test_the_command_sets_scale_and_data_bar_in_one_step(bars, capsys):
@@ -109,3 +111,12 @@ def test_finding_leaves_the_data_bar_out_and_remembers_its_method(blank, monkeyp
     blank.remember(find_method="sam")
     monkeypatch.setattr("napari_mrhcp.detection.proposals.sam.find", lambda *_: None)
     assert blank.find_objects(second, diameter=(5, 22)) == []
+
+
+def test_a_sheet_says_what_it_set_and_what_it_ignored(blank, tmp_path):
+    blobs.add(blank, 0, side=1)
+    (tmp_path / "s.csv").write_text("file,patient,group\nblobs-0.tif,a,KO\nother.tif,b,WT\n")
+    said = str(blank.import_(tmp_path / "s.csv"))
+    assert "the subject of 1 image, the condition of 0 images" in said
+    assert "Ignored in s.csv: the columns group" in said
+    assert "Left out 1: rows of the sample sheet" in said

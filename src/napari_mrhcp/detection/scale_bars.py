@@ -18,6 +18,7 @@ _SHORTEST, _LONGEST = 0.02, 0.9
 """A scale bar's length, as a share of the image's width."""
 _FEWEST_PIXELS = 16
 _LEAST_ASPECT = 4
+_LEAST_STEP = 0.25
 _LABEL_GAP = 0.02
 """The widest gap between a bar and its label, or within that, as a share of the image's width."""
 
@@ -83,7 +84,16 @@ def find_scale_bar(plane: Plane) -> ScaleBar | None:
     pixels = _scaled(plane.read(plane.specimen))
     light, dark = pixels.max(axis=2) > 1 - 2 * _FLAT, pixels.max(axis=2) < 2 * _FLAT
     white = [pixels.min(axis=2) > 1 - 2 * _FLAT] if plane.depth > 1 else []
-    return _only([bar for ink in (*white, light, dark) for bar in _bars(ink, 0)])
+    found = [each for ink in (*white, light, dark) for each in _bars(ink, 0)]
+    return _only([(line, bar) for line, bar in found if _stands_out(pixels, line)])
+
+
+def _stands_out(pixels: NDArray, line: Box) -> bool:
+    """Whether both its long edges are sharp, which those of a streak of background are not."""
+    top, left, bottom, right = line
+    beside = np.clip([top - 2, bottom + 1], 0, len(pixels) - 1)
+    steps = np.abs(pixels[beside, left:right] - pixels[(top + bottom) // 2, left:right]).max(axis=2)
+    return bottom - top > 1 and bool(np.median(steps, axis=1).min() > _LEAST_STEP)
 
 
 def _scaled(pixels: NDArray) -> NDArray[np.float32]:

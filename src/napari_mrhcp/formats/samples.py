@@ -1,18 +1,24 @@
 """Sample sheets: each image's subject, condition and pixel size."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from napari_mrhcp.core.words import counted, listed
 from napari_mrhcp.formats.annotations import ImportContext, file_by_file
 from napari_mrhcp.formats.columns import ALIASES, MISSING, SAMPLE_COLUMNS
 from napari_mrhcp.formats.tables import Row, read_table
+
+_WORDS = {"subject": "subject", "condition": "condition", "pixel_size_um": "pixel size"}
 
 
 @file_by_file("a sample sheet")
 def read(path: Path, context: ImportContext) -> None:
     given: dict[tuple[Path, int, str], Any] = {}
-    for row in read_table(path, ["image"], [*SAMPLE_COLUMNS, "plane"], ALIASES):
+    ignored: dict[str, None] = {}
+    for row in read_table(path, ["image"], [*SAMPLE_COLUMNS, "plane"], ALIASES, others=True):
         settings = _settings(row)
+        ignored |= dict.fromkeys(filter(None, row.others))
         image = context.finder.find(row["image"], path) if row["image"] else None
         if image is None:
             context.leave_out("rows of the sample sheet whose image was not found")
@@ -24,6 +30,11 @@ def read(path: Path, context: ImportContext) -> None:
                 if given.setdefault((image, plane, name), value) != value:
                     raise row.error(f"{row['image']} is given a second, different {name}.")
             context.plane_of(path, image, plane).settings = settings
+    counts = Counter(name for _, _, name in given)
+    parts = [f"the {words} of {counted(counts[name], 'image')}" for name, words in _WORDS.items()]
+    context.note(f"{path.name} gives {', '.join(parts)}.")
+    if ignored:
+        context.note(f"Ignored in {path.name}: the columns {listed(list(ignored), 10)}.")
 
 
 def _settings(row: Row) -> dict[str, Any]:

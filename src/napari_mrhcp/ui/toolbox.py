@@ -6,6 +6,8 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress, track
+from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.slices import JoinButton
 from napari_mrhcp.ui.tools.canvas import add_to_project
@@ -62,7 +64,19 @@ def import_(session: Session, paths: Sequence[str | Path] = ()) -> Importer:
 
 
 def study(session: Session) -> StudyWindow:
-    add_to_project(session)
+    """A project that has no images yet takes those that are open."""
+    project, viewer = session.project, session.viewer
+    assert project
+    shown = [Slice.shown(layer, viewer.dims.point) for layer in inputs(viewer.layers)]
+    if shown and not project.images():
+
+        def add(progress: Progress) -> None:
+            for each in track(shown, "Adding the images", progress):
+                each.store(project)
+
+        session.run("Adding the images", add, lambda _: None)
+    else:
+        add_to_project(session)
     return show_window(session, StudyWindow)
 
 

@@ -72,6 +72,8 @@ def find_scale_bars(
 ) -> ScaleBars:
     """Find the images' burnt-in scale bars, and leave out their data bars as one undoable step.
 
+    An image that has objects is left as it is, since its counts would change.
+
     Parameters
     ----------
     which : iterable of images, optional
@@ -84,6 +86,7 @@ def find_scale_bars(
     """
     found = _read(project, project.images(which), progress)
     every = [*found.without, *(image for group in found.groups for image in group.images)]
+    every = [image for image in every if not len(project.stored_instances(image))]
     if new := [image for image in every if image.bar_rows != project.image(image).bar_rows]:
         with project.entry(f"Leave out the data bar of {counted(len(new), 'image')}") as entry:
             for image in new:
@@ -133,9 +136,8 @@ def set_scale_bar(
         raise MrhcpError(failures[0] if failures else "The project has no images.")
     with project.entry(f"Set the scale of {counted(len(sizes), 'image')}") as entry:
         for image, size in sizes:
-            images.update(entry, image.id, pixel_size_um=size)
-            if not isinstance(which, ScaleBarGroup):
-                images.update(entry, image.id, bar_rows=image.bar_rows)
+            rows = project.image(image).bar_rows or image.bar_rows
+            images.update(entry, image.id, pixel_size_um=size, bar_rows=rows)
     return ScaleSet(sizes, failures)
 
 

@@ -142,3 +142,14 @@ def test_the_dock_speaks_plainly_and_no_legend_row_is_cut(dock, session, settle)
         shown = [w for kind in (QLabel, QAbstractButton) for w in dock.findChildren(kind)]
         said += [f"{widget.text()} {widget.toolTip()}" for widget in shown if widget.isVisible()]
     assert not [words for words in said if re.search("instance|fairly|vouch|mAP|Mondrian", words)]
+
+
+def test_a_new_study_takes_the_images_that_are_open(viewer, dock, blank, user, settle):
+    for seed in range(2):
+        viewer.add_image(micrograph(seed=seed), name=f"cell{seed}")
+    dock.session.open(Project(blank.folder))
+    settle()
+    user.press("Set up the study")
+    settle()
+    assert [image.bar_rows for image in dock.session.project.images()] == [40, 40]
+    assert len(dock.session.windows[StudyWindow].lengths) == 1

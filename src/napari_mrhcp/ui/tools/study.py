@@ -158,7 +158,7 @@ class StudyWindow(Window):
     def _use_sheet(self) -> None:
         def work(progress: Progress) -> str:
             imported = self.project.import_(path, format="samples", progress=progress)
-            return " ".join(imported.lines()[1:]) or "The sheet changes nothing."
+            return " ".join(imported.lines()[1 + len(imported.files) :])
 
         if path := QFileDialog.getOpenFileName(self, "A sample sheet")[0]:
             self.session.run("Reading the sheet", work)
