@@ -22,7 +22,7 @@ from napari_mrhcp.workflow.finding.windows import ENOUGH_OBJECTS, grids
 from napari_mrhcp.workflow.project import workspace_of
 from napari_mrhcp.workflow.results.missed_objects import WindowSample, with_missed
 
-ROUND, DRAWS = 200, 200
+DRAWS = 200
 
 
 @dataclass
@@ -93,9 +93,8 @@ def accepted(project, images, answers):
 def finish(project, images, answers):
     print(f"At once: {accepted(project, images, answers)}", flush=True)
     asked = 0
-    while questions := project.queue(limit=ROUND):
+    while questions := project.queue():
         project.decide({each.instance: answers[each.instance] for each in questions})
-        project.learn()
         asked += len(questions)
     print(f"{asked:,} answers ({asked / len(answers):.1%}): {accepted(project, images, answers)}")
 

@@ -170,7 +170,7 @@ def train(
 
     refuse_if_frozen(project)
     _check_measurements(project, measurements or ())
-    refresh_probes(project, within(progress, 0, 0))
+    refresh_probes(project, within(progress, 0, 0), recipe)
     given = {"cap": cap, "measurements": measurements and tuple(measurements)}
     study = Study(project, progress, **{k: v for k, v in given.items() if v is not None})
     study.release_asked()
