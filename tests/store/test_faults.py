@@ -12,7 +12,7 @@ import pytest
 
 from napari_mrhcp import MrhcpError, Project
 from napari_mrhcp.core.instance import Outline
-from napari_mrhcp.store import history
+from napari_mrhcp.store import history, records
 from napari_mrhcp.store.migration import FORMAT_VERSION
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
@@ -105,6 +105,17 @@ def test_work_on_a_store_that_is_damaged_unnoticed_is_reported_and_then_restored
     with Project(tmp_path) as project:
         assert (project.status(), project.log(), project.outlines([3])[0].box) == before
         assert project.undo().summary == "Undo: Edit classes"
+
+
+def test_restoring_takes_frozen_labels_that_have_grown_since_the_backup(tmp_path):
+    with Project.create(tmp_path, blobs.TAXONOMY) as project:
+        records.put(workspace_of(project).db, "frozen 1", 1, "some")
+    project = Project(tmp_path)
+    records.put(workspace_of(project).db, "frozen 1", 1, "more")
+    workspace_of(project).db.close()  # with no backup
+    assert Project.restore(tmp_path).whole
+    with Project(tmp_path) as project:
+        assert records.get(workspace_of(project).db, "frozen 1", 1) == "more"
 
 
 def test_a_garbled_outline_is_named_as_damage_and_comes_back_from_the_backup(tmp_path):

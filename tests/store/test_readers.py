@@ -117,7 +117,7 @@ def test_a_second_reading_from_the_command_line(read, mrhcp, tmp_path):
     settled = {row["instance"]: anns[int(row["instance"])] for row in waiting}
     assert "Recorded 6 " in mrhcp("decide", project, saved(answers, settled), "--settle")
     assert not project.differences()
-    assert "85.0%" in mrhcp("agreement", project)
+    assert "5% wrong is tighter than the readers' own agreement" in mrhcp("agreement", project)
 
 
 def test_one_person_measures_their_own_repeatability_and_keeps_the_last_word(read, tmp_path):

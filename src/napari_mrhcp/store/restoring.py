@@ -26,6 +26,7 @@ _CATCH_UP = [
     ),
     "REPLACE INTO instances SELECT * FROM later.instances WHERE id > :instance",
     "INSERT OR IGNORE INTO records SELECT * FROM later.records",
+    "REPLACE INTO records SELECT * FROM later.records WHERE kind GLOB 'frozen *'",  # these grow
 ]
 _LARGE = {"instances", "changes", "history", "decisions", "outlines", "records"}
 """The other tables are copied whole."""

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from napari_mrhcp.conformal.acceptance import DEFAULT_MAX_ERROR
 from napari_mrhcp.core.errors import ImageError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NO_LABEL
@@ -17,7 +18,6 @@ from napari_mrhcp.workflow.readers.blinding import blinding_sentence
 from napari_mrhcp.workflow.readers.differences import reader_title
 from napari_mrhcp.workflow.review.brightness import display_plane
 from napari_mrhcp.workflow.review.thumbnails import cut, edge, square_around
-from napari_mrhcp.workflow.state import in_use
 from napari_mrhcp.workflow.workspace import Workspace
 
 AGREEMENT_SECTION = "Agreement between readers"
@@ -57,7 +57,8 @@ def agreement(project: Workspace, *, progress: Progress = silent) -> Agreement:
         ids, *read = zip(*sorted(rows), strict=True)
         model = np.array([taxonomy.resolve(predicted.get(number, NO_LABEL)) for number in ids])
         pairs.append(compare_readers(readers, ids, np.array(read), model, taxonomy))
-    limit = in_use(project).max_error or project.settings.max_error
+    settings = project.settings
+    limit = None if settings.coverage else settings.max_error or DEFAULT_MAX_ERROR
     return Agreement(pairs, limit, int(stored["disputed"].sum()))
 
 
@@ -84,7 +85,10 @@ def _likeliest(project: Workspace, stored: StoredInstances, progress: Progress) 
     ):
         if table.model is not None:
             ids = stored["id"][stored["image"] == table.image.id]
-            labels = np.take(table.columns, table.probabilities[table.rows(ids)].argmax(axis=1))
+            odds = table.probabilities[table.rows(ids)]
+            labels = np.where(
+                odds.any(axis=1), np.take(table.columns, odds.argmax(axis=1)), NO_LABEL
+            )
             found |= dict(zip(ids.tolist(), labels.tolist(), strict=True))
     return found
 
