@@ -83,7 +83,7 @@ def speed(folder: Path, count: int) -> None:
     gallery = toolbox.gallery(session)
     grid, bar = gallery.grid, gallery.grid.verticalScrollBar()
     timed("Opening for the first time", gallery.show)
-    gallery.views.setCurrentRow(4)  # everything
+    gallery.views.setCurrentRow(5)  # everything
     print(f"{len(grid.rows):,} tiles from {len(project.images())} images.")
     for pictures in ("new", "cached"):
         bar.setValue(0)

@@ -117,7 +117,7 @@ def browsing(dock) -> Steps:
     yield "gallery: open", partial(toolbox.gallery, session)
     gallery = toolbox.gallery(session)
     grid, bar = gallery.grid, gallery.grid.verticalScrollBar()
-    yield "gallery: everything", partial(gallery.views.setCurrentRow, 4)
+    yield "gallery: everything", partial(gallery.views.setCurrentRow, 5)
     yield "gallery: jump", lambda: bar.setValue(bar.maximum() // 2)
     yield "gallery: select all", partial(QTest.keyClick, grid, "a", CTRL)
     yield "gallery: select 100", lambda: grid.select(grid.rows[grid.in_view().start :][:100])
@@ -174,7 +174,7 @@ def windows(dock) -> Steps:
 def learning(dock) -> Steps:
     """Last, since after a new model every image is classified again."""
     gallery = toolbox.gallery(dock.session)
-    yield "gallery: open again", partial(gallery.views.setCurrentRow, 1)
+    yield "gallery: open again", partial(gallery.views.setCurrentRow, 2)
     models = dock.session.project.models
     before = len(models())
 

@@ -74,6 +74,8 @@ def deciding(viewer, dock) -> tuple[float, float]:
     from qtpy.QtWidgets import QApplication
 
     canvas, ready, drawn = viewer.window._qt_viewer.canvas, [], []
+    dock.learner.keep_to([dock.session.image.id])
+    wait(dock)
     dock.reviewer.advance()
     for _ in range(DECISIONS):
         wait(dock)
@@ -103,7 +105,7 @@ def wait(dock) -> None:
     from qtpy.QtWidgets import QApplication
 
     QApplication.processEvents()
-    while not dock.session.jobs.idle:
+    while not (dock.session.jobs.idle and dock.learner.idle):
         time.sleep(0.01)
         QApplication.processEvents()
 

@@ -64,10 +64,13 @@ from .workflow.project import Project as Project
 from .workflow.readers.differences import Difference as Difference
 from .workflow.readers.second_reading import SecondReading as SecondReading
 from .workflow.results.adjusting import Adjusted as Adjusted
+from .workflow.results.counting import ClassTotal as ClassTotal
 from .workflow.review.answer_tables import RecordedAnswers as RecordedAnswers
 from .workflow.review.browsing import Catalogue as Catalogue
 from .workflow.review.class_profiles import ClassProfiles as ClassProfiles
 from .workflow.review.footprints import Footprints as Footprints
+from .workflow.review.navigation import Turn as Turn
+from .workflow.review.navigation import Upcoming as Upcoming
 from .workflow.review.queueing import Question as Question
 from .workflow.review.reviewing import How as How
 from .workflow.review.stack_view import StackView as StackView

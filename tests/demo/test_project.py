@@ -9,10 +9,12 @@ from PIL import Image
 from napari_mrhcp import Project
 from napari_mrhcp.cli import main
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
-from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.instance import Basis, Status
+from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.demo.project import DETECTED, FRESH, make_demo
 from napari_mrhcp.demo.synthetic import micrograph
-from napari_mrhcp.detection.matching import match
+from napari_mrhcp.detection.matching import lying_on
+from tests import blobs
 
 
 @pytest.fixture(scope="module")
@@ -28,18 +30,33 @@ def folder(made_once, tmp_path):
     return shutil.copytree(made_once, tmp_path / "demo")
 
 
-def test_the_fresh_image_is_detected_and_mostly_labelled_rightly(folder):
-    _, outlines, names = micrograph(1)
+def finish(project):
+    """Answer the queue with the truth. Returns how many were asked, and in how many images."""
+    truth = {}
+    for seed, table in enumerate(project.sheets()):
+        _, outlines, names = micrograph(seed) if len(table) else ((), (), ())
+        on = lying_on(project.outlines(table.ids), outlines) if len(table) else ()
+        labels = [project.taxonomy.label(names[n]) if n >= 0 else NOT_OBJECT for n in on]
+        truth |= dict(zip(table.ids.tolist(), labels, strict=True))
+    asked = []
+    while questions := project.queue():
+        blobs.answer(project, questions, truth, learn=False)
+        asked += questions
+    accepted, wrong = blobs.auto_and_wrong(project, truth)
+    assert accepted > len(truth) / 2 and wrong < 0.1 * accepted
+    return asked
+
+
+def test_a_few_answers_finish_the_study_and_a_fresh_image_gets_its_own_audits(folder):
     with make_demo(folder) as project:
+        assert set(project.sheet(DETECTED).basis) == {Basis.NONE, Basis.AUDITED}
+        asked = finish(project)
+        assert 0 < len(asked) <= 80 and len({question.image for question in asked}) > 1
         assert len(project.sheet(FRESH)) == 0
         project.detect([FRESH])
-        table = project.sheet(FRESH)
-        rows, twins, _ = match(project.outlines(table.ids), outlines)
-        truth = np.array([project.taxonomy.label(names[twin]) for twin in twins])
-    auto = table.status[rows] == Status.AUTO
-    assert len(rows) > 0.95 * max(len(table), len(outlines))
-    assert 0.55 < auto.mean() < 0.95
-    assert (table.label[rows] != truth)[auto].mean() < 0.1
+        asked = finish(project)
+        assert {question.image for question in asked if question.audit} == {FRESH}
+        assert (project.sheet(FRESH).status == Status.AUTO).mean() > 0.5
 
 
 def test_with_no_display_it_writes_the_picture_and_the_table(folder, capsys, monkeypatch):
@@ -48,7 +65,8 @@ def test_with_no_display_it_writes_the_picture_and_the_table(folder, capsys, mon
     earlier.parent.mkdir()
     earlier.write_text("my notes")
     with Project(folder) as project:
-        decided = int(project.sheet(DETECTED).ids[0])
+        table = project.sheet(DETECTED)
+        decided = int(table.ids[~table.settled][0])
         project.decide({decided: "Vacuole"})
 
     assert main(["demo", str(folder)]) == 0
@@ -58,7 +76,7 @@ def test_with_no_display_it_writes_the_picture_and_the_table(folder, capsys, mon
     assert np.ptp(np.asarray(Image.open(results / "picture.png"))[..., :3], axis=2).max() > 200
     with (results / "table.csv").open(encoding="utf-8-sig") as file:
         rows = {int(row["instance"]): row for row in csv.DictReader(file)}
-    assert {row["status"] for row in rows.values()} == {"auto", "flagged", "confirmed"}
+    assert {row["status"] for row in rows.values()} >= {"auto", "flagged", "confirmed"}
     assert rows[decided]["label"] == "Vacuole"
     assert earlier.read_text() == "my notes"
 

@@ -65,7 +65,7 @@ def settle(dock, qtbot):
 
 @pytest.fixture
 def truth(taught):
-    """The classes of a ninth image of `taught`, which nobody has labelled."""
+    """The classes of one more image of `taught`, which nobody has labelled."""
     return blobs.add(taught, 100)[1]
 
 
@@ -73,7 +73,7 @@ def truth(taught):
 def session(dock, taught, truth, settle):
     """The dock's session, on that image."""
     dock.session.open(Project(taught.folder))
-    settle()
+    settle(learning=True)
     return dock.session
 
 

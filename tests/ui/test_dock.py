@@ -62,18 +62,17 @@ def test_from_a_plain_image_to_suggestions(user, viewer, dock, settle, tmp_path,
     assert "5 × 5" in dock.message.text() and not project.images()
     labels.data = sum(n * s.window(0, 0, *pixels.shape) for n, s in enumerate(outlines, 1))
     user.press("Use the layer")
-    settle()
-    expected = project.varied_sample([session.table])[:12]
+    settle(learning=True)
+    expected = [question.instance for question in project.queue(learn=False)]
     classes = {shape.box: name for shape, name in zip(outlines, names, strict=True)}
     user.press("Review next")
     for instance in expected:
         assert session.selection == (instance,)
         name = classes[project.outlines([instance])[0].box]
         QTest.keyClick(user.canvas, label_keys(project.taxonomy)[project.taxonomy.label(name)])
-    asked = session.selection
     settle(learning=True)
-    assert session.selection == asked
-    assert (session.table.status == Status.FLAGGED).sum() == 64 - 12
+    assert session.selection
+    assert (session.table.status == Status.FLAGGED).sum() == 64 - len(expected)
 
 
 def test_one_button_detects_and_colours_the_next_image(user, dock, settle, tmp_path):
@@ -130,6 +129,7 @@ def test_the_slider_previews_a_limit_and_apply_gives_just_that(user, dock, sessi
     before = ((session.table.status == Status.FLAGGED) & ~session.table.audit).sum()
     for _ in range(3):
         QTest.keyClick(panel.slider, Qt.Key.Key_Left)
+    settle()
     foretold = panel.outcome.text()
     user.press("Apply")
     settle()
@@ -137,6 +137,12 @@ def test_the_slider_previews_a_limit_and_apply_gives_just_that(user, dock, sessi
     assert after > before
     assert foretold.startswith(f"At most 2% wrong: {after} ")
     assert "at most 2% of the auto-accepted" in panel.sentence.text()
+    for confidence in 0.95, None:
+        panel.sure.click()
+        user.press("Apply")
+        settle(learning=True)
+        assert session.project.settings.confidence == confidence
+        assert not panel.apply.isEnabled()
 
 
 def test_retrain_go_back_and_freeze(user, dock, session, project, settle):
@@ -144,16 +150,16 @@ def test_retrain_go_back_and_freeze(user, dock, session, project, settle):
     user.press("Retrain")
     assert "wait for it" in dock.model.recalibrate.toolTip()
     settle()
-    assert dock.message.text().startswith("Trained on 512 labels")
-    assert session.table.calibrated.model.number == 2
+    assert dock.message.text().startswith("Trained on 1,024 labels")
+    assert session.table.model == 2
     dock.model.versions.setFocus()
     user.key(Qt.Key.Key_Down)
     user.press("Use")
     settle()
-    assert session.table.calibrated.model.number == 1
+    assert session.table.model == 1
     user.press("Recalibrate")
     settle()
-    assert "before:" in dock.message.text()
+    assert "Model 1 is in use" in dock.message.text()
     dock.model.frozen.click()
     settle()
     assert project.settings.frozen
@@ -165,10 +171,12 @@ def test_the_image_list_shows_progress_and_opens_images(dock, session, project, 
     settle()
     tree = dock.images.tree
     states = [tree.topLevelItem(n).text(2) for n in range(tree.topLevelItemCount())]
-    assert states == ["done"] * 8 + [str(session.table.open.sum())]
+    assert states == ["done"] * 16 + [str(session.table.open.sum())]
     project.path(blobs.add(project, 50)[0]).unlink()
     session.update()
-    for place in (1, 9):
+    settle()
+    for place in (1, 17):
+        tree.scrollToItem(tree.topLevelItem(place))
         spot = tree.visualItemRect(tree.topLevelItem(place)).center()
         QTest.mouseClick(tree.viewport(), Qt.MouseButton.LeftButton, pos=spot)
         settle()
@@ -219,7 +227,7 @@ def test_closing_the_widget_ends_its_job(viewer, dock, session, project, qtbot):
     qtbot.waitUntil(lambda: threading.active_count() <= threads)
     QApplication.processEvents()
     with Project(project.folder) as reopened:
-        assert len(reopened.images()) == 9
+        assert len(reopened.images()) == 17
 
 
 def test_opening_the_widget_imports_no_heavy_library():

@@ -64,8 +64,8 @@ def test_the_queue_stops_at_a_missing_image(user, dock, session, project, settle
         other.classify()
     project.path(image).unlink()
     session.decide(dict.fromkeys(session.table.ids.tolist(), 2), "bulk")
-    settle()
-    user.press("Review next image")
+    settle(learning=True)
+    user.press("Review next")
     settle()
     assert "missing" in dock.message.text() and not dock.reviewer.advancing
 
@@ -93,7 +93,7 @@ def test_a_read_only_project_is_copied(user, session, project, way_on, tmp_path)
     user.press("Review next")
     user.key("1")
     assert session.project.folder == tmp_path / "mine" / "taught"
-    assert session.table.calibrated and session.table.settled.sum() == 1
+    assert session.table.model and session.table.settled.sum() == 1
 
 
 def test_a_full_disk_keeps_the_question(user, dock, session, project, settle):

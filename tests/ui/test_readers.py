@@ -76,7 +76,7 @@ def test_no_name_subject_or_condition_shows_during_blind_review(
     session.apply(project.update_images([path], condition="sickle", subject="zq7"))
     gallery = toolbox.gallery(session)
     settle()
-    gallery.views.setCurrentRow(2)
+    gallery.views.setCurrentRow(3)
     gallery._grouping.choose("image")
     gallery._rearrange()
     assert not leaks() and len(gallery.grid.sections) >= 8

@@ -42,7 +42,7 @@ def answer(user, session, truth):
 
 
 def test_one_key_saves_the_answer_and_brings_the_next_card(user, session, project, truth):
-    first, second = session.table.ids[session.table.queue()[:2]]
+    first, second = (question.instance for question in project.queue(learn=False)[:2])
     user.press("Review next")
     assert answer(user, session, truth) == first
     assert on_disk(project, first) == truth[first]
@@ -94,6 +94,7 @@ def test_a_click_opens_any_card_and_enter_confirms_it(user, dock, session, proje
     user.click(centre(session, instance))
     first = dock.card.candidates[0]
     assert dock.card.isVisible() and dock.card.title.text().startswith("Auto-accepted")
+    assert dock.card.reason.text().startswith("Forecast")
     assert (first.label, first.probability) == (accepted, session.table.probabilities[row].max())
     assert len(first.examples) == 3
     user.key(Qt.Key.Key_Return)
@@ -151,7 +152,7 @@ def test_holding_h_peeks_under_the_overlay(user, dock, session):
     assert dock.overlay.layer.visible
 
 
-def test_thirty_classes_have_keys_and_any_is_found_by_name(user, dock, blank, settle):
+def test_thirty_classes_have_keys_and_any_is_found_by_name(user, dock, blank, settle, qtbot):
     taxonomy = blank.taxonomy
     for name in [*(f"Kind {n}" for n in range(27)), "<b>Odd & rare", "rare"]:
         taxonomy = taxonomy.add(name, "More")
@@ -159,13 +160,15 @@ def test_thirty_classes_have_keys_and_any_is_found_by_name(user, dock, blank, se
     blobs.add(blank, 0)
     session = dock.session
     session.open(Project(blank.folder))
-    settle()
+    settle(learning=True)
     user.press("Review next")
     for label, choice in zip(taxonomy.class_ids[:30], dock.card.classes, strict=False):
+        qtbot.waitUntil(lambda: bool(session.selection), timeout=60_000)
         [asked] = session.selection
         user.key(choice.key.lower())
         assert session.table.label[session.table.rows([asked])] == label
     for typed, name in ("rare", "rare"), ("odd", "<b>Odd & rare"), ("dark", "Dark"):
+        qtbot.waitUntil(lambda: bool(session.selection), timeout=60_000)
         [asked] = session.selection
         user.key("/")
         assert dock.card.finder.hasFocus()
@@ -175,44 +178,10 @@ def test_thirty_classes_have_keys_and_any_is_found_by_name(user, dock, blank, se
     assert dock.minimumSizeHint().height() < 620
 
 
-def test_the_queue_runs_on_to_the_next_image_and_ends_in_export(user, dock, taught, truth, settle):
-    other, more = blobs.add(taught, 101)
-    session = dock.session
-    session.open(Project(taught.folder))
-    settle()
-    assert session.image.id == other.id
-    visited = set()
-    while session.selection or dock.guide.first.text() != "Show the results…":
-        if session.selection:
-            visited.add(session.image.id)
-            answer(user, session, truth | more)
-        else:  # at first, and whenever the last answers led to stricter thresholds
-            user.press("Review next")
-        settle(learning=not session.selection)
-    assert len(visited) == 2
-    assert not taught.queue()
-    assert "No other image needs review" in dock.guide.sentence.text()
-    assert [layer.name for layer in user.viewer.layers] == [session.image.name, "Objects"]
-
-
-def test_learning_follows_without_reshuffling_the_screen(user, session, project, truth, settle):
-    shown = session.table
-    user.press("Review next")
-    for _ in range(6):
-        answer(user, session, truth)
-    selection = session.selection
-    settle(learning=True)
-    assert session.outdated
-    assert session.table is shown and session.selection == selection
-    user.key(Qt.Key.Key_Escape)
-    settle()
-    assert not session.outdated
-
-
 def test_failed_audits_stop_auto_acceptance_on_screen(user, dock, session, project, truth, settle):
     project.set_audit_rate(0.3)
     session.update()
-    settle()
+    settle(learning=True)
     user.press("Review next")
     pale, small = map(project.taxonomy.label, ("Pale", "Small"))
     wrong = {instance: small if label == pale else pale for instance, label in truth.items()}
@@ -220,7 +189,8 @@ def test_failed_audits_stop_auto_acceptance_on_screen(user, dock, session, proje
         answer(user, session, wrong)
     settle(learning=True)
     assert not auto_accepted(session)
-    assert "audits were wrong" in dock.guide.sentence.text()
+    assert "Nothing is auto-accepted" in dock.guide.sentence.text()
+    assert "audits were wrong" in project.promise().sentence
     assert session.selection
 
 

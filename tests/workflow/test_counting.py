@@ -59,11 +59,9 @@ def test_the_table_of_counts_names_each_unit(blank, tmp_path):
 
 
 def test_totals_from_tables_are_the_counts_of_the_project(taught):
-    from napari_mrhcp.workflow.results.counting import class_totals
-
     blobs.add(taught, 100)
     taught.decide({q.instance: "Pale" for q in taught.queue() if q.audit})
-    totals = class_totals(list(taught.sheets()), taught.taxonomy)
+    totals = taught.class_totals()
     expected = [(c.count, c.low, c.high) for c in taught.counts().strata[0].classes]
     assert list(totals.values()) == expected
 

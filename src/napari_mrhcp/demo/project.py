@@ -1,4 +1,4 @@
-"""The demo project: synthetic micrographs, a detector and a calibrated model. No download."""
+"""The demo project: synthetic micrographs, a detector and a review that is nearly done."""
 
 from itertools import count
 from pathlib import Path
@@ -6,18 +6,21 @@ from pathlib import Path
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.core.image import Plane
-from napari_mrhcp.core.instance import Status
+from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.progress import Progress, silent, track, within
-from napari_mrhcp.store import decisions, images, instances
-from napari_mrhcp.store.decisions import Decision, Reason
-from napari_mrhcp.store.instances import Origin
+from napari_mrhcp.core.taxonomy import NOT_OBJECT
+from napari_mrhcp.store import images
 from napari_mrhcp.workflow.project import Project, workspace_of
 from napari_mrhcp.workflow.regions import with_regions
 from napari_mrhcp.workflow.workspace import STORE_NAME
 
 WEIGHTS = Path(__file__).with_name("detector.safetensors")
 DETECTED, FRESH = "synthetic-1.tif", "synthetic-2.tif"
-_LABELLED = 5
+_IMAGES = 6
+_READER = "synthetic truth"
+_LEFT = 40
+"""About so many answers are left for the user."""
+_AT_ONCE = 100
 
 
 def make_demo(folder: str | Path, progress: Progress = silent) -> Project:
@@ -37,8 +40,8 @@ def summary(project: Project) -> str:
     table = project.sheet(DETECTED)
     auto = ((table.status == Status.AUTO) & ~table.open).sum()
     return (
-        f"Of {len(table)} objects in {DETECTED}, {auto} are auto-accepted and {table.open.sum()} "
-        "need review, random audits included.\n"
+        f"Of {len(table)} objects in {DETECTED}, {table.settled.sum()} are answered, {auto} are "
+        f"auto-accepted and {table.open.sum()} need review.\n"
         f"{project.promise().sentence}"
     )
 
@@ -58,10 +61,9 @@ def write_results(project: Project) -> tuple[Path, Path]:
 def _fill(project: Project, progress: Progress) -> None:
     from napari_mrhcp.demo.synthetic import PIXEL_SIZE_UM, with_compartments
 
-    taxonomy = project.taxonomy
-    examples = [f"synthetic-labelled-{number + 1}.tif" for number in range(_LABELLED)]
-    names = track([DETECTED, FRESH, *examples], "Drawing micrographs", within(progress, 0, 0.15))
-    for seed, name in enumerate(names):
+    names = [f"synthetic-{number + 1}.tif" for number in range(_IMAGES)]
+    drawn = {}
+    for seed, name in enumerate(track(names, "Drawing micrographs", within(progress, 0, 0.15))):
         pixels, outlines, classes, (cell, nucleus) = with_compartments(seed)
         image = project.add_image(Plane(pixels, PIXEL_SIZE_UM), name=Path(name).stem)
         with workspace_of(project).entry(f"Set up {name}", undoable=False) as entry:
@@ -72,14 +74,36 @@ def _fill(project: Project, progress: Progress) -> None:
             }
             regions = with_regions(image, [cell], ["Cell"], excluded=[nucleus])
             images.update(entry, image.id, regions=regions, **about)
-        if name in examples:
-            with workspace_of(project).entry(
-                f"Import the labels of {name}", undoable=False
-            ) as entry:
-                ids = instances.add(entry, image, outlines, Origin.IMPORTED)
-                labels = zip(ids, map(taxonomy.label, classes), strict=True)
-                decisions.add(entry, [Decision(n, label, Reason.IMPORTED) for n, label in labels])
-                images.update(entry, image.id, complete=True)
-    project.use_detector(WEIGHTS, progress=within(progress, 0.15, 0.5))
-    project.train(embeddings=False, progress=within(progress, 0.5, 0.9))
-    project.detect([project.image(DETECTED)], progress=within(progress, 0.9, 1))
+        if name != FRESH:
+            drawn[image.id] = outlines, list(map(project.taxonomy.label, classes))
+    project.use_detector(WEIGHTS, progress=within(progress, 0.15, 0.2))
+    project.detect(list(drawn), progress=within(progress, 0.2, 0.6))
+    _review(project, _true_answers(project, drawn), within(progress, 0.6, 1))
+
+
+def _true_answers(
+    project: Project, drawn: dict[int, tuple[list[Outline], list[int]]]
+) -> dict[int, int]:
+    """For each detection, the class of the drawn object that it lies on."""
+    from napari_mrhcp.detection.matching import lying_on
+
+    answers = {}
+    for image, (outlines, labels) in drawn.items():
+        ids = project.sheet(image).ids.tolist()
+        for number, on in zip(ids, lying_on(project.outlines(ids), outlines), strict=True):
+            answers[number] = labels[on] if on >= 0 else NOT_OBJECT
+    return answers
+
+
+def _review(project: Project, answers: dict[int, int], progress: Progress) -> None:
+    """Follow the queue as a person would, in larger rounds, and stop short of its end."""
+    given = 0
+    while len(waiting := project.queue(everything=bool(given))) > _LEFT or not given:
+        progress("Answering the first rounds", given / (given + len(waiting)))
+        audits = [question for question in waiting if question.audit]
+        asked = audits or waiting[: min(_AT_ONCE, len(waiting) - _LEFT * bool(given))]
+        labels = {question.instance: answers[question.instance] for question in asked}
+        project.decide(labels, reader=_READER, recalibrate=False)
+        if not given:
+            project.train(embeddings=False)  # so that no later model downloads a network
+        given += len(asked)

@@ -5,7 +5,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
-from napari_mrhcp import InstanceTable
+from napari_mrhcp import Basis, Flag, InstanceTable
 from napari_mrhcp.core.instance import Outline, Status
 from napari_mrhcp.core.lengths import length_in_words
 from napari_mrhcp.core.palette import label_colors
@@ -27,6 +27,18 @@ _MOST_CANDIDATES = 5
 _GRID_HEIGHT = 260
 _WORTH_SHOWING = 0.05
 _EMPTY = "Click any outlined object in the image to see its card."
+_GROUNDS = {
+    Basis.AUDITED: "Audited: it rests on a random sample of this study's objects.",
+    Basis.FORECAST: "Forecast: it rests on labels in other images.",
+}
+_WHY_FLAGGED = {
+    Flag.UNCALIBRATED: "No audits cover it yet.",
+    Flag.AMBIGUOUS: "Not sure enough to accept.",
+    Flag.EMPTY_SET: "It is like no class.",
+    Flag.RARE_CLASS: "Its class has too few labels to accept any.",
+    Flag.UNFAMILIAR_IMAGE: "This image is unlike the labelled ones.",
+    Flag.SKIPPED: "It was skipped.",
+}
 
 
 class ReviewCard(QWidget):
@@ -124,6 +136,8 @@ class ReviewCard(QWidget):
         session, table = self._session, self._session.table
         self._later.stop()
         self._suggestion = None
+        if self._reviewer.advancing and session.loading and not session.selection:
+            return  # the next card is moments away, and a blank one would flicker
         self._body.setVisible(bool(session.selection))
         self._empty.setText("" if self._reviewer.advancing else _EMPTY)
         self._empty.setVisible(not session.selection)
@@ -229,16 +243,14 @@ class ReviewCard(QWidget):
         if table.settled[at]:
             return f"Confirmed: {name}", "Another answer replaces this one."
         if status == Status.AUTO:
-            return f"Auto-accepted: {name}", "Answer only if you disagree, or to confirm it."
+            return f"Auto-accepted: {name}", _GROUNDS[Basis(table.basis[at])]
         if not table.inside[at]:
             return "Outside the regions", "It is not counted."
         if status == Status.UNCLASSIFIED:
             return "Not labelled yet", "Press its class's key, or click the class."
-        if size != 1:
-            return "Needs review", f"{size} answers fit." if size else "It is like no class."
-        if not table.accepted.any():
-            return "Needs review", "Nothing is auto-accepted in this image."
-        return "Needs review", "Not sure enough to accept."
+        if (flag := Flag(table.flags[at])) == Flag.AMBIGUOUS and size > 1:
+            return "Needs review", f"{size} answers fit."
+        return "Needs review", _WHY_FLAGGED[flag]
 
     def _offer(self, taxonomy: Taxonomy) -> None:
         if taxonomy == self._taxonomy:

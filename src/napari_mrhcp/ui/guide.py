@@ -40,6 +40,7 @@ class Guide(QWidget):
                 self._trail.layout().addWidget(text("›", "hint"))
             self._trail.layout().addWidget(button, 1)
         self.sentence = text()
+        self.sentence.setStyleSheet("padding: 0; margin: 0")  # napari's would cut the second line
         self.sentence.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.first = Button("", lambda: self._take(0))
         self.first.setObjectName("primary")

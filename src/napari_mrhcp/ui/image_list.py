@@ -1,8 +1,9 @@
 """The project's images, each with its progress."""
 
-from qtpy.QtCore import QModelIndex, Qt
+from qtpy.QtCore import QModelIndex, QSignalBlocker, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import (
+    QComboBox,
     QHeaderView,
     QStyledItemDelegate,
     QStyleOptionViewItem,
@@ -14,21 +15,28 @@ from napari_mrhcp import Image, Project, Tally
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import detect_all, open_tool
 from napari_mrhcp.ui.widgets import Button, Panel, column, row, text, tip
 
 _AT_ONCE = 20
+_SCOPES = _ALL, _OPEN, _TICKED = "Review all", "Review the open one", "Review the ticked"
 _IMAGE, _SHARE = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
 
 
 class ImageList(Panel):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, learner: Learner) -> None:
         super().__init__(session)
+        self._learner = learner
         self._items: dict[int, QTreeWidgetItem] = {}
         self._left: dict[int, int] = {}
         """For each image that has instances, the number to review."""
         self.summary = text()
+        self.scope = QComboBox(toolTip="The images that questions come from")
+        self.scope.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.scope.addItems(_SCOPES)
+        self.scope.currentIndexChanged.connect(self._choose_scope)
         self.tree = tree = QTreeWidget(rootIsDecorated=False, uniformRowHeights=True)
         tree.setHeaderLabels(["Image", "Objects", "To review"])
         tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)
@@ -50,7 +58,11 @@ class ImageList(Panel):
             "Remove", self._remove_image, "Take this image out of the project. Its file stays."
         )
         buttons = row(add, self._remove, self._detect, self._settings)
-        self.setLayout(column(self.summary, tree, buttons))
+        top = row(self.summary, self.scope)
+        top.setStretch(0, 1)
+        self.setLayout(column(top, tree, buttons))
+        tree.itemChanged.connect(lambda item, place: place or self._keep_to_scope())
+        learner.changed.connect(self._show_scope)
         tree.currentItemChanged.connect(lambda *_: self._enable())
         session.table_changed.connect(self._mark)
         session.blinding.changed.connect(self._outdate)
@@ -65,8 +77,10 @@ class ImageList(Panel):
         listed = [(number, item.text(0)) for number, item in self._items.items()]
         if listed != [(image.id, blinding.name_of(image)) for image in images] or not images:
             self.tree.clear()
-            self._items = {image.id: self._item(image) for image in images}
+            with QSignalBlocker(self.tree):
+                self._items = {image.id: self._item(image) for image in images}
             self._left = {}
+            self._offer_ticks()
             self._mark()
         self._take([], modelled)
 
@@ -107,6 +121,33 @@ class ImageList(Panel):
     def _mark(self) -> None:
         image = self.session.image
         self.tree.setCurrentItem(image and self._items.get(image.id))
+        if self.scope.currentText() == _OPEN:
+            self._keep_to_scope()
+
+    def _choose_scope(self) -> None:
+        if self.scope.currentText() == _ALL:
+            self._learner.keep_to(None)
+        elif self._learner.scope is None or self.scope.currentText() == _OPEN:
+            self._learner.keep_to([image.id] if (image := self.session.image) else [])
+        self._offer_ticks()
+
+    def _offer_ticks(self) -> None:
+        chosen, ticks = self._learner.scope or (), self.scope.currentText() == _TICKED
+        with QSignalBlocker(self.tree):
+            for number, item in self._items.items():
+                state = Qt.CheckState.Checked if number in chosen else Qt.CheckState.Unchecked
+                item.setData(0, Qt.ItemDataRole.CheckStateRole, state if ticks else None)
+
+    def _keep_to_scope(self) -> None:
+        if self.scope.currentText() == _TICKED:
+            on = Qt.CheckState.Checked
+            self._learner.keep_to([n for n, i in self._items.items() if i.checkState(0) == on])
+        elif self.scope.currentText() == _OPEN and self.session.image:
+            self._learner.keep_to([self.session.image.id])
+
+    def _show_scope(self) -> None:
+        if self._learner.scope is None:
+            self.scope.setCurrentText(_ALL)
 
     def _enable(self) -> None:
         session = self.session

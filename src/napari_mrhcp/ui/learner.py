@@ -1,13 +1,14 @@
-"""Recalibration and retraining that follow the decisions by themselves."""
+"""The study's rounds: retraining, calibrating and planning, which follow the answers."""
+
+from collections.abc import Collection
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_mrhcp import InstanceTable
+from napari_mrhcp import Change, Image, Project, Upcoming
 from napari_mrhcp.core.errors import MrhcpError
-from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.display import waiting
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.totals import Totals
 from napari_mrhcp.ui.widgets import soon
 
 LEARNING = "learning"
@@ -15,84 +16,108 @@ _DELAY_MS = 700
 
 
 class Learner(QObject):
-    """Calls `Project.learn` in the background after changes, and shows what comes of it."""
+    """Calls `Project.learn` in the background after changes, and keeps the questions it plans."""
 
     changed = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
+        self.totals = Totals(session)
         self.news = ""
         """What the last round changed, or why it failed."""
-        self._retraining = False
+        self.upcoming = Upcoming()
+        self.scope: frozenset[int] | None = None
+        """The ids of the images that the review is kept to, or None for all."""
+        self._changed_since: set[int] = set()
+        """The instances that the running job may have read before they were answered."""
+        self._retraining = self._due = False
         self._timer = soon(self, self._learn, _DELAY_MS)
-        session.applied.connect(self._schedule)
+        session.applied.connect(self._note)
         session.project_updated.connect(self._schedule)
-        session.project_changed.connect(lambda: self._report(""))
-        session.jobs.changed.connect(self._give_way)
+        session.project_changed.connect(self._forget)
+        session.jobs.changed.connect(self._follow_jobs)
+        self.totals.changed.connect(self.changed)
 
     @property
     def idle(self) -> bool:
-        return not (self._timer.isActive() or self._session.jobs.running(LEARNING))
+        """`upcoming` allows for everything that has happened."""
+        return not (self._due or self._session.jobs.running(LEARNING))
 
     @property
     def training(self) -> bool:
         return self._retraining and self._session.jobs.running(LEARNING)
 
-    def _schedule(self) -> None:
-        if not self._timer.isActive():  # not put off again, or a quick reviewer would starve it
-            self._timer.start()
+    def covers(self, image: Image) -> bool:
+        return self.scope is None or image.id in self.scope
 
-    def _give_way(self) -> None:
-        if self._session.busy:
-            self.news = ""  # that work may outdate it
+    def keep_to(self, images: Collection[int] | None) -> None:
+        """Keep the review to the images with these ids, or with None open it to all."""
+        if (scope := None if images is None else frozenset(images)) != self.scope:
+            self.scope, self.upcoming = scope, Upcoming()
             self._session.jobs.drop(LEARNING)
+            self._schedule()
+            self.changed.emit()
+
+    def _forget(self) -> None:
+        self.scope, self.upcoming, self.news, self._due = None, Upcoming(), "", False
+        self.changed.emit()
+
+    def _note(self, change: Change) -> None:
+        if change.only_decisions:
+            self._changed_since |= change.instances
+            self.upcoming = self.upcoming.without(change.instances)
+        self._schedule()
+
+    def _schedule(self) -> None:
+        self._due = self._session.project is not None
+        if not self.upcoming.planned:
+            self._timer.start(0)
+        elif not self._timer.isActive():  # not put off again, or a quick reviewer would starve it
+            self._timer.start(_DELAY_MS)
+
+    def _follow_jobs(self) -> None:
+        session = self._session
+        if session.busy:
+            self.news = ""  # that work may outdate it
+            session.jobs.drop(LEARNING)
+        elif self._due and not session.jobs.running(LEARNING):
+            self._schedule()
 
     def _learn(self) -> None:
-        session, project, image = self._session, self._session.project, self._session.image
-        if project is None or session.busy:
-            return
-        if session.jobs.running(LEARNING):
-            self._schedule()
+        session, project, scope = self._session, self._session.project, self.scope
+        if project is None or session.busy or session.jobs.running(LEARNING) or not self._due:
             return
 
-        def work(progress: Progress) -> tuple[str | None, InstanceTable | None]:
+        def work(progress: Progress) -> tuple[str, Upcoming]:
+            images = _images(project, scope)
             self._retraining = project.retraining_due()
-            session.jobs.post(self.changed.emit)
-            outcome = project.learn(progress=progress)
-            news = None if outcome is None else str(outcome)
-            return news, project.sheet(image, progress=progress) if news and image else None
+            session.jobs.post(self._take, project.upcoming(images))
+            outcome = project.learn(images, progress=progress) if images else None
+            return str(outcome or ""), project.upcoming(images)
 
-        self._retraining = False
+        self._retraining = self._due = False
+        self._changed_since = set()
         session.jobs.start(LEARNING, work, lambda both: self._learnt(*both), failed=self._failed)
 
-    def _learnt(self, news: str | None, fresh: InstanceTable | None) -> None:
-        session = self._session
-        if not news:
-            return
-        if session.table is not None and _must_replace(session.table, fresh):
-            session.update()
-            if not session.failure:  # which may tell of an answer that was not saved
-                session.say(news)
-        else:
-            session.announce()
-        self._report(news)
+    def _take(self, upcoming: Upcoming) -> None:
+        self.upcoming = upcoming.without(self._changed_since)
+        self.changed.emit()
+
+    def _learnt(self, news: str, upcoming: Upcoming) -> None:
+        if news:
+            self.news, due = news, self._due
+            self._session.update(quietly=True)
+            self._due = due  # this update is no news to the learner
+        self._take(upcoming)
+        self._session.planned.emit(upcoming)
 
     def _failed(self, error: MrhcpError) -> None:
         if str(error) != self.news:  # once is enough, though every round fails alike
             self._session.fail(error)
-        self._report(str(error))
-
-    def _report(self, news: str) -> None:
-        self.news = news
+        self.news = str(error)
         self.changed.emit()
 
 
-def _must_replace(shown: InstanceTable, fresh: InstanceTable | None) -> bool:
-    """What is on screen stays as it is, unless it would mislead or has nothing to lose."""
-    if fresh is None or fresh.image.id != shown.image.id:
-        return True
-    accepted, accepts = ((table.status == Status.AUTO).any() for table in (shown, fresh))
-    if accepted != accepts or not waiting(shown).any():
-        return True
-    return not accepted and (shown.model != fresh.model or shown.stopped != fresh.stopped)
+def _images(project: Project, scope: frozenset[int] | None) -> list[Image]:
+    return [image for image in project.images() if scope is None or image.id in scope]

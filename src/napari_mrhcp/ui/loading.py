@@ -1,8 +1,8 @@
 """Reading all that the widget needs of one image, in the background."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pint
 
@@ -13,7 +13,8 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, new_slice
 
-LOADING = "loading"
+LOADING, _AHEAD = "loading", "loading ahead"
+_IMAGES_AHEAD = 2
 
 
 class Request(NamedTuple):
@@ -25,6 +26,8 @@ class Request(NamedTuple):
     under: LearningState | None = None
     """None for the newest."""
     then: Callable[[], object] | None = None
+    quiet: bool = False
+    """Nobody waits for it, so it shows no progress."""
 
 
 class Loaded(NamedTuple):
@@ -51,6 +54,9 @@ class Loader:
         self._jobs, self._done, self._failed = jobs, done, failed
         self._request: Request | None = None
         self._missed: list[Change] = []
+        self._wanted: dict[int, Image] = {}
+        self._ahead: dict[int, Loaded | None] = {}
+        """By image id: what is loaded already, or None if that failed."""
 
     @property
     def request(self) -> Request | None:
@@ -66,13 +72,43 @@ class Loader:
             except MrhcpError:  # the instance is newer than the table
                 self.start(project, request, earlier)
             else:
+                self._ahead.pop(loaded.table.image.id if loaded else 0, None)
                 self._done(request, loaded)
 
         self._request, self._missed = request, []
-        work = partial(_load, project, request, earlier)
+        ready = self._ahead.get(request.source.id) if isinstance(request.source, Image) else None
+        title = "" if request.quiet else "Opening the image"
+        work = partial(_load, project, request, earlier, ready)
+        self._start(LOADING, work, finish, title=title, failed=self._failed)
+
+    def load_ahead(self, project: Project, images: Iterable[Image]) -> None:
+        """Get the first few of these images ready, one by one, and let go of any others."""
+        wanted: dict[int, Image] = {}
+        for image in images:
+            if len(wanted) == _IMAGES_AHEAD:
+                break
+            wanted[image.id] = image
+        self._wanted = wanted
+        self._ahead = {number: ready for number, ready in self._ahead.items() if number in wanted}
+        lacking = [image for image in wanted.values() if image.id not in self._ahead]
+
+        def keep(loaded: Loaded | None) -> None:
+            self._ahead[lacking[0].id] = loaded
+            self.load_ahead(project, self._wanted.values())
+
+        if lacking and not self._jobs.running(_AHEAD):
+            work = partial(_load, project, Request(lacking[0]), None, None)
+            self._start(_AHEAD, work, keep, failed=lambda error: keep(None))
+
+    def forget(self) -> None:
+        """What was loaded ahead may be out of date."""
+        self._jobs.drop(_AHEAD)
+        self._ahead = {}
+
+    def _start(self, key: str, work: Any, done: Any, **options: Any) -> None:
         # The job makes a layer, and napari's table of units breaks if two threads load it at once.
         pint.get_application_registry().Unit("pixel")
-        self._jobs.start(LOADING, work, finish, title="Opening the image", failed=self._failed)
+        self._jobs.start(key, work, done, **options)
 
     def note(self, decisions: Change) -> None:
         """The table may have been read just before these."""
@@ -84,16 +120,26 @@ class Loader:
 
 
 def _load(
-    project: Project, request: Request, earlier: Footprints | None, progress: Progress
+    project: Project,
+    request: Request,
+    earlier: Footprints | None,
+    ready: Loaded | None,
+    progress: Progress,
 ) -> Loaded | None:
+    """Of what is `ready`, only the table is read again, since answers and models outdate it."""
     source, under = request.source, request.under
     image = source.stored(project) if isinstance(source, Slice) else project.image(source)
     if image is None:
         return None
-    shown = source if isinstance(source, Slice) else new_slice(project, image)
-    plane, display_plane, problem = None, None, None
+    if ready and not ready.problem:
+        shown, plane, display_plane, _, earlier, _ = ready
+    else:
+        shown = source if isinstance(source, Slice) else new_slice(project, image)
+        plane = display_plane = None
+    problem = None
     try:
-        plane, display_plane = project.plane(image), project.display_plane(image)
+        if plane is None:
+            plane, display_plane = project.plane(image), project.display_plane(image)
         table = project.sheet(image, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
         table, problem = project.sheet(image, under=under, compute=False), error

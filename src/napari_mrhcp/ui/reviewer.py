@@ -1,53 +1,54 @@
-"""Going through the queue, from instance to instance and from image to image."""
+"""Going through the queue, from question to question and from image to image."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
-from napari_mrhcp import How, Image, InstanceTable, Side
+from napari_mrhcp import How, InstanceTable, Side, Turn
 from napari_mrhcp.core.taxonomy import SKIPPED
 from napari_mrhcp.display import waiting
+from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.widgets import soon
 
-_AHEAD = "looking ahead"
 DIFFERS = "Saved beside another reader's answer. Settle that under Project > Readers."
+_PATIENCE_MS = 300
+"""How long a new round may keep a person waiting, before the open image is asked about."""
 
 
 class Reviewer(QObject):
-    """Asks the queue's questions in turn, and records the answers."""
+    """Asks the questions of the study's rounds in turn, and records the answers."""
 
     changed = Signal()
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, learner: Learner) -> None:
         super().__init__(session)
-        self._session = session
+        self._session, self._learner = session, learner
         self.active = False
         """The review keys are on."""
-        self.ahead: Image | None = None
-        """Once this image has no question left: the next that has."""
-        self._order = np.empty(0, np.intp)
-        self._again: set[int] = set()
-        self._trail: list[int] = []
-        self._asked: set[int] = set()
         self.advancing = False
         """The next question is being fetched."""
         self.poor_outline: tuple[int, ...] = ()
         """The selection whose class, once it is given, is saved with "poor outline"."""
+        self._again: list[Turn] = []
+        self._trail: list[int] = []
+        self._asked: set[int] = set()
+        self._opening: int | None = None
+        self._unopened: set[int] = set()
+        """The images that failed to open. Their questions come last."""
+        self._patient = True
+        self._patience = soon(self, self._lose_patience, _PATIENCE_MS)
         session.project_changed.connect(self._forget)
-        session.table_changed.connect(self._line_up)
-        session.rows_changed.connect(self._look_ahead)
+        session.table_changed.connect(self._resume)
         session.selection_changed.connect(self._follow_selection)
         session.said.connect(self._give_up)
+        learner.changed.connect(self._resume)
 
     @property
-    def left(self) -> int:
-        table = self._session.table
-        return int(np.count_nonzero(waiting(table))) if table else 0
-
-    @property
-    def skipped(self) -> int:
-        table = self._session.table
-        return int(np.count_nonzero(table.open & table.skipped)) if table else 0
+    def has_questions(self) -> bool:
+        return bool(self._again or self._learner.upcoming.turns) or self._open_here().any()
 
     @property
     def asking(self) -> bool:
@@ -55,46 +56,38 @@ class Reviewer(QObject):
         return len(chosen := self._session.selection) == 1 and chosen[0] in self._asked
 
     @property
-    def searching(self) -> bool:
-        return self._session.loading or self._session.jobs.running(_AHEAD)
-
-    @property
     def can_go_back(self) -> bool:
         return bool(self._trail)
 
     def advance(self) -> None:
         """Ask the next question. Where there is none yet, it is asked once it has been found."""
-        session, table = self._session, self._session.table
+        session, turn = self._session, next(self._turns(), None)
         self.active = self.advancing = True
         session.blinding.close_revealing()
-        if table is None:
-            pass
-        elif (row := self._next_row()) is not None:
-            self.advancing = False
-            self._asked.add(int(table.ids[row]))
-            session.go_to(int(table.ids[row]))
+        if turn:
+            self._patient = True
+            self._patience.stop()
+        elif not (session.loading or (self._patient and not self._learner.idle)):
+            turn = self._least_certain_here()
+        if turn:
+            self._ask(turn)
         else:
-            self.advancing = bool(session.outdated or self.ahead or self.searching)
+            self.advancing = session.loading or not self._learner.idle
+            if self.advancing and not self._patience.isActive() and self._patient:
+                self._patience.start()
             session.select([])
-            if session.outdated:  # the newest thresholds may flag more here
-                session.update()
-            elif self.ahead:
-                session.show(self.ahead)
-            elif not self.advancing:
+            if not self.advancing:
                 session.viewer.reset_view()
         self.changed.emit()
 
     def ask_skipped(self) -> None:
-        table = self._session.table
-        assert table
-        self._again = set(table.ids[table.open & table.skipped].tolist())
+        self._again = list(self._learner.upcoming.skipped)
         self.advance()
 
     def stop(self) -> None:
         self.active = self.advancing = False
+        self._again = []
         self._session.select([])
-        if self._session.outdated:
-            self._session.update()
         self.changed.emit()
 
     def answer(self, label: int) -> None:
@@ -103,7 +96,7 @@ class Reviewer(QObject):
         if not (table and chosen):
             return
         rows = table.rows(chosen)
-        onward = self.asking or table.open[rows].all() or label == SKIPPED
+        onward, was_open = self.asking or label == SKIPPED, table.open[rows].all()
         how: How = "bulk" if len(chosen) > 1 else "queue" if self.asking else "picked"
         with session.reporting():
             if label != SKIPPED or table.open[rows].any():
@@ -112,9 +105,11 @@ class Reviewer(QObject):
                 outcome += " Its outline is left out of sizes." * poor
                 change = session.decide(dict.fromkeys(chosen, label), how, poor=poor)
                 session.say(DIFFERS if change.disputed and label != SKIPPED else outcome)
-            self._again.difference_update(chosen)
+            self._again = [turn for turn in self._again if turn.instance not in chosen]
             self._trail.append(chosen[-1])
-            if onward:
+            # Someone who picks objects by hand is not taken to another image.
+            turn = next(self._turns(), None)
+            if onward or (was_open and turn and turn.image.id == table.image.id):
                 self.advance()
 
     def back(self) -> None:
@@ -131,45 +126,68 @@ class Reviewer(QObject):
             self.advancing = False
             self._session.go_to(instance)
 
-    def _next_row(self) -> int | None:
-        table = self._session.table
-        assert table is not None
-        asking = waiting(table)
-        if self._again:
-            asking |= table.open & np.isin(table.ids, [*self._again])
-        if not asking.any():
-            return None
-        places = asking[self._order]
-        # An undo may have opened a row that was not in the queue.
-        return int(self._order[places.argmax()] if places.any() else asking.argmax())
+    def _turns(self) -> Iterator[Turn]:
+        """The table on screen may know of answers and deletions that the learner has yet to see."""
+        table, turns = self._session.table, (*self._again, *self._learner.upcoming.turns)
+        if self._unopened:
+            turns = tuple(sorted(turns, key=lambda turn: turn.image.id in self._unopened))
+        for turn in turns:
+            here = table is not None and turn.image.id == table.image.id
+            if not (here and table is not None) or turn.instance in table.ids[~table.settled]:
+                yield turn
 
-    def _line_up(self) -> None:
+    def _open_here(self) -> NDArray[np.bool_]:
         table = self._session.table
-        self._order = table.queue() if table else np.empty(0, np.intp)
-        self._look_ahead()
+        if table is None or not self._learner.covers(table.image):
+            return np.zeros(0, bool)
+        return waiting(table)
+
+    def _least_certain_here(self) -> Turn | None:
+        """For when no round is ready: it would most likely be asked anyway."""
+        table, rows = self._session.table, self._open_here()
+        if table is None or not rows.any():
+            return None
+        order = table.queue()
+        return Turn(int(table.ids[order[rows[order]][0]]), table.image)
+
+    def _ask(self, turn: Turn) -> None:
+        """If its image or its table has to be read first, `_resume` comes back to it."""
+        session, table = self._session, self._session.table
+        if table is None or table.image.id != turn.image.id:
+            if not (session.loading and self._opening == turn.image.id):
+                session.show(turn.image)
+            self._opening = turn.image.id
+            session.select([])
+        elif turn.audit and not table.audit[table.rows([turn.instance])[0]]:
+            if not session.loading:  # a table from before the draw would show its prediction
+                session.update(quietly=True)
+            session.select([])
+        else:
+            self.advancing, self._opening = False, None
+            self._unopened.discard(turn.image.id)
+            self._asked.add(turn.instance)
+            session.go_to(turn.instance)
+            self._load_ahead()
+
+    def _load_ahead(self) -> None:
+        self._session.load_ahead(turn.image for turn in self._learner.upcoming.turns)
+
+    def _lose_patience(self) -> None:
+        self._patient = False
         self._resume()
 
-    def _look_ahead(self) -> None:
-        session, project, image = self._session, self._session.project, self._session.image
-
-        def found(image: Image | None) -> None:
-            self.ahead = image
-            self._resume()
-
-        self.ahead = None
-        session.jobs.drop(_AHEAD)
-        if project and image and not self.left:
-            session.jobs.start(_AHEAD, lambda p: project.next_to_review(image, p), found)
-
     def _resume(self) -> None:
-        if self.advancing:
+        if self.advancing and self._session.table is not None:
             self.advance()
+        elif self.active and not self.advancing:
+            self._load_ahead()
         self.changed.emit()
 
     def _give_up(self) -> None:
         """The next question may be in an image that cannot be opened."""
-        if self.advancing and self._session.failure and not self.searching:
-            self.advancing = False
+        if self.advancing and self._session.failure and not self._session.loading:
+            self._unopened |= {self._opening} if self._opening else set()
+            self.advancing, self._opening = False, None
             self._session.select([])
 
     def _follow_selection(self) -> None:
@@ -178,7 +196,7 @@ class Reviewer(QObject):
         self.changed.emit()
 
     def _forget(self) -> None:
-        self._trail, self._asked, self._again = [], set(), set()
+        self._trail, self._asked, self._unopened, self._patient = [], set(), set(), True
         self.stop()
 
 

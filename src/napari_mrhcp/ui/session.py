@@ -53,6 +53,8 @@ class Session(QObject):
     """A `Change`, in any image, is on disk."""
     project_updated = Signal()
     """Anything may have changed: images, instances, classes, the model or its calibration."""
+    planned = Signal(object)
+    """The study has taken in the latest changes, and this is `Upcoming`."""
     said = Signal(object)
     """A message: text, or a `MrhcpError` for a failure."""
     table_changed = Signal()
@@ -112,11 +114,6 @@ class Session(QObject):
         return self._loader.request is not None
 
     @property
-    def outdated(self) -> bool:
-        """The table is from before the newest calibration."""
-        return bool(self.table and self.table.calibration != self.in_use.calibration)
-
-    @property
     def busy(self) -> str:
         """Why no long work can start now, or ""."""
         titles = [job.title for job in self.jobs.shown if job.key == WORK]
@@ -132,6 +129,7 @@ class Session(QObject):
         for window in self.windows.values():
             window.deleteLater()
         self._close_project()
+        self._loader.forget()
         self.project, self.windows, self.tool = project, {}, ""
         for layer in inputs(self.viewer.layers):
             if project_of(layer) not in (None, project and project.folder):
@@ -268,8 +266,13 @@ class Session(QObject):
             self.update(keep_rules="project.taxonomy" not in change.fields)
         self.applied.emit(change)
 
-    def update(self, *, keep_rules: bool = False) -> None:
-        """Read everything again, under the newest calibration unless the table's is kept."""
+    def update(self, *, keep_rules: bool = False, quietly: bool = False) -> None:
+        """Read everything again, under the newest calibration unless the table's is kept.
+
+        `quietly` is for a new calibration alone: it shows no progress, and outdates no pixels.
+        """
+        if not quietly:
+            self._loader.forget()
         self.announce()  # first, or the panels would wait behind the loader for the store
         if self.project:
             with self.reporting():
@@ -279,7 +282,7 @@ class Session(QObject):
             self._load(request if keep_rules else request._replace(under=None))
         elif self.slice:
             kept = table.state if keep_rules and table and table.model else None
-            self._load(Request(self.slice, under=kept))
+            self._load(Request(self.slice, under=kept, quiet=quietly))
         elif project:
             with self.reporting():
                 image = project.last_worked_on()
@@ -316,6 +319,13 @@ class Session(QObject):
         self.dismiss()
         source = holding(self.viewer.layers, self.project, image) or image
         self._load(Request(source, arriving=True, then=then))
+
+    def load_ahead(self, images: Iterable[Image]) -> None:
+        """Get ready to `show` the first few of these."""
+        if project := self.project:
+            here, layers = self.image and self.image.id, self.viewer.layers
+            others = (i for i in images if i.id != here and not holding(layers, project, i))
+            self._loader.load_ahead(project, others)
 
     def go_to(self, instance: int) -> None:
         """Select an instance of any image and zoom to it."""

@@ -13,6 +13,7 @@ from napari_mrhcp import Detected, Image, InstanceTable, StudyStatus
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.batches import report_batch
 from napari_mrhcp.ui.layers import Slice, inputs
 from napari_mrhcp.ui.learner import Learner
@@ -112,23 +113,27 @@ def next_step(
         return NextStep(
             "These objects are not classified yet.", [Action("Classify", session.update)]
         )
-    if reviewer.left:
+    if reviewer.has_questions:
         actions = [] if reviewer.asking else [Action("Review next", reviewer.advance), *onward]
-        return NextStep(_progress_sentence(table, reviewer.left, learner.training), actions)
-    again = [Action("Review skipped", reviewer.ask_skipped)] if reviewer.skipped else []
-    done = "This image is done" + (f", but for {reviewer.skipped:,} skipped." if again else ".")
-    if reviewer.ahead or reviewer.searching:
-        return NextStep(done, [Action("Review next image", reviewer.advance), *again, *onward])
+        return NextStep(_progress_sentence(table, learner), actions)
+    if not learner.idle:
+        actions = [] if reviewer.advancing else [Action("Review next", reviewer.advance)]
+        return NextStep("The model is catching up with your answers.", [*actions, *onward])
+    skipped = len(learner.upcoming.skipped)
+    again = [Action("Review skipped", reviewer.ask_skipped)] if skipped else []
+    done = "The review is done" + (f", but for {skipped:,} skipped." if skipped else ".")
+    if learner.scope is not None:
+        widen = Action("Review all images", partial(learner.keep_to, None))
+        return NextStep(f"{done} It was kept to {_scope(learner)}.", [widen, *again, *onward])
     if fresh:
         return NextStep(
             f"{done} Images with no outlines yet: {len(fresh):,}.",
             [*onward, *again],
             Stage.OUTLINES,
         )
-    rest = "No other image needs review." if learner.idle else "The model is catching up."
     export = Action("Export…", partial(open_tool, session, "export"))
     results = Action("Show the results…", partial(open_tool, session, "results"))
-    return NextStep(f"{done} {rest}", [*again, results, export][:2], Stage.RESULTS)
+    return NextStep(done, [*again, results, export][:2], Stage.RESULTS)
 
 
 def _before_review(
@@ -231,16 +236,24 @@ def _on_screen(session: Session) -> list[Image]:
     return [session.table.image] if session.table else []
 
 
-def _progress_sentence(table: InstanceTable, left: int, training: bool) -> str:
-    if table.stopped:
-        return f"Nothing is auto-accepted here: {table.stopped.rstrip('.')}. {left:,} to review."
+def _progress_sentence(table: InstanceTable, learner: Learner) -> str:
     if table.model is None:
-        soon = "A model is being trained." if training else "Suggestions follow a few answers."
-        return f"{left:,} to label. {soon}"
-    accepted = np.count_nonzero((table.status == Status.AUTO) & ~table.blind)
-    if not table.accepted.any():
-        return f"{left:,} to review, with suggestions only."
-    return f"{accepted:,} of {len(table):,} auto-accepted, {left:,} to review."
+        if learner.training:
+            return "Go on labelling while the first model is trained."
+        return "Label a few objects of each kind. Suggestions follow."
+    count, margin = learner.upcoming.answers_left, learner.totals.margin
+    where = "" if learner.scope is None else f" in {_scope(learner)}"
+    left = f"About {counted(count, 'answer')} left{where}." if count else ""
+    if table.stopped:
+        return f"Nothing is auto-accepted here: {table.stopped.rstrip('.')}. {left}"
+    if not (accepted := np.count_nonzero((table.status == Status.AUTO) & ~table.blind)):
+        return f"{left} Nothing is auto-accepted here yet.".strip()
+    moving = f" Counts may still move by {margin:,}." * bool(margin)
+    return f"{accepted:,} of {len(table):,} auto-accepted here. {left}{moving}"
+
+
+def _scope(learner: Learner) -> str:
+    return counted(len(learner.scope or ()), "image")
 
 
 def _turn_to(session: Session, image: Image, study: StudyStatus) -> None:

@@ -215,7 +215,7 @@ class Project:
     queue = _method(queueing.queue)
     browse = _method(browsing.browse)
     thumbnails = _method(thumbnails.thumbnails)
-    next_to_review = _method(navigation.next_to_review)
+    upcoming = _method(navigation.upcoming)
     last_worked_on = _method(navigation.last_worked_on)
     unsearched_images = _method(navigation.unsearched_images)
     class_profiles = _method(class_profiles.class_profiles)
@@ -265,6 +265,7 @@ class Project:
     models = _method(models.models)
 
     counts = _method(counting.counts)
+    class_totals = _method(counting.class_totals)
     save_counts = _method(counting.save_counts)
     compare = _method(comparing.compare)
     save_cell_plot = _method(study_figures.save_cell_plot)

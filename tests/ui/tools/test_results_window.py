@@ -19,14 +19,14 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
         QTest.mouseClick(next(b for b in buttons if b.text() == words), Qt.MouseButton.LeftButton)
         shown()
 
-    assert "Shares are of 576 objects in 9 images" in shown()
+    assert "Shares are of 1,088 objects in 17 images" in shown()
     for _ in range(window.by.findText("By image")):
         QTest.keyClick(window.by, Qt.Key.Key_Down)
     assert "blobs-7.tif" in shown()
     table = tmp_path / "counts.csv"
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(table), ""))
     press("Save table…")
-    assert len(table.read_text("utf-8").splitlines()) == 1 + 9 * 3
+    assert len(table.read_text("utf-8").splitlines()) == 1 + 17 * 3
 
     window.tabs.setCurrentIndex(1)
     assert "needs objects in two conditions" in shown()
@@ -38,7 +38,7 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
     assert "Separability" in shown()
     window.cap.setValue(50)
     press("Retrain")
-    assert session.project.settings.cap == 50 and session.table.calibrated.model.number == 2
+    assert session.project.settings.cap == 50 and session.table.model == 2
     assert "Label about 50 more" in shown()
 
     window.tabs.setCurrentIndex(4)

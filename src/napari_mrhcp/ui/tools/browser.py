@@ -7,7 +7,7 @@ import numpy as np
 from qtpy.QtCore import QEvent, QObject, Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp import Catalogue, Change, Side
+from napari_mrhcp import Catalogue, Change, Side, Upcoming
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.display import Rows
@@ -47,9 +47,11 @@ class Browser(QObject):
         """Why there is no catalogue, or what it lacks."""
         self._windows: list[QWidget] = []
         self._decided: set[int] = set()
+        self._audits: list[int] = []
         self._writes: list[Callable[[], Change | None]] = []
         self._timer = soon(self, self._catch_up, _SETTLE_MS)
         session.project_changed.connect(self.deleteLater)
+        session.planned.connect(self._hide_audits)
         session.applied.connect(self._note)
         session.project_updated.connect(self._outdate)
 
@@ -132,12 +134,19 @@ class Browser(QObject):
             self._decided = set()
             self.changed.emit()
 
+    def _hide_audits(self, upcoming: Upcoming) -> None:
+        """These cannot wait for F5: an audit must not be seen with its prediction."""
+        self._audits = [turn.instance for turn in upcoming.turns if turn.audit]
+        if self.catalogue is not None and self.catalogue.hide(self._audits):
+            self.changed.emit()
+
     def _outdate(self) -> None:
         self.stale = True
         self.state_changed.emit()
 
     def _take(self, catalogue: Catalogue) -> None:
         self.catalogue, self.colors = catalogue, label_colors(catalogue.taxonomy)
+        catalogue.hide(self._audits)
         self.notice = next(iter(catalogue.failures), "")
         self.loaded.emit()
         self.state_changed.emit()

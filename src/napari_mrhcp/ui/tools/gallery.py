@@ -28,10 +28,11 @@ from napari_mrhcp.ui.tools.forms import (
 from napari_mrhcp.ui.tools.grid import TILE, Grid
 from napari_mrhcp.ui.tools.pictures import Pictures
 from napari_mrhcp.ui.tools.tiles import draw_picture, draw_tag
-from napari_mrhcp.ui.widgets import Button, column, row, text, tip
+from napari_mrhcp.ui.widgets import Button, column, later, row, text, tip
 
 # Title, how it is first arranged, and what it means to be empty.
 _VIEWS: dict[View, tuple[str, Grouping, Order, str]] = {
+    "round": ("This round", "class", "similarity", "This round has nothing to label in bulk."),
     "open": ("Needs review", "class", "similarity", "Nothing here needs review."),
     "auto": ("Auto-accepted", "class", "similarity", "Nothing is auto-accepted yet."),
     "decided": ("Decided", "class", "similarity", "Nobody has labelled anything yet."),
@@ -205,6 +206,10 @@ class Gallery(Window):
 
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
+        # With no tiles on show, none can move under a person's hand.
+        served = self.views.currentRow() == 0 and not len(self.grid.rows)
+        if served and self.browser.stale and self.isVisible() and not self.browser.notice:
+            later(self, self.browser.reload)
         if self.browser.catalogue is None:
             self.grid.message = self.session.blinding.masked(str(self.browser.notice))
             self.grid.viewport().update()

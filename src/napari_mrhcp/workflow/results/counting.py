@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.evaluation.counts import SCOPES, ClassCount, Counts, Stratum
 from napari_mrhcp.evaluation.estimation import UNKNOWN, crosstab, estimate_counts
 from napari_mrhcp.formats.tables import write_table
-from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.outputs import writing
 from napari_mrhcp.workflow.results.missed_objects import with_missed
 from napari_mrhcp.workflow.results.observations import (
@@ -92,13 +91,17 @@ def counts_of(observed: Observations, by: str, border: bool, failures: list[str]
     )
 
 
-def class_totals(tables: Sequence[InstanceTable], taxonomy: Taxonomy) -> dict[int, ClassTotal]:
-    """Each class's count in these images together, by its id. It reads nothing from the store."""
-    if not tables:
+def class_totals(project: Workspace, *, progress: Progress = silent) -> dict[str, ClassTotal]:
+    """Each class's count among all outlined objects, by name. It is quicker than `counts`.
+
+    No image is classified for it: objects with no prediction yet widen the intervals.
+    """
+    taxonomy, own = project.taxonomy, list(tables(project, compute=False, progress=progress))
+    if not any(map(len, own)):
         return {}
-    found = estimate_counts(joined_predictions(tables, taxonomy), len(outcomes(taxonomy)))
-    rows = zip(taxonomy.class_ids, found.count[0], found.low[0], found.high[0], strict=False)
-    return {label: ClassTotal(float(n), int(low), int(high)) for label, n, low, high in rows}
+    found = estimate_counts(joined_predictions(own, taxonomy), len(outcomes(taxonomy)))
+    rows = zip(taxonomy.classes, found.count[0], found.low[0], found.high[0], strict=False)
+    return {each.name: ClassTotal(float(n), int(low), int(high)) for each, n, low, high in rows}
 
 
 def save_counts(project: Workspace, found: Counts, path: str | Path) -> None:

@@ -22,7 +22,7 @@ from napari_mrhcp.workflow.review import similarity
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 Rows = NDArray[np.intp]
-View = Literal["open", "auto", "decided", "mistakes", "all"]
+View = Literal["round", "open", "auto", "decided", "mistakes", "all"]
 Grouping = Literal["set", "class", "disagreement", "image", "none"]
 Order = Literal["similarity", "uncertainty", "size", "given"]
 MISTAKE_ODDS = 10
@@ -61,6 +61,7 @@ class Catalogue:
         self.tables = {table.image.id: table for table in tables}
         self.taxonomy = state.taxonomy
         self.columns = state.columns
+        self._round = state.record.round
         self.spec, self.vectors = embeddings
         self.stored = np.concatenate(
             [np.empty(0, INSTANCE_DTYPE), *(table.stored for table in tables)]
@@ -99,7 +100,7 @@ class Catalogue:
         return rows[~self.blind[rows]]
 
     def view(self, name: View) -> Rows:
-        """The rows that need review, the auto-accepted, the decided, likely mistakes, or all."""
+        """The round's rows, all that need review, the accepted, the decided, mistakes, or all."""
         auto = self.status == Status.AUTO
         views = {
             "open": ~self.settled & ~auto,
@@ -107,8 +108,18 @@ class Catalogue:
             "decided": self.settled,
             "all": np.True_,
         }
-        members = self._disputed() if name == "mistakes" else views[name]
+        if name == "round":
+            members = ~self.settled & np.isin(self.ids, self._round.questions[: self._round.size])
+        else:
+            members = self._disputed() if name == "mistakes" else views[name]
         return np.flatnonzero(members & ~self.blind & (self.inside | self.settled))
+
+    def hide(self, audits: Iterable[int]) -> bool:
+        """Make audits blind that were drawn after this was read. Returns whether any were."""
+        rows = self.rows(audits)
+        rows = rows[~self.settled[rows]]
+        self.blind[rows] = True
+        return len(rows) > 0
 
     def nearest(self, examples: Rows, count: int = NEAREST) -> Rows:
         """The rows that look most like any of the examples, which come first."""

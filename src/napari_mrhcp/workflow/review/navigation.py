@@ -1,22 +1,59 @@
-"""Which image to turn to next."""
+"""Which image and which question to turn to next."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.progress import Progress, silent
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.store import images
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State
-from napari_mrhcp.workflow.learning.classifying import tables
+from napari_mrhcp.workflow.learning.measuring import read_part
+from napari_mrhcp.workflow.learning.promise import promise
+from napari_mrhcp.workflow.learning.state import current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
+from napari_mrhcp.workflow.learning.training import table_of, table_of_ids
 from napari_mrhcp.workflow.review.reviewing import present
-from napari_mrhcp.workflow.review.status import tallies
-from napari_mrhcp.workflow.workspace import Workspace
+from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 _HAS_INSTANCES = (
     f"EXISTS (SELECT 1 FROM instances WHERE image = images.id AND state = {State.PRESENT})"
 )
-_IMAGES_AT_ONCE = 8
+
+
+class Turn(NamedTuple):
+    """A place in the queue: a `Question` with no prediction."""
+
+    instance: int
+    image: Image
+    audit: bool = False
+    reserve: bool = False
+    """It is for the time that retraining takes, once the round is over."""
+
+
+class Upcoming(NamedTuple):
+    """What is left of the round that was planned last."""
+
+    turns: tuple[Turn, ...] = ()
+    answers_left: int | None = None
+    """About how many it takes to finish, if that is known."""
+    skipped: tuple[Turn, ...] = ()
+    """Listed once nothing else is left."""
+
+    @property
+    def planned(self) -> bool:
+        """Whether more than the reserve is left."""
+        return bool(self.turns) and not self.turns[0].reserve
+
+    def without(self, answered: Collection[int]) -> "Upcoming":
+        turns, skipped = (
+            tuple(turn for turn in some if turn.instance not in answered)
+            for some in (self.turns, self.skipped)
+        )
+        left = self.answers_left and max(self.answers_left - len(self.turns) + len(turns), 0)
+        return Upcoming(turns, left, skipped)
 
 
 def waiting(table: InstanceTable) -> NDArray[np.bool_]:
@@ -48,23 +85,29 @@ def last_worked_on(project: Workspace) -> Image | None:
     return max(chosen, key=lambda image: image.revision, default=None)
 
 
-def next_to_review(project: Workspace, after: Image, progress: Progress = silent) -> Image | None:
-    """The next other image that can be read and has a question, going round the project.
+def upcoming(project: Workspace, images: Iterable[ImageRef] | None = None) -> Upcoming:
+    """The planned questions that still wait, in order. Unlike `queue`, it computes nothing.
 
     Parameters
     ----------
-    after : Image
-        Where to start looking.
+    images : list, optional
+        The images to keep to. Default: every image.
     """
-    others = images.select(project.db, f"id != ? AND {_HAS_INSTANCES}", after.id)
-    others.sort(key=lambda image: image.id < after.id)
-    for start in range(0, len(others), _IMAGES_AT_ONCE):
-        progress("Looking for more to review", start / len(others))
-        some = others[start : start + _IMAGES_AT_ONCE]
-        for tally in tallies(project, some, compute=False):
-            if tally.to_review:
-                failures: list[str] = []
-                [table] = tables(project, [tally.image], failures=failures, progress=progress)
-                if waiting(table).any() and not failures:
-                    return tally.image
-    return None
+    state, chosen = current_state(project), {image.id: image for image in project.images(images)}
+    plan = state.record.round
+    questions = np.array(plan.questions, np.int64)
+    asked = table_of_ids(project, state, questions)
+    rows = np.flatnonzero(waiting(asked) & np.isin(asked.stored["image"], [*chosen]))
+    columns = places(questions, asked.ids), asked.ids, asked.stored["image"], asked.audit
+    turns = tuple(
+        Turn(instance, chosen[image], audit, place >= plan.size)
+        for place, instance, image, audit in sorted(
+            zip(*(column[rows].tolist() for column in columns), strict=True)
+        )
+    )
+    skipped: tuple[Turn, ...] = ()
+    if plan.kind == "done" and chosen:
+        labels = table_of([read_part(project, image) for image in chosen.values()], state)
+        own = labels.open & labels.skipped & (labels.stored["state"] == State.PRESENT)
+        skipped = tuple(Turn(n, chosen[i]) for n, i in labels.stored[own][["id", "image"]].tolist())
+    return Upcoming(turns, promise(project).answers_left, skipped)
