@@ -3,8 +3,10 @@
 import shutil
 
 import numpy as np
+import pytest
 import tifffile
 
+from napari_mrhcp import MrhcpError
 from napari_mrhcp.cli import main
 
 
@@ -41,6 +43,28 @@ def test_another_tools_outlines_are_replaced_only_when_asked_and_undo_returns_th
     equipped.undo()
     assert outlines(equipped) == proposed
     assert len(equipped.detect().images) == 2
+
+
+def test_a_frozen_project_keeps_its_counts_whatever_the_confidence(equipped, add, capsys):
+    for number in range(2):
+        add(equipped, number, complete=True)
+    equipped.train(embeddings=False)
+    image = add(equipped, 2)
+    equipped.use_detector(confidence=0.7)
+    equipped.detect()
+    equipped.freeze()
+    before = outlines(equipped), equipped.status()["images"], str(equipped.counts())
+    for confidence in "0.02", "0.95":
+        assert main(["detect", str(equipped.folder), "--confidence", confidence]) == 0
+        assert "until you unfreeze: 1." in capsys.readouterr().out
+    with pytest.raises(MrhcpError, match="frozen"):
+        equipped.add_segmentation(image, np.zeros(image.shape, int), replace=True)
+    assert (outlines(equipped), equipped.status()["images"], str(equipped.counts())) == before
+    equipped.use_detector(confidence=0.02)
+    new = add(equipped, 3)
+    assert [each.id for each in equipped.detect().images] == [new.id]
+    equipped.freeze(False)
+    assert equipped.detect().added
 
 
 def test_a_copy_of_an_image_is_not_counted_again_but_empty_fields_are(equipped, fields, tmp_path):

@@ -1,4 +1,6 @@
-"""Any mix of a study's steps, on a project with a model: undo takes back exactly the last one."""
+"""Any mix of a study's steps, on a project with a model: undo takes back exactly the last one,
+and labels that are frozen stay.
+"""
 
 import shutil
 import tempfile
@@ -11,13 +13,14 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
     run_state_machine_as_test,
 )
 
-from napari_mrhcp import MrhcpError, Project
+from napari_mrhcp import MrhcpError, Project, Status
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from tests import blobs
 
@@ -35,7 +38,7 @@ def label_image(seed, keep=range(SIDE * SIDE)):
 class Study(RuleBasedStateMachine):
     """The oracle keeps a snapshot of all that the project shows after each step."""
 
-    def __init__(self, template):
+    def __init__(self, template, kept):
         super().__init__()
         self.scratch = tempfile.TemporaryDirectory()
         self.folder = Path(self.scratch.name)
@@ -43,6 +46,7 @@ class Study(RuleBasedStateMachine):
         self.taught = {image.id for image in self.project.images()}
         self.names = (f"Class {number}" for number in range(1000))
         self.now, self.past, self.future = self.snapshot(), [], []
+        self.frozen, self.kept = {}, kept
 
     def teardown(self):
         self.project.close()
@@ -70,6 +74,12 @@ class Study(RuleBasedStateMachine):
     any_field = precondition(lambda self: self.now[2])
     any_object = precondition(lambda self: any(self.now[2].values()))
 
+    @initialize(frozen=st.booleans())
+    def begin(self, frozen):
+        self.import_(50, False)
+        if frozen:
+            self.project.freeze()
+
     @rule(seed=st.integers(50, 51), new_class=st.booleans())
     def import_(self, seed, new_class):
         pixels, labels = label_image(seed, range(4))
@@ -90,8 +100,11 @@ class Study(RuleBasedStateMachine):
         image = data.draw(st.sampled_from(self.fields()))
         labels = label_image(int(Path(image.name).stem), keep)[1]
         decided = {row for row in self.now[2][image.id] if row[-1] != NO_LABEL}
-        self.step(lambda: self.project.add_segmentation(image, labels, replace=True))
-        assert decided <= set(self.now[2][image.id])
+        frozen = self.project.settings.frozen
+        stay = set(self.now[2][image.id]) if frozen else decided
+        replace = None if frozen else True
+        self.step(lambda: self.project.add_segmentation(image, labels, replace=replace))
+        assert stay <= set(self.now[2][image.id])
 
     @any_object
     @rule(data=st.data())
@@ -150,6 +163,20 @@ class Study(RuleBasedStateMachine):
         assert self.snapshot() == self.now
 
     @invariant()
+    def frozen_labels_stay(self):
+        """The label of a class that was merged since is that of the class that it joined."""
+        taxonomy = self.project.taxonomy
+        for table in self.tables() if self.project.settings.frozen else ():
+            rows = zip(table.ids, table.status, table.label, table.stored["label"], strict=True)
+            for number, status, label, given in rows:
+                if given == NO_LABEL and (status != Status.UNCLASSIFIED or number in self.frozen):
+                    first, named, classes = self.frozen.setdefault(
+                        number, (status, label, taxonomy)
+                    )
+                    assert (status, label) == (first, taxonomy.resolve(named))
+                    self.kept.append(status == Status.AUTO and classes != taxonomy)
+
+    @invariant()
     def labels_have_classes_and_objects_their_own_places(self):
         taxonomy = self.project.taxonomy
         for table in self.tables():
@@ -159,10 +186,12 @@ class Study(RuleBasedStateMachine):
 
 
 def test_every_step_of_a_study_is_undone_exactly(_taught_once):
+    kept = []
     run_state_machine_as_test(
-        lambda: Study(_taught_once),
+        lambda: Study(_taught_once, kept),
         settings=settings(
             max_examples=8, stateful_step_count=20, derandomize=True, deadline=None, database=None,
             phases=[Phase.generate],
         ),
     )  # fmt: skip
+    assert any(kept), "no auto-accepted label was frozen through an edit of the classes"

@@ -31,6 +31,7 @@ from napari_mrhcp.workflow.finding.probing import use_detector
 from napari_mrhcp.workflow.learning.loop import classify
 from napari_mrhcp.workflow.learning.state import current_state, load_model
 from napari_mrhcp.workflow.regions import mark_searched
+from napari_mrhcp.workflow.results.observations import was_searched
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 
@@ -52,6 +53,8 @@ class Detected(NamedTuple):
     """The number of undecided outlines from other tools, which were not replaced."""
     copies: int = 0
     """The number of files left out since the project has the same pixels."""
+    frozen: int = 0
+    """The number of images left alone since they are counted, and the project is frozen."""
 
     def __str__(self) -> str:
         added = counted(self.added, "new instance")
@@ -66,6 +69,8 @@ class Detected(NamedTuple):
             text += f" Done before with this detector: {self.done_before:,}."
         if self.complete:
             text += f" Marked complete, and left alone: {self.complete:,}."
+        if self.frozen:
+            text += f" Already counted, and left alone until you unfreeze: {self.frozen:,}."
         return text
 
 
@@ -81,7 +86,8 @@ def detect(
 ) -> Detected:
     """Detect, and classify if there is a model, as one undoable step. No person's work is lost.
 
-    Each image is stored as it is finished. A bad image does not stop the others.
+    Each image is stored as it is finished. A bad image does not stop the others. In a frozen
+    project, the images that are already counted are left alone.
 
     Parameters
     ----------
@@ -118,6 +124,10 @@ def detect(
             chosen = [add(entry, image) for image in chosen]
     wanted = [image for image in chosen if not image.complete]
     to_do = wanted if again else _unfinished(project, version, wanted, bool(replace))
+    skipped, frozen = (len(wanted) - len(to_do), len(chosen) - len(wanted)), 0
+    if project.settings.frozen:
+        new_fields = [image for image in to_do if not was_searched(project, image)]
+        to_do, frozen = new_fields, len(to_do) - len(new_fields)
 
     if (
         (current := current_state(project).forecaster or current_state(project).model)
@@ -148,9 +158,8 @@ def detect(
         sound = [image for image in wanted if image.id not in failed]
         classifying = within(progress, share, 1)
         failures += classify(project, sound, scheduler=scheduler, progress=classifying).failures
-    skipped = len(wanted) - len(to_do), len(chosen) - len(wanted)
     kept = sum(_others_outlines(project, image) for image in done)
-    return Detected(done, added, removed, *skipped, failures, kept, copies)
+    return Detected(done, added, removed, *skipped, failures, kept, copies, frozen)
 
 
 def count_replaceable(project: Workspace, images: Iterable[ImageRef] | None = None) -> int:
@@ -165,6 +174,8 @@ def count_replaceable(project: Workspace, images: Iterable[ImageRef] | None = No
     -------
     int
     """
+    if project.settings.frozen:
+        return 0
     chosen = [image for image in project.images(images) if not image.complete]
     return sum(int(untouched(image, project.stored_instances(image)).sum()) for image in chosen)
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.errors import ImageError
+from napari_mrhcp.core.errors import ImageError, MrhcpError
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.store import instances, sections
+from napari_mrhcp.store import instances, records, sections
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
@@ -103,7 +103,8 @@ def store_found(
     """Add what was found and is new, and replace `untouched` instances. Returns the new ids.
 
     `replace` says whether all of those are replaced or none. By default they are the ones that
-    came the same way, from a detector or from a label image, and no other tool's.
+    came the same way, from a detector or from a label image, and no other tool's. In a frozen
+    project none is replaced.
 
     Every other instance stays as it is, and is not added a second time. A replaced one that is
     found again keeps its id, and its place in the order of audits. One that is not goes.
@@ -112,7 +113,11 @@ def store_found(
 
     stored = instances.of_image(entry.db, image.id, State.PRESENT, State.DELETED)
     stays = ~untouched(image, stored) | (replace is False)
-    if replace is None:
+    if records.settings(entry.db).frozen:
+        if replace and not stays.all():
+            raise MrhcpError("The model is frozen, so no outline is replaced. Unfreeze it first.")
+        stays[:] = True
+    elif replace is None:
         stays |= stored["origin"] != origin
         if origin == Origin.SEGMENTER:  # only a label image names its objects
             stays |= np.array(
