@@ -6,7 +6,8 @@ import math
 import numpy as np
 
 from napari_mrhcp.conformal.acceptance import FEWEST_FORECAST_UNITS, Flag
-from napari_mrhcp.store import records
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL
+from napari_mrhcp.store import decisions, records
 from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.learning import audits, measuring
@@ -37,8 +38,9 @@ def convert(project: Workspace) -> bool:
     old, settings = json.loads(body), project.settings
     forecast = Forecast.model_validate(old["thresholds"])
     record = CalibrationRecord(model=old["model"], forecaster=old["model"], forecast=forecast)
+    record = record.but(last_of_format_1=decisions.last(db))
     if settings.frozen:
-        record = record.but(frozen_as=number, format_1=number)
+        record = record.but(frozen_as=number, format_1=number, refuted=old["guard"]["halted"])
     else:
         model = json.loads(records.get(db, "model", old["model"]) or "")
         enough = rests_on_enough(project, ModelRecord.model_validate(model))
@@ -47,12 +49,17 @@ def convert(project: Workspace) -> bool:
         )
     state = LearningState(project.taxonomy, None, record, None, None)
     parts = [measuring.read_part(project, image) for image in project.images()]
-    samples = _samples(table_of(parts, state), settings.audit_rate or _AUDIT_RATE, settings.frozen)
+    table = table_of(parts, state)
+    samples = _samples(table, settings.audit_rate or _AUDIT_RATE, settings.frozen)
+    claimed = table.stored["accepted"]  # what would have been accepted when the answer was given
+    checked = (table.stored["reason"] == Reason.AUDIT) | (table.audit & table.skipped)
+    checked &= (claimed != NO_LABEL) & (table.given != CANNOT_TELL)
+    audited = int(checked.sum()), int((checked & (claimed != table.given)).sum())
     with db.transaction():
         if records.in_use(db, "calibration") == number:
             if settings.audit_rate == _AUDIT_RATE:  # it was stored whether or not it was chosen
                 records.update_settings(db, audit_rate=None)
-            store_record(project, record.but(samples=samples))
+            store_record(project, record.but(samples=samples, audited=audited))
     return True
 
 
@@ -72,7 +79,9 @@ def rests_on_enough(project: Workspace, model: ModelRecord) -> bool:
 def as_frozen(project: Workspace, table: InstanceTable) -> InstanceTable:
     """One image's table under the stop rules that were in force when it was frozen."""
     old = json.loads(records.get(project.db, "calibration", table.state.record.format_1) or "")
-    table = InstanceTable(table.images, table.stored, table.state, table.predictions)
+    table = InstanceTable(
+        table.images, table.stored, table.state.but(refuted=""), table.predictions
+    )
     if _was_stopped(project, old, table):
         table.flags[:] = Flag.UNFAMILIAR_IMAGE
     support = table.allowed(table.within) @ old["thresholds"]["support"]

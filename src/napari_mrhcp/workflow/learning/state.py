@@ -203,6 +203,8 @@ class CalibrationRecord(_Record):
     """While frozen: the number under which the labels are stored."""
     format_1: int | None = None
     """If it was frozen in format 1: the number of that format's record."""
+    last_of_format_1: int = 0
+    """The last decision made in format 1, where a group was a full answer to a flagged instance."""
 
     @property
     def whole_samples(self) -> list[int]:

@@ -266,7 +266,8 @@ class InstanceTable:
         given[(stored["state"] == State.DELETED) & (given == NO_LABEL)] = NOT_OBJECT
         settled, within = (given != NO_LABEL) & ~partial, np.where(partial, given, stored["within"])
         # To answer a question with only a group is to skip it.
-        asked = (stored["reason"] == Reason.AUDIT) | (stored["reason"] == Reason.FLAGGED)
+        asked = stored["answer"] > self.state.record.last_of_format_1
+        asked = (stored["reason"] == Reason.AUDIT) | (asked & (stored["reason"] == Reason.FLAGGED))
         halfway = partial & asked & np.isin(given, [group.id for group in taxonomy.groups])
         skipped = ~settled & (stored["skipped"] | halfway)
         found = self._outcome(rows, within, skipped)

@@ -1,0 +1,67 @@
+"""Frozen labels and a model zip that the first release wrote, from 20 labelled synthetic images.
+
+To stay small, the fixture has the pixels of only four images: one that is partly reviewed, one that
+the guard stopped, one labelled by group, and one with some answers that are only a group.
+`expected.json` has each of their rows as that release showed it: id, status, label and label set.
+"""
+
+import json
+import shutil
+import sqlite3
+import zipfile
+from contextlib import closing
+
+import pytest
+
+from napari_mrhcp import Basis, Project
+from tests import blobs
+from tests.store.test_formats import FIXTURES, make_read_only
+
+
+@pytest.fixture
+def old(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-frozen.zip", tmp_path / "old")
+    return tmp_path / "old"
+
+
+def rows(project, name):
+    table = project.sheet(name)
+    columns = enumerate(zip(table.ids, table.status, table.label, strict=True))
+    return [[*values, sorted(table.label_set(row))] for row, values in columns]
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_every_frozen_row_is_as_it_was(old, monkeypatch, read_only):
+    expected = json.loads((old / "expected.json").read_bytes())
+    if read_only:
+        make_read_only(old, monkeypatch)
+    with Project(old) as project:
+        assert {name: rows(project, name) for name in expected} == expected
+        assert (project.promise().wrong, project.promise().audited) == (4, 29)
+    if not read_only:
+        shutil.rmtree(old / "models")
+        with Project(old) as project:
+            assert {name: rows(project, name) for name in expected} == expected
+
+
+def test_a_project_that_failed_audits_had_stopped_promises_nothing(old):
+    with closing(sqlite3.connect(old / "project.mrhcp")) as db, db:
+        db.execute(
+            "UPDATE records SET body = json_set(body, '$.guard.halted', '9 audits were wrong') "
+            "WHERE kind = 'calibration'"
+        )
+    with Project(old) as project:
+        assert "stopped: 9 audits were wrong" in project.promise().sentence
+        assert not project.sheet("blobs-102.tif").basis.any()
+
+
+def test_a_model_zip_gives_a_forecast_and_the_review_goes_on_to_its_end(old, blank, tmp_path):
+    with zipfile.ZipFile(tmp_path / "model.zip", "w") as archive:
+        for path in old / "mrhcp-model.json", *old.glob("models/*/*"):
+            archive.write(path, path.name)
+    blank.import_model(tmp_path / "model.zip")
+    image, truth = blobs.add(blank, 200, side=12)
+    assert (blank.sheet(image).basis == Basis.FORECAST).mean() > 0.8
+    blobs.finish(blank, truth)
+    auto, wrong = blobs.auto_and_wrong(blank, truth)
+    assert auto > 100 and wrong <= 0.05 * auto
