@@ -3,7 +3,7 @@ import json
 import os
 import re
 from collections import Counter
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import openpyxl
@@ -189,9 +189,9 @@ def read_with_ultralytics(folder):
     from ultralytics.utils import YAML
 
     settings = YAML.load(f"{folder}/data.yaml") | {"channels": 3}
-    dataset = YOLODataset(
-        f"{folder}/{settings['train']}", data=settings, task="segment", augment=False
-    )
+    lists = sorted({Path(folder, settings[part]) for part in ("train", "val")})
+    lists = [*{path.read_text("utf-8"): str(path) for path in lists}.values()]
+    dataset = YOLODataset(lists, data=settings, task="segment", augment=False)
     return [settings["names"][int(c)] for each in dataset.labels for c in each["cls"].ravel()]
 
 

@@ -34,7 +34,7 @@ class ExportedInstance(NamedTuple):
 
     @property
     def picked(self) -> bool:
-        """A person gave the label, but it is no part of a fair sample."""
+        """A person gave the label, but it is no part of a random sample."""
         return not has_status_suffix(self.label) and self.attributes["fair"] != "true"
 
 
@@ -56,6 +56,8 @@ class ImageAnnotations(NamedTuple):
     """The EXIF orientation that was applied to the outlines and the shape, but not the pixels."""
     is_plain_file: bool
     """Every tool sees the same in the file: it has no rotation, and no channel is elsewhere."""
+    unit: str
+    """Equal for the images of one subject, and for the slices of one stack."""
 
     @property
     def frame_name(self) -> str:

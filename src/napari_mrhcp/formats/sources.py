@@ -182,7 +182,9 @@ def _sort(root: Path, paths: list[Path], context: ImportContext, format: str | N
     unread = (path for path in others if unread_tool(path))
     if found.keys() == {"images"} and not format and (path := next(unread, None)):
         format_or_cause(path)
-    lists = {p for p in others if is_name_list(p) or ("yolo" in found and _is_yaml(p))}
+    lists = {p for p in others if is_name_list(p)}
+    if "yolo" in found:  # its settings, and the lists of each split's images
+        lists |= {p for p in others if _is_yaml(p) or p.name in ("train.txt", "val.txt")}
     return found | {"other": _less(others, lists)}
 
 

@@ -20,6 +20,7 @@ from napari_mrhcp.formats.tables import joined
 from napari_mrhcp.formats.tracing import bridged
 
 _LEVELS_UP = 4
+_UNITS_PER_HELD_OUT = 5
 _NAMES = re.compile(r"\bnames\W*:")
 
 
@@ -34,19 +35,27 @@ def read(paths: list[Path], context: ImportContext) -> None:
 
 
 def write(target: Path, dataset: Dataset) -> None:
-    picked = False
+    picked, by_unit = False, dict[str, str]()
     for item in dataset.items:
         records = dataset.without(item, "point")
         picked = picked or any(record.picked for record in records)
         image = item.copy_image(target / "images")
+        line = f"./{image.relative_to(target).as_posix()}\n"
+        by_unit[item.unit] = by_unit.get(item.unit, "") + line
         item.file(target / "labels", ".txt").with_name(f"{image.stem}.txt").write_text(
             "".join(
                 _line(dataset.number(r), r.outline, item.shape, dataset.boxes_only) for r in records
             )
         )
+    # Validating on what was learnt from would flatter the network. One unit leaves no choice.
+    train = list(by_unit.values())
+    validation = train[1::_UNITS_PER_HELD_OUT] or train
+    del train[1::_UNITS_PER_HELD_OUT]
+    for name, lines in ("train", train), ("val", validation):
+        (target / f"{name}.txt").write_text("".join(lines), "utf-8")
     settings = {
-        "train": "images",
-        "val": "images",
+        "train": "train.txt",
+        "val": "val.txt",
         "names": dict(enumerate(dataset.classes)),
         "mrhcp": {"picked": picked, "groups": dataset.classes},
     }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from napari_mrhcp.conformal.acceptance import DEFAULT_MAX_ERROR
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent, track, within
 from napari_mrhcp.core.taxonomy import NO_LABEL, fold
@@ -135,6 +136,8 @@ def import_(
         Files, folders and layers. Their formats are known from their content.
     progress : callable, optional
         Told how far the import is.
+    **options
+        Any of the following, by name.
     images : str or Path, optional
         Where to look for the images first: a folder, or the one image.
     role : {"images", "objects", "regions", "excluded", "measurements"}, optional
@@ -145,7 +148,7 @@ def import_(
     complete : bool
         Every object in these images is outlined.
     picked : bool
-        The labelled objects are no fair sample.
+        The labelled objects are no random sample.
     mapping : mapping, optional
         The class for a name in the file. None keeps those objects without a label.
     add_classes : bool
@@ -355,8 +358,10 @@ class _ImportPlan:
         if not self._exports:  # which also list the images that nobody has searched
             outlined["searched"] = True
         for annotated in annotated_planes:
-            fair = annotated.source not in self.context.picked
-            given = [self._imported_label(annotation, fair) for annotation in annotated.annotations]
+            sampled = annotated.source not in self.context.picked and self._all_named(annotated)
+            given = [
+                self._imported_label(annotation, sampled) for annotation in annotated.annotations
+            ]
             known = merge.add(
                 annotated.annotations, given, taxonomy, summary.left_out, self._written
             )
@@ -380,12 +385,17 @@ class _ImportPlan:
         )
         return merge
 
-    def _imported_label(self, annotation: Annotation, fair: bool) -> ImportedLabel:
+    def _all_named(self, annotated: AnnotatedPlane) -> bool:
+        """Whether nearly every object has a label. Else the hard ones may have been left out."""
+        labels = [self._naming.labels.get(each.name, NO_LABEL) for each in annotated.annotations]
+        return labels.count(NO_LABEL) <= DEFAULT_MAX_ERROR * len(labels)
+
+    def _imported_label(self, annotation: Annotation, sampled: bool) -> ImportedLabel:
         label = self._naming.labels.get(annotation.name, NO_LABEL)
         attributes = annotation.attributes
         if annotation.edited:
             before = self._naming.taxonomy.find(attributes.get("exported_as", ""))
             return ImportedLabel(label, False, before or NO_LABEL)
         if "fair" in attributes:
-            fair = fold(attributes["fair"]) == "true"
-        return ImportedLabel(label, fair and not self._options.picked)
+            sampled = fold(attributes["fair"]) == "true"
+        return ImportedLabel(label, sampled and not self._options.picked)

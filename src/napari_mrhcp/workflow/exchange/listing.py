@@ -200,6 +200,7 @@ class InstanceListing:
                 *self._names[image.id], project.path(image), image.plane,
                 orientation.turn_shape(size, turn), partial(project.plane, image), records,
                 layout, regions, turn, layout.orientation == 1 and not image.reading.channel_files,
+                image.unit,
             )  # fmt: skip
 
     def boxes_only(self) -> bool:
