@@ -7,7 +7,8 @@ from pathlib import Path
 
 from benchmarks.common import parser
 
-SPEED = "descriptors training detection pipeline proposals importing reading widget gallery"
+SPEED = """descriptors training rounds detection pipeline proposals importing reading studies widget
+flow gallery"""
 ON_BUILT_PROJECTS = "scale exchanging stalls"
 
 
@@ -17,6 +18,7 @@ def main() -> None:
     options, failed = arguments.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         runs = [[name] for name in SPEED.split()]
+        runs[runs.index(["studies"])] += ["--studies", "0"]  # the rest of it times nothing
         if options.weights:
             runs += [[name, "--weights", options.weights] for name in ("detection", "pipeline")]
         runs += [[name, "--keep", scratch] for name in ON_BUILT_PROJECTS.split()]

@@ -8,13 +8,14 @@ import numpy as np
 
 from benchmarks.common import parser
 from napari_mrhcp import Project
+from napari_mrhcp.conformal.acceptance import FEWEST_FORECAST_UNITS
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.store import decisions, instances
 from napari_mrhcp.store.decisions import Decision, Reason
 from napari_mrhcp.workflow.project import workspace_of
 
-LABELLED, HELD_OUT = 14, 10
+LABELLED, HELD_OUT = FEWEST_FORECAST_UNITS, 10
 CONDITIONS = {"even": (1, 0), "gain": (8, 0), "gain and offset": (8, 2000)}
 """The ratio of the highest gain to the lowest, and the highest offset. White is about 3,500."""
 

@@ -59,7 +59,7 @@ def speed(folder: Path, count: int) -> None:
     from napari_mrhcp.ui.launch import session_of
 
     project = blobs.trained(folder)
-    for seed in range(100, 100 + -(-count // 910)):  # of 1,024, since audits are not shown
+    for seed in range(100, 100 + -(-count // 1024)):
         blobs.add(project, seed, side=32)
     project.classify()
     project.freeze()

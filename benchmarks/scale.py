@@ -1,7 +1,7 @@
 """Python and the commands in projects of up to 1,000 images and a million instances.
 
-The images are synthetic discs. In each project five are labelled, and the rest are classified.
-It needs a display.
+The images are synthetic discs. In each project five are labelled, and the rest are classified
+and audited. It needs a display.
 """
 
 import itertools
@@ -29,13 +29,15 @@ def build(folder: Path, images: int) -> None:
     if folder.exists():
         return
     with Project.create(folder, blobs.TAXONOMY) as project:
+        truth = {}
         for seed in range(images):
-            blobs.add(project, seed, "all" if seed < LABELLED else "none", SIDE)
+            truth |= blobs.add(project, seed, "all" if seed < LABELLED else "none", SIDE)[1]
         project.train(embeddings=False)
         start = time.perf_counter()
         project.classify()
         seconds = time.perf_counter() - start
         print(f"Classified {images:,} images at {1e3 * seconds / (images - LABELLED):.0f} ms each.")
+        blobs.answer(project, [each for each in project.queue() if each.audit], truth)
 
 
 def command(*arguments: object) -> int:

@@ -174,18 +174,17 @@ def windows(dock) -> Steps:
 def learning(dock) -> Steps:
     """Last, since after a new model every image is classified again."""
     gallery = toolbox.gallery(dock.session)
-    yield "gallery: open again", partial(gallery.views.setCurrentRow, 2)
-    models = dock.session.project.models
-    before = len(models())
+    yield "gallery: open again", partial(gallery.views.setCurrentRow, 1)
+    keys = iter(range(KEYS, 0, -1))
 
     def label_and_review() -> None:
         gallery.grid.select(gallery.grid.rows[:5_000])
         QTest.keyClick(gallery.grid, ENTER)
         gallery.close()
         dock.reviewer.advance()
-        answer(dock, lambda: len(models()) == before)
+        answer(dock, lambda: next(keys, 0) or (dock.session.selection and not dock.learner.idle))
 
-    yield "label 5,000; keys while it retrains", label_and_review
+    yield "label up to 5,000; keys while it learns", label_and_review
 
 
 def tour(dock, folder: Path) -> Steps:
