@@ -20,6 +20,7 @@ from tests.formats.files import labels
 def project(taught):
     """With an image of auto-accepted, flagged and audited instances; one flagged is decided."""
     taught.field, _ = blobs.add(taught, 50, side=12)
+    taught.classify()  # draws the audits
     table = taught.sheet(taught.field)
     taught.decide({first(table, Status.FLAGGED): "Small"}, recalibrate=False)
     return taught

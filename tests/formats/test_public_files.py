@@ -186,8 +186,11 @@ def test_qupath(shared_formats, fresh, tmp_path, name, size, found):
     assert Counter(labels(project)) == found
     content = json.loads(path.read_text("utf-8"))
     features = content if isinstance(content, list) else content.get("features", [content])
-    for (_, outline, _, _), feature in zip(contents(project), features, strict=True):
-        area = shapely.geometry.shape(feature.get("geometry", feature))
+    areas = [shapely.geometry.shape(feature.get("geometry", feature)) for feature in features]
+    for region in project.images()[0].regions:  # a parent annotation
+        [parent] = [area for area in areas if area.area == pytest.approx(region.outline.area)]
+        areas.remove(parent)
+    for (_, outline, _, _), area in zip(contents(project), areas, strict=True):
         assert outline.area == pytest.approx(area.area, abs=1 + area.length / 5)
 
 

@@ -158,8 +158,9 @@ def test_the_work_goes_on_without_an_image_that_is_lost_for_good(taught, tmp_pat
         assert {question.image for question in project.queue(failures=failures)} == {
             "blobs-101.tif"
         }
-        assert failures == project.counts().failures == project.export(tmp_path / "a.csv").failures
-        assert len(failures) == 2
+        both = project.counts().failures
+        assert both == project.export(tmp_path / "a.csv").failures and len(both) == 2
+        assert failures == [line for line in both if lost.name in line]  # the other asks nothing
         rows = csv.DictReader((tmp_path / "a.csv").read_text(encoding="utf-8").splitlines())
         statuses = Counter(row["status"] for row in rows if row["image"] == lost.name)
         assert statuses == {"confirmed": 10, "unclassified": 54}

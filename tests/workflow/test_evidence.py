@@ -107,7 +107,7 @@ def test_shaped_sets_outlast_retraining_until_removed(taught, tmp_path):
         taught.shape_sets("no-confusable")
     margins = tmp_path / "margins.csv"
     margins.write_text("class,other,margin\nSmall,Huge,5\n")
-    with pytest.raises(MrhcpError, match=r"margins\.csv, line 2: 'Huge'"):
+    with pytest.raises(MrhcpError, match=r"margins\.csv: line 2: 'Huge'"):
         taught.shape_sets(margins)
     taught.calibrate(coverage=0.98, method="lac")
 
@@ -152,7 +152,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(taught, tmp_path):
     assert "at most 5% of the auto-accepted labels are wrong" in page
     addresses = re.findall(r'(?:src|href)="(.{1,5})', page)
     assert {address for address in addresses if address[0] != "#"} == {"data:"}
-    assert page.count("<img") == 6
+    assert page.count("<img") == 8
 
 
 def test_a_project_with_no_model_still_gets_its_counts_reported(blank, tmp_path, capsys):
