@@ -121,9 +121,9 @@ def _scale(
     """A pixel's width and height in the table's unit."""
     stack = context.images.open(annotated.path).stack(annotated.plane)
     size = context.stored_pixel_size(annotated.path, annotated.plane) or stack.pixel_size_um
-    for sheet in context.annotated_planes:
-        if sheet.settings and sheet.path == annotated.path:
-            size = sheet.settings.get("pixel_size_um", size)
+    for other in context.annotated_planes:
+        if other.settings and other.path == annotated.path:
+            size = other.settings.get("pixel_size_um", size)
     unit = context.units or dialect.unit
     if unit == "px":
         return 1, 1

@@ -75,7 +75,7 @@ class Importer(Window):
                 units=choice("Units", _GUESS | {"Pixels": "px", "µm": "um", "nm": "nm"}),
             ),
             complete=CheckBox(text="Every object is outlined"),
-            picked=CheckBox(text="The labelled objects were picked, and are no fair sample"),
+            picked=CheckBox(text="The labelled objects were picked, and are no random sample"),
             add_classes=CheckBox(text="Add unknown names as new classes"),
         )
         self.source.gui_only = True

@@ -274,10 +274,10 @@ def _without_copies(project: Workspace, images: list[Image]) -> tuple[list[Image
     chosen, copies = {}, 0
     for image in images:
         own = image
-        for twin in [] if image.id else with_same_pixels(project.db, image):
-            empty = twin.detected_by is not None and not count_present(project.db, twin.id)
-            if twin.name == image.name or not empty:
-                own, copies = twin, copies + 1
+        for other in [] if image.id else with_same_pixels(project.db, image):
+            empty = other.detected_by is not None and not count_present(project.db, other.id)
+            if other.name == image.name or not empty:
+                own, copies = other, copies + 1
                 break
         chosen[own.path, own.plane] = own
     return list(chosen.values()), copies
@@ -285,8 +285,8 @@ def _without_copies(project: Workspace, images: list[Image]) -> tuple[list[Image
 
 def _is_second_copy(project: Workspace, image: Image) -> bool:
     """Whether the image's objects are already counted in another with the same pixels."""
-    twins = with_same_pixels(project.db, image)
-    counted_there = any(count_present(project.db, twin.id) for twin in twins)
+    others = with_same_pixels(project.db, image)
+    counted_there = any(count_present(project.db, other.id) for other in others)
     return counted_there and not count_present(project.db, image.id)
 
 

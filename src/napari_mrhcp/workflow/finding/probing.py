@@ -119,12 +119,12 @@ def _store(
     shapes = comparable([detection.outline for detection in found], known)
     if not by_iou:
         on = lying_on(*shapes)
-        rows, twins = np.flatnonzero(on >= 0), on[on >= 0]
+        rows, matched = np.flatnonzero(on >= 0), on[on >= 0]
     elif all(outline.kind != "point" for outline in known):
-        rows, twins, _ = match(*shapes)
+        rows, matched, _ = match(*shapes)
     else:
         return
-    twin_of = dict(zip(rows.tolist(), stored["id"][twins].tolist(), strict=True))
+    match_of = dict(zip(rows.tolist(), stored["id"][matched].tolist(), strict=True))
     if not version.record.config.trained_here:
         # These weights may have learnt this image's labels, and would look too sure of them.
         unknown = np.full(len(version.record.config.classes), np.nan, np.float32)
@@ -134,5 +134,5 @@ def _store(
         instances.set_state(entry, earlier["id"], State.GONE)
         instances.add(
             entry, image, found, Origin.DETECTOR,
-            detector=version.number, twins=[twin_of.get(row) for row in range(len(found))],
+            detector=version.number, twins=[match_of.get(row) for row in range(len(found))],
         )  # fmt: skip
