@@ -71,7 +71,7 @@ def test_a_study_is_finished_by_key(user, dock, session, project, answer, settle
     qtbot.waitUntil(lambda: dock.learner.totals.by_class == project.class_totals(), timeout=130_000)
     counted = project.counts().strata[0].classes
     margin = round(max(max(c.high - c.count, c.count - c.low) for c in counted))
-    assert f"within {margin} of" in dock.promise.outcome.text()
+    assert f"move by {margin} (" in dock.promise.outcome.text()
     assert "Audits found" in dock.promise.measured.text()
     session.select(session.table.ids[session.table.status == Status.AUTO][:1])
     assert dock.card.reason.text().startswith("Audited")
@@ -92,6 +92,14 @@ def test_answers_go_on_while_the_model_retrains(
     settle(learning=True)
     assert session.table.model > before
     assert not {*asked} & {turn.instance for turn in dock.learner.upcoming.turns}
+
+
+def test_while_the_first_model_trains_the_reserve_spans_the_images(blank):
+    truth = blobs.add(blank, 0)[1] | blobs.add(blank, 1)[1]
+    blobs.answer(blank, asked := blank.queue(), truth, learn=False)
+    turns = blank.upcoming().turns
+    assert {(turn.image.id, turn.reserve) for turn in turns} == {(1, True), (2, True)}
+    assert not {turn.instance for turn in turns} & {question.instance for question in asked}
 
 
 def test_the_next_image_is_read_before_it_is_needed(

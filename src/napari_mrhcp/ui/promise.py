@@ -76,7 +76,7 @@ class PromisePanel(Panel):
         words, counts = f"At most {100 * limit:.3g}% wrong", ""
         if self._chosen == self._in_force:
             counts, totals = _intervals(self._totals), self._totals
-            moving = f"Each class's count is within {totals.margin:,} of the truth (95% interval)."
+            moving = f"A class's count may still move by {totals.margin:,} (95% interval)."
             words = moving if totals.margin and session.in_use.calibration else f"{words}."
         elif confidence != self._in_force[1]:
             words += ": this takes new audits, and more answers." if confidence else " on average."

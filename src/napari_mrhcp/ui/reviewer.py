@@ -41,7 +41,7 @@ class Reviewer(QObject):
         self._patient = True
         self._patience = soon(self, self._lose_patience, _PATIENCE_MS)
         session.project_changed.connect(self._forget)
-        session.table_changed.connect(self._resume)
+        session.table_changed.connect(self._follow_table)
         session.selection_changed.connect(self._follow_selection)
         session.said.connect(self._give_up)
         learner.changed.connect(self._resume)
@@ -176,10 +176,14 @@ class Reviewer(QObject):
         self._patient = False
         self._resume()
 
+    def _follow_table(self) -> None:
+        if self._session.table is not None:  # there is none for a moment between two images
+            self._resume()
+
     def _resume(self) -> None:
-        if self.advancing and self._session.table is not None:
+        if self.advancing:
             self.advance()
-        elif self.active and not self.advancing:
+        elif self.active:
             self._load_ahead()
         self.changed.emit()
 

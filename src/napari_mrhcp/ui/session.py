@@ -324,7 +324,8 @@ class Session(QObject):
         """Get ready to `show` the first few of these."""
         if project := self.project:
             here, layers = self.image and self.image.id, self.viewer.layers
-            others = (i for i in images if i.id != here and not holding(layers, project, i))
+            distinct = {image.id: image for image in images if image.id != here}
+            others = (i for i in distinct.values() if not holding(layers, project, i))
             self._loader.load_ahead(project, others)
 
     def go_to(self, instance: int) -> None:

@@ -12,7 +12,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning.measuring import read_part
 from napari_mrhcp.workflow.learning.promise import promise
-from napari_mrhcp.workflow.learning.state import current_state
+from napari_mrhcp.workflow.learning.state import LearningState, current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.learning.training import table_of, table_of_ids
 from napari_mrhcp.workflow.review.reviewing import present
@@ -21,6 +21,7 @@ from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 _HAS_INSTANCES = (
     f"EXISTS (SELECT 1 FROM instances WHERE image = images.id AND state = {State.PRESENT})"
 )
+_SPARE_IMAGES, _SPARES = 20, 200
 
 
 class Turn(NamedTuple):
@@ -105,9 +106,23 @@ def upcoming(project: Workspace, images: Iterable[ImageRef] | None = None) -> Up
             zip(*(column[rows].tolist() for column in columns), strict=True)
         )
     )
+    if plan.kind == "varied":  # the first model takes longest, since every object is measured
+        turns += _spares(project, state, chosen.values())
     skipped: tuple[Turn, ...] = ()
     if plan.kind == "done" and chosen:
         labels = table_of([read_part(project, image) for image in chosen.values()], state)
         own = labels.open & labels.skipped & (labels.stored["state"] == State.PRESENT)
         skipped = tuple(Turn(n, chosen[i]) for n, i in labels.stored[own][["id", "image"]].tolist())
     return Upcoming(turns, promise(project).answers_left, skipped)
+
+
+def _spares(project: Workspace, state: LearningState, among: Iterable[Image]) -> tuple[Turn, ...]:
+    """A few undecided instances from each of some images, at random."""
+    some, found = sorted(among, key=lambda image: image.digest)[:_SPARE_IMAGES], list[Turn]()
+    for image in some:
+        table = table_of([read_part(project, image)], state)
+        free = waiting(table) & ~np.isin(table.ids, state.record.round.questions)
+        stored = table.stored[free & ~table.audit & (table.stored["state"] == State.PRESENT)]
+        ids = stored["id"][np.argsort(stored["rank"])[: _SPARES // len(some)]].tolist()
+        found += [Turn(instance, image, reserve=True) for instance in ids]
+    return tuple(found)
