@@ -13,10 +13,12 @@ from tests import blobs
 
 
 @pytest.fixture
-def other(dock, project):
+def other(dock, project, settle):
     """Another connection, which the widget has not noticed yet."""
     dock.watcher.timer.stop()
     project.freeze()
+    dock.session.update()
+    settle(learning=True)
     with Project(project.folder) as other:
         yield other
 
@@ -46,7 +48,7 @@ def test_work_on_another_image_leaves_the_table_alone(dock, session, other, qtbo
     shown = session.table
     blobs.add(other, 50)
     dock.watcher.timer.start(10)
-    qtbot.waitUntil(lambda: dock.images.tree.topLevelItemCount() == 10)
+    qtbot.waitUntil(lambda: dock.images.tree.topLevelItemCount() == 18)
     assert session.table is shown and not session.loading
 
 

@@ -46,6 +46,7 @@ QPushButton#primary:hover {{ border: 1px solid {text}; }}
 QPushButton#choice {{ padding: 0; }}
 QTreeView[uniformRowHeights="true"]::item {{ height: 19px; }}
 QTreeWidget#legend::item {{ padding: 1px 0; }}
+QTreeView::indicator:unchecked {{ border: 1px solid {icon}; }}
 QPushButton#stage {{ background: transparent; color: {icon}; padding: 0 2px; }}
 QPushButton#stage:hover {{ text-decoration: underline; }}
 QPushButton#stage:checked {{ color: {text}; font-weight: bold; }}

@@ -100,7 +100,7 @@ class Guide(QWidget):
         self._trail.setVisible(session.project is not None)
         self._mark_stage()
         # One height for every message, so that the tabs below stay where they are.
-        lines = _LINES * self.sentence.fontMetrics().lineSpacing()
+        lines = _LINES * self.sentence.fontMetrics().lineSpacing() + 2
         self.sentence.setFixedHeight(lines)
         self._body.setFixedHeight(lines + self.first.sizeHint().height() + 4)
         for place, button in enumerate((self.first, self.second)):
