@@ -146,4 +146,5 @@ def test_merging_keeps_all_slices_and_a_stack_counts_as_one_field(fresh, stack):
     header, [row] = project.counts("image").long_table()
     found = dict(zip(header, row, strict=True))
     assert (found["image"], found["count"]) == ("a.tif", 3)
+    assert not found["area_fraction"] or np.isnan(found["area_fraction"])
     assert found["density"] * 96 * 128 * 0.25**2 in (pytest.approx(3), pytest.approx(3e6))

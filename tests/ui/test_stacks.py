@@ -95,6 +95,14 @@ def test_a_stack_stays_a_stack_and_the_card_pages(
     assert card.pager.caption.text() == "Slice 4 of 5"
     assert card.picture.pixmap().toImage() != before
 
+    folder = tmp_path / "another"
+    empty.open(Project.create(folder))
+    settle()
+    assert (empty.project.folder, list(viewer.layers)) == (
+        folder,
+        [layer] * opened + [overlay] * opened,
+    )
+
 
 def test_labels_in_3d_come_in_whole_and_unnamed_axes_are_asked_for(viewer, empty, settle, tmp_path):
     window = toolbox.import_(empty, [save(tmp_path / "a.tif", field(5))])
@@ -111,3 +119,10 @@ def test_labels_in_3d_come_in_whole_and_unnamed_axes_are_asked_for(viewer, empty
     window.go.click()
     settle()
     assert sorted(int(row["volume"]) for row in table(empty.project)) == sorted(VOLUMES)
+
+
+def test_going_from_a_stack_to_one_with_more_axes(viewer, empty, settle, tmp_path):
+    import_(empty, settle, save(tmp_path / "a.tif", field(3), "ZYX"))
+    import_(empty, settle, save(tmp_path / "b.tif", field(4, 5, 2), "TZCYX"))
+    assert (empty.image.title, viewer.dims.current_step[:2]) == ("b.tif, time 1, slice 1", (0, 0))
+    assert viewer.window._qt_viewer.layers.model().rowCount() == len(viewer.layers) == 3

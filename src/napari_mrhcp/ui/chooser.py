@@ -25,7 +25,8 @@ class LayerChooser(QComboBox):
         session.listen(viewer.layers.events.inserted, self._inserted)
         session.listen(viewer.layers.events.removed, self._removed)
         session.listen(viewer.layers.events, self._layer_changed)
-        session.listen(viewer.dims.events.point, self._stepped)
+        # Later, since the point also moves in the midst of adding or removing a stack.
+        session.listen(viewer.dims.events.point, lambda event: later(self, self._stepped))
         session.table_changed.connect(self._list)
         self.activated.connect(self._chosen)
         self._topmost()
@@ -96,6 +97,7 @@ class LayerChooser(QComboBox):
         if (
             shown
             and shown.index
+            and self._session.alive
             and shown != Slice.shown(shown.layer, self._session.viewer.dims.point)
         ):
             self._work_on(shown.layer)

@@ -20,7 +20,7 @@ _BAND = 1024
 """Rows read at once, a multiple of every level's step."""
 # The first ones are those of the gallery's pictures.
 _TWO_COLORS = "magenta", "green"
-_COLORS = "red", "green", "blue", "gray", "cyan", "magenta", "yellow"
+_COLORS = "red", "green", "blue", "gray", "cyan", "magenta", "yellow", "bop orange"
 _CHANNELS: WeakKeyDictionary[Layer, list[ImageLayer]] = WeakKeyDictionary()
 """For the layer of an image's first channel: those of its others."""
 
@@ -79,16 +79,16 @@ def make_layer(view: StackView, plane: int, name: str, helper: dict[str, Any]) -
 
     pixels, layers = view.raw(plane), []
     colors = _TWO_COLORS if len(view.channels) == 2 else _COLORS
-    for place, (stain, limits) in enumerate(zip(view.channels, view.limits.tolist(), strict=True)):
+    for place, (number, stain) in enumerate(view.channels.items()):
+        limits = view.limits[number].tolist()
         layer = ImageLayer(
-            **_data(view, pixels.shape, pixels.data.dtype, partial(channel, place)),
+            **_data(view, pixels.shape, pixels.data.dtype, partial(channel, number)),
             name=stain if place else f"{stain}: {name}",
             rgb=False,
             contrast_limits=limits,
             gamma=view.gamma,
-            colormap=colors[place % len(colors)],
+            colormap=colors[place],
             blending="additive",
-            visible=place < len(_COLORS),
             metadata=helper.copy() if place else {},
         )
         if pixels.data.dtype.kind in "iu":

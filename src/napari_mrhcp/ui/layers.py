@@ -229,7 +229,7 @@ def new_slice(project: Project, image: Image) -> Slice:
     view = project.stack_view(image)
     layer = make_layer(view, image.plane, image.name, {HELPER: True})
     layer.metadata[MARK] = mark(project, image)
-    layer.metadata[_SCENE] = _Scene(image.path, view.planes, view.channels)
+    layer.metadata[_SCENE] = _Scene(image.path, view.planes, tuple(view.channels.values()))
     return Slice(layer, index_in(layer, project, image) or ())
 
 

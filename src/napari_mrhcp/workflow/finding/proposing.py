@@ -14,7 +14,7 @@ from napari_mrhcp.core.progress import Progress, silent, steps
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.detection.proposals import SEGMENTERS, segmenter
-from napari_mrhcp.store import instances, records
+from napari_mrhcp.store import instances, records, sections
 from napari_mrhcp.store.history import Change, Step
 from napari_mrhcp.store.images import Image, update
 from napari_mrhcp.store.instances import KINDS, Origin, State
@@ -121,7 +121,8 @@ def find_in_step(
         raise ImageError("the region lies outside the image.", path=owner.name)
     size = search_size(project, owner, box, diameter, like)
     stored = project.stored_instances(owner, State.PRESENT, State.DELETED)
-    taken = found.current_and_original(project.db, stored)
+    spanning = sections.as_instances(project.db, owner.id, State.PRESENT, State.DELETED)
+    taken = found.current_and_original(project.db, np.concatenate([stored, spanning]))
     added: list[int] = []
 
     def store(batch: list[Detection]) -> None:

@@ -153,6 +153,9 @@ def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
     labelled = observed.labelled[kept] & (outcome != UNKNOWN)
     objects = found.count[:, :-2].sum(axis=1)
     whole, extent = (np.where(each > 0, each, np.nan)[:, None] for each in (objects, surface))
+    # Objects in 3D lie above one another, so their areas are no share of the field's.
+    in_3d = np.bincount(part, [bool(area.stack) for area in areas]) > 0
+    flat_extent = np.where(in_3d[:, None], np.nan, extent)
     by_class = {
         "labelled": crosstab((size, width), domain[labelled], outcome[labelled]),
         "count": found.count,
@@ -162,7 +165,7 @@ def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
         "share_low": found.low / whole,
         "share_high": np.minimum(found.high / whole, 1),
         "density": 1e6 * found.count / extent,
-        "area_fraction": np.where(found.count > 0, found.count * mean, 0) / extent,
+        "area_fraction": np.where(found.count > 0, found.count * mean, 0) / flat_extent,
         "median_area": median,
         "median_diameter": 2 * np.sqrt(median / np.pi),
     }
@@ -178,7 +181,7 @@ def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
         "region": common(lambda area: area.region if by == "region" else None),
         "subject": common(attrgetter("image.subject")),
         "condition": common(attrgetter("image.condition")),
-        "images": np.array([len({area.image.id for area in own}) for own in members]),
+        "images": np.array([len({area.field for area in own}) for own in members]),
         "regions": np.array([sum(bool(area.region) for area in own) for own in members]),
         "not_searched": np.array([not_searched[each] for each in keys]),
         "unit": np.where(physical, "µm", "px"),

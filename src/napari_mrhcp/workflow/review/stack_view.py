@@ -11,6 +11,8 @@ from napari_mrhcp.formats.images import open_file
 from napari_mrhcp.workflow.review.brightness import display_scale
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
+_MOST_LAYERS = 8  # napari takes a good part of a second to add one
+
 
 class StackView:
     """An image's scene, with all of its time points, slices and channels.
@@ -21,10 +23,11 @@ class StackView:
     ----------
     planes : array of int
         The number of each plane, by time point and slice. Axes of length 1 are left out.
-    channels : tuple of str
-        The channels' names, if there are several and they are not a picture's colours.
+    channels : dict
+        The names of the channels to show apart, by number. A grey or colour picture has none. Of
+        very many, they are the first few of those in use.
     limits : array
-        The raw values for black and white, as (channels, 2), if there are `channels`.
+        The raw values for black and white, as (the file's channels, 2), if there are `channels`.
     gamma : float
         With `limits`, it gives the brightness that the project's images share.
     """
@@ -38,11 +41,13 @@ class StackView:
         places = np.ndindex(layout.times, layout.slices)
         numbers = np.array([file.plane_at(layout.scene, t, z) for t, z in places])
         self.planes: NDArray = numbers.reshape(layout.times, layout.slices).squeeze()
-        self.channels = layout.stains if len(layout.stains) > 1 else ()
+        stains = layout.stains if len(layout.stains) > 1 else ()
+        chosen = (len(stains) > _MOST_LAYERS and image.channels) or range(len(stains))
+        self.channels = {number: stains[number] for number in chosen[:_MOST_LAYERS]}
         plane = self.raw(image.plane)
         self._scale = scale = None if plane.data.dtype == np.uint8 else display_scale(project)
         self.limits, self.gamma = np.column_stack(plane.limits) if self.channels else None, 1.0
-        if scale and scale.mode == "absolute" and len(scale.low) == len(self.channels):
+        if scale and scale.mode == "absolute" and len(scale.low) == len(stains):
             self.limits, self.gamma = np.column_stack([scale.low, scale.high]), 0.5
 
     def shown(self, plane: int) -> Plane:
