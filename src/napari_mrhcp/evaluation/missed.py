@@ -104,4 +104,6 @@ def _expanded(marks: NDArray, sizes: NDArray, unchecked: float) -> tuple[NDArray
     weights, n = _weights(sizes, unchecked), len(sizes)
     total = weights @ marks
     variance = weights**2 @ (marks - np.outer(sizes, total / unchecked)) ** 2 * n / max(n - 1, 1)
-    return total, np.maximum(variance / np.maximum(total, _TINY), weights**2 @ sizes / unchecked)
+    # A rare class's few marks cannot show how they cluster, so they do at least as all do.
+    least = max(variance.sum() / max(total.sum(), _TINY), weights**2 @ sizes / unchecked)
+    return total, np.maximum(variance / np.maximum(total, _TINY), least)

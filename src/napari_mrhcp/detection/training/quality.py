@@ -15,6 +15,9 @@ from napari_mrhcp.detection.matching import comparable, lying_on, overlaps
 FLOOR = 0.02
 """Detections down to this confidence are needed to trace the precision-recall curve."""
 _IOUS = np.linspace(0.5, 0.95, 10)
+_PLATEAU = 0.005
+"""F1 is flat at its top. The highest confidence this near the best is taken, since each double and
+false detection costs an answer."""
 
 
 class Quality(BaseModel):
@@ -66,7 +69,8 @@ def assess(
     precision, recall = true / taken[:, None], true / max(objects, 1)
     if confidence is None:
         f1 = 2 * true[:, 0] / (objects + taken)
-        confidence = float(ranked_scores[f1.argmax()].clip(FLOOR, 0.5)) if f1.any() else 0.25
+        near_best = ranked_scores[f1 >= f1.max(initial=0) - _PLATEAU]
+        confidence = float(near_best[0].clip(FLOOR, 0.5)) if f1.any() else 0.25
     last = np.count_nonzero(ranked_scores >= confidence) - 1
     averages = [_average_precision(*curve) for curve in zip(precision.T, recall.T, strict=True)]
     return Quality(
