@@ -56,4 +56,6 @@ def _table(own: Sequence[Contrast], replicate: str) -> ReportTable:
 
 
 def _signed(value: float) -> str:
-    return "−" * (value < 0) + rounded(abs(value))
+    """Without an exponent, since a difference may be minute beside its means."""
+    size = round(abs(value), 4)
+    return "−" * (value < 0 < size) + rounded(size)
