@@ -93,3 +93,12 @@ def test_sheets_and_returned_exports_are_spared_also_after_a_move(blank, tmp_pat
     for folder in study, moved:
         assert refused(capsys, ["export", folder / "blank", folder / "sheet.csv"])
         assert refused(capsys, ["counts", folder / "blank", folder / "points.csv"])
+
+
+def test_the_file_of_classes_is_spared(tmp_path):
+    (classes := tmp_path / "classes.yaml").write_text("[Small, Large]")
+    with (
+        Project.create(tmp_path / "p", classes) as project,
+        pytest.raises(MrhcpError, match="made from"),
+    ):
+        project.export(classes, "csv")

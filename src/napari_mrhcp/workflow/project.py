@@ -25,6 +25,7 @@ from napari_mrhcp.workflow.finding import (
 )
 from napari_mrhcp.workflow.learning import classifying, freezing, loop, models, promise
 from napari_mrhcp.workflow.merging import copies
+from napari_mrhcp.workflow.outputs import remember_inputs
 from napari_mrhcp.workflow.readers import agreeing, blinding, differences, naming, second_reading
 from napari_mrhcp.workflow.results import (
     adjusting,
@@ -103,6 +104,7 @@ class Project:
         """
         project = cls.__new__(cls)
         project._workspace = Workspace.create(folder, taxonomy)
+        remember_inputs(project._workspace, [taxonomy] if isinstance(taxonomy, str | Path) else [])
         return project
 
     @classmethod
