@@ -45,7 +45,7 @@ def make_study(folder: Path, images: int) -> dict[int, int]:
 
 
 def review(viewer, dock, truth: dict[int, int], answers: int, pace: float) -> np.ndarray:
-    """For each answer: whether the image changed, and the seconds until painted and until drawn."""
+    """For each answer: whether the image changed; seconds until painted, until drawn, of CPU."""
     from qtpy.QtTest import QTest
     from qtpy.QtWidgets import QApplication
 
@@ -63,15 +63,15 @@ def review(viewer, dock, truth: dict[int, int], answers: int, pace: float) -> np
     while session.selection and len(waits) < answers:
         looked = time.perf_counter() + pace
         work_until(lambda: time.perf_counter() > looked)  # noqa: B023
-        image, start = session.image.id, time.perf_counter()
+        image, start, cpu = session.image.id, time.perf_counter(), time.process_time()
         QTest.keyClick(canvas.native, label_keys(blobs.TAXONOMY)[truth[session.selection[0]]])
         work_until(lambda: not dock.reviewer.advancing)
         canvas.on_draw()
         if dock.overlay.repaint.isActive():
             dock.overlay.repaint.timeout.emit()
-        painted = time.perf_counter() - start
+        painted, cpu = time.perf_counter() - start, time.process_time() - cpu
         QApplication.processEvents()
-        waits.append((session.image.id != image, painted, time.perf_counter() - start))
+        waits.append((session.image.id != image, painted, time.perf_counter() - start, cpu))
     return np.array(waits)
 
 
@@ -96,10 +96,11 @@ def main() -> None:
     print(f"{len(truth):,} objects in {options.images} images of {SIDE} x {SIDE} pixels")
     for moved, place in enumerate(["the same image", "another image"]):
         if len(own := 1000 * waits[waits[:, 0] == moved, 1:]):
-            (median, drawn), (high, _) = np.percentile(own, [50, 95], axis=0)
+            (median, drawn, cpu), (high, *_) = np.percentile(own, [50, 95], axis=0)
             print(
                 f"{len(own)} questions in {place}: median {median:.0f} ms ({drawn:.0f} ms with the "
-                f"drawing), 95th percentile {high:.0f} ms, longest {own[:, 0].max():.0f} ms"
+                f"drawing), 95th percentile {high:.0f} ms, longest {own[:, 0].max():.0f} ms; "
+                f"median CPU time of all threads {cpu:.0f} ms"
             )
     if hasattr(os, "getloadavg"):
         print(f"Load average {os.getloadavg()[0]:.1f} on {os.cpu_count()} cores")

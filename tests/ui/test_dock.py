@@ -149,13 +149,13 @@ def test_retrain_go_back_and_freeze(user, dock, session, project, settle):
     open_tab(dock, "Model")
     user.press("Retrain")
     assert "wait for it" in dock.model.recalibrate.toolTip()
-    settle()
+    settle(learning=True)
     assert dock.message.text().startswith("Trained on 1,024 labels")
     assert session.table.model == 2
     dock.model.versions.setFocus()
     user.key(Qt.Key.Key_Down)
     user.press("Use")
-    settle()
+    settle(learning=True)
     assert session.table.model == 1
     user.press("Recalibrate")
     settle()

@@ -249,7 +249,7 @@ class ReviewCard(QWidget):
         if status == Status.UNCLASSIFIED:
             return "Not labelled yet", "Press its class's key, or click the class."
         if (flag := Flag(table.flags[at])) == Flag.AMBIGUOUS and size > 1:
-            return "Needs review", f"{size} answers fit."
+            return "Needs review", "Several answers fit."  # a new model may have changed how many
         return "Needs review", _WHY_FLAGGED[flag]
 
     def _offer(self, taxonomy: Taxonomy) -> None:

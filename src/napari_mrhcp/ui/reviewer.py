@@ -179,6 +179,8 @@ class Reviewer(QObject):
     def _follow_table(self) -> None:
         if self._session.table is not None:  # there is none for a moment between two images
             self._resume()
+        elif self._session.slice is None and not self._session.loading:  # it was closed
+            self.advancing = False
 
     def _resume(self) -> None:
         if self.advancing:

@@ -283,7 +283,7 @@ class Session(QObject):
         elif self.slice:
             kept = table.state if keep_rules and table and table.model else None
             self._load(Request(self.slice, under=kept, quiet=quietly))
-        elif project:
+        elif project and not quietly:  # a person may have closed the image
             with self.reporting():
                 image = project.last_worked_on()
                 self._load(Request(image, arriving=True) if image else None)
