@@ -86,7 +86,7 @@ class CrossFitted(Model):
                 return FoldModel(prototypes=Prototypes.fit(descriptors, train.y, classes), **parts)
 
             jobs = [partial(fit_fold, own) for own in trains]
-            members = tuple(run_all(jobs, within(progress, 0, quick)))
+            members = tuple(run_all(jobs, within(progress, 0, quick), len(jobs)))
             tuning = features, rows, y[rows], trains, classes, within(progress, quick, 0.9)
             sampled = (y >= 0) & random_sample
             model = cls(

@@ -1,4 +1,8 @@
-"""LightGBM's trees, applied without LightGBM: ten times as fast, and no second spent importing."""
+"""LightGBM's trees, applied without LightGBM.
+
+This takes 11 µs an object for 13 classes where `Booster.predict` takes 31, and every round of a
+study applies them to all its objects. It also spares classifying the second of importing LightGBM.
+"""
 
 import re
 

@@ -187,7 +187,7 @@ def calibrate_forecast(
     """`calibrate`, for rows of other subjects or images than these `units`. None if too few.
 
     A limit allows for one error more than was seen. Errors come bunched by unit, so here it allows
-    for one more bunch, as large as the one that an error lies in on average.
+    for the mean overshoot of such a sum: (b + 1) / 2, if an error's bunch holds b on average.
     """
     _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
     if len(sizes) < (acceptance.FEWEST_FORECAST_UNITS if goal.max_error else 1):
@@ -200,7 +200,7 @@ def calibrate_forecast(
         outcome = acceptance.accept(found, inputs[0], within)
         errors = np.bincount(unit[rows], outcome.accepted & (outcome.sets.argmax(1) != y[rows]))
         bunch = errors @ errors / errors.sum()
-        found = calibrate(*inputs, class_shares=class_shares, known_errors=bunch - 1)
+        found = calibrate(*inputs, class_shares=class_shares, known_errors=(bunch - 1) / 2)
     support = np.bincount(y[y >= 0], minlength=len(scoring.group_of))
     rare = support < acceptance.FEWEST_FORECAST_EXAMPLES
     if within is not None:  # other groups say nothing of classes that were just split off

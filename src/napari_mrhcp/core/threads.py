@@ -16,24 +16,24 @@ _THREADS = 2
 _POLL_SECONDS = 0.1
 
 
-def run_all(jobs: Sequence[Job[T]], progress: Progress) -> Iterator[T]:
+def run_all(jobs: Sequence[Job[T]], progress: Progress, threads: int = _THREADS) -> Iterator[T]:
     """The results, in order. Only the caller's thread calls `progress`."""
-    with closing(started(jobs)) as waiting:
+    with closing(started(jobs, threads)) as waiting:
         for result, (_, step) in zip(waiting, steps(jobs, progress), strict=True):
             yield result(step)
 
 
-def started(jobs: Sequence[Job[T]]) -> Generator[Job[T], None, None]:
+def started(jobs: Sequence[Job[T]], threads: int = _THREADS) -> Generator[Job[T], None, None]:
     """For each job, a function that waits for its result. Closing this cancels the rest."""
     if len(jobs) == 1:
         yield jobs[0]
         return
     closed, begun = Event(), deque[_Begun[T]]()
-    with ThreadPoolExecutor(_THREADS) as pool:
+    with ThreadPoolExecutor(threads) as pool:
         try:
             for job in jobs:
                 begun.append(_Begun(job, pool, closed))
-                if len(begun) > _THREADS:
+                if len(begun) > threads:
                     yield begun.popleft().result
             yield from (each.result for each in begun)
         finally:

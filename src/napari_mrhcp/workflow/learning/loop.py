@@ -94,7 +94,7 @@ def advance(
     state = current_state(project)
     if scope == state.record.round.scope and not _plan_is_due(project, state):
         return keep_up(project, progress)
-    study, trainer = Study(project, progress), None
+    study, trainer = Study(project, progress, everywhere=True), None
     study.scope, study.failures = scope, failures
     with suppress(TooFewLabelsError):
         trainer = _retrain(study) if not study.settings.frozen else None
@@ -171,8 +171,9 @@ def train(
     refuse_if_frozen(project)
     _check_measurements(project, measurements or ())
     refresh_probes(project, within(progress, 0, 0), recipe)
-    given = {"cap": cap, "measurements": measurements and tuple(measurements)}
-    study = Study(project, progress, **{k: v for k, v in given.items() if v is not None})
+    given: dict[str, Any] = {"cap": cap, "measurements": measurements and tuple(measurements)}
+    given = {name: value for name, value in given.items() if value is not None}
+    study = Study(project, progress, bool(measurements or project.settings.measurements), **given)
     study.release_asked()
     trainer = Trainer(project, study.state, study.settings, recipe, embeddings)
     model = trainer.cross_fitted(thorough, within(progress, 0, 0.8))
@@ -262,7 +263,7 @@ def classify(
             measuring.measure_on_cluster(project, model.record.spec, chosen, scheduler, progress)
     count = sum(1 for _ in tables(project, chosen, failures=failures, progress=progress))
     if images is None:
-        study = Study(project, progress)
+        study = Study(project, progress, everywhere=True)
         study.calibrate(draw=True)
         study.save()
     return Classified(count - len(failures), failures)

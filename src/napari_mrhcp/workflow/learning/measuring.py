@@ -83,7 +83,9 @@ def measured(
         step("Measuring objects", 0)
         known, missing = _cached(project, spec, batch)
         fresh = dict(zip(missing, _measure(spec, project, [*missing.values()], step), strict=True))
-        project.cache.extend(_kind(spec), ((n, missing[n][0].look, fresh[n]) for n in fresh))
+        project.cache.extend(
+            features_kind(spec), ((n, missing[n][0].look, fresh[n]) for n in fresh)
+        )
         for image, stored in (part for part in batch if len(part[1])):
             own = joined(*(each[image.id] for each in (known, fresh) if image.id in each))
             rows, block = places(own["outline"], stored["outline"]), found[start:][: len(stored)]
@@ -140,18 +142,18 @@ def measure_on_cluster(
     stale = [image for image in images if _missing(spec, project, image)]
     work = partial(_measure_image, spec)
     for image, new in map_images(project, work, stale, [], scheduler, progress):
-        project.cache.extend(_kind(spec), [(image.id, image.look, each) for each in new])
+        project.cache.extend(features_kind(spec), [(image.id, image.look, each) for each in new])
 
 
 def forget_other_features(project: Workspace, specs: Iterable[FeatureSpec]) -> None:
-    project.cache.prune("features:", map(_kind, specs))
+    project.cache.prune("features:", map(features_kind, specs))
 
 
 def detector_record(project: Workspace, number: int) -> dict[str, list]:
     return json.loads(records.get(project.db, "detector", number) or "{}")
 
 
-def _kind(spec: FeatureSpec) -> str:
+def features_kind(spec: FeatureSpec) -> str:
     return f"features:{spec.key}"
 
 
@@ -159,7 +161,7 @@ def _cached(
     project: Workspace, spec: FeatureSpec, parts: Sequence[Part]
 ) -> tuple[dict[int, Arrays], dict[int, Part]]:
     """By image: the cached features, and the rows that lack them. Undo may want old outlines."""
-    known, missing = project.cache.get(_kind(spec), {i.id: i.look for i, _ in parts}), {}
+    known, missing = project.cache.get(features_kind(spec), {i.id: i.look for i, _ in parts}), {}
     for image, stored in parts:
         new = ~np.isin(stored["outline"], known.get(image.id, {}).get("outline", []))
         if new.any():

@@ -117,7 +117,7 @@ class Preview:
     """How many objects would need review under other limits. Slow to make, quick to ask."""
 
     def __init__(self, project: Workspace, *, progress: Progress = silent) -> None:
-        self._study = Study(project, progress)
+        self._study = Study(project, progress, everywhere=True)
         self._study.calibrate(everywhere=True)
         self._study.progress = silent
 

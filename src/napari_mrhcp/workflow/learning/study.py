@@ -36,17 +36,23 @@ from napari_mrhcp.workflow.workspace import Workspace
 class Study:
     """The project's instances, and a calibration record that is reworked until `save` stores it.
 
-    `changes` to the project's settings are stored with it.
+    `changes` to the project's settings are stored with it. Without `everywhere`, images that have
+    neither answers nor audits are not read.
     """
 
-    def __init__(self, project: Workspace, progress: Progress, **changes: Any) -> None:
+    def __init__(
+        self, project: Workspace, progress: Progress, everywhere: bool = False, **changes: Any
+    ) -> None:
         self.project, self.progress, self.changes = project, progress, changes
         self.settings = project.settings.model_copy(update=changes)
         self.before = self.state = current_state(project)
         db, splits = project.db, audits.count_splits(self.state.taxonomy)
         marks = history.last_entry(db), decisions.last(db), instances.last_outline(db)
         self._marks = dict(zip(("entry", "decision", "outline"), marks, strict=True))
-        self.parts = [measuring.read_part(project, image) for image in project.images()]
+        known = {image.id for image in decisions.images_with_any(db)}
+        known.update(*(unpack(sample.images).tolist() for sample in self.state.record.samples))
+        images = [image for image in project.images() if everywhere or image.id in known]
+        self.parts = [measuring.read_part(project, image) for image in images]
         self.scope, self.failures = self.state.record.round.scope, list[str]()
         self.tables: list[InstanceTable] = []
         """With predictions, for the images that have undecided instances or audits."""
