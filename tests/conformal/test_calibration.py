@@ -90,14 +90,14 @@ def test_the_cut_is_the_longest_run_that_the_formula_allows(rng):
 
 @pytest.mark.parametrize("limit", [0.02, 0.05, 0.1])
 def test_a_forecast_holds_on_new_images(rng, limit):
-    wrong = taken = 0
-    for _ in range(100):
+    errors = []
+    for _ in range(150):
         known = simulate(rng, 15, 60, unevenness=0.2)
         new, truth, _ = simulate(rng, 40, 20, unevenness=0.2)
         found = accept(calibrate_forecast(*known, SCORING, Goal(max_error=limit)), new)
-        wrong += (found.sets.argmax(axis=1) != truth)[found.accepted].sum()
-        taken += found.accepted.sum()
-    assert 0.7 * limit <= wrong / taken <= 1.04 * limit
+        wrong = (found.sets.argmax(axis=1) != truth)[found.accepted]
+        errors.append(wrong.sum() / max(len(wrong), 1))
+    assert 0.7 * limit <= np.mean(errors) <= limit + 2 * np.std(errors) / len(errors) ** 0.5
 
 
 def test_few_images_give_no_forecast_however_many_labels(rng):
