@@ -27,9 +27,9 @@ def blocks(name, language):
     return re.findall(f"```{language}\n(.*?)```", text(name), re.DOTALL)
 
 
-def make_the_readers_files():
+def make_the_readers_files(labelled=6):
     with Project.create("source", blobs.TAXONOMY) as source:
-        images = [blobs.add(source, seed, "all")[0] for seed in range(6)]
+        images = [blobs.add(source, seed, "all")[0] for seed in range(labelled)]
         source.export("labelled.json")
         source.export("annotations.xml", "cvat")
         for folder in "labelled", "new", "masks":
@@ -44,7 +44,7 @@ def make_the_readers_files():
 
 def test_the_examples_of_your_own_data_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    make_the_readers_files()
+    make_the_readers_files(16)
     for line in "".join(blocks("your-data.md", "sh")).splitlines():
         command, _, target = line.partition(" > ")
         capsys.readouterr()
@@ -56,6 +56,13 @@ def test_the_examples_of_your_own_data_run(tmp_path, monkeypatch, capsys):
     [script] = blocks("your-data.md", "python")
     exec(script, {})
     assert Path("instances.xlsx").exists()
+
+
+def test_the_example_of_the_estimator_runs():
+    [script] = blocks("estimator.md", "python")
+    exec(script, names := {})
+    assert 0.88 <= names["coverage"] <= 0.97
+    assert names["accepted"].mean() > 0.7 and names["wrong"] <= 0.045
 
 
 def run_the_opening_example(page):

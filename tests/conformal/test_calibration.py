@@ -110,6 +110,13 @@ def test_a_forecast_accepts_nothing_as_a_class_that_it_has_hardly_met(rng):
     assert found.flags.tolist() == [Flag.NONE, Flag.RARE_CLASS]
 
 
+def test_a_forecast_leaves_room_for_an_image_of_the_classes_that_it_has_not_met(rng):
+    predictions, truth, units = simulate(rng, 15, 60, prior=[0.5, 0.3, 0.2])
+    found = accept(calibrate_forecast(predictions, truth, units, SCORING, Goal()), predictions)
+    wrong = (found.sets.argmax(axis=1) != truth)[found.accepted]
+    assert len(wrong) and wrong.sum() + 30 <= 0.05 * len(wrong)  # 3 of 6 classes, of 60 objects
+
+
 def swallowed(rng, goal):
     """The share of a class that the model nearly ignores that is accepted under another name."""
     parts = [simulate(rng, 60, 50) for _ in range(2)]

@@ -188,6 +188,8 @@ def calibrate_forecast(
 
     A limit allows for one error more than was seen. Errors come bunched by unit, so here it allows
     for the mean overshoot of such a sum: (b + 1) / 2, if an error's bunch holds b on average.
+    No label shows what a class that was hardly met will be taken for. So it also allows for one
+    more unit, which holds every class alike, and in which those classes are all wrong.
     """
     _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
     if len(sizes) < (acceptance.FEWEST_FORECAST_UNITS if goal.max_error else 1):
@@ -196,16 +198,19 @@ def calibrate_forecast(
     within = None if within is None else within[rows]
     inputs = predictions[rows], y[rows], scoring, goal, within
     found = calibrate(*inputs, class_shares=class_shares)
-    if goal.max_error and found.wrong:
-        outcome = acceptance.accept(found, inputs[0], within)
-        errors = np.bincount(unit[rows], outcome.accepted & (outcome.sets.argmax(1) != y[rows]))
-        bunch = errors @ errors / errors.sum()
-        found = calibrate(*inputs, class_shares=class_shares, known_errors=(bunch - 1) / 2)
+    if not goal.max_error:
+        return found
     support = np.bincount(y[y >= 0], minlength=len(scoring.group_of))
     rare = support < acceptance.FEWEST_FORECAST_EXAMPLES
+    unmet = rare.mean() if within is None else np.mean((within & rare).sum(1) / within.sum(1))
+    outcome = acceptance.accept(found, inputs[0], within)
+    errors = np.bincount(unit[rows], outcome.accepted & (outcome.sets.argmax(1) != y[rows]))
+    bunch = errors @ errors / errors.sum() if errors.any() else 1
+    allowance = (bunch - 1) / 2 + unmet * rows.sum() / len(sizes)
+    found = calibrate(*inputs, class_shares=class_shares, known_errors=allowance)
     if within is not None:  # other groups say nothing of classes that were just split off
         rare |= np.equal.outer(scoring.group_of, scoring.group_of) @ support < 1 / goal.level
-    too_rare = {*found.too_rare, *np.flatnonzero(rare & bool(goal.max_error)).tolist()}
+    too_rare = {*found.too_rare, *np.flatnonzero(rare).tolist()}
     return found.model_copy(update={"too_rare": tuple(sorted(too_rare))})
 
 
