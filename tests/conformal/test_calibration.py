@@ -111,7 +111,7 @@ def test_a_forecast_accepts_nothing_as_a_class_that_it_has_hardly_met(rng):
 
 
 def test_a_forecast_leaves_room_for_an_image_of_the_classes_that_it_has_not_met(rng):
-    predictions, truth, units = simulate(rng, 15, 60, prior=[0.5, 0.3, 0.2])
+    predictions, truth, units = simulate(rng, 40, 60, prior=[0.5, 0.3, 0.2])
     found = accept(calibrate_forecast(predictions, truth, units, SCORING, Goal()), predictions)
     wrong = (found.sets.argmax(axis=1) != truth)[found.accepted]
     assert len(wrong) and wrong.sum() + 30 <= 0.05 * len(wrong)  # 3 of 6 classes, of 60 objects

@@ -69,8 +69,8 @@ def expected_flagged(table: InstanceTable, rows: Mask, limit: float) -> int:
 def passed(plan: Round, labels: InstanceTable) -> NDArray[np.int64]:
     """The questions up to the first that has no answer."""
     questions = np.array(plan.questions, np.int64)
-    answered = labels.ids[labels.settled | labels.skipped]
-    return questions[np.logical_and.accumulate(np.isin(questions, answered))]
+    waiting = labels.ids[labels.inside & ~labels.settled & ~labels.skipped]
+    return questions[np.logical_and.accumulate(~np.isin(questions, waiting))]
 
 
 def _for_the_eye(found: NDArray) -> tuple[int, ...]:

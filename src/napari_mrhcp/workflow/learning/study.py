@@ -28,7 +28,7 @@ from napari_mrhcp.workflow.learning.state import (
     unpack,
 )
 from napari_mrhcp.workflow.learning.table import InstanceTable, Mask
-from napari_mrhcp.workflow.learning.training import table_of
+from napari_mrhcp.workflow.learning.training import table_of, table_of_ids
 from napari_mrhcp.workflow.review.variety import varied_sample
 from napari_mrhcp.workflow.workspace import Workspace
 
@@ -58,11 +58,12 @@ class Study:
         """With predictions, for the images that have undecided instances or audits."""
         self.labels = table_of(self.parts, self.state)
         """All instances, with no predictions."""
-        passed = rounds.passed(self.state.record.round, self.labels)
-        if self.state.record.round.kind != "audit":
+        plan = self.state.record.round
+        passed = rounds.passed(plan, table_of_ids(project, self.state, plan.questions))
+        if plan.kind != "audit":
             self._set(asked=pack(np.append(unpack(self.state.record.asked), passed)))
         self._set(samples=tuple(s for s in self.state.record.samples if s.splits == splits))
-        self.round_is_over = len(passed) >= self.state.record.round.size
+        self.round_is_over = len(passed) >= plan.size
 
     @property
     def goal(self) -> Goal:
