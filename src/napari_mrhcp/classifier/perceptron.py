@@ -32,7 +32,9 @@ class Perceptron(Part):
         for _ in range(_EPOCHS):
             tick()
             noise = rng.standard_normal((len(rows), 1), np.float32) * rng.choice(effects, len(rows))
-            network.partial_fit(inputs[rows] + noise.astype(np.float32), train.y[rows], classes=columns)
+            network.partial_fit(
+                inputs[rows] + noise.astype(np.float32), train.y[rows], classes=columns
+            )
         (first, last), (first_bias, last_bias) = network.coefs_, network.intercepts_
         output = np.vstack([np.zeros((len(first), len(columns)), np.float32), last_bias, last])
         return cls(hidden=np.vstack([first, first_bias]), output=output[:, : train.classes])
