@@ -78,6 +78,8 @@ def regions(found: Counts) -> ReportTable:
     per = " or ".join(sorted({units[s.unit].name for s in found.strata}))
     note = f"Each class has its count, and in brackets its density {per}. A CSV file also has "
     note += "intervals, shares, area fractions and sizes." + _scope(found.strata)
+    if (unseen := sum(s.unseen for s in found.strata)) and not any(s.audits for s in found.strata):
+        note += f" {unseen:,} objects count as predicted, and no audit has checked that yet."
     if unlabelled := sum(s.unclassified for s in found.strata):
         note += f" Left out: {counted(unlabelled, 'object')} with no label yet."
     if len(found.strata) > MOST_STRATA:

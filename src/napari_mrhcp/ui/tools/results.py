@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QEvent
+from qtpy.QtGui import QTextOption
 from qtpy.QtWidgets import (
     QCheckBox,
     QFileDialog,
@@ -56,6 +57,7 @@ class ResultsWindow(Window):
         self.tabs, self.pages = QTabWidget(), []
         for title, tools in zip(REPORT_SECTIONS, self._tools(), strict=True):
             page, tab = QTextBrowser(), QWidget()
+            page.setWordWrapMode(QTextOption.WrapMode.WordWrap)  # never within a word
             page.document().setDefaultStyleSheet(PAGE_STYLE)
             tab.setLayout(column(tools, page))
             self.tabs.addTab(tab, title)

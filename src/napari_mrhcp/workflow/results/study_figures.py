@@ -81,6 +81,8 @@ def conditions_section(
         blocks.append(error.problem)
     unit = "region" if observed.areas[0].region else "image"
     note = f"Small dots are {unit}s and large ones subjects. The line is the subjects' mean."
+    if observed.data.unseen.any() and not observed.data.inclusion.any():
+        note += " No audit has checked the predicted labels yet, so go on reviewing first."
     with suppress(MrhcpError):  # the comparison's notes have said why
         dots = _cell_plot(observed, measure, border, tested)
         blocks.insert(0, plots.for_report(f"A dot for each {unit}", dots, note))
