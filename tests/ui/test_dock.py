@@ -153,7 +153,7 @@ def test_retrain_go_back_and_freeze(user, dock, session, project, settle):
     assert dock.message.text().startswith("Trained on 1,024 labels")
     assert session.table.model == 2
     dock.model.versions.setFocus()
-    user.key(Qt.Key.Key_Down)
+    user.key(Qt.Key.Key_End)
     user.press("Use")
     settle(learning=True)
     assert session.table.model == 1

@@ -87,6 +87,7 @@ def test_no_key_undoes_the_other_program_but_a_button_does(user, dock, session, 
 def test_a_stale_gallery_neither_overwrites_nor_undoes(session, other, settle):
     gallery = toolbox.gallery(session)
     settle()
+    gallery.views.setCurrentRow(2)  # the auto-accepted
     rows = gallery.grid.rows[:2]
     first, second = gallery.browser.catalogue.ids[rows].tolist()
     other.decide({first: NOT_OBJECT})
