@@ -105,7 +105,8 @@ def main() -> None:
                 print(
                     f"{name}, {title}: {asked.mean():.1%} asked; wrong {wrong.mean():.2%} ± "
                     f"{wrong.std() / len(wrong) ** 0.5:.2%}, 95th percentile "
-                    f"{np.percentile(wrong, 95):.1%}, over the limit in {(wrong > goal.level).mean():.0%}",
+                    f"{np.percentile(wrong, 95):.1%}, "
+                    f"over the limit in {(wrong > goal.level).mean():.0%}",
                     flush=True,
                 )
 

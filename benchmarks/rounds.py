@@ -66,9 +66,7 @@ def main() -> None:
         Project.create(Path(scratch) / "study", blobs.TAXONOMY) as project,
     ):
         truth, seconds = build(project, options.objects, options.images), []
-        project.calibrate(
-            max_error=0.001, audit_rate=400 / len(truth)
-        )  # so that it goes on teaching
+        project.calibrate(max_error=0.001, audit_rate=400 / len(truth))  # so that it keeps teaching
         while len(seconds) < 3:
             questions, models = project.queue(), len(project.models())
             project.decide({q.instance: truth[q.instance] for q in questions}, recalibrate=False)
@@ -76,9 +74,7 @@ def main() -> None:
             project.learn()
             seconds += [time.perf_counter() - start] * (len(project.models()) > models)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    print(
-        f"{len(truth):,} objects: a round takes {np.median(seconds):.1f} s; peak memory {peak:.1f} GB"
-    )
+    print(f"{len(truth):,} objects: a round takes {np.median(seconds):.1f} s and {peak:.1f} GB")
 
 
 if __name__ == "__main__":
