@@ -61,7 +61,7 @@ class ImageList(Panel):
         top = row(self.summary, self.scope)
         top.setStretch(0, 1)
         self.setLayout(column(top, tree, buttons))
-        tree.itemChanged.connect(lambda item, place: place or self._keep_to_scope())
+        tree.itemChanged.connect(lambda item, place: None if place else self._keep_to_scope())
         learner.changed.connect(self._show_scope)
         tree.currentItemChanged.connect(lambda *_: self._enable())
         session.table_changed.connect(self._mark)

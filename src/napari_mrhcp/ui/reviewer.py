@@ -48,7 +48,7 @@ class Reviewer(QObject):
 
     @property
     def has_questions(self) -> bool:
-        return bool(self._again or self._learner.upcoming.turns) or self._open_here().any()
+        return bool(self._again or self._learner.upcoming.turns or self._open_here().any())
 
     @property
     def asking(self) -> bool:
