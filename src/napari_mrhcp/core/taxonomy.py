@@ -24,6 +24,7 @@ MARKS = ("(auto)", "(needs review)", "(unclassified)")
 MAX_NAME = 100
 MAX_DESCRIPTION = 300
 MAX_CLASSES = 250
+_NO_CLASSES = "There are no classes yet: add them with 'mrhcp classes add'."
 
 
 def fold(name: str) -> str:
@@ -129,8 +130,9 @@ class Taxonomy(BaseModel):
         """Like `find`, but an unknown name or id is an error."""
         label = self.find(name_or_id) if isinstance(name_or_id, str) else int(name_or_id)
         if label is None or not (label in VERDICTS or self.allowed(label)):
-            known = ", ".join(entry.name for entry in self.classes) or "none yet"
-            raise MrhcpError(f"Unknown class {name_or_id!r}. The classes are: {known}.")
+            known = ", ".join(entry.name for entry in self.classes)
+            advice = f"The classes are: {known}." if known else _NO_CLASSES
+            raise MrhcpError(f"Unknown class {name_or_id!r}. {advice}")
         return label
 
     def add(self, name: str, group: str | None = None) -> Self:

@@ -106,8 +106,9 @@ def comparison(found: Comparison) -> list[ReportTable]:
 
 def breakdown(methods: Sequence[Method]) -> list[ReportTable]:
     """Each method's coverage and set size, by group and by class."""
-    tables = []
-    for level in "group", "class":
+    tables, first = [], methods[0]
+    grouped = len(first.by_group) < len(first.by_class)
+    for level in ("group", "class") if grouped else ("class",):
         lines = zip(*(getattr(method, f"by_{level}") for method in methods), strict=True)
         rows = [
             [line[0].name, f"{line[0].instances:,}"]
@@ -117,9 +118,9 @@ def breakdown(methods: Sequence[Method]) -> list[ReportTable]:
         ]
         header = [level.capitalize(), "Labels", *(method.title for method in methods)]
         tables.append(ReportTable(f"Coverage · mean size, by {level}", header, rows))
-    first = methods[0]
-    parts = [part for part in (*first.by_group, *first.by_class) if part.instances]
-    return [*tables, _listed(f"{first.title} by group, then by class", parts)]
+    parts = [*first.by_group, *first.by_class] if grouped else first.by_class
+    title = f"{first.title} {'by group, then ' * grouped}by class"
+    return [*tables, _listed(title, [part for part in parts if part.instances])]
 
 
 def shaping(heads: Sequence[Composition]) -> ReportTable:

@@ -44,9 +44,10 @@ def study_sentences(project: Workspace, progress: Progress) -> tuple[list[str], 
     subjects = {image.subject for image in used} - {None}
     where = f"{counted(regions, 'region')} of " * bool(regions) + counted(len(used), "image")
     where += f" from {counted(len(subjects), 'subject')}" * bool(subjects)
+    classes, groups = len(taxonomy.classes), len(taxonomy.groups)
+    into = counted(classes, "class") + f" in {counted(groups, 'group')}" * (groups < classes)
     before = [
-        f"Objects in {where} were sorted into {counted(len(taxonomy.classes), 'class')} in "
-        f"{counted(len(taxonomy.groups), 'group')} with napari-mrhcp {version('napari-mrhcp')}."
+        f"Objects in {where} were sorted into {into} with napari-mrhcp {version('napari-mrhcp')}."
     ]
     if any(image.regions.excluded for image in used):
         before.append("Parts that were marked to be left out count neither as objects nor as area.")

@@ -10,8 +10,10 @@ import numpy as np
 from napari_mrhcp.conformal.adjustment import adjustment_for
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.files import atomic
+from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.progress import Progress, silent, within
+from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation import document, tables
 from napari_mrhcp.evaluation.comparison import TITLES
 from napari_mrhcp.evaluation.document import Block, ReportTable
@@ -26,6 +28,7 @@ from napari_mrhcp.workflow.readers.agreeing import (
     readers_paragraph,
 )
 from napari_mrhcp.workflow.results import counting, evaluating, figures, methods_text, study_figures
+from napari_mrhcp.workflow.review.status import tallies
 from napari_mrhcp.workflow.workspace import Workspace
 
 Section = Callable[[Workspace, Progress], list[Block]]
@@ -156,9 +159,24 @@ def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]
     ]
     promised = promise.promise(project, progress=progress)
     before, after = methods_text.study_sentences(project, progress)
-    labelling = _paragraph(project, promised) if promised.accepting else promised.sentence
+    labelling = _labelling(project, promised, progress)
     paragraph = " ".join(filter(None, [*before, labelling, readers_paragraph(project), *after]))
     return [paragraph, ReportTable("Versions", ["What", "Version"], rows, text_columns=(0, 1))]
+
+
+def _labelling(project: Workspace, promised: promise.Promise, progress: Progress) -> str:
+    """How the objects got their labels, and whether all of them have one."""
+    failures: list[str] = []
+    found = tallies(project, failures=failures, progress=progress)
+    waiting = sum(tally.to_review for tally in found)
+    automatic = any(status == Status.AUTO for tally in found for status, _ in tally.counts)
+    by_hand = not (waiting or automatic or failures)
+    sentences = [
+        "Every label was given by a person or imported." * by_hand,
+        _paragraph(project, promised) if promised.accepting else promised.sentence * (not by_hand),
+        f"The review was not finished: {counted(waiting, 'object')} waited." * bool(waiting),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _paragraph(project: Workspace, promised: promise.Promise) -> str:

@@ -83,6 +83,11 @@ def conditions_section(
     note = f"Small dots are {unit}s and large ones subjects. The line is the subjects' mean."
     if observed.data.unseen.any() and not observed.data.inclusion.any():
         note += " No audit has checked the predicted labels yet, so go on reviewing first."
+    elif observed.data.unseen.any():
+        note += (
+            " The dots borrow their condition's audits, so they can lie closer together than the "
+            "subjects do. The tests and the tables below use each subject's own."
+        )
     with suppress(MrhcpError):  # the comparison's notes have said why
         dots = _cell_plot(observed, measure, border, tested)
         blocks.insert(0, plots.for_report(f"A dot for each {unit}", dots, note))
