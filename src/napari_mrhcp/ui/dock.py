@@ -47,9 +47,9 @@ QPushButton#choice {{ padding: 0; }}
 QTreeView[uniformRowHeights="true"]::item {{ height: 19px; }}
 QTreeWidget#legend::item {{ padding: 1px 0; }}
 QTreeView::indicator:unchecked {{ border: 1px solid {icon}; }}
-QPushButton#stage {{ background: transparent; color: {icon}; padding: 0 2px; }}
+QPushButton#stage {{ background: transparent; color: {icon}; padding: 0 2px; border-radius: 0; }}
 QPushButton#stage:hover {{ text-decoration: underline; }}
-QPushButton#stage:checked {{ color: {text}; font-weight: bold; }}
+QPushButton#stage:checked {{ color: {text}; border-bottom: 2px solid {current}; }}
 QTabWidget::pane {{ border: none; margin: 0; padding: 6px 0 0 0; }}
 QTabBar::tab {{ padding: 4px 9px; min-width: 0; }}
 """
