@@ -86,11 +86,7 @@ def promise(project: Workspace, *, progress: Progress = silent) -> Promise:
 def promise_of(state: LearningState, answered: int = 0) -> Promise:
     """`answered` is the number of answers since the round was planned."""
     record, plan, forecast = state.record, state.record.round, state.record.forecast
-    left = (
-        max(plan.left - answered, plan.size - answered, 0) * (plan.kind != "done")
-        if plan.kind
-        else None
-    )
+    left = max(plan.left - answered, 0) if plan.kind else None
     forecasts = [each for each in forecast.by_detector.values() if not record.refuted]
     by_audits, by_forecast = (
         [c for c in cs if c.accepted] for cs in (record.calibrations, forecasts)

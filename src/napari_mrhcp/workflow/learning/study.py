@@ -279,7 +279,8 @@ class Study:
             ids = tuple(varied_sample(self.project, self.labels, undecided))
             return Round(questions=ids, size=len(ids), kind="varied" if ids else "done", left=left)
         plan = rounds.teaching_round(self.tables, self.scope, self._round_size)
-        if (table := self.audited) and not self.state.record.calibrations and plan.kind == "teach":
+        uncut = waiting.size or not self.state.record.calibrations
+        if (table := self.audited) and uncut and plan.kind == "teach":
             unsure = rounds.expected_flagged(table, table.open & ~table.skipped, goal.level)
             needed = (
                 0 if waiting.size else acceptance.audits_needed(left, goal.level, goal.confidence)
