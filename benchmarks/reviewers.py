@@ -1,17 +1,19 @@
 """The mean error for reviewers who do not simply follow the queue, and in very small studies.
 
 Each run takes some random images of a set, and goes through `queue`, `decide` and `learn`.
+The promise does not rest on the features, so the embeddings are left out to save time.
 """
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import parser
 from benchmarks.study import copy_of, prepare, shuffle_ranks
-from napari_mrhcp import Plane, Project, Question, Status
+from napari_mrhcp import Plane, Project, Question, Status, TooFewLabelsError
 
 Truth = dict[int, int]
 
@@ -23,6 +25,13 @@ def column(project: Project, name: str) -> np.ndarray:
 def answer(project: Project, truth: Truth, questions: list[Question]) -> None:
     project.decide({question.instance: truth[question.instance] for question in questions})
     project.learn()
+
+
+def begin(project: Project, truth: Truth) -> None:
+    while not project.models() and (questions := project.queue()):
+        project.decide({question.instance: truth[question.instance] for question in questions})
+        with suppress(TooFewLabelsError):
+            project.train(embeddings=False)
 
 
 def until_audits(project: Project, truth: Truth) -> list[Question]:
@@ -45,7 +54,6 @@ def stops_halfway(project: Project, truth: Truth) -> None:
 
 def skips_the_hardest(project: Project, truth: Truth) -> None:
     """The tenth of each round whose true class the model finds least likely."""
-    answer(project, truth, project.queue())
     skipped: set[int] = set()
     while ids := [q.instance for q in project.queue() if q.instance not in skipped]:
         ease = {
@@ -66,7 +74,6 @@ def label_the_easiest_half(project: Project, truth: Truth) -> None:
 
 
 def easy_ones_first(project: Project, truth: Truth) -> None:
-    answer(project, truth, project.queue())
     label_the_easiest_half(project, truth)
     follows(project, truth)
 
@@ -128,8 +135,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)) / options.set
         labels = prepare(folder, options.data / options.set)
-        with copy_of(folder) as project:  # so that every run finds the features measured
-            answer(project, dict(enumerate(labels.tolist())), project.queue())
         for name, (review, count) in REVIEWERS.items():
             found = []
             for run in range(options.runs):
@@ -138,6 +143,7 @@ def main() -> None:
                     order = np.random.default_rng(run).permutation(len(images))
                     project.remove_images([images[place] for place in order[count:]])
                     shuffle_ranks(project, run)
+                    begin(project, truth)
                     review(project, truth)
                     found.append(outcome(project, truth))
             accepted, wrong = np.array(found).T
