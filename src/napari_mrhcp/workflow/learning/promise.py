@@ -1,6 +1,6 @@
 """What the project promises of its auto-accepted labels, and what the audits found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from napari_mrhcp.conformal.acceptance import error_interval
 from napari_mrhcp.conformal.calibration import Calibration, Goal
@@ -79,8 +79,14 @@ class Promise:
 
 def promise(project: Workspace, *, progress: Progress = silent) -> Promise:
     """The limit on wrong auto-accepted labels, what it rests on, and what the audits found."""
-    state = current_state(project)
-    return promise_of(state, decisions.last(project.db) - state.record.round.decision)
+    state, db = current_state(project), project.db
+    plan = state.record.round
+    found = promise_of(state, decisions.last(db) - plan.decision)
+    done = plan.kind == "done" and plan.scope is None and plan.entry
+    stands = done and decisions.only_since(db, plan.entry, plan.decision)
+    if stands and state.model and not found.accepting:
+        return replace(found, sentence="Nothing is auto-accepted, and the rounds are over.")
+    return found
 
 
 def promise_of(state: LearningState, answered: int = 0) -> Promise:
@@ -154,9 +160,10 @@ def _why_nothing(state: LearningState, calibrations: list[Calibration]) -> str:
 
 def _methods(state: LearningState, goal: Goal, by_audits: bool, by_forecast: bool) -> str:
     record, rule = state.record, _BY_SELECTION if goal.max_error else _BY_QUANTILES
+    cut = [each for each in record.samples if each.calibration is not None]
     numbers = {
-        "members": sum(len(unpack(each.members)) for each in record.samples),
-        "audits": sum(each.examples for each in record.calibrations),
+        "members": sum(len(unpack(each.members)) for each in cut),
+        "audits": sum(round(each.inclusion * len(unpack(each.members))) for each in cut),
         "rule": _BY_TESTS if goal.confidence else rule,
         "spent": len(unpack(record.spent_audits)),
         "examples": sum(each.examples for each in record.forecast.by_detector.values()),
