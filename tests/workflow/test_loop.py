@@ -8,8 +8,9 @@ import pytest
 from napari_mrhcp import Basis, Cancelled, MrhcpError, Project, TooFewLabelsError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Status
+from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.store import instances
-from napari_mrhcp.workflow.learning.state import current_state, load_model
+from napari_mrhcp.workflow.learning.state import current_state, load_model, unpack
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 from tests.blobs import answer, auto_and_wrong, column, finish
@@ -118,6 +119,19 @@ def test_only_the_unbroken_run_of_audits_counts_and_a_skip_is_wrong(begun):
     assert run() == set(audits[:23]) and project.promise().wrong >= before + 2
     project.undo()
     assert run() == set(audits[:21])
+
+
+@pytest.mark.parametrize(("limit", "spent"), [(0.02, 0), (0.1, 1)])
+def test_the_audit_of_a_lost_class_trains_only_if_the_limit_has_room(begun, limit, spent):
+    project, truth = begun
+    audits = column(project, "audit")
+    surest = column(project, "ids")[audits][column(project, "uncertainty")[audits].argmin()]
+    truth[surest] = NOT_OBJECT
+    answer(project, project.queue(), truth, learn=False)
+    project.calibrate(max_error=limit)
+    finish(project, truth)
+    assert len(unpack(record(project).spent_audits)) == spent
+    assert project.status()["status"]["auto"] > 300
 
 
 def test_confirming_accepted_labels_flags_nothing_more(begun):

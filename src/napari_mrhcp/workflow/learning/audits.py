@@ -103,16 +103,21 @@ def outcome(table: InstanceTable) -> tuple[Mask, Mask]:
     return checked, checked & ((table.accepted != table.given) | spent)
 
 
-def of_lost_classes(table: InstanceTable, labels: InstanceTable) -> NDArray[np.int64]:
-    """The wrong audits of each class that they show to be much accepted under other names."""
-    wrong = outcome(table)[1] & table.settled & ~among(table.ids, table.state.record.spent_audits)
+def of_lost_classes(table: InstanceTable, labels: InstanceTable, limit: float) -> NDArray[np.int64]:
+    """The wrong audits of each class that they show to be much accepted under other names.
+
+    Once spent they count as wrong under any cutoff, so they may take up only half of the limit.
+    """
+    spent = among(table.ids, table.state.record.spent_audits) & table.in_run
+    wrong = outcome(table)[1] & table.settled & ~spent
+    room = int(limit * table.in_run.sum() / 2) - 1 - spent.sum()
     weights, found = _weights(table), []
     for label in np.unique(table.given[wrong]).tolist():
         own = wrong & (table.given == label)
         named = (labels.given == label).sum() + ((table.accepted == label) & ~table.settled).sum()
         if (lost := weights[own].sum()) > MOST_OF_A_CLASS_MISSED * (lost + named):
             found += table.ids[own].tolist()
-    return np.array(found, np.int64)
+    return np.array(found[: max(room, 0)], np.int64)
 
 
 def _weights(table: InstanceTable) -> NDArray[np.float64]:

@@ -147,7 +147,7 @@ class Study:
         table, record = self.audited, self.state.record
         if table is None or record.round.kind not in ("last", "done"):
             return False
-        lost = audits.of_lost_classes(table, self.labels)
+        lost = audits.of_lost_classes(table, self.labels, self.goal.level)
         self._set(spent_audits=pack(np.append(unpack(record.spent_audits), lost)))
         return len(lost) > 0
 
