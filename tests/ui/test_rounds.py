@@ -50,6 +50,8 @@ def test_a_study_is_finished_by_key(user, dock, session, project, answer, settle
     user.press("Review next")
     skipped, asked, titles = answer("s"), [], {}
     while True:
+        if not dock.learner.upcoming.planned:  # a person is slower than the retraining
+            settle(learning=True)
         qtbot.waitUntil(lambda: not dock.reviewer.advancing, timeout=120_000)
         titles[session.selection] = dock.card.title.text()
         if not (instance := answer()):

@@ -18,8 +18,8 @@ WEIGHTS = Path(__file__).with_name("detector.safetensors")
 DETECTED, FRESH = "synthetic-1.tif", "synthetic-2.tif"
 _IMAGES = 6
 _READER = "synthetic truth"
-_LEFT = 40
-"""About so many answers are left for the user."""
+_LEFT = 60
+"""At most so many answers are left for the user."""
 _AT_ONCE = 100
 
 
@@ -101,7 +101,8 @@ def _review(project: Project, answers: dict[int, int], progress: Progress) -> No
     while len(waiting := project.queue(everything=bool(given))) > _LEFT or not given:
         progress("Answering the first rounds", given / (given + len(waiting)))
         audits = [question for question in waiting if question.audit]
-        asked = audits or waiting[: min(_AT_ONCE, len(waiting) - _LEFT * bool(given))]
+        # Retraining settles some of the rest, so a larger part could leave the user nothing.
+        asked = audits or waiting[: min(_AT_ONCE, len(waiting) // 3) if given else None]
         labels = {question.instance: answers[question.instance] for question in asked}
         project.decide(labels, reader=_READER, recalibrate=False)
         if not given:

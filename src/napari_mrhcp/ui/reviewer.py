@@ -167,6 +167,7 @@ class Reviewer(QObject):
             self._unopened.discard(turn.image.id)
             self._asked.add(turn.instance)
             session.go_to(turn.instance)
+            self.advancing = session.loading and not session.selection  # another image was arriving
             self._load_ahead()
 
     def _load_ahead(self) -> None:

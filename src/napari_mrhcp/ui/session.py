@@ -91,9 +91,9 @@ class Session(QObject):
         self.table: InstanceTable | None = None
         self.footprints: Footprints | None = None
         self.plane: Plane | None = None
+        """The table's pixels, if they could be read."""
         self.display_plane: Plane | None = None
         """The same pixels at the brightness that the project's images share."""
-        """The table's pixels, if they could be read."""
         self.selection: tuple[int, ...] = ()
         """Instances of the table. The card shows the last."""
         self.tool = ""

@@ -194,7 +194,7 @@ def test_copying_a_setting_spares_an_image_that_has_its_own(
     window.copied.value = name
     user.press("Copy to images", window)
     settle()
-    assert [getattr(image, name) for image in project.images()] == [theirs, *[ours] * 8]
+    assert [getattr(image, name) for image in project.images()] == [theirs, *[ours] * 16]
     assert "another value: 1 image" in window.message.text()
     user.press("Replace theirs too", window)
     settle()
