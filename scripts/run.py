@@ -15,6 +15,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import venv
 from pathlib import Path
 
@@ -29,6 +30,7 @@ DEBIAN = """
     libxcb-render-util0 libxcb-shape0 libxcb-xfixes0 libxcb-xinerama0 libxkbcommon-x11-0
 """
 SCREEN = "xauth xvfb"
+WINDOW_TESTS = "tests/ui", "tests/demo"
 
 
 def run(*command: str | Path) -> None:
@@ -83,7 +85,17 @@ def install_newest() -> None:
 def test(python: Path, *options: str) -> None:
     os.chdir(ROOT)
     screen = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"] * bool(shutil.which("xvfb-run"))
-    run(*screen, python, "-m", "pytest", *options)
+    pytest = [*screen, str(python), "-m", "pytest", *options]
+    if options:
+        return run(*pytest)
+    # The window's tests run beside the others, which halves the wait.
+    with tempfile.TemporaryFile() as output:
+        window = subprocess.Popen([*pytest, *WINDOW_TESTS], stdout=output, stderr=output)
+        others = [python, "-m", "pytest", *(f"--ignore={each}" for each in WINDOW_TESTS)]
+        status = subprocess.call(others) | window.wait()
+        output.seek(0)
+        sys.stdout.buffer.write(output.read())
+    sys.exit(status)
 
 
 def main(task: str = "", *options: str) -> None:
