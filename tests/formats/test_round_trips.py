@@ -3,7 +3,7 @@ import json
 import os
 import re
 from collections import Counter
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -134,7 +134,8 @@ def test_names_suit_windows_and_macos_and_still_pair(fresh, tmp_path, format):
     files = [str(path).casefold() for path in paths if (tmp_path / path).is_file()]
     assert len(set(files)) == len(files)
     for name in (path.name for path in paths):
-        assert not (PureWindowsPath(name).is_reserved() or re.search(r'[:*?"<>|]|[. ]$', name))
+        assert not re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", name)  # Windows' devices
+        assert not re.search(r'[:*?"<>|]|[. ]$', name)
     other.import_(written, images=None if format == "crops" else folder)
     assert Counter(labels(other)) == Counter(labels(project))
     assert format == "crops" or objects(other) == objects(project)

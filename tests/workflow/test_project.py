@@ -29,7 +29,8 @@ def test_a_project_has_what_the_manual_names_and_no_internals(blank):
 
 def test_help_shows_a_method_as_it_is_called(blank):
     assert [*inspect.signature(blank.log).parameters] == ["limit"]
-    assert "sheet(self, image" in pydoc.render_doc(Project.sheet, renderer=pydoc.plaintext)
+    shown = pydoc.render_doc(Project.sheet, renderer=pydoc.plaintext)
+    assert "sheet(self,image" in "".join(shown.split())  # later Pythons wrap long signatures
 
 
 def test_every_public_name_can_be_imported():
