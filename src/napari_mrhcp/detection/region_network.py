@@ -6,20 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from napari_mrhcp.detection.proposals.sam_network import features, model
+from napari_mrhcp.detection.proposals.sam_network import EncodedViews, model
 
-_VIEWS_KEPT = 2
-_encoded: dict[Hashable, list[torch.Tensor]] = {}
-
-
-def knows(key: Hashable) -> bool:
-    return key in _encoded
-
-
-def encode(key: Hashable, pixels: NDArray[np.uint8]) -> None:
-    _encoded[key] = features(pixels)
-    if len(_encoded) > _VIEWS_KEPT:
-        del _encoded[next(iter(_encoded))]
+_views = EncodedViews(2)
+knows, encode = _views.knows, _views.encode
 
 
 @torch.inference_mode()
@@ -30,7 +20,7 @@ def decode(
 
     Each prompt is (n, 2) rows and columns.
     """
-    maps = _encoded[key]
+    maps = _views.maps[key]
     points = np.concatenate([inside, outside])[:, ::-1]
     prompts = {}
     if len(box):

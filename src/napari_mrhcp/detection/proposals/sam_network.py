@@ -22,9 +22,6 @@ REVISION = "de431c4043854a71d8101e17995dfe596bf101a5"
 _TOKEN = 16
 """The pixels along one cell of the coarsest feature map."""
 _TOKENS = SIDE // _TOKEN
-_VIEWS_KEPT = 16
-_encoded: dict[Hashable, list[torch.Tensor]] = {}
-"""Each view's features, from the one unused for longest to the one used last."""
 
 
 @cache
@@ -56,14 +53,25 @@ def features(pixels: NDArray[np.uint8]) -> list[torch.Tensor]:
     return model().get_image_embeddings(batch.to(device()))
 
 
-def knows(key: Hashable) -> bool:
-    return key in _encoded
+class EncodedViews:
+    """The `features` of a few views, so that the next prompt in one need not encode it again."""
+
+    def __init__(self, most: int) -> None:
+        self._most = most
+        self.maps: dict[Hashable, list[torch.Tensor]] = {}
+        """By view. The first is the next to be dropped."""
+
+    def knows(self, key: Hashable) -> bool:
+        return key in self.maps
+
+    def encode(self, key: Hashable, pixels: NDArray[np.uint8]) -> None:
+        self.maps[key] = features(pixels)
+        if len(self.maps) > self._most:
+            del self.maps[next(iter(self.maps))]
 
 
-def encode(key: Hashable, pixels: NDArray[np.uint8]) -> None:
-    _encoded[key] = features(pixels)
-    if len(_encoded) > _VIEWS_KEPT:
-        del _encoded[next(iter(_encoded))]
+_views = EncodedViews(16)
+knows, encode = _views.knows, _views.encode
 
 
 @torch.inference_mode()
@@ -76,9 +84,9 @@ def answer(
     that the logits cover. The decoder sees only the features within `reach` of the prompt. With
     their positions in the whole view it gives much the same masks, at a tenth of the cost.
     """
-    if key not in _encoded:
+    if not knows(key):
         return None
-    maps = _encoded[key] = _encoded.pop(key)
+    maps = _views.maps[key] = _views.maps.pop(key)
     torch.set_num_threads(1)  # work this small gains nothing from more, and stalls on a busy core
     side = min(math.ceil((2 * reach + np.ptp(prompt, axis=0).max()) / _TOKEN), _TOKENS)
     corner = prompt.mean(axis=0) / _TOKEN - side / 2
