@@ -1,11 +1,12 @@
 """What tests need of torch and OpenVINO. This runs in the child."""
 
 import threading
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
-from napari_mrhcp.features import network, streams
+from napari_mrhcp.features import device, embedding, network, streams
 
 
 def doubled_on_streams(count):
@@ -43,3 +44,25 @@ def embed(name, *views):
         *(stage.mean((2, 3)) for stage in stages(stretched(wide))),
     ]
     return torch.cat(means, dim=1).sqrt().numpy()
+
+
+def embed_as_on_a_gpu(*job):
+    """By the GPU's code, on the processor."""
+    with (
+        patch.object(embedding, "gpu", lambda: torch.device("cpu")),
+        patch.object(embedding, "_compiled", embedding._compiled.__wrapped__),
+        patch.object(embedding, "Streams", None),
+    ):
+        return embedding.embed(*job)
+
+
+def chosen_devices(offered, has_driver):
+    """For embeddings and for torch's own work, when torch offers this kind of device."""
+    with (
+        patch(
+            "torch.accelerator.current_accelerator", lambda **_: offered and torch.device(offered)
+        ),
+        patch.object(device, "_working_gpu", device._working_gpu.__wrapped__),
+        patch.object(device, "_has_driver", lambda: has_driver),
+    ):
+        return str(device.gpu()), str(device.device())

@@ -1,12 +1,14 @@
 """Embeddings: ResNet-18's first three stages on three views of each object. Runs in the child.
 
 The graph is built from the published weights, so it needs neither torch nor an export. In 8 bits
-it is nearly four times as quick as in 32, and needs no processor with bfloat16.
+it is nearly four times as quick as in 32, and needs no processor with bfloat16. On a GPU, torch
+runs the same graph with the same rounding, so features and models hold on either.
 """
 
 import napari_mrhcp.core.offline  # noqa: F401  # isort: skip
 
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 from openvino import Model, Node, opset1
 from openvino import opset13 as ops
 
+from napari_mrhcp.features.device import gpu
 from napari_mrhcp.features.streams import CORES, Forward, Streams
 from napari_mrhcp.features.weights import MEAN, SPREAD, pretrained_weights
 
@@ -26,19 +29,31 @@ _PIXELS = [2, 3]
 
 def embed(name: str, eight_bit: bool, *views: NDArray[np.uint8]) -> NDArray[np.float32]:
     """(n, `EMBEDDING_WIDTH`), from `ObjectPatches.views`."""
+    means = _compiled(name, eight_bit, *(view.shape[1:] for view in views))(*views)
+    return np.sqrt(means)  # the roots are nearer to a normal distribution
+
+
+@cache
+def _compiled(name: str, eight_bit: bool, *shapes: tuple[int, ...]) -> Callable[..., NDArray]:
+    graph = _graph(name, eight_bit, *shapes)
+    if where := gpu():
+        from napari_mrhcp.features.torch_graph import TorchGraph
+
+        return TorchGraph(graph, where)
+    return partial(_on_cpu, Streams(graph, CORES, INFERENCE_PRECISION_HINT="f32"))
+
+
+def _on_cpu(streams: Streams, *views: NDArray[np.uint8]) -> NDArray[np.float32]:
     count = len(views[0])
 
     def batch(forward: Forward, start: int) -> NDArray[np.float32]:
         rows = np.arange(start, start + _BATCH) % count
-        [means] = forward(*(view[rows] for view in views))
-        return np.sqrt(means)  # the roots are nearer to a normal distribution
+        return forward(*(view[rows] for view in views))[0].copy()
 
-    streams = _compiled(name, eight_bit, *(view.shape[1:] for view in views))
     return np.concatenate(streams.map(batch, range(0, count, _BATCH)))[:count]
 
 
-@cache
-def _compiled(name: str, eight_bit: bool, *shapes: tuple[int, ...]) -> Streams:
+def _graph(name: str, eight_bit: bool, *shapes: tuple[int, ...]) -> Model:
     trunk = _Trunk(pretrained_weights(name), eight_bit)
     inputs = [ops.parameter([_BATCH, *shape], np.uint8) for shape in shapes]
     close, close_mask, middle, mask, wide = (
@@ -49,7 +64,7 @@ def _compiled(name: str, eight_bit: bool, *shapes: tuple[int, ...]) -> Streams:
     stages = trunk(_stretched(close) * (close_mask * _number(1 - _DIMMED) + _number(_DIMMED)))
     means += [_over_mask(stage, close_mask) for stage in stages]
     means += [ops.reduce_mean(stage, _PIXELS) for stage in trunk(_stretched(wide))]
-    return Streams(Model([ops.concat(means, 1)], inputs), CORES, INFERENCE_PRECISION_HINT="f32")
+    return Model([ops.concat(means, 1)], inputs)
 
 
 def _number(value: float) -> Node:
