@@ -2,6 +2,10 @@
 
 An image is summed up by the medians of a few traits over its instances. It is unfamiliar when one
 lies outside the range of the familiar images, and over three standard deviations from their mean.
+
+The guard cannot see a change that stays within the variety of the familiar images. Where their
+objects vary widely in size, it seldom notices another magnification unless images have a pixel
+size. Audits catch the rest.
 """
 
 from dataclasses import dataclass

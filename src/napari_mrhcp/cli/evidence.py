@@ -37,7 +37,12 @@ def counts(
 
 
 def compare(folder: ProjectFolder, border: Border = True, as_json: AsJson = False) -> None:
-    """Compare the conditions, with the subject as the replicate."""
+    """Compare the conditions, with the subject as the replicate.
+
+    With --json, each of 'comparisons' has class, measure, unit, conditions, subjects, means,
+    difference (the first condition less the second), its 95% interval low and high, test, p and
+    p_uncorrected.
+    """
     with opened(folder) as project, progress_bar() as progress:
         found = project.compare(border=border, progress=progress)
     print(found.model_dump_json() if as_json else found)

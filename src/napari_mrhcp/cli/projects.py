@@ -112,7 +112,11 @@ def relink(
 
 
 def restore(folder: ProjectFolder) -> None:
-    """Mend a damaged store from its newest backup."""
+    """Mend a damaged store from its newest backup.
+
+    It adds the later work from the damaged store if all of that can be read, and keeps the damaged
+    file.
+    """
     from napari_mrhcp import Project
 
     print(Project.restore(folder))

@@ -32,7 +32,12 @@ def find(
         int | None, typer.Option(metavar="INSTANCE", help="Look for objects like this one.")
     ] = None,
 ) -> None:
-    """Propose outlines, with no training. Those already there stay, and so do complete images."""
+    """Propose outlines, with no training. Those already there stay, and so do complete images.
+
+    A diameter is that of the disc of the same area. Without --diameter, objects may be 2.5 times
+    smaller or larger than the example, else than the median of the image's outlines, else than the
+    size at which the image looks most like round objects.
+    """
     with opened(folder) as project, progress_bar() as progress:
         if not images and all(image.complete for image in project.images()):
             raise MrhcpError("no image lacks outlines. Add some with 'mrhcp import'.", path=folder)

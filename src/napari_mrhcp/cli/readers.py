@@ -31,7 +31,12 @@ def second_reading(
 
 
 def agreement(folder: ProjectFolder, as_json: AsJson = False) -> None:
-    """Print how well readers agree, with each other and with the model."""
+    """Print how well readers agree, with each other and with the model.
+
+    With --json, the keys are pairs, warnings, max_error and unsettled. Each pair has readers,
+    objects, agreement, kappa, its 95% interval low and high, classes, on_groups, groups, model and
+    confusions.
+    """
     with opened(folder) as project, progress_bar() as progress:
         found = project.agreement(progress=progress)
     print(json.dumps(found.as_dict(), ensure_ascii=False) if as_json else found)

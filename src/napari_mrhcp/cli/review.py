@@ -19,7 +19,10 @@ def queue(
         bool, typer.Option("--all", help="Go on past this round, with all that is flagged.")
     ] = False,
 ) -> None:
-    """Print the next round of questions, as CSV. Fill in its label column for 'decide'."""
+    """Print the next round of questions, as CSV. Fill in its label column for 'decide'.
+
+    It retrains first if a round is over. Repeat 'queue' and 'decide' until no row is printed.
+    """
     from napari_mrhcp import Question
     from napari_mrhcp.io import write_table
 
@@ -47,7 +50,15 @@ def decide(
         bool, typer.Option("--as-written", help="Take every filled row as a person's answer.")
     ] = False,
 ) -> None:
-    """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'."""
+    """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'.
+
+    Rows with an empty label stay in the queue. One bad row refuses the whole file, and so does a
+    row whose image, x or y shows that it is about another project's object.
+
+    An exported table can be edited and handed back, also with its other columns deleted. Two kinds
+    of row are then left out: those that still hold the auto-accepted label that was exported, and
+    those whose object was decided otherwise after the table was written.
+    """
     with opened(folder) as project:
         recorded = project.decide_from(table, reader=reader, settle=settle, as_written=as_written)
         print(*recorded.lines(), sep="\n")
@@ -77,7 +88,11 @@ def log(folder: ProjectFolder, limit: Annotated[int, typer.Option(min=1)] = 50) 
 
 
 def status(folder: ProjectFolder, as_json: AsJson = False) -> None:
-    """Print the counts by image and class, and the promise."""
+    """Print the counts by image and class, and the promise.
+
+    With --json, the keys are instances, status, classes, to_review, pending_audits, images,
+    promise, model, detector, frozen and failures.
+    """
     with opened(folder) as project, progress_bar() as progress:
         found = project.status(progress=progress)
     print(json.dumps(found, ensure_ascii=False) if as_json else "\n".join(_lines(found)))

@@ -1,4 +1,21 @@
-"""The conformal methods by name."""
+"""The conformal methods by name.
+
+A class is in the set when its score is within a threshold. `p` is the class's probability, and `r`
+is its Mahalanobis distance over that of the class's 95th percentile, squared and capped at 1.
+
+- `mrhcp` gates on `1 − p` of the class's group at 0.3 α, and then takes `1 − p + λr` at 0.7 α. Both
+  thresholds are pooled over the classes. Where groups add nothing, there is no gate.
+- `mrhcp-hierarchy-only`, `mrhcp-multiplicative` and `mrhcp-soft-clip` do the same with `1 − p`, `(1
+  − p)(1 + λr)` and `1 − p + λ tanh(r / 0.5)`.
+- `lac` takes `1 − p` with one threshold, and `mondrian` with one for each class.
+- `morphology` takes `1 − p + λr` with no gate.
+- `aps` takes the mass of the likelier classes and a random share of the class's own. `aps-bucketed`
+  does so in four bins of image intensity, and `raps` adds 0.05 for each rank past the first.
+- `hcc` is hierarchical conformal classification, which names classes or whole groups.
+
+Gates, bins and thresholds for each class apply only under a coverage. Under a limit on errors, the
+score only orders the instances, so methods with the same score accept the same.
+"""
 
 from collections.abc import Callable, Sequence
 

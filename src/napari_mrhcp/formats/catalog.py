@@ -1,4 +1,14 @@
-"""The image files that one import is about, and how each of them is to be read."""
+"""The image files that one import is about, and how each of them is to be read.
+
+Where a file does not name its axes, the first of these rules that applies settles them:
+
+1. The user gives a letter for each axis. That also overrules the names in a file.
+2. An axis that the image's mask has too is slices, and one that the mask lacks is channels.
+3. An axis along which annotations name planes is slices or time points, as they say.
+4. A last axis of up to 8 is channels, and any other axis of over 8 is slices.
+
+Otherwise the import stops and asks.
+"""
 
 import re
 from collections.abc import Callable, Collection

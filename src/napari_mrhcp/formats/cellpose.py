@@ -1,4 +1,7 @@
-"""Cellpose's `_seg.npy` files and its text files of outlines."""
+"""Cellpose's `_seg.npy` files and its text files of outlines.
+
+A `_seg.npy` file is a pickle, and is read without running any code that it holds.
+"""
 
 import pickle
 import re

@@ -1,4 +1,9 @@
-"""Which files hold one channel each of the same image, going by their names."""
+"""Which files hold one channel each of the same image, going by their names.
+
+Names like `A01_w1`, `x_ch00`, `C1-x` and `x_DAPI` are channels, if the files have the same planes
+and one channel each. Names like `x_c1`, `x_d0`, `x_red` and `x_405` may as well count cells, wells
+or days, so those files stay apart unless the user joins them.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""COCO instances: polygons, both kinds of run lengths, and boxes alone."""
+"""COCO instances: polygons, both kinds of run lengths, and boxes alone.
+
+Polygons get the pixels that pycocotools gives them. `supercategory` is the group, where there are
+several. A label with a `score` below 1 is left out. So are crowds, except for CVAT's masks, which
+it marks as crowds.
+"""
 
 from collections import Counter, defaultdict
 from pathlib import Path

@@ -1,4 +1,9 @@
-"""Folders of single objects, as `group/class/file` or `class/file`. Each is a box on its image."""
+"""Folders of single objects, as `group/class/file` or `class/file`. Each is a box on its image.
+
+Images of up to 400 pixels are taken for crops if they lie two folders deep, or if at least 20 lie
+in several folders. So are those of up to 800 pixels in folders that are named after the project's
+classes. An exported crop has a margin of a quarter of its object.
+"""
 
 from collections import defaultdict
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""CVAT for images 1.1."""
+"""CVAT for images 1.1.
+
+Ellipses and boxes with their rotation, polygons, masks and points are read. Polylines, skeletons
+and tags are left out, and video tracks are refused.
+"""
 
 import math
 import shutil

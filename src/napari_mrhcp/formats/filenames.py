@@ -1,4 +1,9 @@
-"""How the names of files compare, and what they may hold, on any system."""
+"""How the names of files compare, and what they may hold, on any system.
+
+An export names its files after their images. Namesakes keep a folder or their extension, a
+forbidden character or a device's name is escaped (`12%3A30`, `%6Eul`), and of two names that differ
+only by case the second ends in `.twin2`. An import pairs them again.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

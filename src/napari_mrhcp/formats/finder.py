@@ -1,4 +1,12 @@
-"""Finding an image from the name that another machine knew it by."""
+"""Finding an image from the name that another machine knew it by.
+
+A file that is about one image pairs with it by what their names share: `a-GT` with `a`, `a_masks`
+with `a_img`, and `man_seg007` with `t007`. Numbers must agree, and so must any word that tells the
+image from its neighbours, so `control_1_mask` never goes to `treated_1` beside `sham_2`. Folders in
+the name tell namesakes apart, and a tie is an error. A lone file may have any name if there is just
+one image. For a file of several scenes, the name must also hold the scene's, as in `a.lif -
+Series003.zip`.
+"""
 
 import re
 from collections import defaultdict

@@ -1,4 +1,9 @@
-"""ImageJ's ROI files, sets and overlays."""
+"""ImageJ's ROI files, sets and overlays.
+
+An ROI's class is a point's counter, else the property `class`, else the ROI's name less its number
+(if that is a class, or if names repeat), else its group number. Splines are followed. Lines, text
+and the scale bar are left out.
+"""
 
 import io
 import json

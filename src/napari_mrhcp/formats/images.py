@@ -1,4 +1,10 @@
-"""Any image file, as numbered 2D planes that know their scene, time point and slice."""
+"""Any image file, as numbered 2D planes that know their scene, time point and slice.
+
+A scene is a series, a stage position, a field of a plate or a data set in HDF5. The tiles of a CZI
+mosaic are put together, while those of a LIF mosaic are scenes. Previews, thumbnails and slide
+labels are no scenes. A wavelength sweep is read as channels, and alpha is dropped. A palette gives
+its colours, unless it only says how a channel is shown.
+"""
 
 import logging
 import pkgutil

@@ -1,4 +1,8 @@
-"""LabelMe's JSON files, one an image."""
+"""LabelMe's JSON files, one an image.
+
+Polygons, rectangles, circles, masks and points are read, and shapes with one `group_id` are one
+object. Lines and `__ignore__` are left out. An embedded image is saved into the project.
+"""
 
 import base64
 import io

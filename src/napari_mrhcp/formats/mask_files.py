@@ -1,4 +1,9 @@
-"""Which of a source's pictures are masks, and not images."""
+"""Which of a source's pictures are masks, and not images.
+
+Pictures are masks if the images are said to be elsewhere, or if they are flat patches on a flat
+background and either pair with an image or are called masks. A soft mask of very small objects
+looks like an image, so call it a mask or say where the images are.
+"""
 
 from pathlib import Path
 

@@ -1,4 +1,23 @@
-"""Reading label images and masks, with a class table or class images."""
+"""Reading label images and masks, with a class table or class images.
+
+A class table has the columns `image`, `id` and `class`. Class images may lie among the masks as
+`NAME_classes`, and their values 0 and 255 are no class. A mask is read by its look:
+
+- A value or a colour for each object gives those objects, also if one is in a few pieces.
+- One value on a background gives its connected parts.
+- Up to 32 values that recur far apart are a class map, as are ilastik's predictions. Each connected
+  part then has its value as its class. The masks of one folder are judged together.
+- More values that recur far apart are numbers that were used again, so each part is an object.
+- Soft edges and JPEGs are cut halfway between the background and the object. A JPEG whose levels
+  cannot be told apart is refused.
+- Probabilities are cut at 0.5. Of several channels, the one along the border is the background, and
+  two or more others are classes.
+- A mask of one object belongs to the image after which it or its folder is named, as in `IMAGE_7`.
+- A stack gives objects in 3D, unless each slice is numbered anew.
+
+The background is 0, unless another value is one sheet that covers most of the border. Among values
+up to 32, 255 is void, as in Pascal VOC.
+"""
 
 import re
 from collections import Counter, defaultdict

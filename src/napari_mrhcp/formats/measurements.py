@@ -1,4 +1,10 @@
-"""Tables of the user's own measurements, whose rows name objects by id or by position."""
+"""Tables of the user's own measurements, whose rows name objects by id or by position.
+
+A row joins an object by `instance`, if the table is one of the project's own, else by position,
+else by `id`, `label` or `ObjectNumber`, which is the object's `source_id`. The import stops if over
+half of the rows fit no object. Columns of text are left out, and a name that is taken gets
+"(imported)" after it.
+"""
 
 import math
 from collections import Counter

@@ -1,4 +1,9 @@
-"""Turning pixels and outlines between a file's stored order and its EXIF orientation."""
+"""Turning pixels and outlines between a file's stored order and its EXIF orientation.
+
+LabelMe, CVAT, COCO, YOLO and Pascal VOC see an image turned. Fiji, QuPath, CellProfiler, Cellpose
+and napari's saved shapes see it as it is stored. A mask is laid in whichever way its objects stand
+out more, and a plain table sees the image as the project does.
+"""
 
 from typing import Any, Literal
 

@@ -1,4 +1,10 @@
-"""QuPath's GeoJSON, old and new. A derived class is a group and a class."""
+"""QuPath's GeoJSON, old and new. A derived class is a group and a class.
+
+`Tumor: Mitotic` is the class Mitotic in the group Tumor. An annotation is a region if it holds a
+detection or three small annotations, if it is 25 times as large as a typical detection, or if its
+class is `Region*`. `Ignore*` is a part to leave out. Lines and a cell's nucleus are not read.
+QuPath refuses a colon in a class's name, so an export writes it as `꞉`.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -1,4 +1,20 @@
-"""Which tool wrote a table of objects, and what its columns then mean."""
+"""Which tool wrote a table of objects, and what its columns then mean.
+
+- A plain table has `x` and `y`, in pixels from the first pixel's centre, or in the unit that the
+  header names, as in `x (µm)`. `plane`, or `z` and `t`, count from 0. The class is in `class` or
+  `label`.
+- Fiji's Results have `X` and `Y`, or `XM` and `YM`. `Slice` and `Frame` count from 1, and the class
+  is in `Type` or `Counter`. Fiji does not name its unit. It is taken to be that of the image's
+  calibration, unless the positions only fit as pixels, or the areas or positions are whole numbers
+  where that unit would give fractions.
+- QuPath's measurements have `Centroid X µm` or `Centroid X px`, `Z index`, `Time index` and
+  `Classification`.
+- CellProfiler's have `Location_Center_X`, and name the image in `FileName_*` or in `Image.csv`.
+- scikit-image's `regionprops_table` has `centroid-0` and `centroid-1`. Of three such columns, the
+  first is the slice.
+
+Lengths are refused for an image that has no pixel size.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,9 @@
-"""TIFF, with the places where microscopes and their programs keep the pixel size."""
+"""TIFF, with the places where microscopes and their programs keep the pixel size.
+
+The pixel size comes from OME, ImageJ, FEI, Zeiss, Gatan, TVIPS, Olympus, JEOL or Aperio metadata,
+or else from a resolution above 2,540 dpi. It is unknown if its unit is reciprocal, if it is
+negative, or if the pixels are not square. FEI's data bar is left out of the work.
+"""
 
 import math
 import re

@@ -1,4 +1,7 @@
-"""Pascal VOC's XML files of boxes, one an image."""
+"""Pascal VOC's XML files of boxes, one an image.
+
+Their pixels count from 1. Parts of objects are left out.
+"""
 
 from pathlib import Path
 from xml.etree.ElementTree import Element

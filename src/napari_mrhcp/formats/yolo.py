@@ -1,4 +1,12 @@
-"""YOLO segmentation and detection folders."""
+"""YOLO segmentation and detection folders.
+
+The class names come from a `data.yaml`, `classes.txt` or `obj.names` in or above the folder. Paths
+in `data.yaml` are not followed. A line that ends in a confidence gives no label.
+
+An export holds no points, and has its boxes as polygons if there is any mask. It lists every fifth
+subject, or else image, in `val.txt` for validation. YOLO has no attributes, so if any of an
+export's labels was no random sample, all of them come back as picked.
+"""
 
 import re
 from functools import cache

@@ -64,6 +64,8 @@ def join_slices(
     Each outline continues in at most one of the next slice: the one that it overlaps best.
     Outlines to which people gave different labels stay apart, and so do time points.
 
+    Joining cannot part objects that touch from above, and follows only one arm of a branching one.
+
     Parameters
     ----------
     images : iterable of Image, int, str or Path, optional

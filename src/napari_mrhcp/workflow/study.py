@@ -74,6 +74,10 @@ def find_scale_bars(
 
     An image that has objects is left as it is, since its counts would change.
 
+    A data bar is a flat strip with writing at the foot of an image. A scale bar is found there, or
+    inside the picture if it is about white or black. Its length is taken between the middles of its
+    end ticks. Images of over 100 megapixels are not searched.
+
     Parameters
     ----------
     which : iterable of images, optional

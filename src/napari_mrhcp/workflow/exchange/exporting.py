@@ -62,6 +62,16 @@ def export(
 ) -> Exported:
     """Write the instances as a table, or as another tool's annotations.
 
+    Files of annotations hold no rejected instances. Their polygons run midway between the pixel
+    centres inside and outside, with (0, 0) at the image's corner. Label images hold no points or
+    boxes, and put overlapping objects into further files, `NAME.overlap1.tif`. COCO and CVAT know
+    no planes, so the folder `NAME-frames` beside the file gets a picture of each plane of a stack,
+    and an upright copy of each rotated image. For tools in which people review, an unanswered audit
+    has the status `audit` and shows no prediction.
+
+    A workbook also has a sheet of counts, and goes on in `instances 2` past Excel's last row. In
+    CSV, text that a spreadsheet would run gets a leading apostrophe, which an import takes off.
+
     Parameters
     ----------
     target : str or Path

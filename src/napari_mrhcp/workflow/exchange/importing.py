@@ -130,6 +130,14 @@ def import_(
 ) -> Imported:
     """Import images, annotations, folders and layers, as one undoable step.
 
+    An object that has the same outline as an instance, or an IoU of 0.5 with it, is that instance.
+    So is a point that its outline holds, or a box that it fits, and the finer shape is kept. Labels
+    go to instances that have none or only a group, and never replace a person's. Deleted instances
+    stay deleted, and an object whose centre lies in the data bar is left out.
+
+    If a file leaves over 5% of an image's objects without a label, that image's labels count as
+    `picked`.
+
     Parameters
     ----------
     *sources : str, Path or Layer

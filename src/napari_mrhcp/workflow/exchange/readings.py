@@ -1,4 +1,9 @@
-"""Showing how an import has read its files, and stopping a reading that cannot be right."""
+"""Showing how an import has read its files, and stopping a reading that cannot be right.
+
+An import stops if an object fills over 90% of its image, if eight or more objects of an image would
+each have a new class of their own, or if most objects lie outside their image. The role "objects"
+accepts those three readings.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator

@@ -89,6 +89,12 @@ def detect(
     Each image is stored as it is finished. A bad image does not stop the others. In a frozen
     project, the images that are already counted are left alone.
 
+    Data that is not 8-bit is stretched, and an image is scaled to the detector's pixel size where
+    both have one. Large images are read tile by tile. Detections that overlap more than the
+    training outlines do are joined as pieces of one object. A replaced instance that is found again
+    keeps its id, and rejected or deleted ones do not come back. A file with the same content as an
+    image of the project is not counted a second time.
+
     Parameters
     ----------
     images : iterable, optional

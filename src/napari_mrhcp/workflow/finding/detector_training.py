@@ -77,6 +77,12 @@ def train_detector(
     It learns from the complete images, the checked windows, and the outlines that were drawn or
     mended. A part of those is kept back to judge it, and it learns from that part last.
 
+    Its classes are the project's groups. A point or a poor outline teaches that an object is there,
+    but not its shape. The part that is kept back is a quarter of the subjects, else of the images,
+    else a strip of each image. The new detector is better if it finds something, and its mAP50 plus
+    mAP50-95 there is higher. Those figures are too good if `base` was trained elsewhere on these
+    images. The learning rate follows the clock, so any budget ends in a finished network.
+
     Parameters
     ----------
     minutes : float, optional

@@ -43,6 +43,10 @@ def use_detector(
 ) -> DetectorVersion:
     """Take a weights file into use, or change how the detector in use is run.
 
+    Weights from elsewhere start at a scale of 1 and a confidence of 0.25. If they were trained on
+    4096-pixel images that were shrunk to 1024, give a scale of 0.25. Their class scores count only
+    if all their class names are groups, or all are classes, of the project.
+
     Parameters
     ----------
     weights : str or Path, optional

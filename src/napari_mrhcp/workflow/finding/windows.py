@@ -70,6 +70,9 @@ def windows(project: Workspace, limit: int = 1) -> list[SampledWindow]:
 
     The order is random but fixed. Check them in that order, and stop at any point.
 
+    Windows are drawn in proportion to their outlines plus a little for their area, so that empty
+    places are looked at too. Stacks whose objects are joined in 3D get none.
+
     Parameters
     ----------
     limit : int

@@ -29,6 +29,10 @@ def agreement(project: Workspace, *, progress: Progress = silent) -> Agreement:
 
     It takes the answers as they were before anyone saw the other's, so settling changes nothing.
 
+    Kappa is given over all classes, and for each class and group. It is undefined where both
+    readers used only one label. Its 95% interval is a Bayesian bootstrap with one added object, on
+    which the readers differ for the lower limit and agree for the upper.
+
     Parameters
     ----------
     progress : callable, optional

@@ -39,6 +39,13 @@ class Adjusted(NamedTuple):
 def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = silent) -> Adjusted:
     """Train a hinge-loss head, put it in use, and say what changed.
 
+    The head maps the model's probabilities to others, under the loss `Σ max(0, f_i − f_y +
+    margin[y, i])`. "size-by-risk" gives larger sets at higher risk and "one-risk" keeps a set to
+    one risk level: both need two `risk` levels in the taxonomy. "no-confusable" keeps each
+    `confusable` pair apart. Each rule gains on its own measure at a cost to the others. Under a
+    head, the probabilities rank the classes but are not calibrated. It outlasts retraining while
+    the classes stay the same.
+
     Parameters
     ----------
     rule : str or Path
@@ -78,6 +85,10 @@ def correct_priors(
     progress: Progress = silent,
 ) -> Adjusted:
     """Reweight the classes for some images' shares, if their held-out labels show that it helps.
+
+    The shares are estimated by expectation maximisation. The correction is applied only if, on at
+    least 30 randomly sampled labels of those images, the log loss falls by more than its 95% margin
+    and the accuracy does not fall. It takes the place of any earlier adjustment.
 
     Parameters
     ----------

@@ -101,6 +101,8 @@ def evaluate(
 ) -> Comparison:
     """Compare the conformal methods on held-out labels.
 
+    It takes at least 30 randomly sampled labels from two images, and uses at most 50,000.
+
     Parameters
     ----------
     coverage : float, optional
@@ -121,7 +123,14 @@ def evaluate(
 
 
 def reliability(project: Workspace, *, progress: Progress = silent) -> Reliability:
-    """Rate each class, and say what would help it."""
+    """Rate each class, and say what would help it.
+
+    A class's separability is the mean cosine similarity of its instances to their 20 nearest of the
+    same class in other images, less the mean of that for each other class. Trust is high with a
+    separability over 0.3 and a held-out F1 over 0.8, medium over 0.15 and 0.6, and else low. Those
+    cuts are below the published ones, which in this feature space do not single out the classes
+    that fail.
+    """
     known = held_out(project, within(progress, 0, 0.3))
     labels, decided = known.model.record.labels, decisions.images_with_any(project.db)
     tables = [table for table in classifying.tables(project, decided, compute=False) if len(table)]

@@ -77,7 +77,15 @@ def sample_of_images(found: Sequence[Tally], labels: Sequence[int], most: int) -
 
 
 def status(project: Workspace, *, progress: Progress = silent) -> dict[str, Any]:
-    """The project's state and its counts, as plain values that JSON can hold."""
+    """The project's state and its counts, as plain values that JSON can hold.
+
+    `instances` is the total, and `status` and `classes` are the counts by status and by class. A
+    class's count is its confirmed and auto-accepted instances. `to_review` and `pending_audits` are
+    what waits for a person. Each of `images` has its own counts, with `image`, `id`, `to_review`
+    and `stopped`, which says why nothing is auto-accepted there. `promise` has `sentence`,
+    `answers_left`, and the audits' `audited`, `wrong` and `interval`. `model`, `detector` and
+    `frozen` say what is in use, and `failures` names the images that could not be read.
+    """
     failures: list[str] = []
     found = tallies(project, failures=failures, progress=progress)
     taxonomy, promised = project.taxonomy, promise(project, progress=progress)
