@@ -1,4 +1,38 @@
-"""The choices, defaults and limits of `Project`'s parameters, for a front end to offer."""
+"""The choices, defaults and limits of `Project`'s parameters, for a front end to offer.
+
+Attributes
+----------
+AGREEMENT_SECTION : str
+    The title under which `report_section` gives the readers' agreement.
+CONDITIONS : str
+    The conditions of the promise, as a paragraph for people to read.
+COUNT_LEVELS : tuple of str
+    What `counts` can count by.
+DEFAULT_MAX_ERROR : float
+    The limit on wrong auto-accepted labels until `calibrate` sets another.
+DEFAULT_MINUTES : float
+    The time budget of `train_detector`.
+EXPORT_FORMATS, IMPORT_FORMATS
+    The formats that `export` and `import_` take, by name.
+MAX_BINS : int
+    The most bins of image intensity that `calibrate` takes.
+MEASURES : dict
+    The title of each measure that `compare` gives.
+METHODS : tuple of str
+    The conformal methods that `calibrate` takes.
+OWN_SUFFIX : str
+    The suffix of the weights that `train_detector` writes.
+PRESETS : dict
+    The file of each taxonomy that `Project.create` knows by name.
+REPORT_SECTIONS : tuple of str
+    The titles that `report_section` takes.
+SCRATCH : str
+    The `base` with which `train_detector` starts from no weights.
+SEGMENTERS : dict
+    The methods that `find_objects` takes, each with its title and what it suits.
+SHAPING_RULES : dict
+    The title of each rule that `shape_sets` takes.
+"""
 
 from napari_mrhcp.conformal.acceptance import DEFAULT_MAX_ERROR
 from napari_mrhcp.conformal.calibration import MAX_BINS

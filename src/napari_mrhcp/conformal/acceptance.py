@@ -71,6 +71,7 @@ class Acceptance(NamedTuple):
 
     @property
     def accepted(self) -> NDArray[np.bool_]:
+        """(n,): the rows that need no review."""
         return self.flags == Flag.NONE
 
 

@@ -27,6 +27,7 @@ class Plane:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return int(self.data.shape[0]), int(self.data.shape[1])
 
     @property

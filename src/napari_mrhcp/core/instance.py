@@ -59,28 +59,34 @@ class Outline:
 
     @classmethod
     def of_box(cls, top: int, left: int, bottom: int, right: int) -> Self:
+        """A box, in pixels. Its bottom row and its right column are not part of it."""
         return cls(top, left, np.broadcast_to(np.True_, (bottom - top, right - left)), "box")
 
     @classmethod
     def of_point(cls, row: int, column: int) -> Self:
+        """A point at one pixel."""
         return cls(row, column, np.ones((1, 1), bool), "point")
 
     @property
     def box(self) -> Box:
+        """(top, left, bottom, right) in the image."""
         height, width = self.mask.shape
         return self.top, self.left, self.top + height, self.left + width
 
     @property
     def slices(self) -> tuple[slice, slice]:
+        """The slices that cut its box out of the image."""
         top, left, bottom, right = self.box
         return slice(top, bottom), slice(left, right)
 
     @property
     def area(self) -> int:
+        """The number of its pixels."""
         return int(np.count_nonzero(self.mask))
 
     @property
     def centre(self) -> tuple[float, float]:
+        """The centroid, as (row, column) in the image."""
         if self.kind != "mask":
             top, left, bottom, right = self.box
             return (top + bottom - 1) / 2, (left + right - 1) / 2

@@ -91,9 +91,11 @@ class Taxonomy(BaseModel):
 
     @property
     def class_ids(self) -> tuple[int, ...]:
+        """The classes' ids, in their order."""
         return tuple(entry.id for entry in self.classes)
 
     def get(self, class_id: int) -> Class:
+        """The class with this id."""
         for entry in self.classes:
             if entry.id == class_id:
                 return entry
@@ -164,29 +166,36 @@ class Taxonomy(BaseModel):
         return self._with(groups=tuple(groups))
 
     def recolor(self, class_id: int, color: str | None) -> Self:
+        """Give a class a colour such as "#1f77b4", or with None its default one."""
         if color is not None and not re.fullmatch("#[0-9a-fA-F]{6}", color):
             raise MrhcpError(f"{color!r} is not a colour. Write it like '#1f77b4'.")
         return self._update(class_id, color=color)
 
     def protect(self, class_id: int, protected: bool = True) -> Self:
+        """Hold a class to the limit on errors on its own, or stop doing so."""
         return self._update(class_id, protected=protected)
 
     def describe(self, class_id: int, description: str) -> Self:
+        """Say how to tell a class by eye. The review card shows it."""
         if len(description := " ".join(description.split())) > MAX_DESCRIPTION:
             raise MrhcpError(f"A description may have at most {MAX_DESCRIPTION} characters.")
         return self._update(class_id, description=description)
 
     def set_risk(self, class_id: int, risk: int | None) -> Self:
+        """Give a class a risk level for shaping the sets. Higher is graver."""
         return self._update(class_id, risk=risk)
 
     def set_confusable(self, pairs: Iterable[tuple[int, int]]) -> Self:
+        """Name the pairs of classes that shaped sets should keep apart."""
         return self._with(confusable=tuple((self.get(a).id, self.get(b).id) for a, b in pairs))
 
     def move(self, class_id: int, group: str) -> Self:
+        """Move a class to a group, which is made if its name is new."""
         grown, group_id = self._with_group(group)
         return grown._update(class_id, group=group_id)._without_empty_groups(class_id)
 
     def merge(self, class_id: int, into: int) -> Self:
+        """Merge a class into another, which takes over its labels."""
         if self.get(class_id) == self.get(into):
             raise MrhcpError("A class cannot be merged into itself.")
         return self._retire(class_id, (into,))._without_empty_groups(into)

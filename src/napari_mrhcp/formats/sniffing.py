@@ -46,6 +46,7 @@ _OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # Fiji's .xls files are text
 
 
 def format_of(path: Path) -> str | None:
+    """The name of an annotation file's format, or None if it has none that is known."""
     suffix = path.suffix.lower()
     with reading(path, "annotations"):
         if suffix in TABLE_SUFFIXES and not is_name_list(path):

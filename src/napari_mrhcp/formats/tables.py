@@ -161,6 +161,7 @@ class OutputTable(NamedTuple):
 
 
 def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write rows as CSV, so that a spreadsheet takes none of their text for a formula."""
     OutputTable.of_rows(header, rows).write_csv(file)
 
 

@@ -23,6 +23,7 @@ _TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 
 
 def read_taxonomy(file_or_preset: Path | str) -> Taxonomy:
+    """Read the groups and classes of a YAML file, or of a preset by its name."""
     path = Path(file_or_preset)
     if not path.is_file():
         if fold(str(file_or_preset)) not in PRESETS:

@@ -63,6 +63,7 @@ class Image(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return self.height, self.width
 
     @property

@@ -40,6 +40,7 @@ class Exported(NamedTuple):
         return "\n".join(self.lines())
 
     def lines(self) -> list[str]:
+        """The sentences that `mrhcp export` prints."""
         objects = f" with {counted(self.instances, 'instance')}" if self.instances else ""
         done = f"Exported {counted(self.images, 'image')}{objects} to {self.path}."
         frames = [

@@ -88,6 +88,8 @@ class Imported:
         return [name for name in self.names if name not in self.labels]
 
     def lines(self) -> list[str]:
+        """The sentences that `mrhcp import` prints."""
+
         def shown(name: str) -> str:
             label = self.labels.get(name, "an unknown class") or "no label"
             becomes = f" ({label})" if fold(label) != fold(name) else ""

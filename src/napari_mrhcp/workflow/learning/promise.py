@@ -61,6 +61,7 @@ class Promise:
 
     @property
     def measured(self) -> str:
+        """A sentence with the error that the audits found, and its interval."""
         if not self.audited:
             return "No audit has checked an auto-accepted label yet."
         low, high = self.interval
@@ -71,6 +72,7 @@ class Promise:
 
     @property
     def worst(self) -> str:
+        """A sentence on the class that is most often accepted under another name, or ""."""
         return (
             f"The class that fares worst is “{self.worst_class}”: {self.worst_share:.0%} of it is "
             "auto-accepted under another name."

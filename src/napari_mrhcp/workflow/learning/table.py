@@ -129,6 +129,7 @@ class InstanceTable:
 
     @property
     def image(self) -> Image:
+        """The image, where the table is of just one."""
         [image] = self.images
         return image
 
@@ -203,6 +204,7 @@ class InstanceTable:
         return self.inside & answered & ~picked & (whole | imported | drawn)
 
     def rows(self, ids: Iterable[int]) -> NDArray[np.intp]:
+        """The row of each of these instances."""
         wanted = np.fromiter(ids, np.int64)
         if ((rows := places(self.ids, wanted, self._by_id)) < 0).any():
             raise MrhcpError(f"{self.images[0].name} has no instance {wanted[rows < 0][0]}.")

@@ -83,6 +83,7 @@ class Footprints:
         return self._paint(ys, xs).take(by_column, axis=1).take(by_row, axis=0)
 
     def row_at(self, row: float, column: float) -> int | None:
+        """The table's row whose shape lies on top at a pixel, if any does."""
         found = int(self._paint(np.array([round(row)]), np.array([round(column)]))[0, 0])
         return found - 1 if found else None
 

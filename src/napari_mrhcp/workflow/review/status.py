@@ -32,6 +32,7 @@ class Tally(NamedTuple):
 
     @property
     def instances(self) -> int:
+        """How many there are in all."""
         return sum(self.counts.values())
 
 

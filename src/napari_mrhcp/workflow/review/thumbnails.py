@@ -72,6 +72,7 @@ def thumbnails(
 
 
 def square_around(box: Box, side: int) -> Box:
+    """The square of this side that has the same middle as a box."""
     top, left = (box[0] + box[2] - side) // 2, (box[1] + box[3] - side) // 2
     return top, left, top + side, left + side
 
