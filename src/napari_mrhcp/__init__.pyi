@@ -1,6 +1,7 @@
 from .classifier.estimator import MRHCPClassifier as MRHCPClassifier
 from .conformal.acceptance import Acceptance as Acceptance
 from .conformal.acceptance import Flag as Flag
+from .core.errors import BusyStoreError as BusyStoreError
 from .core.errors import Cancelled as Cancelled
 from .core.errors import ChangedImageError as ChangedImageError
 from .core.errors import DamagedStoreError as DamagedStoreError

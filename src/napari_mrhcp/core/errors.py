@@ -91,6 +91,10 @@ class ReadOnlyStoreError(MrhcpError):
     remedy = Remedy.COPY
 
 
+class BusyStoreError(MrhcpError):
+    """Another program kept the store at `path` locked for a minute. The step changed nothing."""
+
+
 class TooFewLabelsError(MrhcpError):
     """There are not enough labels to train a model."""
 

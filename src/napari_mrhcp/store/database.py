@@ -9,20 +9,26 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError, ReadOnlyStoreError
+from napari_mrhcp.core.errors import (
+    BusyStoreError,
+    DamagedStoreError,
+    MrhcpError,
+    ReadOnlyStoreError,
+)
 from napari_mrhcp.core.files import atomic
 from napari_mrhcp.store import migration
 from napari_mrhcp.store.migration import APPLICATION_ID, FORMAT_VERSION
 
 _WAIT_SECONDS = 60
+_RETRY_SECONDS = 0.01
 
 DAMAGE = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
 _READ_ONLY = sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN
 _CAUSES = {
     sqlite3.SQLITE_FULL: "the disk is full. Earlier work is safe: free some space and try again.",
     sqlite3.SQLITE_IOERR: "the disk failed or is full. Earlier work is safe: check it, try again.",
-    sqlite3.SQLITE_BUSY: "another program is writing to the store. Try again when it has finished.",
 }
+_BUSY = "another program is writing to the store. Try again when it has finished."
 
 
 SOUND_OUTLINE = (
@@ -179,19 +185,38 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All or nothing, and on disk when the outermost block ends."""
-        with self.using():
-            if self._connection.in_transaction:
-                yield
-                return
-            self._connection.execute("BEGIN IMMEDIATE")
-            with self._connection:
-                yield
+        """All or nothing, and on disk when the outermost block ends.
+
+        While it waits for another program to finish writing, our other threads can still read.
+        """
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            with self.using():
+                if self._connection.in_transaction:
+                    yield
+                    return
+                if self._begin(last_try=time.monotonic() > deadline):
+                    with self._connection:
+                        yield
+                    return
+            time.sleep(_RETRY_SECONDS)
 
     @contextmanager
     def using(self) -> Iterator[None]:
         with self._lock, self._explaining():
             yield
+
+    def _begin(self, *, last_try: bool) -> bool:
+        """Take the file's write lock if it is free."""
+        self._connection.execute("PRAGMA busy_timeout = 0")
+        try:
+            self._connection.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError as error:
+            if last_try or cause_of(error) != sqlite3.SQLITE_BUSY:
+                raise
+        finally:
+            self._connection.execute(f"PRAGMA busy_timeout = {round(1000 * _WAIT_SECONDS)}")
+        return self._connection.in_transaction
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -202,6 +227,8 @@ class Database:
                 raise DamagedStoreError(path=self.path) from error
             if cause_of(error) in _READ_ONLY:
                 raise ReadOnlyStoreError("the store cannot be written.", path=self.path) from error
+            if cause_of(error) == sqlite3.SQLITE_BUSY:
+                raise BusyStoreError(_BUSY, path=self.path) from error
             cause = _CAUSES.get(cause_of(error))
             if cause is None:
                 raise

@@ -1,9 +1,11 @@
 """What a front end asks in order to stay in step with a project."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.store import history, records
+from napari_mrhcp.store import history, instances, records
+from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.workflow.learning.promise import Preview
 from napari_mrhcp.workflow.learning.state import current_state, model_version
 from napari_mrhcp.workflow.learning.table import InstanceTable
@@ -72,6 +74,23 @@ def is_current(project: Workspace, table: InstanceTable) -> bool:
         current_state(project).record.fingerprint,
         project.taxonomy,
     )
+
+
+def stored_rows(project: Workspace, ids: Iterable[int]) -> StoredInstances:
+    """Read what is stored about some instances now. Those that were deleted are left out.
+
+    Parameters
+    ----------
+    ids : iterable of int
+        The instances, such as those of a `Change`.
+
+    Returns
+    -------
+    structured array
+        Rows like those of `InstanceTable.stored`, for its `update` and that of a `Catalogue`.
+    """
+    rows = instances.by_id(project.db, ids)
+    return rows[rows["state"] == State.PRESENT]
 
 
 def preview_limits(project: Workspace, *, progress: Progress = silent) -> Preview:
