@@ -14,6 +14,7 @@ from contextlib import closing
 import pytest
 
 from napari_mrhcp import Basis, Project
+from napari_mrhcp.workflow.learning import frozen_labels
 from tests import blobs
 from tests.store.test_formats import FIXTURES, make_read_only
 
@@ -42,6 +43,19 @@ def test_every_frozen_row_is_as_it_was(old, monkeypatch, read_only):
         shutil.rmtree(old / "models")
         with Project(old) as project:
             assert {name: rows(project, name) for name in expected} == expected
+
+
+def test_an_upgrade_that_is_cut_short_stores_the_labels_at_the_next_opening(old, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(frozen_labels, "add", interrupt)
+        Project(old)
+    expected = json.loads((old / "expected.json").read_bytes())
+    with Project(old) as project:
+        project.set_taxonomy(project.taxonomy.add("Rod"))  # the model no longer fits
+        assert {name: rows(project, name) for name in expected} == expected
 
 
 def test_a_project_that_failed_audits_had_stopped_promises_nothing(old):

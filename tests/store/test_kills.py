@@ -1,13 +1,15 @@
-"""Kill a working process at random moments. MRHCP_KILLS sets how often."""
+"""Kill a working process at random moments. MRHCP_KILLS sets how often, over eight tasks."""
 
 import csv
+import json
 import multiprocessing
 import os
 import random
 import shutil
+import sqlite3
 import time
-from functools import partial
-from pathlib import Path
+from contextlib import closing
+from itertools import count
 
 import numpy as np
 import pytest
@@ -17,15 +19,16 @@ from napari_mrhcp import Project
 from napari_mrhcp.workflow.learning.state import load_model, model_version
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
+from tests.store.make_fixture import FIXTURES
 
-KILLS = int(os.environ.get("MRHCP_KILLS", 12))
+EACH = -(-int(os.environ.get("MRHCP_KILLS", 16)) // 8)
 TASKS = ("decide", "import", "train", "export")
 
 
 def work(folder, task, seed, ids, pipe):
     """Do one task over and over, and tell the parent of each decision once it is acknowledged."""
     rng, project = random.Random(seed), Project(folder)
-    pipe.send(None)
+    pipe.send(0.3 if task == "decide" else 1.2)
     for turn in range(10_000):
         if task == "decide":
             decision = {rng.choice(ids): rng.choice(blobs.TAXONOMY.class_ids)}
@@ -52,20 +55,22 @@ def context():
     if "forkserver" not in multiprocessing.get_all_start_methods():
         return multiprocessing.get_context("spawn")
     # Loaded ahead, so that the kills fall in the work and not in the imports.
-    ahead = ["napari_mrhcp.classifier.recipes", "napari_mrhcp.features.measure", __name__]
-    multiprocessing.set_forkserver_preload(ahead)
+    ahead = ["classifier.recipes", "features.measure", "detection.matching"]
+    multiprocessing.set_forkserver_preload([*(f"napari_mrhcp.{name}" for name in ahead), __name__])
     return multiprocessing.get_context("forkserver")
 
 
-def killed_after(delay, target, *arguments):
-    """Run `target` with a pipe, kill it that long after its first message, and return the rest."""
+def killed(share, target, *arguments):
+    """Run `target` with a pipe, and kill it. Returns what it sent after its first message.
+
+    That message is a number of seconds, and the kill comes after this share of them.
+    """
     processes = context()
     ours, theirs = processes.Pipe(duplex=False)
     child = processes.Process(target=target, args=(*arguments, theirs))
     child.start()
     theirs.close()
-    ours.recv()
-    time.sleep(delay)
+    time.sleep(share * ours.recv())
     assert child.is_alive()
     child.kill()
     child.join()
@@ -76,10 +81,9 @@ def test_a_killed_process_loses_no_acknowledged_decision(taught):
     image, truth = blobs.add(taught, 100)
     taught.close()
     rng, acknowledged = random.Random(0), {}
-    for seed in range(KILLS):
+    for seed in range(EACH * len(TASKS)):
         task = TASKS[seed % len(TASKS)]
-        delay = rng.uniform(0, 0.3 if task == "decide" else 1.2)
-        said = killed_after(delay, work, taught.folder, task, seed, [*truth])
+        said = killed(rng.random(), work, taught.folder, task, seed, [*truth])
         in_flight = {}
         for stage, decision in said:
             in_flight = decision if stage == "asked" else {}
@@ -104,51 +108,102 @@ def test_a_killed_process_loses_no_acknowledged_decision(taught):
     assert acknowledged
 
 
-def migrate_over_and_over(template, folder, pipe):
-    pipe.send(None)
-    for turn in range(10_000):
-        (copy := folder / str(turn)).mkdir(parents=True)
-        shutil.copyfile(template / "project.mrhcp", copy / "project.mrhcp")
-        pipe.send(copy)
-        Project(copy).close()
+def over_and_over(template, folder, method, arguments, pipe):
+    """Open one new copy after another, and call the method. The first turns set the time."""
+    seconds = 0
+    for turn in count():
+        copy = shutil.copytree(template, folder / str(turn))
+        project = Project(copy) if method else None
+        if turn == 2:
+            pipe.send(seconds)
+        if turn >= 2:
+            pipe.send(copy)
+        start = time.perf_counter()
+        if project:
+            getattr(project, method)(*arguments)
+        else:
+            project = Project(copy)
+        seconds = time.perf_counter() - start
+        if turn >= 2:
+            pipe.send(None)
+        project.close()
 
 
-def rows_of(project):
-    tables = "instances", "decisions", "outlines", "history", "changes", "stacks"
-    return [workspace_of(project).db.read(f"SELECT * FROM {table}") for table in tables]
+def killed_inside(template, method=None, *arguments):
+    """Yield copies of a project whose process died inside the method, or else in opening them."""
+    rng, inside, writing = random.Random(0), 0, 0
+    for kills in count(1):
+        folder = template.with_name("killed")
+        said = killed(rng.random(), over_and_over, template, folder, method, arguments)
+        if said and (copy := said[-1]):
+            inside += 1
+            writing += (copy / "project.mrhcp-journal").exists()
+            yield copy
+            assert stored(copy, "PRAGMA integrity_check") == [("ok",)]
+        shutil.rmtree(folder)
+        if inside == EACH:
+            print(f"{kills} kills: {inside} inside the step, {writing} of them in a transaction")
+            return
 
 
-def test_a_killed_migration_leaves_one_format_or_the_other_whole(tmp_path):
-    for name in "template", "migrated":
-        shutil.unpack_archive(
-            Path(__file__).with_name("fixtures") / "format-1.zip", tmp_path / name
-        )
-    with Project(tmp_path / "migrated") as project:
-        expected = rows_of(project)
-    rng = random.Random(0)
-    for turn in range(KILLS // 2):
-        folders = tmp_path / "template", tmp_path / str(turn)
-        for folder in killed_after(rng.uniform(0, 0.1), migrate_over_and_over, *folders)[-1:]:
-            with Project(folder) as project:
-                assert workspace_of(project).db.value("PRAGMA integrity_check") == "ok"
-                assert rows_of(project) == expected
-            assert len([*(folder / "backups").glob("*-format-1.sqlite")]) == 1
+def stored(folder, sql, name="project.mrhcp"):
+    with closing(sqlite3.connect(folder / name)) as connection:
+        return connection.execute(sql).fetchall()
 
 
-def to_and_fro(folder, copy, pipe):
-    """Merge a copy and undo that, or with no copy undo and redo the last step."""
-    project = Project(folder)
-    forth = partial(project.merge_copy, copy) if copy else project.redo
-    project.undo()
-    forth()
-    pipe.send(None)
-    while True:
-        project.undo()
-        forth()
+def test_a_killed_migration_loses_no_row_and_leaves_a_copy_of_format_1(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1.zip", old := tmp_path / "old")
+    queries = ["SELECT id, name, path, digest, subject, complete FROM images"]
+    for table in "instances", "decisions", "outlines", "history", "changes", "stacks":
+        columns = (f'"{row[1]}"' for row in stored(old, f"PRAGMA table_info({table})"))
+        queries.append(f"SELECT {', '.join(columns)} FROM {table}")
+    expected = [stored(old, sql) for sql in queries]
+    assert all(expected)
+    for folder in killed_inside(old):
+        with Project(folder) as project:
+            assert project.models()[0].in_use
+        assert stored(folder, "PRAGMA user_version") == [(2,)]
+        assert [stored(folder, sql) for sql in queries] == expected
+        [backup] = (folder / "backups").glob("*-format-1.sqlite")
+        assert [stored(backup.parent, sql, backup.name) for sql in queries] == expected
 
 
-@pytest.mark.parametrize("step", ["import", "merge"])
-def test_a_killed_merge_or_undo_of_an_import_happens_whole_or_not_at_all(blank, tmp_path, step):
+def test_a_killed_migration_of_a_frozen_project_loses_no_label(tmp_path):
+    shutil.unpack_archive(FIXTURES / "format-1-frozen.zip", old := tmp_path / "old")
+    expected = json.loads((old / "expected.json").read_bytes())
+    with Project(shutil.copytree(old, tmp_path / "opened")) as opened:  # measuring is slow
+        shutil.copytree(opened.folder / "cache", old / "cache")
+    for folder in killed_inside(old):
+        Project(folder).close()
+        shutil.rmtree(folder / "models")  # so that only stored labels can be shown
+        with Project(folder) as project:
+            for name, rows in expected.items():
+                table = project.sheet(name)
+                shown = np.column_stack([table.ids, table.status, table.label])
+                assert shown.tolist() == [row[:3] for row in rows]
+
+
+def drawn(*seeds):
+    """The class of each object of these images, by its image and its box."""
+    return {
+        (f"blobs-{seed}.tif", outline.box): name
+        for seed in seeds
+        for outline, name in zip(*blobs.draw(seed, side=12)[1:], strict=True)
+    }
+
+
+def contents(project):
+    """The labels like `drawn`, the images, the classes, and how many objects are disputed."""
+    name, labels = project.taxonomy.name, {}
+    for table in project.sheets():
+        for outline, label in zip(project.outlines(table.ids), table.label.tolist(), strict=True):
+            labels[table.image.name, outline.box] = name(label)
+    return labels, len(project.images()), len(project.taxonomy.classes), len(project.differences())
+
+
+@pytest.fixture
+def ours_and_theirs(blank, tmp_path):
+    """A labelled image, and a copy with a second one, a new class and 72 differing answers."""
     _, truth = blobs.add(blank, 0, side=12)
     blank.decide(truth)
     blank.copy_to(tmp_path / "copy")
@@ -156,31 +211,38 @@ def test_a_killed_merge_or_undo_of_an_import_happens_whole_or_not_at_all(blank, 
         copy.set_taxonomy(copy.taxonomy.add("Rod"))
         copy.decide(dict.fromkeys([*truth][::2], "Rod"), reader="Ben")
         blobs.add(copy, 1, "all", side=12)
-        exported = copy.export(tmp_path / "coco.json").path
+        copy.export(tmp_path / "coco.json", images=["blobs-1.tif"])
+    return blank, copy
 
-    def state(project):
-        return project.status() | {"images": len(project.images())}, project.differences()
 
-    def do(project):
-        if step == "merge":
-            project.merge_copy(copy.folder)
-        else:
-            project.import_(exported, images=copy.folder / "images", add_classes=True)
+def test_a_killed_merge_happens_whole_or_not_at_all(ours_and_theirs):
+    ours, theirs = ours_and_theirs
+    before, after = (drawn(0), 1, 3, 0), (drawn(0, 1), 2, 4, 72)
+    untouched = (theirs.folder / "project.mrhcp").read_bytes()
+    ours.close()
+    for folder in killed_inside(ours.folder, "merge_copy", theirs.folder):
+        with Project(folder) as project:
+            assert (found := contents(project)) in (before, after)
+            assert project.merge_copy(theirs.folder).changed == (found == before)
+            assert contents(project) == after
+            assert np.array_equal(project.plane("blobs-1.tif").data, blobs.draw(1, side=12)[0])
+            project.undo()
+            assert contents(project) == before
+    assert (theirs.folder / "project.mrhcp").read_bytes() == untouched
 
-    before = state(blank)
-    do(blank)
-    after = state(blank)
-    assert after[0]["instances"] == 2 * before[0]["instances"] and after[0]["classes"].keys() >= {
-        "Rod"
-    }
-    rng = random.Random(0)
-    for _ in range(KILLS // 3):
-        killed_after(rng.uniform(0, 0.2), to_and_fro, blank.folder, step == "merge" and copy.folder)
-        with Project(blank.folder) as project:
-            assert workspace_of(project).db.value("PRAGMA integrity_check") == "ok"
-            assert state(project) in (before, after)
-            if state(project) == before:
-                do(project)
+
+def test_a_killed_undo_of_an_import_happens_whole_or_not_at_all(ours_and_theirs, tmp_path):
+    ours, theirs = ours_and_theirs
+    ours.import_(tmp_path / "coco.json", images=theirs.folder / "images", add_classes=True)
+    imported, undone = (drawn(0, 1), 2, len(ours.taxonomy.classes), 0), (drawn(0), 1, 3, 0)
+    ours.close()
+    for folder in killed_inside(ours.folder, "undo"):
+        with Project(folder) as project:
+            if contents(project) == imported:
+                project.undo()
+            assert contents(project) == undone
+            project.redo()
+            assert contents(project) == imported
 
 
 def drain(pipe):

@@ -20,6 +20,7 @@ from napari_mrhcp.workflow.learning.state import (
     ModelRecord,
     load_model,
     pack,
+    state_under,
     store_record,
 )
 from napari_mrhcp.workflow.learning.table import InstanceTable
@@ -29,12 +30,12 @@ from napari_mrhcp.workflow.workspace import Workspace
 _AUDIT_RATE = 0.1
 
 
-def convert(project: Workspace) -> bool:
-    """Replace a calibration record of format 1, if that is in use, and say whether it was."""
+def converted(project: Workspace) -> LearningState | None:
+    """The state that the calibration record in use means, if that is of format 1."""
     db = project.db
     number = records.in_use(db, "calibration")
     if not (body := records.get(db, "calibration", number)) or body.startswith('{"format"'):
-        return False
+        return None
     old, settings = json.loads(body), project.settings
     forecast = Forecast.model_validate(old["thresholds"])
     record = CalibrationRecord(model=old["model"], forecaster=old["model"], forecast=forecast)
@@ -55,12 +56,17 @@ def convert(project: Workspace) -> bool:
     checked = (table.stored["reason"] == Reason.AUDIT) | (table.audit & table.skipped)
     checked &= (claimed != NO_LABEL) & (table.given != CANNOT_TELL)
     audited = int(checked.sum()), int((checked & (claimed != table.given)).sum())
+    return state_under(project, number, record.but(samples=samples, audited=audited))
+
+
+def adopt(project: Workspace, state: LearningState) -> None:
+    """Put a `converted` state in the place of the record that it came from."""
+    db = project.db
     with db.transaction():
-        if records.in_use(db, "calibration") == number:
-            if settings.audit_rate == _AUDIT_RATE:  # it was stored whether or not it was chosen
+        if records.in_use(db, "calibration") == state.number:
+            if project.settings.audit_rate == _AUDIT_RATE:  # stored even where it was not chosen
                 records.update_settings(db, audit_rate=None)
-            store_record(project, record.but(samples=samples, audited=audited))
-    return True
+            store_record(project, state.record)
 
 
 def rests_on_enough(project: Workspace, model: ModelRecord) -> bool:

@@ -51,7 +51,10 @@ def freeze(project: Workspace, frozen: bool = True, *, progress: Progress = sile
 def upgrade(project: Workspace) -> None:
     """Take over a project of format 1. If it is frozen, its labels are stored at once."""
     with project.db.upgrading():
-        if format_1.convert(project) and project.settings.frozen:
+        if not (state := format_1.converted(project)):
+            return
+        if project.settings.frozen:
             with suppress(MrhcpError):  # they are then stored when they can first be worked out
-                for _ in tables(project, failures=[]):
+                for _ in tables(project, under=state, failures=[]):
                     pass
+        format_1.adopt(project, state)  # last, so that an upgrade that is cut short goes on

@@ -252,8 +252,14 @@ class LearningState(NamedTuple):
 
 
 def current_state(project: Workspace) -> LearningState:
-    number, taxonomy = records.in_use(project.db, "calibration"), project.taxonomy
+    number = records.in_use(project.db, "calibration")
     record = _calibration_record(records.get(project.db, "calibration", number) or "{}")
+    return state_under(project, number, record)
+
+
+def state_under(project: Workspace, number: int | None, record: CalibrationRecord) -> LearningState:
+    """The state that a calibration record gives, whether or not it is in use."""
+    taxonomy = project.taxonomy
     found = (n and model_version(project, n) for n in (record.model, record.forecaster))
     model, forecaster = (m if m and m.record.fits(taxonomy) else None for m in found)
     return LearningState(taxonomy, number, record, model, forecaster)
