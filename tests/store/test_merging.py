@@ -13,6 +13,7 @@ from napari_mrhcp.cli import main
 from napari_mrhcp.store import answers
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
+from tests.formats.discs import field, save
 
 
 @pytest.fixture
@@ -202,6 +203,16 @@ def test_cells_that_were_outlined_in_both_copies_are_counted_once(blank, copy):
     ann.merge_copy(ben.folder)
     assert ann.status()["instances"] == 4
     assert ann.agreement().pairs[0].overall.objects == 2
+
+
+def test_an_image_of_several_files_in_the_copys_folder_comes_whole(blank, copy):
+    ben = copy(blank, "Ben")
+    for name, channel in zip(["DAPI", "GFP"], field(2), strict=True):
+        save(ben.folder / "new" / f"a_{name}.tif", channel)
+    ben.import_(ben.folder / "new")
+    blank.merge_copy(ben.folder)
+    shutil.rmtree(ben.folder / "new")
+    assert np.array_equal(blank.plane(1).read(), np.moveaxis(field(2), 0, -1))
 
 
 def test_a_copy_of_format_1_is_merged_and_left_as_it_is(tmp_path):
