@@ -148,6 +148,21 @@ def test_an_older_table_takes_back_no_later_decision(blank, tmp_path, columns):
     assert decided(blank) == expected | {3: "Pale"}
 
 
+def test_rows_about_deleted_objects_are_named_and_the_others_recorded(blank, tmp_path, capsys):
+    blank.field, _ = blobs.add(blank, 0, side=2)
+    table = by_hand(tmp_path, {1: "Small", 2: "Pale", 3: "Large"})
+    blank.delete([2])
+    assert main(["decide", str(blank.folder), str(table)]) == 0
+    assert "deleted or replaced (instance 2)" in capsys.readouterr().out
+    assert decided(blank) == {1: "Small", 3: "Large"}
+    assert blank.decide_from(table).deleted == [2]
+    blank.undo(), blank.undo()
+    assert blank.decide_from(table) == 3
+    with pytest.raises(MrhcpError, match="no instance 5"):
+        blank.decide_from(by_hand(tmp_path, {4: "Small", 5: "Small"}))
+    assert 4 not in decided(blank)
+
+
 @pytest.mark.parametrize("seed, side", [(1, 8), (0, 9)])
 def test_another_projects_table_is_refused(blank, tmp_path, seed, side):
     blank.field, _ = blobs.add(blank, 0, side=10)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.taxonomy import Taxonomy, fold
 from napari_mrhcp.store import instances
-from napari_mrhcp.store.instances import StoredInstances
+from napari_mrhcp.store.instances import State, StoredInstances
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _check_same_objects(
     project: Workspace, rows: dict[int, "Row"], stored: StoredInstances
 ) -> None:
     """Every project counts its ids from 1, so a row's image and position have to agree too."""
-    if unknown := rows.keys() - set(stored["id"].tolist()):
+    if unknown := rows.keys() - set(stored["id"][stored["state"] != State.PROBE].tolist()):
         raise rows[min(unknown)].error(f"the project has no instance {min(unknown)}.")
     names = {image.id: fold(image.name) for image in project.images()}
     places = stored[["id", "image", "first_outline", "top", "left", "bottom", "right"]]

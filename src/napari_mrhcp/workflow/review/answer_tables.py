@@ -1,6 +1,7 @@
 """Taking a person's answers from a table: a queue, an export, or one written by hand."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED
-from napari_mrhcp.core.words import counted
+from napari_mrhcp.core.words import counted, listed
 from napari_mrhcp.store import answers, instances, records
 from napari_mrhcp.store.answers import Answer
 from napari_mrhcp.store.instances import State
@@ -36,21 +37,34 @@ class RecordedAnswers(int):
         The rows about objects that were decided otherwise after the table was written.
     differing : int
         The new answers that differ from another reading, and wait to be settled.
+    deleted : list of int
+        The instances whose rows were left out, since their outlines are no longer there.
     """
 
     automatic: int
     outdated: int
     differing: int
+    deleted: list[int]
 
-    def __new__(cls, new: int, automatic: int = 0, outdated: int = 0, differing: int = 0) -> Self:
+    def __new__(
+        cls,
+        new: int,
+        automatic: int = 0,
+        outdated: int = 0,
+        differing: int = 0,
+        deleted: Iterable[int] = (),
+    ) -> Self:
         self = super().__new__(cls, new)
         self.automatic, self.outdated, self.differing = automatic, outdated, differing
+        self.deleted = sorted(deleted)
         return self
 
     def lines(self) -> list[str]:
+        ids = listed([*map(str, self.deleted)])
         reasons = {
             "auto-accepted labels that are as they were exported": self.automatic,
             "objects that were decided otherwise after this table was written": self.outdated,
+            f"objects that have been deleted or replaced (instance {ids})": len(self.deleted),
         }
         left_out = (f"Left out {count:,}: {reason}." for reason, count in reasons.items() if count)
         lines = [f"Recorded {counted(int(self), 'decision')}.", *left_out]
@@ -70,7 +84,8 @@ def decide_from(
     """Record the `label` of each `instance` in a table, as one undoable step.
 
     Rows of an export that nobody changed are no answers, even if its other columns were deleted,
-    and no row takes back a later correction. A table about another project's objects is refused.
+    and no row takes back a later correction or brings back a deleted object. A table about another
+    project's objects is refused.
 
     Parameters
     ----------
@@ -97,15 +112,15 @@ def decide_from(
         automatic = reading.automatic() & new.keys()
         outdated = reading.outdated(new.keys() - automatic)
     new = {n: label for n, label in new.items() if n not in automatic and n not in outdated}
-    if gone := new.keys() & {*found.stored["id"][found.stored["state"] != State.PRESENT].tolist()}:
-        raise found.rows[min(gone)].error(f"the project has no instance {min(gone)} any more.")
+    gone = new.keys() & {*found.stored["id"][found.stored["state"] != State.PRESENT].tolist()}
+    new = {number: label for number, label in new.items() if number not in gone}
     if new:
         remember_inputs(project, [table], exported=True)
         how: How = "export" if any(map(reading.in_sight, new)) else reading.how
         change = decide(project, new, how=how, reader=name)
         records.add(project.db, "answer_table", json.dumps(change.entry))
     differing = int(instances.by_id(project.db, new)["disputed"].sum())
-    return RecordedAnswers(len(new), len(automatic), len(outdated), differing)
+    return RecordedAnswers(len(new), len(automatic), len(outdated), differing, gone)
 
 
 class _TableReading:
