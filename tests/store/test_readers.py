@@ -204,6 +204,17 @@ def test_the_report_gives_agreement_and_blinding_only_where_there_is_any(taught,
     assert "Review was blind" in text and "tighter than the readers" in text and "<img" in text
 
 
+def test_what_a_reader_cannot_tell_is_no_disagreement_with_the_model(taught):
+    table = taught.sheet(1)
+    likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
+    answers = dict(zip(table.ids.tolist(), likeliest.tolist(), strict=True))
+    taught.decide(answers | dict.fromkeys(range(1, 11), "cannot tell"), how="second", reader="Ben")
+    [pair] = taught.agreement().pairs
+    ben = pair.model[pair.readers.index("Ben")]
+    assert (ben.objects, ben.agreement, ben.kappa) == (54, 1, 1)
+    assert pair.model[1 - pair.readers.index("Ben")].objects == pair.overall.objects == 64
+
+
 def test_an_unsettled_difference_does_not_train(taught):
     before = model_version(workspace_of(taught)).record.examples
     differing = {number: other_than(state(taught, number)[0]) for number in range(1, 11)}

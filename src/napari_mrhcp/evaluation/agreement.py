@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.taxonomy import NO_LABEL, Taxonomy
+from napari_mrhcp.core.taxonomy import CANNOT_TELL, NO_LABEL, Taxonomy
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.evaluation.document import ReportTable
 from napari_mrhcp.evaluation.kappa import cohen_kappa
@@ -55,7 +55,7 @@ class ReaderPair:
     """Each against all others. Its objects are those that either reader gave it."""
     groups: list[AgreementScore]
     model: list[AgreementScore]
-    """Each reader against the model's likeliest class, on the same objects."""
+    """Each reader against the model's likeliest class, on the objects that they could tell."""
     confusions: list[ReaderConfusion]
     """The commonest first."""
 
@@ -65,6 +65,7 @@ class ReaderPair:
         by_group = [self.on_groups, *groups] if groups else []
         rows = [self.overall, *self.classes, *by_group, *self.model]
         note = "A class's or a group's objects are those that either reader put in it."
+        note += " The rows on the model leave out “cannot tell”." * bool(self.model)
         found = [
             ReportTable(f"{first} and {second}", ["", *_HEADER], [r.cells() for r in rows], note)
         ]
@@ -132,11 +133,12 @@ def compare_readers(
     """Compare two readings. `labels` is (2, objects); `predicted` is the model's label, or 0."""
     group_of = {entry.id: entry.group for entry in taxonomy.classes}
     groups = np.vectorize(lambda label: group_of.get(label, label))(labels)
-    known = predicted != NO_LABEL
+    # No model answers "cannot tell", so those objects are left out, as they are of the promise.
+    comparable = (predicted != NO_LABEL) & (labels != CANNOT_TELL)
     model = [
-        _score(f"{reader} and the model", np.stack([own, predicted])[:, known])
-        for reader, own in zip(readers, labels, strict=True)
-        if known.any()
+        _score(f"{reader} and the model", np.stack([own, predicted])[:, rows])
+        for reader, own, rows in zip(readers, labels, comparable, strict=True)
+        if rows.any()
     ]
     differing = Counter(zip(*labels[:, labels[0] != labels[1]].tolist(), strict=True))
     confusions = [
