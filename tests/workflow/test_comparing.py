@@ -10,6 +10,7 @@ from scipy import stats
 from napari_mrhcp import MrhcpError, Outline
 from napari_mrhcp.cli import main
 from tests import blobs
+from tests.formats.discs import save
 
 PALE = blobs.TAXONOMY.label("Pale")
 
@@ -84,6 +85,32 @@ def test_cells_are_not_compared_with_whole_images_nor_pixels_with_micrometres(st
     study.add_regions(1, [Outline.of_box(0, 0, 48, 48)])
     with pytest.raises(MrhcpError, match=r"counted whole: blobs-1\.tif"):
         study.compare()
+
+
+@pytest.mark.parametrize("kind", ["points", "stacks"])
+def test_measures_that_mean_nothing_are_neither_compared_nor_drawn(blank, tmp_path, kind):
+    rng = np.random.default_rng(0)
+    for n in range(4):
+        if kind == "points":
+            image = blank.add_image(save(tmp_path / f"{n}.tif", rng.random((24, 24))))
+            blank.add_outlines(image, [Outline.of_point(5, 5 * k) for k in range(n + 1)])
+        else:  # three objects, one above the other, that each cover most of the field
+            masks = np.zeros((6, 24, 24), np.uint16)
+            masks[:, 2:22, 2:22] = np.arange(6)[:, None, None] // 2 + 1
+            save(tmp_path / "in" / f"{n}.tif", rng.random(masks.shape, "f4"), "ZYX")
+            blank.import_(save(tmp_path / "in" / f"{n}_masks.tif", masks, "ZYX"), values="objects")
+        blank.update_images(blank.images([f"{n}.tif"]), subject=str(n), condition="ab"[n % 2])
+    blank.decide({n: "Pale" for table in blank.sheets() for n in table.ids})
+    found, reason = blank.compare(), "no sizes" if kind == "points" else "in 3D"
+    left_out = {"share", "density", "area_fraction", "diameter"} - {
+        c.measure for c in found.comparisons
+    }
+    assert left_out == {"area_fraction", "diameter" if kind == "points" else "area_fraction"}
+    assert reason in str(found)
+    for measure in left_out:
+        with pytest.raises(MrhcpError, match=reason):
+            blank.save_cell_plot(tmp_path / "cells.svg", measure)
+    assert not (tmp_path / "cells.svg").exists()
 
 
 def test_the_figures_are_vector_files_and_the_report_has_it_all(study, tmp_path):

@@ -40,9 +40,7 @@ def compare(
     -------
     ConditionComparison
     """
-    failures: list[str] = []
-    found = comparison_of(read_observations(project, failures, progress), border)
-    return found.model_copy(update={"failures": failures})
+    return comparison_of(read_observations(project, progress), border)
 
 
 def comparison_of(observed: Observations, border: bool) -> ConditionComparison:
@@ -61,6 +59,8 @@ def comparison_of(observed: Observations, border: bool) -> ConditionComparison:
         units |= {"density": "per megapixel", "diameter": "px"}
     elif uncalibrated:
         del units["density"], units["diameter"]
+    unmeasurable = observed.unmeasurable
+    units = {measure: unit for measure, unit in units.items() if measure not in unmeasurable}
     conditions = [_measured(observed, name, border, not uncalibrated) for name in names]
     found = contrasts(conditions, [entry.name for entry in observed.taxonomy.classes], units)
 
@@ -79,13 +79,17 @@ def comparison_of(observed: Observations, border: bool) -> ConditionComparison:
         ],
     }
     lines = [f"{note}: {listed(items)}." for note, items in notes.items() if items]
+    lines += dict.fromkeys(unmeasurable.values())
     if unlabelled := int((observed.data.outcome == UNKNOWN).sum()):
         lines.append(
             f"With no label yet, which widens the intervals: {counted(unlabelled, 'object')}."
         )
     named = len(anonymous) < len(_images(used))
     return ConditionComparison(
-        comparisons=found, replicate="subject" if named else "image", notes=lines
+        comparisons=found,
+        replicate="subject" if named else "image",
+        notes=lines,
+        failures=list(observed.failures),
     )
 
 

@@ -1,7 +1,7 @@
 """How many objects of each class a study has: counts, shares, densities and sizes."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -64,21 +64,12 @@ def counts(
         An image that was searched and is empty counts as zero. One that nobody has searched yet
         is left out, and named in `not_searched`.
     """
-    return counts_at(project, [by], border=border, progress=progress)[0]
+    if by not in LEVELS:
+        raise MrhcpError(f"Cannot count by {by!r}. Choose from: {', '.join(LEVELS)}.")
+    return counts_of(read_observations(project, progress), by, border)
 
 
-def counts_at(
-    project: Workspace, levels: Sequence[str], *, border: bool = True, progress: Progress = silent
-) -> list[Counts]:
-    """`counts` at several levels, from one reading of the project."""
-    if unknown := set(levels) - set(LEVELS):
-        raise MrhcpError(f"Cannot count by {unknown.pop()!r}. Choose from: {', '.join(LEVELS)}.")
-    failures: list[str] = []
-    observed = read_observations(project, failures, progress)
-    return [counts_of(observed, by, border, failures) for by in levels]
-
-
-def counts_of(observed: Observations, by: str, border: bool, failures: list[str]) -> Counts:
+def counts_of(observed: Observations, by: str, border: bool) -> Counts:
     """`counts`, from objects that have been read."""
     frames = [area.name for area in observed.areas if area.region is None]
     return Counts(
@@ -87,7 +78,7 @@ def counts_of(observed: Observations, by: str, border: bool, failures: list[str]
         not_searched=[area.name for area in observed.not_searched],
         whole_images=frames if len(frames) < len(observed.areas) else [],
         unjoined=list(observed.unjoined),
-        failures=failures,
+        failures=list(observed.failures),
     )
 
 

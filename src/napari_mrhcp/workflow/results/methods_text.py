@@ -16,7 +16,7 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin
 from napari_mrhcp.workflow.finding.found import in_region
 from napari_mrhcp.workflow.results.comparing import comparison_of
-from napari_mrhcp.workflow.results.observations import read_observations
+from napari_mrhcp.workflow.results.observations import Observations, read_observations
 from napari_mrhcp.workflow.workspace import Workspace
 
 _MADE = {
@@ -31,10 +31,12 @@ _SEGMENTED = {
 }
 
 
-def study_sentences(project: Workspace, progress: Progress) -> tuple[list[str], list[str]]:
+def study_sentences(
+    project: Workspace, progress: Progress, observed: Observations | None
+) -> tuple[list[str], list[str]]:
     """Those that come before the ones on labelling, and those that come after."""
     try:
-        observed = read_observations(project, [], progress)
+        observed = observed or read_observations(project, progress)
     except Cancelled:
         raise
     except MrhcpError:
@@ -53,6 +55,13 @@ def study_sentences(project: Workspace, progress: Progress) -> tuple[list[str], 
         before.append("Parts that were marked to be left out count neither as objects nor as area.")
     before.append(_outlines(project, used))
     after = []
+    if observed.windows:
+        after.append(
+            f"A person checked {counted(len(observed.windows.sizes), 'random window')} for objects "
+            "with no outline or with two. Counts and their intervals were corrected for those."
+        )
+    elif any(area.scope == "outlined" for area in observed.areas):
+        after.append("Objects that have no outline were not counted.")
     with suppress(MrhcpError):
         found = comparison_of(observed, border=True)
         names = {"Welch": "Welch's t-test", "paired": "the paired t-test"}

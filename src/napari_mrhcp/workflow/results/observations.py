@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress
@@ -23,6 +24,8 @@ from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.results.missed_objects import WindowSample, window_sample
 from napari_mrhcp.workflow.stacks import joined_and_not
 from napari_mrhcp.workflow.workspace import Workspace
+
+NO_SIZES = "No labelled object has an outline, so there are no sizes to show."
 
 
 class CountingArea(NamedTuple):
@@ -72,6 +75,19 @@ class Observations:
     """The stacks in which an object counts once for each slice that it is on."""
     windows: WindowSample | None = None
     """What the check for missed objects found, once it has covered enough."""
+    failures: Sequence[str] = ()
+    """A line for each image that could not be classified."""
+
+    @property
+    def unmeasurable(self) -> dict[str, str]:
+        """Why each of the measures that mean nothing in this study is left out."""
+        found, outcome = {}, self.data.outcome
+        if any(area.stack for area in self.areas):
+            found["area_fraction"] = "Objects in 3D overlap, so the area covered is not given."
+        sizes = self.pixels[(outcome != UNKNOWN) & (outcome < len(self.taxonomy.classes))]
+        if len(sizes) and np.isnan(sizes).all():
+            found |= dict.fromkeys(["area_fraction", "diameter"], NO_SIZES)
+        return found
 
 
 def outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
@@ -79,8 +95,9 @@ def outcomes(taxonomy: Taxonomy) -> tuple[int, ...]:
     return *taxonomy.class_ids, NOT_OBJECT, CANNOT_TELL
 
 
-def read_observations(project: Workspace, failures: list[str], progress: Progress) -> Observations:
-    """The whole project's objects. Images that cannot be classified get a line in `failures`."""
+def read_observations(project: Workspace, progress: Progress) -> Observations:
+    """The whole project's objects. Of an image that cannot be classified, only the decided."""
+    failures: list[str] = []
     tables = list(classifying.tables(project, failures=failures, progress=progress))
     empty = {t.image.id for t in tables if not (len(t) or was_searched(project, t.image))}
     joined, unjoined = joined_and_not(project, [table.image for table in tables])
@@ -88,7 +105,8 @@ def read_observations(project: Workspace, failures: list[str], progress: Progres
     empty -= stacks.keys()
     if len(empty) < len(tables) and (found := observe(tables, project.taxonomy, empty)).areas:
         areas = [_in_stack(area, stacks.get(area.image.id, ())) for area in found.areas]
-        return _with_windows(project, tables, replace(found, areas=areas, unjoined=unjoined))
+        found = replace(found, areas=areas, unjoined=unjoined, failures=failures)
+        return _with_windows(project, tables, found)
     raise MrhcpError("there are no objects to count. Import or detect some.", path=project.folder)
 
 
@@ -105,7 +123,7 @@ def observe(
     """Join one or more tables. `unsearched` has the ids of images that nobody has looked at."""
     areas: list[CountingArea] = []
     waiting: list[CountingArea] = []
-    places = []
+    owners = []
     for table in tables:
         image, own = table.image, _areas_of(table.image)
         centres = np.column_stack([table.stored["y"], table.stored["x"]])[table.inside]
@@ -114,10 +132,10 @@ def observe(
         if image.regions_searched and len(image.regions) and not (image.searched or image.complete):
             searched = np.array([region.id <= image.regions_searched for region in image.regions])
             searched[place] = True
-        places.append(len(areas) + searched.cumsum()[place] - 1)
+        owners.append(len(areas) + searched.cumsum()[place] - 1)
         areas += compress(own, searched)
         waiting += compress(own, ~searched)
-    area = np.concatenate(places)
+    area = np.concatenate(owners)
     stored = np.concatenate([table.stored[table.inside] for table in tables])
     data = joined_predictions(tables, taxonomy)
     height, width = np.reshape([a.image.specimen[2:] for a in areas], (-1, 2))[area].T
@@ -140,9 +158,9 @@ def joined_predictions(tables: Sequence[InstanceTable], taxonomy: Taxonomy) -> A
 
 def numbered(values: Iterable[Hashable]) -> tuple[list[Any], NDArray[np.intp]]:
     """The distinct values in order of appearance, and the place of each value among them."""
-    places: dict[Hashable, int] = {}
-    numbers = [places.setdefault(value, len(places)) for value in values]
-    return list(places), np.array(numbers, np.intp)
+    seen: dict[Hashable, int] = {}
+    numbers = [seen.setdefault(value, len(seen)) for value in values]
+    return list(seen), np.array(numbers, np.intp)
 
 
 def _with_windows(
@@ -182,21 +200,15 @@ def _areas_of(image: Image) -> list[CountingArea]:
 
 def _predictions(table: InstanceTable, taxonomy: Taxonomy) -> AuditedPredictions:
     stored, known = table.stored, np.array(outcomes(taxonomy))
-    order = known.argsort()
-
-    def outcome(labels: NDArray) -> NDArray:
-        place = order[np.searchsorted(known, labels, sorter=order).clip(max=len(known) - 1)]
-        return np.where(known[place] == labels, place, UNKNOWN)
-
     accepted, predicted = table.accepted != NO_LABEL, table.accepted
     if len(table.columns):
         likeliest = np.take(table.columns, table.probabilities.argmax(axis=1))
         predicted = np.where(accepted, table.accepted, likeliest)
     grouped = (stored["within"] != NO_LABEL) | (~table.settled & (stored["label"] != NO_LABEL))
     return AuditedPredictions(
-        predicted=outcome(predicted),
+        predicted=places(known, predicted),
         kind=accepted + 2 * grouped,
-        answer=np.where(table.settled, outcome(table.label), UNKNOWN),
+        answer=np.where(table.settled, places(known, table.label), UNKNOWN),
         inclusion=table.inclusion,
         sampled=table.sampled,
         skipped=table.audit & table.skipped,

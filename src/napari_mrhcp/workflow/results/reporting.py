@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,10 +29,12 @@ from napari_mrhcp.workflow.readers.agreeing import (
     readers_paragraph,
 )
 from napari_mrhcp.workflow.results import counting, evaluating, figures, methods_text, study_figures
+from napari_mrhcp.workflow.results.observations import Observations, read_observations
 from napari_mrhcp.workflow.review.status import tallies
 from napari_mrhcp.workflow.workspace import Workspace
 
 Section = Callable[[Workspace, Progress], list[Block]]
+_FOR_A_PAPER = "For a paper"
 _EXAMPLES = 12
 _MOST_POINTS = 400
 _MEASURED_IMAGES = 200
@@ -56,14 +59,13 @@ def report(
         raise MrhcpError(f"{path}: the report's name must end in .html.")
     levels = list(counting.LEVELS)[1:]
     step = 1 / (len(SECTIONS) + 1)
-    first = within(progress, 0, step)
+    observed = read_observations(project, within(progress, 0, step))
     parts = {
-        "Counts": counts_section(project, within(first, 0, 0.5), levels, border),
-        "Conditions": study_figures.conditions_section(
-            project, within(first, 0.5, 1), border=border
-        ),
+        "Counts": counts_section(observed, levels, border),
+        "Conditions": study_figures.conditions_section(observed, border=border),
     }
-    for place, (title, section) in enumerate(SECTIONS.items(), 1):
+    sections = SECTIONS | {_FOR_A_PAPER: partial(_methods_and_versions, observed=observed)}
+    for place, (title, section) in enumerate(sections.items(), 1):
         try:
             parts[title] = section(project, within(progress, place * step, (place + 1) * step))
         except Cancelled:
@@ -76,16 +78,12 @@ def report(
         draft.write_text(document.html_page(f"Report on {project.folder.name}", parts), "utf-8")
 
 
-def counts_section(
-    project: Workspace, progress: Progress, levels: Sequence[str], border: bool
-) -> list[Block]:
+def counts_section(observed: Observations, levels: Sequence[str], border: bool) -> list[Block]:
     """The whole project, and then its parts at each of the levels."""
     from napari_mrhcp.evaluation import plots
 
-    whole, *parts = counting.counts_at(
-        project, ["project", *levels], border=border, progress=progress
-    )
-    colors = list(map(label_colors(project.taxonomy).__getitem__, project.taxonomy.class_ids))
+    whole, *parts = (counting.counts_of(observed, by, border) for by in ["project", *levels])
+    colors = list(map(label_colors(observed.taxonomy).__getitem__, observed.taxonomy.class_ids))
     blocks: list[Block] = [*whole.failures, *whole.notes, tables.counts(whole.strata[0])]
     if colors:
         blocks.append(plots.for_report("Counts", plots.counts(whole.strata[0], colors)))
@@ -145,7 +143,9 @@ def _comparison(project: Workspace, progress: Progress) -> list[Block]:
     return [methods, curves, *tables.breakdown(found.methods), *others]
 
 
-def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]:
+def _methods_and_versions(
+    project: Workspace, progress: Progress, observed: Observations | None = None
+) -> list[Block]:
     current, db = current_state(project), project.db
     rows = [
         ["Written on", date.today().isoformat()],
@@ -158,7 +158,7 @@ def _methods_and_versions(project: Workspace, progress: Progress) -> list[Block]
         *([name, version(name)] for name in ("napari-mrhcp", "lightgbm", "torch", "ultralytics")),
     ]
     promised = promise.promise(project, progress=progress)
-    before, after = methods_text.study_sentences(project, progress)
+    before, after = methods_text.study_sentences(project, progress, observed)
     labelling = _labelling(project, promised, progress)
     paragraph = " ".join(filter(None, [*before, labelling, readers_paragraph(project), *after]))
     return [paragraph, ReportTable("Versions", ["What", "Version"], rows, text_columns=(0, 1))]
@@ -200,7 +200,7 @@ def _paragraph(project: Workspace, promised: promise.Promise) -> str:
         promised.worst,
         "Counts of objects that no person decided were corrected with the audits, by a weighted, "
         "post-stratified difference estimator. Their 95% intervals cover labelling errors in these "
-        "images, not objects that were missed or variation between samples.",
+        "images, not variation between samples.",
     ]
     return " ".join(filter(None, sentences))
 
@@ -209,6 +209,6 @@ SECTIONS: dict[str, Section] = {
     "Trust in each class": _reliability,
     "What the classes look like": _appearance,
     "Methods compared": _comparison,
-    "For a paper": _methods_and_versions,
+    _FOR_A_PAPER: _methods_and_versions,
 }
 """Those that follow the counts."""

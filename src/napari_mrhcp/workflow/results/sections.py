@@ -6,6 +6,7 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.evaluation import document
 from napari_mrhcp.workflow.readers.agreeing import AGREEMENT_SECTION, agreement_section
 from napari_mrhcp.workflow.results import reporting, study_figures
+from napari_mrhcp.workflow.results.observations import read_observations
 from napari_mrhcp.workflow.workspace import Workspace
 
 REPORT_SECTIONS = ("Counts", "Conditions", *reporting.SECTIONS)
@@ -41,7 +42,9 @@ def report_section(
     elif title in reporting.SECTIONS:
         blocks = reporting.SECTIONS[title](project, progress)
     elif title == "Conditions":
-        blocks = study_figures.conditions_section(project, progress, measure, border)
+        blocks = study_figures.conditions_section(
+            read_observations(project, progress), measure, border
+        )
     else:
-        blocks = reporting.counts_section(project, progress, levels, border)
+        blocks = reporting.counts_section(read_observations(project, progress), levels, border)
     return document.html_fragment(blocks, pixel_ratio)

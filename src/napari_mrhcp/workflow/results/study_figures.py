@@ -1,7 +1,6 @@
 """The figures of a study's results, and the report's section on its conditions."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +16,7 @@ from napari_mrhcp.evaluation.estimation import UNKNOWN
 from napari_mrhcp.evaluation.replicates import MEASURES
 from napari_mrhcp.workflow.results import comparing, figures
 from napari_mrhcp.workflow.results.counting import LEVELS, counts_of
-from napari_mrhcp.workflow.results.observations import Observations, read_observations
+from napari_mrhcp.workflow.results.observations import NO_SIZES, Observations, read_observations
 from napari_mrhcp.workflow.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -65,14 +64,12 @@ def save_size_plot(
 
 
 def conditions_section(
-    project: Workspace, progress: Progress, measure: str = "density", border: bool = True
+    observed: Observations, measure: str = "density", border: bool = True
 ) -> list[Block]:
     """The dot plot, the comparison of the conditions, and the sizes."""
     from napari_mrhcp.evaluation import plots
 
-    failures: list[str] = []
-    observed = read_observations(project, failures, progress)
-    blocks: list[Block] = [*failures]
+    blocks: list[Block] = [*observed.failures]
     tested: Sequence[Contrast] = []
     try:
         found = comparing.comparison_of(observed, border)
@@ -88,20 +85,22 @@ def conditions_section(
             " The dots borrow their condition's audits, so they can lie closer together than the "
             "subjects do. The tests and the tables below use each subject's own."
         )
-    with suppress(MrhcpError):  # the comparison's notes have said why
+    try:
         dots = _cell_plot(observed, measure, border, tested)
         blocks.insert(0, plots.for_report(f"A dot for each {unit}", dots, note))
         note = "Of the outlines that are decided or predicted to be of each class."
         blocks.append(plots.for_report("Sizes", _size_plot(observed, border), note))
+    except MrhcpError as error:
+        if error.problem not in blocks:
+            blocks.append(error.problem)
     return blocks
 
 
 def _whole(project: Workspace, progress: Progress) -> Observations:
     """A figure cannot name an image that failed, so that is an error."""
-    failures: list[str] = []
-    observed = read_observations(project, failures, progress)
-    if failures:
-        raise MrhcpError(failures[0])
+    observed = read_observations(project, progress)
+    if observed.failures:
+        raise MrhcpError(observed.failures[0])
     return observed
 
 
@@ -127,8 +126,10 @@ def _cell_plot(
 
     if measure not in MEASURES:
         raise MrhcpError(f"Unknown measure {measure!r}. Choose from: {', '.join(MEASURES)}.")
+    if reason := observed.unmeasurable.get(measure):
+        raise MrhcpError(reason)
     conditions = _conditions(observed, needs_scale=measure in ("density", "diameter"))
-    rows = counts_of(observed, "region", border, []).strata
+    rows = counts_of(observed, "region", border).strata
     return study_plots.cells(rows, conditions, measure, tested)
 
 
@@ -141,7 +142,7 @@ def _size_plot(observed: Observations, border: bool) -> "Figure":
     kept = np.isfinite(diameter) & (~observed.on_border | border)
     outcome, classes = np.where(kept, observed.data.outcome, UNKNOWN), observed.taxonomy.classes
     if not ((outcome != UNKNOWN) & (outcome < len(classes))).any():
-        raise MrhcpError("No labelled object has an outline, so there are no sizes to show.")
+        raise MrhcpError(NO_SIZES)
     place = np.array([conditions.index(LEVELS["condition"](area)) for area in areas])[observed.area]
     diameters = {
         entry.name: {
