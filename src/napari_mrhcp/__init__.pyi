@@ -40,10 +40,10 @@ from .store.images import Image as Image
 from .store.records import Settings as Settings
 from .store.restoring import Restored as Restored
 from .workflow.exchange.exporting import Exported as Exported
-from .workflow.exchange.importing import Imported as Imported
-from .workflow.exchange.importing import Layer as Layer
-from .workflow.exchange.importing import Source as Source
 from .workflow.exchange.readings import PreviewPicture as PreviewPicture
+from .workflow.exchange.source_reader import Layer as Layer
+from .workflow.exchange.source_reader import Source as Source
+from .workflow.exchange.summary import Imported as Imported
 from .workflow.finding.detecting import Detected as Detected
 from .workflow.finding.detector_training import TrainedDetector as TrainedDetector
 from .workflow.finding.detectors import DetectorVersion as DetectorVersion

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import roifile
 
+from napari_mrhcp import Layer
 from napari_mrhcp.cli import main
 from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats.annotations import NO_IMAGE
 from napari_mrhcp.store.decisions import Reason
-from napari_mrhcp.workflow.exchange.importing import Layer
 from napari_mrhcp.workflow.project import workspace_of
 from tests.formats.files import coco, contents, labels, picture, snapshot, write
 
@@ -263,6 +263,35 @@ def test_folders_of_crops(fresh, tmp_path):
     assert plain.import_(tmp_path / "crops", format="images").new_instances == 0
 
 
+def test_crops_are_stored_alike_in_any_batches_and_undone_as_one(fresh, tmp_path, monkeypatch):
+    names = [f"Warm/{('Red', 'Orange')[n % 2]}/{n // 2}.jpg" for n in range(7)]
+    paths = [picture(tmp_path / "crops" / name, (20 + n, 30), n) for n, name in enumerate(names)]
+    paths.append(tmp_path / "crops/Warm/Red/link.jpg")
+    paths[-1].symlink_to(picture(tmp_path / "elsewhere/real.jpg"))
+    whole, parted, inspect = fresh(), fresh(), workspace_of(fresh()).inspect
+    whole.import_(tmp_path / "crops")
+    monkeypatch.setattr("napari_mrhcp.workflow.exchange.saving._BATCH_ROWS", 5)
+    assert parted.import_(tmp_path / "crops").images == parted.images() == whole.images()
+    tables = [[table.stored.tolist() for table in each.sheets()] for each in (whole, parted)]
+    assert tables[0] == tables[1]
+    # One file at a time, the project describes each in the same way.
+    expected = [inspect(path)._replace(searched=True) for path in sorted(paths)]
+    assert [image._replace(id=0, revision=0) for image in parted.images()] == expected
+    assert labels(parted) == [path.parent.name for path in sorted(paths)]
+    assert parted.import_(tmp_path / "crops").new_images == 0
+    parted.undo()
+    assert not parted.images()
+
+
+def test_a_crop_with_a_file_for_each_channel_is_one_object(fresh, tmp_path):
+    for seed, name in enumerate(["Red/a_ch1", "Red/a_ch2", "Orange/b_ch1", "Orange/b_ch2"]):
+        picture(tmp_path / "crops" / "Warm" / f"{name}.png", seed=seed)
+    project = fresh()
+    project.import_(tmp_path / "crops")
+    assert labels(project) == ["Orange", "Red"]
+    assert [i.reading.channel_files for i in project.images()] == [("b_ch2.png",), ("a_ch2.png",)]
+
+
 def test_objects_on_missing_images_are_counted(data, fresh):
     content = coco(OBJECTS)
     content["images"].append({"id": 2, "file_name": "gone.png"})
@@ -275,7 +304,7 @@ BAD = {
     "size.json": (coco(OBJECTS, shape=(30, 20)), "20 × 30 pixels, but .* 30 × 20"),
     "elsewhere.json": (coco(OBJECTS, "gone.png"), "--images"),
     "cut.json": (json.dumps(coco(OBJECTS))[:-30], "cannot be read"),
-    "deep.json": ("[" * 10**5 + "]" * 10**5, "nested too deeply"),
+    "deep.json": ("[" * 10**5 + "]" * 10**5, "recursion limit"),
     "wide.json": ("[" + "[]," * 6_000_000 + "[]]", "more than 6,000,000"),
     "other.json": ({"a": 1}, "no objects"),
     "cut.xml": ("<annotations><image name='a.png'>", "cannot be read"),
@@ -317,7 +346,8 @@ def test_a_name_that_cannot_be_a_class_is_refused_unless_mapped(data, fresh):
     assert labels(project) == ["a or b"]
 
 
-def test_cancelling_while_saving_leaves_nothing(data, fresh):
+def test_cancelling_while_saving_leaves_nothing(data, fresh, monkeypatch):
+    monkeypatch.setattr("napari_mrhcp.workflow.exchange.saving._BATCH_ROWS", 1)
     def cancel_at_second_image(message, share):
         if message == "Saving" and share > 0.8:
             raise Cancelled

@@ -13,6 +13,7 @@ import shapely
 import tifffile
 from pycocotools.coco import COCO
 
+from napari_mrhcp import Layer
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
@@ -20,7 +21,6 @@ from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.formats import excel
 from napari_mrhcp.formats.tables import OutputTable
 from napari_mrhcp.workflow.exchange.exporting import FORMATS
-from napari_mrhcp.workflow.exchange.importing import Layer
 from napari_mrhcp.workflow.project import workspace_of
 from tests.formats.files import contents, labels, objects, picture, write
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -39,6 +40,12 @@ class Basis(IntEnum):
 STATUS_NAMES = tuple(status.name.lower() for status in Status)
 
 
+@lru_cache(maxsize=4096)
+def _filled(height: int, width: int) -> NDArray[np.bool_]:
+    """A read-only mask that takes no memory."""
+    return np.broadcast_to(np.True_, (height, width))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Outline:
     """A mask in its own tight box. A box fills its mask, and a point's mask is one pixel."""
@@ -60,7 +67,7 @@ class Outline:
     @classmethod
     def of_box(cls, top: int, left: int, bottom: int, right: int) -> Self:
         """A box, in pixels. Its bottom row and its right column are not part of it."""
-        return cls(top, left, np.broadcast_to(np.True_, (bottom - top, right - left)), "box")
+        return cls(top, left, _filled(bottom - top, right - left), "box")
 
     @classmethod
     def of_point(cls, row: int, column: int) -> Self:
@@ -82,7 +89,7 @@ class Outline:
     @property
     def area(self) -> int:
         """The number of its pixels."""
-        return int(np.count_nonzero(self.mask))
+        return int(np.count_nonzero(self.mask)) if self.kind == "mask" else self.mask.size
 
     @property
     def centre(self) -> tuple[float, float]:

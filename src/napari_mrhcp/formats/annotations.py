@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import MAX_MASK_PIXELS, Outline, Packed
@@ -263,8 +263,7 @@ class ImportContext:
     ) -> AnnotatedPlane:
         """Start annotating an image file. `shape` is the size that `source` expects."""
         file = self.images.open(path)
-        exif, applied = file.layout(plane).orientation, file.options.orientation
-        turns = {each: orientation.to_project(each, exif, applied) for each in get_args(Frame)}
+        turns = orientation.to_project(file.layout(plane).orientation, file.options.orientation)
         found = file.stack(plane).shape
         # A stated size tells a quarter turn better than the tool's habit does.
         for turn in turns[frame], *turns.values():

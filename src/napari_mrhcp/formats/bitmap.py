@@ -1,9 +1,12 @@
 """PNG, JPEG, BMP and JPEG 2000."""
 
+import os
 import struct
 import warnings
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import BinaryIO, cast
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -14,25 +17,31 @@ from napari_mrhcp.formats.stack import Stack, grey_if_possible
 from napari_mrhcp.formats.units import from_resolution
 
 MAX_PIXELS = 170_000_000  # just under the size at which Pillow refuses
+_DEPTHS = {"L": 1, "I;16": 1, "LA": 2, "RGB": 3, "RGBA": 4}
 _JPEG_END = b"\xff\xd9"
 
 
 def probe(path: Path) -> Stack | None:
     """A blank stack like the file's, if it can be seen to be whole without decoding it."""
     with _open(path) as image:
-        depth = {"L": 1, "I;16": 1, "LA": 2, "RGB": 3, "RGBA": 4}.get(image.mode)
-        if depth is None:
+        depth = _DEPTHS.get(image.mode)
+        if depth is None or image.format not in ("PNG", "JPEG"):
             return None
         deep = image.format == "PNG" and "16" in str(image.tile[0][3])
-        shape = (image.height, image.width, *[depth] * (depth > 1))
-        blank = np.broadcast_to(np.uint16(0) if deep else np.uint8(0), shape)
-        axes, size = "YXS"[: blank.ndim], _pixel_size(image)
-        header = Stack(blank, axes, size, alpha=depth in (2, 4), orientation=_turn(image))
+        header = _blank(*image.size, depth, deep, _pixel_size(image), _turn(image))
         if image.format == "PNG":
             image.verify()
             return header
-        whole = image.format == "JPEG" and path.read_bytes().endswith(_JPEG_END)
-    return header if whole else None
+        file = cast(BinaryIO, image.fp)
+        file.seek(-len(_JPEG_END), os.SEEK_END)
+        return header if file.read() == _JPEG_END else None
+
+
+@lru_cache(maxsize=4096)  # many crops are alike
+def _blank(width: int, height: int, depth: int, deep: bool, size: float | None, turn: int) -> Stack:
+    shape = (height, width, *[depth] * (depth > 1))
+    zeros = np.broadcast_to(np.uint16(0) if deep else np.uint8(0), shape)
+    return Stack(zeros, "YXS"[: zeros.ndim], size, alpha=depth in (2, 4), orientation=turn)
 
 
 def read(path: Path) -> list[Stack]:

@@ -12,7 +12,7 @@ Otherwise the import stops and asks.
 
 import re
 from collections.abc import Callable, Collection
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -66,11 +66,21 @@ class ImageCatalog:
         self.ignored: Collection[Path] = ()
         self._stored, self._joining = cache(stored), joining
         self._files: dict[Path, ImageFile] = {}
+        self._stem_less_channel = cache(partial(channel_files.without_channel, possible=True))
         self._groups = cache(self._groups_in)
         self._alike = cache(self._are_alike)
 
     def is_stored(self, path: Path) -> bool:
         return self._stored(path) is not None
+
+    def may_be_channel(self, path: Path) -> bool:
+        """Whether a part of the file's name could name a channel."""
+        stem = path.stem
+        return self._stem_less_channel(stem) != stem
+
+    def is_further_channel(self, path: Path) -> bool:
+        """Whether it holds a channel of an image that another file stands for."""
+        return path in self._channel_group(path)[1:]
 
     def main_file(self, path: Path) -> Path:
         """The file that stands for an image whose channels or parts are in several."""
@@ -167,7 +177,7 @@ class ImageCatalog:
 
     def _channel_group(self, path: Path) -> list[Path]:
         """The files of an image's channels. What the project has stays as it is."""
-        if channel_files.without_channel(path.stem, possible=True) == path.stem:
+        if not self.may_be_channel(path):
             return []
         for first in self._groups(path.parent, True).get(path, ()):
             if (stored := self._stored(first)) is not None:
@@ -181,8 +191,9 @@ class ImageCatalog:
         return group if joined else []
 
     def _groups_in(self, folder: Path, possible: bool) -> dict[Path, list[Path]]:
-        files = (path for path in folder.iterdir() if not path.name.startswith("."))
-        return channel_files.groups(filter(is_image, files), possible)
+        files = folder.iterdir() if possible else self._groups(folder, True)
+        named = (path for path in filter(self.may_be_channel, files) if path.name[0] != ".")
+        return channel_files.groups(filter(is_image, named), possible)
 
     def _are_alike(self, paths: tuple[Path, ...]) -> bool:
         """Whether these files have one channel each, and the same planes."""

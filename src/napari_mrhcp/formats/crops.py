@@ -6,6 +6,7 @@ classes. An exported crop has a margin of a quarter of its object.
 """
 
 from collections import defaultdict
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -30,7 +31,7 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "test", "testing"}
 
 def look_like_crops(root: Path, paths: list[Path], context: ImportContext) -> bool:
     """Whether these are small images in folders that may name classes."""
-    homes = {_folders(root, path) for path in paths}
+    homes = {_folders(root, folder) for folder in {path.parent for path in paths}}
     names = {fold(name) for home in homes for name in home}
     if not all(1 <= len(home) <= 2 for home in homes) or names & (IMAGE_FOLDERS | LABEL_FOLDERS):
         return False
@@ -44,9 +45,11 @@ def look_like_crops(root: Path, paths: list[Path], context: ImportContext) -> bo
 
 
 def read(root: Path, paths: list[Path], context: ImportContext) -> None:
-    groups = defaultdict(set)
+    groups, folders = defaultdict(set), cache(partial(_folders, root))
     for path in track(paths, "Reading crops", context.progress):
-        group, label = ("", "", *_folders(root, path))[-2:]
+        if context.images.is_further_channel(path):
+            continue
+        group, label = ("", "", *folders(path.parent))[-2:]
         groups[label].add(group)
         annotated = context.plane_of(root, path)
         attributes = {"fair": "false"} if path.stem.endswith(_PICKED) else {}
@@ -76,8 +79,8 @@ def write(target: Path, dataset: Dataset) -> None:
             tiff.write(path, Plane(plane.read(box), plane.pixel_size_um))
 
 
-def _folders(root: Path, path: Path) -> tuple[str, ...]:
-    names = path.relative_to(root).parts[:-1]
+def _folders(root: Path, folder: Path) -> tuple[str, ...]:
+    names = folder.relative_to(root).parts
     return tuple(map(unquote, names[1:] if names and fold(names[0]) in _SPLITS else names))
 
 

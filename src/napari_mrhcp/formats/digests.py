@@ -49,12 +49,14 @@ def _digests(path: Path, options: ReadOptions) -> Iterator[str]:
 
 
 def _hash(root: Path, files: Sequence[Path]) -> str:
-    content = hashlib.sha256()
-    for file in files:
-        content.update(f"{file.relative_to(root).as_posix()}:{file.stat().st_size}".encode())
-    for file in files[:: max(1, len(files) // 8)]:
-        with file.open("rb") as stream:
-            content.update(stream.read(_END))
-            stream.seek(max(stream.tell(), file.stat().st_size - _END))
+    content, sizes = hashlib.sha256(), [file.stat().st_size for file in files]
+    for file, size in zip(files, sizes, strict=True):
+        name = "." if file is root else file.relative_to(root).as_posix()
+        content.update(f"{name}:{size}".encode())
+    for place in range(0, len(files), max(1, len(files) // 8)):
+        with files[place].open("rb") as stream:
+            if sizes[place] > 2 * _END:
+                content.update(stream.read(_END))
+                stream.seek(sizes[place] - _END)
             content.update(stream.read())
     return content.hexdigest()[:32]

@@ -12,12 +12,9 @@ import re
 import time
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
-from itertools import accumulate
 from pathlib import Path
-
-import numpy as np
 
 from napari_mrhcp.core.errors import ImageError, MrhcpError, Remedy
 from napari_mrhcp.core.files import atomic
@@ -51,26 +48,35 @@ for _library in ("tifffile", "imagecodecs", "liffile", "roifile"):
     logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
-@dataclass(frozen=True, eq=False)
 class ImageFile:
     """An opened image file. Its planes are numbered through all of its series."""
 
-    path: Path
-    options: ReadOptions
-    series: Sequence[Sequence[Stack]]
-    """For each series, its stack in this file and in each of the channel files."""
-
-    @property
-    def planes(self) -> int:
-        return self._first_planes[-1]
+    def __init__(self, path: Path, options: ReadOptions, series: Sequence[Sequence[Stack]]) -> None:
+        """`series` has, for each series, its stack in this file and in each channel file."""
+        self.path, self.options, self.series = path, options, series
+        self._first_planes, self._first_scenes = [0], [0]
+        for stack, *_ in series:
+            self._first_planes.append(self._first_planes[-1] + stack.planes)
+            self._first_scenes.append(self._first_scenes[-1] + stack.scenes)
+        self.planes = self._first_planes[-1]
+        self._layouts: dict[int, PlaneLayout] = {}
 
     def layout(self, plane: int) -> PlaneLayout:
-        series, within = self._place(plane)
-        stacks, first_scenes = self.series[series], self._first_scenes
-        (scene, t, z), (_, *last) = stacks[0].positions[within], stacks[0].positions[-1]
-        sizes = first_scenes[-1], last[0] + 1, last[1] + 1
-        names = _channel_names(stacks)
-        return PlaneLayout(first_scenes[series] + scene, t, z, *sizes, names, stacks[0].orientation)
+        if plane not in self._layouts:
+            series, within = self._place(plane)
+            stacks, scenes = self.series[series], self._first_scenes
+            (scene, t, z), (_, last_t, last_z) = (
+                stacks[0].positions[within],
+                stacks[0].positions[-1],
+            )
+            self._layouts[plane] = PlaneLayout(
+                scenes[series] + scene, t, z, scenes[-1], last_t + 1, last_z + 1,
+                _channel_names(stacks), stacks[0].orientation,
+            )  # fmt: skip
+        return self._layouts[plane]
+
+    def with_series(self, series: Sequence[Sequence[Stack]]) -> "ImageFile":
+        return ImageFile(self.path, self.options, series)
 
     def stack(self, plane: int = 0) -> Stack:
         """The series that holds a plane."""
@@ -112,14 +118,8 @@ class ImageFile:
 
     def without_pixels(self) -> "ImageFile":
         """A description that takes no memory and keeps no file open. Its pixels are all 0."""
-
-        def blank(stack: Stack) -> Stack:
-            if isinstance(stack.array, np.ndarray) and not any(stack.array.strides):
-                return stack
-            zeros = np.broadcast_to(np.zeros((), stack.array.dtype), stack.array.shape)
-            return replace(stack, array=zeros, raw=None)
-
-        return replace(self, series=[[*map(blank, stacks)] for stacks in self.series])
+        blank = [[stack.without_pixels() for stack in stacks] for stacks in self.series]
+        return self if blank == self.series else self.with_series(blank)
 
     def _place(self, plane: int) -> tuple[int, int]:
         """A plane's series, and its number within that."""
@@ -130,21 +130,13 @@ class ImageFile:
         return series, plane - self._first_planes[series]
 
     @cached_property
-    def _first_planes(self) -> list[int]:
-        return [0, *accumulate(stacks[0].planes for stacks in self.series)]
-
-    @cached_property
-    def _first_scenes(self) -> list[int]:
-        return [0, *accumulate(stacks[0].positions[-1][0] + 1 for stacks in self.series)]
-
-    @cached_property
     def _numbers(self) -> dict[tuple[int, ...], int]:
         return {self.layout(plane)[:3]: plane for plane in range(self.planes)}
 
 
 def is_image(path: Path | str) -> bool:
     """Whether the name is that of an image which `open_file` reads."""
-    return _suffix(Path(path)) in _READERS
+    return _suffix(Path(path) if isinstance(path, str) else path) in _READERS
 
 
 def open_file(
@@ -160,7 +152,7 @@ def open_file(
     The last few files stay open, so reading each plane of a stack decodes it once.
     With `header_only`, the pixels may be left blank.
     """
-    path = Path(path)
+    path = Path(path) if isinstance(path, str) else path
     with reading(path, "an image", ImageError):
         own = _series(path, header_only)
         if not own:
@@ -220,14 +212,16 @@ def stamp(path: Path) -> object:
 
 
 def _suffix(path: Path) -> str:
-    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+    suffix = path.suffix.lower()
+    return ".nii.gz" if suffix == ".gz" and path.stem.lower().endswith(".nii") else suffix
 
 
 def _series(path: Path, header_only: bool) -> list[Stack]:
-    if not path.exists():
+    is_folder = not path.is_file()
+    if is_folder and not path.is_dir():
         raise MrhcpError("there is no such file.", path=path)
     # A field of an OME-Zarr plate is a folder without the suffix.
-    reader = _READERS.get(".zarr" if path.is_dir() else _suffix(path))
+    reader = _READERS.get(".zarr" if is_folder else _suffix(path))
     if reader is None:
         raise MrhcpError(f"not a known kind of image ({', '.join(SUFFIXES)}).")
     if header_only and reader == "bitmap:read":
@@ -235,7 +229,7 @@ def _series(path: Path, header_only: bool) -> list[Stack]:
 
         if header := bitmap.probe(path):
             return [header]
-    series = _read(reader, path, object() if path.is_dir() else stamp(path))
+    series = _read(reader, path, object() if is_folder else stamp(path))
     if series and series[0].parts:
         parts = map(path.with_name, series[0].parts)
         return _read(reader, path, tuple(part.exists() and stamp(part) for part in parts))
@@ -255,11 +249,10 @@ def _with_options(stack: Stack, options: ReadOptions) -> Stack:
 
 
 def _channel_names(stacks: Sequence[Stack]) -> tuple[str, ...]:
-    first, depth = stacks[0], sum(stack.depth for stack in stacks)
+    if len(stacks) == 1 and stacks[0].is_picture:
+        return COLOURS if stacks[0].depth == 3 else ()
+    depth = sum(stack.depth for stack in stacks)
     given = [name for stack in stacks for name in stack.channel_names]
-    coloured = first.palette is not None or (first.size("C") == 1 and first.array.dtype == "u1")
-    if len(stacks) == 1 and depth in (1, 3) and coloured:
-        return COLOURS if depth == 3 else ()
     if len(given) == len(set(given)) == depth and all(given):
         return tuple(given)
     return tuple(f"channel {number}" for number in range(depth))

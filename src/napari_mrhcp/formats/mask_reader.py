@@ -91,7 +91,7 @@ def open_mask(path: Path) -> ImageFile:
 
     with reading(path, "a label image"):
         file = open_file(path)
-        return replace(file, series=[[stored(stack)] for stack, *_ in file.series])
+        return file.with_series([[stored(stack)] for stack, *_ in file.series])
 
 
 def looks_like_labels(path: Path) -> bool:
@@ -337,7 +337,7 @@ def _with_unnamed_as(mask: ImageFile, letter: str) -> ImageFile:
     stack = mask.stack()
     open_axes = f"[{UNNAMED}S]" if stack.colours_guessed else UNNAMED
     axes = re.sub(open_axes, letter, stack.axes)
-    return replace(mask, series=[[replace(stack, axes=axes, alpha=False, colours_guessed=False)]])
+    return mask.with_series([[replace(stack, axes=axes, alpha=False, colours_guessed=False)]])
 
 
 def _is_fractional(mask: ImageFile) -> bool:

@@ -5,6 +5,8 @@ and napari's saved shapes see it as it is stored. A mask is laid in whichever wa
 out more, and a plain table sees the image as the project does.
 """
 
+from collections.abc import Mapping
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -36,11 +38,10 @@ def inverse(orientation: int) -> int:
     return {6: 8, 8: 6}.get(orientation, orientation)
 
 
-def to_project(frame: Frame, exif: int, applied: int) -> int:
-    """The turn from a tool's view of an image to that of a project, which applies `applied`."""
-    if frame == "upright":
-        return 1 if applied == exif else inverse(exif)
-    return applied if frame == "stored" else 1
+@cache
+def to_project(exif: int, applied: int) -> Mapping[Frame, int]:
+    """The turn from each tool's view of an image to that of a project, which applies `applied`."""
+    return {"project": 1, "upright": 1 if applied == exif else inverse(exif), "stored": applied}
 
 
 def turn_shape(shape: tuple[int, int], orientation: int) -> tuple[int, int]:

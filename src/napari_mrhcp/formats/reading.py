@@ -1,6 +1,7 @@
 """What every reader shares: the limits on a file, and one line for whatever is wrong with it."""
 
 import io
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,7 +52,7 @@ def each_file(
 def _cause(error: Exception) -> str:
     if isinstance(error, KeyError):
         return f"{error} is missing"
-    if isinstance(error, RecursionError) or "recursion limit" in str(error):
+    if isinstance(error, RecursionError):
         return "it is nested too deeply"
     if isinstance(error, UnicodeError):
         return "it is not UTF-8 text; save it as UTF-8"
@@ -157,14 +158,23 @@ def read_yaml(path: Path) -> Any:
     return yaml.load(read_text(path, MAX_YAML_BYTES), Loader)
 
 
-def files_under(folder: Path) -> list[Path]:
-    """The files in and below a folder, less hidden ones. A Zarr folder counts as one file."""
+def files_under(folder: Path, without: Path | None = None) -> list[Path]:
+    """The files in and below a folder, less hidden ones and those in the subfolder `without`.
+
+    A Zarr folder counts as one file.
+    """
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: os.path.normcase(entry.name))
     found = []
-    for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name == "__MACOSX":
+    for entry in entries:
+        if entry.name.startswith(".") or entry.name == "__MACOSX":
             continue
-        if not path.is_dir() or path.suffix.lower() == ".zarr":
+        path = folder / entry.name
+        is_folder = path.is_dir() if entry.is_symlink() else entry.is_dir()
+        if not is_folder or path.suffix.lower() == ".zarr":
             found.append(path)
-        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
-            found += files_under(path)
+        elif path != without and not (
+            entry.is_symlink() and folder.resolve().is_relative_to(path.resolve())
+        ):
+            found += files_under(path, without)
     return found

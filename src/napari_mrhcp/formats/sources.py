@@ -41,13 +41,11 @@ def listed(sources: Sequence[Path], without: Path) -> dict[Path, list[Path]]:
         root = source.parent if _is_yaml(source) else source
         if root.is_dir() and not _is_zarr(root):
             with reading(root, "a folder"):
-                found = files_under(root)
+                found = files_under(root, without)
             # An export's pictures stand for images that are elsewhere.
             exports = (path for path in found if path.suffix in (".json", ".xml"))
             frames = {path.with_name(path.stem + FRAMES) for path in exports}
-            found = [path for path in found if path.parent not in frames]
-            nested = without != root and without.is_relative_to(root)
-            files[root] = [path for path in found if not (nested and path.is_relative_to(without))]
+            files[root] = [p for p in found if p.parent not in frames] if frames else found
         else:
             files[source] = [source]
     return files
@@ -120,7 +118,9 @@ def _read_pictures(
     if "crops" in by_format:
         from napari_mrhcp.formats import crops
 
-        crops.read(root if root.is_dir() else root.parent, by_format["crops"], context)
+        crops.read(
+            root.parent if by_format["crops"] == [root] else root, by_format["crops"], context
+        )
         context.taken_for |= dict.fromkeys(by_format["crops"], "crop of one object")
         context.formats.append("crops")
     # Beside annotations, another image with an annotated one's name is a picture of that.
@@ -161,7 +161,7 @@ def _sort(root: Path, paths: list[Path], context: ImportContext, format: str | N
     ]
     if paths == [root] and not pictures:
         return {format if format and format not in _OF_PICTURES else format_or_cause(root): paths}
-    found = {} if format in ("images", "crops") else _annotations(paths, format)
+    found = {} if format in ("images", "crops") else _annotations(_less(paths, {*pictures}), format)
     if format == "measurements":
         pictures, found = [], {format: [p for p in paths if p.suffix.lower() in TABLE_SUFFIXES]}
     if format in _OF_PICTURES:
@@ -210,13 +210,15 @@ def _annotations(paths: list[Path], format: str | None) -> _ByFormat:
 def _are_crops(root: Path, pictures: list[Path], context: ImportContext) -> bool:
     from napari_mrhcp.formats.crops import look_like_crops
     from napari_mrhcp.formats.mask_files import masks_among
+    from napari_mrhcp.formats.mask_reader import looks_like_labels
 
     sample = pictures[:: max(1, len(pictures) // 10)]
-    return (
-        any(path.parent != root for path in sample)
-        and not masks_among(root, sample, context, alone=True)
-        and look_like_crops(root, pictures, context)
-    )
+    in_subfolders = any(root not in (path, path.parent) for path in sample)
+    if not (in_subfolders and look_like_crops(root, pictures, context)):
+        return False
+    # Looking at a few small pictures is quicker than seeking their namesakes among all.
+    may_be_masks = context.finder.given.paths or any(map(looks_like_labels, sample))
+    return not (may_be_masks and masks_among(root, sample, context, alone=True))
 
 
 def _holds_images(path: Path) -> bool:
@@ -237,7 +239,7 @@ def _image_key(path: Path) -> str:
 
 
 def _less(paths: list[Path], unwanted: set[Path]) -> list[Path]:
-    return [path for path in paths if path not in unwanted]
+    return [path for path in paths if path not in unwanted] if unwanted else paths
 
 
 def _is_yaml(path: Path) -> bool:

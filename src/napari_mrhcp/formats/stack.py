@@ -112,7 +112,13 @@ class Stack:
         pairs = zip(self.axes, self.array.shape, strict=True)
         return [(axis, length) for axis, length in pairs if length > 1 or axis in "YX"]
 
-    @property
+    @cached_property
+    def is_picture(self) -> bool:
+        """Whether it is grey or in colours, and so has no channels that are measurements."""
+        plain = self.palette is not None or (self.size("C") == 1 and self.array.dtype == "u1")
+        return plain and self.depth in (1, 3)
+
+    @cached_property
     def is_ambiguous(self) -> bool:
         """Whether the file leaves it open which axes are channels, slices and time points."""
         unnamed = [length for length in self.lengths(UNNAMED) if length > 1]
@@ -142,6 +148,17 @@ class Stack:
         for role, length, index in zip(self.roles, lengths, indices, strict=True):
             found[role] = found[role] * length + index
         return list(zip(*(each.tolist() for each in found.values()), strict=True))
+
+    @cached_property
+    def scenes(self) -> int:
+        lengths = zip(self.roles, self.lengths(self.plane_axes), strict=True)
+        return math.prod(length for role, length in lengths if role == "P")
+
+    def without_pixels(self) -> "Stack":
+        if isinstance(self.array, np.ndarray) and not any(self.array.strides):
+            return self
+        zeros = np.broadcast_to(np.zeros((), self.array.dtype), self.array.shape)
+        return replace(self, array=zeros, raw=None)
 
     def with_axes(self, letters: str) -> "Stack":
         """The same pixels under other names. Axes of length 1 may be left out."""

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from napari_mrhcp.core.instance import Box
@@ -143,6 +144,11 @@ def readings(db: Database, name: str) -> list[ReadOptions]:
     return [_decode_tuple(ReadOptions, text) for (text,) in rows]
 
 
+def names(db: Database) -> set[str]:
+    """The names of all files that the project has ever had."""
+    return {name for (name,) in db.read("SELECT name FROM images")}
+
+
 def any_condition(db: Database) -> bool:
     return bool(db.value("SELECT 1 FROM images WHERE NOT removed AND condition != '' LIMIT 1"))
 
@@ -153,23 +159,37 @@ def revision(db: Database, image: int) -> int:
 
 def add(entry: Entry, image: Image) -> Image:
     """Store a new image. One that has an id, or whose file and plane are known, is returned."""
-    if image.id:
-        return image
-    same = "digest = ? AND plane = ? AND path = ?"
-    if known := select(entry.db, same, image.digest, image.plane, image.path):
-        return known[0]
-    values = _encode(entry.db, image._asdict()) | {"id": None, "revision": entry.id}
-    marks = ", ".join("?" * len(values))
-    sql = f"INSERT INTO images ({', '.join(values)}) VALUES ({marks})"
-    stored = image._replace(id=entry.db.write(sql, *values.values()), revision=entry.id)
-    entry.added("images.removed", range(stored.id, stored.id + 1), True)
-    entry.change.images.add(stored.id)
-    return stored
+    return add_many(entry, [image])[0]
+
+
+def add_many(entry: Entry, images: Sequence[Image]) -> list[Image]:
+    """`add` for each of these images."""
+    db, place = entry.db, attrgetter("digest", "plane", "path")
+    new = {place(image): image for image in images if not image.id}
+    if not new:
+        return list(images)
+    among = "IN (SELECT value FROM json_each(?))"
+    clues = (json.dumps(column) for column in zip(*new, strict=True))
+    known = select(db, f"digest {among} AND plane {among} AND path {among}", *clues)
+    stored = {place(image): image for image in known}
+    first = db.value("SELECT coalesce(max(id), 0) + 1 FROM images")
+    added = [
+        image._replace(id=number, revision=entry.id)
+        for number, image in enumerate((new[key] for key in new if key not in stored), first)
+    ]
+    marks = ", ".join("?" * len(Image._fields))
+    sql = f"INSERT INTO images ({', '.join(Image._fields)}) VALUES ({marks})"
+    db.write_many(sql, (_encode(db, Image._fields, image) for image in added))
+    if ids := range(first, first + len(added)):
+        entry.added("images.removed", ids, True)
+        entry.change.images.update(ids)
+    stored |= {place(image): image for image in added}
+    return [image if image.id else stored[place(image)] for image in images]
 
 
 def update(entry: Entry, image: int, **values: Any) -> None:
     """Set any of the image's columns that the history can take back."""
-    for column, value in _encode(entry.db, values).items():
+    for column, value in zip(values, _encode(entry.db, (*values,), values.values()), strict=True):
         entry.set(f"images.{column}", {image: value})
 
 
@@ -196,9 +216,21 @@ def _decode(db: Database, row: tuple[Any, ...]) -> Image:
     return Image._make(values)
 
 
-def _encode(db: Database, values: dict[str, Any]) -> dict[str, Any]:
-    if "regions" in values:
-        values = values | {"regions": region_sets.put(db, values["regions"])}
-    return values | {
-        name: json.dumps(values[name]) for name in _JSON_COLUMNS if values.get(name) is not None
-    }
+def _encode(db: Database, columns: tuple[str, ...], values: Iterable[Any]) -> list[Any]:
+    """The values of these columns as the store keeps them."""
+    row = list(values)
+    for place, column in _encoded_among(columns):
+        if column == "regions":
+            row[place] = region_sets.put(db, row[place])
+        elif row[place] is not None:
+            plain = column in ("reading", "layout") or row[place] == ()
+            row[place] = (_encode_tuple if plain else json.dumps)(row[place])
+    return row
+
+
+@lru_cache
+def _encoded_among(columns: tuple[str, ...]) -> list[tuple[int, str]]:
+    return [each for each in enumerate(columns) if each[1] in ("regions", *_JSON_COLUMNS)]
+
+
+_encode_tuple = lru_cache(maxsize=1024)(json.dumps)

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
+from itertools import groupby
 from typing import Any, get_args
 
 import numpy as np
@@ -149,7 +150,7 @@ def logits(db: Database, ids: Iterable[int]) -> list[NDArray[np.float32] | None]
 
 def add(
     entry: Entry,
-    image: Image,
+    image: Image | Sequence[Image],
     found: Sequence[Outline | Packed | Detection],
     origin: Origin,
     *,
@@ -158,7 +159,7 @@ def add(
     twins: Sequence[int | None] | None = None,
     ranks: Sequence[float] | None = None,
 ) -> list[int]:
-    """Add instances and return their ids.
+    """Add instances to one image, or each to its own, and return their ids.
 
     With `twins` they are probes: each names the labelled instance that it matches, or None if it
     is a false detection.
@@ -167,27 +168,36 @@ def add(
     outline_ids = add_outlines(db, [f.outline if isinstance(f, Detection) else f for f in found])
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM instances")
     ids = list(range(first, first + count))
-    # Seeded by what the instances are not: a rank must say nothing about its object.
-    rng = np.random.default_rng([first, zlib.crc32(image.key.encode())])
-    ranks = ranks or rng.random(count).tolist()
+    owners = [image] * count if isinstance(image, Image) else image
+    ranks = ranks or _random_ranks(owners, first)
     state = State.PRESENT if twins is None else State.PROBE
-    fixed = (image.id, int(state), int(origin), detector)
+    fixed = (int(state), int(origin), detector)
     nothing = [None] * count
     db.write_many(
-        "INSERT INTO instances (image, state, origin, detector, id, rank, outline, first_outline, "
+        "INSERT INTO instances (state, origin, detector, image, id, rank, outline, first_outline, "
         "source_id, twin, confidence, logits) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         (
-            (*fixed, number, rank, outline, outline, source, twin and int(twin), *_scores(each))
-            for number, rank, outline, source, twin, each in zip(
-                ids, ranks, outline_ids, source_ids or nothing, twins or nothing, found,
+            (*fixed, owner.id, number, rank, outline, outline, source, twin and int(twin),
+             *_scores(each))
+            for owner, number, rank, outline, source, twin, each in zip(
+                owners, ids, ranks, outline_ids, source_ids or nothing, twins or nothing, found,
                 strict=True,
             )
         ),
     )  # fmt: skip
     entry.added("instances.state", range(first, first + count), int(State.GONE))
-    entry.change.images.add(image.id)
+    entry.change.images.update([image.id] if isinstance(image, Image) else (i.id for i in image))
     entry.change.instances.update(ids)
     return ids
+
+
+def _random_ranks(owners: Sequence[Image], first: int) -> list[float]:
+    """Seeded by what the instances are not: a rank must say nothing about its object."""
+    ranks: list[float] = []
+    for image, run in groupby(owners):
+        rng = np.random.default_rng([first + len(ranks), zlib.crc32(image.key.encode())])
+        ranks += rng.random(len([*run])).tolist()
+    return ranks
 
 
 def set_source_ids(entry: Entry, source_ids: Mapping[int, str | None]) -> None:

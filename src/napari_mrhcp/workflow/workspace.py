@@ -252,17 +252,9 @@ class Workspace:
             elif known.digest == content and not self.path(known).exists():
                 found[known.plane] = self.located(known, path)
                 images.relocate(self.db, found[known.plane])
-
-        def new(plane: int) -> Image:
-            stack = file.stack(plane)
-            return Image(
-                path.name, relative, str(path), plane, content, *stack.shape,
-                pixel_size_um=stack.pixel_size_um, bar_rows=stack.bar_rows,
-                slice_um=stack.slice_um, reading=reading, layout=file.layout(plane),
-            )  # fmt: skip
-
-        relative = self._relative(path)
-        return [found.get(n) or new(n) for n in (range(file.planes) if planes is None else planes)]
+        place = path.name, self.relative(path), str(path)
+        chosen = range(file.planes) if planes is None else planes
+        return [found.get(n) or new_image(file, n, *place, content) for n in chosen]
 
     def add_image(
         self, source: str | Path | Plane, *, plane: int = 0, name: str = "image"
@@ -285,7 +277,7 @@ class Workspace:
             return images.add(entry, image)
 
     def with_path(self, image: Image, path: Path) -> Image:
-        return image._replace(path=self._relative(path), last_seen=str(path))
+        return image._replace(path=self.relative(path), last_seen=str(path))
 
     def located(self, image: Image, path: Path) -> Image:
         """The image with this file as its own, for `store.images.relocate`."""
@@ -301,13 +293,14 @@ class Workspace:
             draft.mkdir()
             yield draft
 
-    def _relative(self, path: Path) -> str:
+    def relative(self, path: Path) -> str:
+        """A resolved path as the store keeps it: from the project's folder, where possible."""
         same_drive = path.anchor == self.folder.anchor
         return Path(os.path.relpath(path, self.folder) if same_drive else path).as_posix()
 
     def _likely(self, path: Path, content: str, reading: ReadOptions) -> list[Image]:
         """The images that were read in this way from this path, or from a copy of its file."""
-        clues = path.name, content, self._relative(path), str(path)
+        clues = path.name, content, self.relative(path), str(path)
         found = images.select(
             self.db, "name = ? AND (digest = ? OR path = ? OR last_seen = ?)", *clues
         )
@@ -351,6 +344,18 @@ class Workspace:
             shutil.rmtree(saved.parent)
             return self.path(known)
         return saved
+
+
+def new_image(
+    file: "ImageFile", plane: int, name: str, path: str, last_seen: str, digest: str
+) -> Image:
+    """An image that is not stored yet, with what its file says about it."""
+    stack = file.stack(plane)
+    return Image(
+        name, path, last_seen, plane, digest, *stack.shape,
+        pixel_size_um=stack.pixel_size_um, bar_rows=stack.bar_rows,
+        slice_um=stack.slice_um, reading=file.options, layout=file.layout(plane),
+    )  # fmt: skip
 
 
 def _stamps(path: Path, reading: ReadOptions) -> tuple[object, ...]:

@@ -184,7 +184,7 @@ class InstanceListing:
                     attributes = {**main.attributes, "outline": provenance.fingerprint(shape)}
                     records.append(main._replace(outline=shape.unpack(), attributes=attributes))
 
-            back = orientation.to_project(frame, layout.orientation, image.reading.orientation)
+            back = orientation.to_project(layout.orientation, image.reading.orientation)[frame]
             turn, size = orientation.inverse(back), image.shape
             regions = [RegionAnnotation(r.name, r.outline, False) for r in image.regions]
             regions += [RegionAnnotation("", part, True) for part in image.regions.excluded]

@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 from napari_mrhcp.core.taxonomy import NO_LABEL, NOT_OBJECT, Taxonomy
 from napari_mrhcp.formats.annotations import MODEL_LABELS, Annotation
 from napari_mrhcp.formats.provenance import fingerprint
-from napari_mrhcp.store import answers, decisions, images, instances
+from napari_mrhcp.store import answers, instances
 from napari_mrhcp.store.database import Database
-from napari_mrhcp.store.decisions import Decision, Reason
-from napari_mrhcp.store.history import Entry
+from napari_mrhcp.store.decisions import Reason
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.store.written_tables import WrittenTables
 from napari_mrhcp.workflow.exchange.pairing import MergedInstance, pair
-from napari_mrhcp.workflow.regions import set_regions
 
 _DETAIL = {"point": 0, "box": 1, "mask": 2}
 _ROUNDING = 0.501  # a point is read as the pixel that it lies in
@@ -44,12 +42,10 @@ class ImageMerge:
         self.seen: set[MergedInstance] = set()
         """The instances that some file has."""
         self.objects = stored_objects(db, image) if image.id and with_instances else []
-        labelled = [t.id for t in self.objects if t.label != NO_LABEL] if reader else []
-        self._read_by_others = {
-            number
-            for number, given in answers.standing(db, labelled).items()
-            if all(answer.reader != reader for answer in given)
-        }
+        self._read_by_others: set[int] = set()
+        if reader and self.objects:
+            given = answers.standing(db, [t.id for t in self.objects if t.label != NO_LABEL])
+            self._read_by_others = {n for n in given if all(a.reader != reader for a in given[n])}
         self.second_reading: dict[int, int] = {}
 
     def absent(self) -> list[int]:
@@ -59,6 +55,7 @@ class ImageMerge:
 
     def keep_only_changes(self) -> None:
         """After the last file, forget the instances that stay as they are."""
+        self.seen.clear()
         self.objects = [
             t for t in self.objects if not t.id or t.reshaped or t.sections or t.reason is not None
         ]
@@ -73,7 +70,8 @@ class ImageMerge:
     ) -> int:
         """Take in one file's objects, and return how many of them the image had."""
         pairs = pair(annotations, self.objects) if annotations and self.objects else {}
-        labels = _without_exported(annotations, labels, pairs, written, left_out)
+        if pairs:
+            labels = _without_exported(annotations, labels, pairs, written, left_out)
         specimen_rows = self.image.height - self.image.bar_rows
         for index, (annotation, given) in enumerate(zip(annotations, labels, strict=True)):
             instance = pairs.get(index)
@@ -97,34 +95,6 @@ class ImageMerge:
             elif given.label not in (NO_LABEL, instance.label):
                 _take_label(instance, annotation, given, taxonomy, left_out)
         return sum(not instance.deleted for instance in pairs.values())
-
-    def store(self, entry: Entry) -> Image:
-        """Write everything but the answers from a review, which need the predictions."""
-        image = images.add(entry, self.image)
-        set_regions(entry, image, self.regions)
-        images.update(entry, image.id, **self.settings)
-        old = [instance for instance in self.objects if instance.id]
-        new = [instance for instance in self.objects if not instance.id]
-        for as_first in (False, True):
-            changed = [t for t in old if t.reshaped and (t.first_outline is None) == as_first]
-            if changed:
-                instances.reshape(entry, {t.id: t.outline for t in changed}, as_first=as_first)
-        instances.set_source_ids(entry, {t.id: t.source_id for t in old if t.renamed})
-        if new:
-            outlines, source_ids = [t.outline for t in new], [t.source_id for t in new]
-            ids = instances.add(entry, image, outlines, Origin.IMPORTED, source_ids=source_ids)
-            for instance, number in zip(new, ids, strict=True):
-                instance.id = number
-        imported = (Reason.IMPORTED, Reason.IMPORTED_PICKED)
-        given = [Decision(t.id, t.label, t.reason) for t in self.objects if t.reason in imported]
-        given += [
-            Decision(n, self.second_reading[n], Reason.IMPORTED_PICKED, corrects=first)
-            for n, first in instances.by_id(entry.db, self.second_reading)[
-                ["id", "answer"]
-            ].tolist()
-        ]
-        decisions.add(entry, given)
-        return image._replace(regions=self.regions, **self.settings)
 
 
 def _without_exported(

@@ -22,6 +22,7 @@ from napari_mrhcp.formats.reading import reading
 from napari_mrhcp.formats.sources import listed, read_sources
 from napari_mrhcp.store import images
 from napari_mrhcp.store.images import Image
+from napari_mrhcp.workflow.exchange.image_lookup import ImageLookup
 from napari_mrhcp.workflow.exchange.options import ImportOptions
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
@@ -44,6 +45,7 @@ class SourceReader:
 
     def __init__(self, project: Workspace) -> None:
         self._project = project
+        self._lookup = ImageLookup(project)
         self._planes: dict[Path, list[Image]] = {}
         self._chosen: dict[tuple[Path, int], Image] = {}
         self._extracted: list[Path] = []
@@ -57,7 +59,7 @@ class SourceReader:
         files = listed([_absolute(s) for s in sources if not isinstance(s, Layer)], project.folder)
         axes = (options.axes or "").upper()
         self._catalog = catalog = ImageCatalog(
-            project.stored_reading, axes, options.channel_files, options.plane, options.scene
+            self._lookup.stored_reading, axes, options.channel_files, options.plane, options.scene
         )
         finder = ImageFinder(
             _absolute(options.images) if options.images else None,
@@ -81,12 +83,12 @@ class SourceReader:
                 layers.read(layer.data, Path(title(layer)), path, image.plane, context)
             context.formats.append(f"{layer.data[2]} layer")
         used = dict.fromkeys(annotated.path for annotated in context.annotated_planes)
-        for path in used:
-            if not catalog.is_stored(path):
-                catalog.open(path).check_axes()
+        new = [path for path in used if not catalog.is_stored(path)]
+        for path in new:
+            catalog.open(path).check_axes()
         if axes and not catalog.axes_were_used:
             raise MrhcpError(f"None of the images has as many axes as {axes} names.")
-        if maybe := channel_files.groups((p for p in used if not catalog.is_stored(p)), True):
+        if maybe := channel_files.groups(filter(catalog.may_be_channel, new), True):
             one, other, *_ = next(iter(maybe.values()))
             if options.channel_files == "auto":
                 context.note(
@@ -98,7 +100,7 @@ class SourceReader:
     def planes_of(self, path: Path) -> list[Image]:
         """The image of each of a file's planes. Those that the project lacks have no id."""
         if path not in self._planes:
-            found = self._project.planes_of(self._catalog.open(path))
+            found = self._lookup.planes_of(self._catalog.open(path))
             stored = self._catalog.is_stored(path)
             self._planes[path] = [
                 self._chosen.get((path, each.plane))
