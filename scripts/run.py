@@ -1,9 +1,12 @@
-"""Set up .venv in this checkout if need be, then run the demo, the tests or the linters.
+"""Set up .venv in this checkout if need be, then run the demo or a check.
 
 python scripts/run.py demo [OPTIONS]
 python scripts/run.py test [PYTEST OPTIONS]
 python scripts/run.py lint
+python scripts/run.py docs
 python scripts/run.py newest [PYTEST OPTIONS]
+
+`docs` builds the manual in build/site, and fails on a broken link.
 
 `newest` runs the tests in a new .venv-newest, with PyQt6, today's releases of all packages, and the
 newest Python for which they all have wheels.
@@ -122,6 +125,9 @@ def main(task: str = "", *options: str) -> None:
         run(BIN / "ruff", "format", "--check")
         run(BIN / "mypy")
         run(BIN / "lint-imports")
+    elif task == "docs":
+        install("test")
+        run(BIN / "mkdocs", "build", "--config-file", ROOT / "mkdocs.yml")
     else:
         sys.exit(__doc__)
 

@@ -143,5 +143,5 @@ def require_extra(module: str, extra: str, purpose: str, package: str = "") -> N
     if find_spec(module) is None:
         raise MrhcpError(
             f"{purpose} needs the '{extra}' extra. "
-            f'In the napari-mrhcp folder, run: pip install ".[{extra}]" {package}'.rstrip()
+            f'Run: pip install "napari-mrhcp[{extra}]" {package}'.rstrip()
         )
