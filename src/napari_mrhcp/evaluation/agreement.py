@@ -102,6 +102,7 @@ class Agreement:
 
     @property
     def warnings(self) -> list[str]:
+        """A sentence for each pair that differs more often than the limit on errors allows."""
         return [
             f"The limit of {100 * self.max_error:g}% wrong is tighter than the readers' own "
             f"agreement: {' and '.join(pair.readers)} differ on {1 - pair.overall.agreement:.1%}. "
@@ -115,6 +116,7 @@ class Agreement:
         return [*self.warnings, *[waiting] * bool(self.unsettled)]
 
     def as_dict(self) -> dict[str, Any]:
+        """The plain values that `mrhcp agreement --json` prints."""
         pairs = [pair.as_dict() for pair in self.pairs]
         return asdict(self) | {"pairs": pairs, "warnings": self.warnings}
 

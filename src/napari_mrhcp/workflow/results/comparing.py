@@ -31,6 +31,11 @@ def compare(
     Each subject gives one value, from all its images together, corrected with its audits. An image
     that has no subject is taken for one. With one subject on a side, nothing is tested.
 
+    The test is Welch's, or the paired t-test if both conditions have exactly the same subjects. The
+    spread between subjects is never taken to be smaller than the condition's audits can show, so
+    with no audits the interval is very wide. `p` has Benjamini and Hochberg's correction over the
+    classes and the pairs of conditions, for each measure. The intervals have no correction.
+
     Parameters
     ----------
     border : bool

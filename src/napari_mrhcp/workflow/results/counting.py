@@ -49,6 +49,18 @@ def counts(
 ) -> Counts:
     """Count the objects of each class, and correct the counts with the audits.
 
+    The 95% interval covers labelling errors in these images, and missed objects once windows are
+    checked. It never covers the variation between subjects. With no audits it runs from the decided
+    count to all that nobody has seen.
+
+    A condition is corrected with its own audits alone. A region, an image or a subject has few, so
+    it borrows its condition's and has a wider interval. Rows need not add up to the project's.
+
+    Shares are of all the classes together, without the unclear, rejected and unlabelled objects.
+    Sizes are medians over the outlines that are decided or predicted to be of the class. A
+    `density` is per mm², but a row is in pixels if any of its images lacks a pixel size. Leaving
+    out the objects on the border does not shrink the area.
+
     Parameters
     ----------
     by : {"project", "condition", "subject", "image", "region"}

@@ -60,6 +60,7 @@ class RecordedAnswers(int):
         return self
 
     def lines(self) -> list[str]:
+        """The sentences that `mrhcp decide` prints."""
         ids = listed([*map(str, self.deleted)])
         reasons = {
             "auto-accepted labels that are as they were exported": self.automatic,
