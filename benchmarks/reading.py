@@ -163,7 +163,7 @@ def read_all(path: Path) -> None:
 def time_images(new_folder: Callable[[], Path], microscopes: Path) -> None:
     for name, write in IMAGES.items():
         cells = []
-        for shape in (9, 64), (9, 256), (64, 2048):
+        for shape in (9, 64), (9, 256), (16, 2048):
             write(path := new_folder() / name, noise(*shape), False)
             seconds = cpu_time(partial(read_all, path))
             cells.append(f"{path.stat().st_size / 2**20:,.1f} MB in {seconds:.2f} s")
@@ -180,7 +180,7 @@ def time_images(new_folder: Callable[[], Path], microscopes: Path) -> None:
 def time_annotations(new_folder: Callable[[], Path]) -> None:
     for name, write in ANNOTATIONS.items():
         cells = []
-        for side in 64, 256, 4096:
+        for side in 64, 256, 2048:
             folder = new_folder()
             tifffile.imwrite(folder / "a.tif", np.zeros((side, side), np.uint8))
             write(folder / name, side)

@@ -40,7 +40,7 @@ from .store.images import Image as Image
 from .store.records import Settings as Settings
 from .store.restoring import Restored as Restored
 from .workflow.exchange.exporting import Exported as Exported
-from .workflow.exchange.readings import PreviewPicture as PreviewPicture
+from .workflow.exchange.previews import PreviewPicture as PreviewPicture
 from .workflow.exchange.source_reader import Layer as Layer
 from .workflow.exchange.source_reader import Source as Source
 from .workflow.exchange.summary import Imported as Imported

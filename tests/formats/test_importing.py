@@ -252,6 +252,16 @@ def test_sample_sheet(data, fresh):
     assert (image.complete, done.left_out.total()) == (False, 1)
 
 
+def test_a_sample_sheet_never_splits_a_condition_by_its_spelling(data, fresh):
+    project = fresh()
+    project.import_(data / "images", picture(data / "b.png", seed=1))
+    text = "image,condition\na.png,sp\u00e4t  morning\nb.png,{}\n"
+    project.import_(write(data / "sheet.csv", text.format("spa\u0308t morning")))
+    assert {image.condition for image in project.images()} == {"sp\u00e4t morning"}
+    with pytest.raises(MrhcpError, match=r"line 3: .* only in letter case"):
+        project.import_(write(data / "sheet.csv", text.format("Sp\u00e4t morning")))
+
+
 def test_folders_of_crops(fresh, tmp_path):
     for seed, name in enumerate(["Warm/Red/1.png", "Warm/Orange/1.png", "Cold/Blue/2.png"]):
         picture(tmp_path / "crops" / name, seed=seed)
@@ -306,6 +316,15 @@ BAD = {
     "cut.json": (json.dumps(coco(OBJECTS))[:-30], "cannot be read"),
     "deep.json": ("[" * 10**5 + "]" * 10**5, "recursion limit"),
     "wide.json": ("[" + "[]," * 6_000_000 + "[]]", "more than 6,000,000"),
+    "a.geojson": (
+        [
+            {
+                "geometry": {"type": "Polygon", "coordinates": [[[0, 0], [5, None], [5, 5]]]},
+                "properties": {"objectType": "annotation"},
+            }
+        ],
+        "corners must be numbers",
+    ),
     "other.json": ({"a": 1}, "no objects"),
     "cut.xml": ("<annotations><image name='a.png'>", "cannot be read"),
     "deep.xml": ("<annotations>" * 10**5, "nested more than 20"),
@@ -348,6 +367,7 @@ def test_a_name_that_cannot_be_a_class_is_refused_unless_mapped(data, fresh):
 
 def test_cancelling_while_saving_leaves_nothing(data, fresh, monkeypatch):
     monkeypatch.setattr("napari_mrhcp.workflow.exchange.saving._BATCH_ROWS", 1)
+
     def cancel_at_second_image(message, share):
         if message == "Saving" and share > 0.8:
             raise Cancelled

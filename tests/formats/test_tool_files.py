@@ -93,6 +93,14 @@ def test_encodings_and_workbooks(fresh, tmp_path, form):
     assert (places(project), column(project, "label")) == (sorted(CENTRES), ["Größe"] * 3)
 
 
+def test_fiji_may_give_an_object_no_area(fresh, tmp_path):
+    save(tmp_path / "a.tif", field())
+    (tmp_path / "Results.csv").write_text(" ,Area,X,Y\n1,NaN,30.5,20.5\n2,197,90.5,40.5\n")
+    project = fresh()
+    project.import_(tmp_path / "Results.csv")
+    assert places(project) == CENTRES[:2]
+
+
 def test_positions_in_a_hyperstack_mean_the_same_in_every_format(fresh, tmp_path):
     """Time point 2, slice 1, of 2 × 3 with 2 channels: ImageJ's 7th or 8th picture, our plane 3."""
     save(tmp_path / "a.tif", field(2, 3, 2), "TZCYX")

@@ -166,6 +166,8 @@ class ImportContext:
     """The classes that the files declare, used or not, each with its group if it has one."""
     class_files: list[Path] = field(default_factory=list)
     """The class tables and class images that go with label images."""
+    pixel_sizes: dict[tuple[Path, int], float] = field(default_factory=dict)
+    """Those that sample sheets give, by image and plane."""
     picked: set[Path] = field(default_factory=set)
     """The files that say that their labels are no random sample."""
     taken_for: dict[Path, str] = field(default_factory=dict)

@@ -31,7 +31,7 @@ def read(path: Path, context: ImportContext) -> None:
     content = read_json(path)
     if not isinstance(content, dict):
         raise MrhcpError("it is a list of results, which does not name its images.")
-    categories, annotations = content.get("categories", []), content.get("annotations", [])
+    categories, annotations = content.get("categories", []), content.pop("annotations", [])
     names = _class_names(categories)
     _declare(context, categories, names, {entry.get("category_id") for entry in annotations})
     if any(map(is_predicted, names.values())):
@@ -40,6 +40,7 @@ def read(path: Path, context: ImportContext) -> None:
     by_image = defaultdict(list)
     for number, entry in enumerate(annotations, 1):
         by_image[entry["image_id"]].append((number, entry))
+    del annotations  # so that each image's entries are freed once they are read
     _check_unique(content["images"], "images")
     for image in track(content["images"], f"Reading {path.name}", context.progress):
         entries = by_image.pop(image["id"], [])

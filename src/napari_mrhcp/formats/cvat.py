@@ -139,7 +139,9 @@ def _outlines(element: Element, shape: Shape) -> list[Outline | None]:
         turned = rle.decode(runs, width, height)  # CVAT's runs go along rows
         if turned is None:
             return [None]
-        return [geometry.placed(turned.mask.T, top + turned.left, left + turned.top, shape)]
+        return [
+            geometry.clipped(Outline(top + turned.left, left + turned.top, turned.mask.T), shape)
+        ]
     xy = np.array(element.attrib["points"].replace(";", " ").replace(",", " ").split(), float)
     if element.tag == "polygon":
         return [geometry.polygon(xy, shape)]

@@ -6,7 +6,8 @@ None is a shape with nothing left.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -87,9 +88,9 @@ def polygon(corners: ArrayLike, shape: Shape) -> Outline | None:
     return outline
 
 
-def is_rectangle(corners: ArrayLike) -> bool:
+def is_rectangle(corners: Sequence[Any] | NDArray) -> bool:
     """Whether a polygon is four corners with upright sides. No traced mask is."""
-    if np.size(corners) not in (8, 10):
+    if len(corners) > 10 or np.size(corners) not in (8, 10):
         return False
     xy = np.asarray(corners, float).reshape(-1, 2)
     sides = np.roll(xy[:4], -1, axis=0) - xy[:4]
@@ -107,6 +108,12 @@ def placed(mask: NDArray, top: int, left: int, shape: Shape) -> Outline | None:
     rows = slice(max(-top, 0), max(shape[0] - top, 0))
     columns = slice(max(-left, 0), max(shape[1] - left, 0))
     return Outline.of_mask(mask[rows, columns], max(top, 0), max(left, 0))
+
+
+def clipped(outline: Outline, shape: Shape) -> Outline | None:
+    top, left, bottom, right = outline.box
+    inside = top >= 0 and left >= 0 and bottom <= shape[0] and right <= shape[1]
+    return outline if inside else placed(outline.mask, top, left, shape)
 
 
 def joined(parts: Iterable[Outline | None], *, even_odd: bool = False) -> Outline | None:

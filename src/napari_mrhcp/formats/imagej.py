@@ -60,9 +60,12 @@ class _Entry(NamedTuple):
 
 def read(paths: list[Path], context: ImportContext) -> None:
     alone = len(paths) == 1 or all(path.suffix.lower() == ".roi" for path in paths)
-    every = lambda: each_file(paths, "ImageJ ROIs", context.progress, _names)  # noqa: E731
-    classes = cache(lambda: _named_classes(every(), context))  # a second reading, so only if needed
     loose: dict[tuple[Path, int], AnnotatedPlane] = {}
+
+    @cache
+    def classes() -> set[str]:
+        """This reads every file a second time, and so waits until it is needed."""
+        return _named_classes(each_file(paths, "ImageJ ROIs", context.progress, _names), context)
 
     def read_one(path: Path) -> None:
         # Single files, and the positions of one plane, are one set: none of them pair up.
@@ -95,7 +98,7 @@ def read_overlay(image: Path, overlay: Sequence[bytes], context: ImportContext) 
 
 def write_item(target: Path, item: ImageAnnotations) -> None:
     content = io.BytesIO()  # zipfile seeks three times for each member
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with zipfile.ZipFile(content, "w") as archive:  # an ROI is too small to gain by deflating
         rois = chain(
             (_region_roi(region, number) for number, region in enumerate(item.regions, 1)),
             map(_roi, item.records),
@@ -166,12 +169,13 @@ def _position(roi: ImagejRoi) -> Position:
 
 def _add(annotated: AnnotatedPlane, entry: _Entry, classes: Callable[[], set[str]]) -> None:
     number, roi, point, suffix, counter = entry
-    role = _properties(roi).get(_REGION) or annotated.context.role
+    properties = dict(line.partition(": ")[::2] for line in roi.props.splitlines())
+    role = properties.get(_REGION) or annotated.context.role
     if role in ("regions", "excluded") and not point:
-        name = roi.name if _REGION in _properties(roi) or _NUMBERING.sub("", roi.name) else ""
+        name = roi.name if _REGION in properties or _NUMBERING.sub("", roi.name) else ""
         annotated.add_region(_polygon(roi), name, role == "excluded")
         return
-    label, attributes = _label(roi, classes)
+    label, attributes = _label(roi, properties, classes)
     outline = (
         geometry.point(point[0], point[1], annotated.shape)
         if point
@@ -181,12 +185,9 @@ def _add(annotated: AnnotatedPlane, entry: _Entry, classes: Callable[[], set[str
     annotated.add(outline, counter or label, f"{source_id}{suffix}", attributes)
 
 
-def _properties(roi: ImagejRoi) -> dict[str, str]:
-    return dict(line.partition(": ")[::2] for line in roi.props.splitlines())
-
-
-def _label(roi: ImagejRoi, classes: Callable[[], set[str]]) -> tuple[str, provenance.Attributes]:
-    properties = _properties(roi)
+def _label(
+    roi: ImagejRoi, properties: dict[str, str], classes: Callable[[], set[str]]
+) -> tuple[str, provenance.Attributes]:
     if _OURS in properties:
         attributes = provenance.attributes_in(json.loads(properties[_OURS]))
         return roi.name.removesuffix(f"-{attributes['instance']}"), attributes

@@ -16,6 +16,7 @@ from napari_mrhcp.core.errors import MrhcpError, Remedy
 from napari_mrhcp.formats import geometry, provenance
 from napari_mrhcp.formats.annotations import AnnotatedPlane, ImportContext
 from napari_mrhcp.formats.catalog import NOWHERE, Position
+from napari_mrhcp.formats.columns import MISSING
 from napari_mrhcp.formats.names import names_beside
 from napari_mrhcp.formats.reading import each_file, read_lines
 from napari_mrhcp.formats.table_dialects import PLAIN, Dialect, dialect_of
@@ -119,19 +120,19 @@ def _scale(
     context: ImportContext,
 ) -> tuple[float, float]:
     """A pixel's width and height in the table's unit."""
-    stack = context.images.open(annotated.path).stack(annotated.plane)
-    size = context.stored_pixel_size(annotated.path, annotated.plane) or stack.pixel_size_um
-    for other in context.annotated_planes:
-        if other.settings and other.path == annotated.path:
-            size = other.settings.get("pixel_size_um", size)
     unit = context.units or dialect.unit
     if unit == "px":
         return 1, 1
+    place = annotated.path, annotated.plane
+    stack = context.images.open(annotated.path).stack(annotated.plane)
+    size = (
+        context.pixel_sizes.get(place) or context.stored_pixel_size(*place) or stack.pixel_size_um
+    )
     if unit and size:
         return (size * _PER_UM[unit],) * 2
     if not unit:
         known = stack.imagej_scale or (size and (size, size))
-        areas = np.array([row.number("area") for row in rows if row["area"]])
+        areas = np.array([row.number("area") for row in rows if row["area"] not in MISSING])
         if scale := _fiji_scale(xy, areas, annotated.shape, known or None):
             return scale
     raise MrhcpError(

@@ -22,6 +22,7 @@ Attributes = Mapping[str, str]
 PREDICTED: Attributes = {"status": "auto"}
 """For objects in the output of somebody else's model."""
 
+_ATTRIBUTE_NAMES = frozenset(ATTRIBUTES)
 _UNDECIDED = STATUSES[:4]
 _VERDICTS = {"rejected": VERDICTS[NOT_OBJECT], "unclear": VERDICTS[CANNOT_TELL]}
 
@@ -38,10 +39,12 @@ class HumanLabel(NamedTuple):
 
 
 def attributes_in(values: Any) -> dict[str, str]:
-    """Those of our attributes that a mapping holds, as text."""
-    if not isinstance(values, Mapping):
+    """Those of our attributes that a dictionary holds, as text."""
+    if not isinstance(values, dict):
         return {}
-    return {name: str(values[name]) for name in ATTRIBUTES if values.get(name) is not None}
+    return {
+        name: str(v) for name, v in values.items() if name in _ATTRIBUTE_NAMES and v is not None
+    }
 
 
 def fingerprint(outline: Packed) -> str:

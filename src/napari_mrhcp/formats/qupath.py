@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.palette import rgb
 from napari_mrhcp.core.taxonomy import fold
@@ -121,8 +123,8 @@ def _read(path: Path, context: ImportContext, lineages: dict[str, _Lineage], fil
             named = not str(feature.get("id", "Path")).startswith("Path")
             source_id = feature["id"] if named else attributes.get("instance", number)
             corners = shape["coordinates"] if shape.get("type") == "Polygon" else []
-            drawn = _kind(feature) == "annotation"
-            if drawn and len(corners) == 1 and geometry.is_rectangle(corners[0]):
+            rectangle = len(corners) == 1 and geometry.is_rectangle(corners[0])
+            if rectangle and _kind(feature) == "annotation":
                 box = geometry.box_around(corners[0], annotated.shape)
                 annotated.add(box, label, source_id, attributes)
             else:
@@ -151,12 +153,12 @@ def _roles(entries: list[tuple[Any, Any]], context: ImportContext) -> list[str]:
     for place, (feature, shape) in enumerate(entries):
         properties = feature.get("properties") or {}
         own = properties.get("metadata") or {}
-        name = fold(": ".join(_lineage(properties.get("classification"))))
         role = own.get(_REGION) or (context.role if context.as_regions else "")
         if not (role or context.role or "instance" in own):
-            role = _REGION_CLASSES.get(name) or ("regions" if _kind(feature) == "tmacore" else "")
+            name, kind = ": ".join(_lineage(properties.get("classification"))), _kind(feature)
+            role = _REGION_CLASSES.get(fold(name)) or ("regions" if kind == "tmacore" else "")
             if not role and shape:
-                (drawn if _kind(feature) == "annotation" else others).append(place)
+                (drawn if kind == "annotation" else others).append(place)
         roles.append(str(role) if "Polygon" in shape.get("type", "") else "")
     for place in _parents([shape for _, shape in entries], drawn, others):
         roles[place] = "regions"
@@ -174,6 +176,8 @@ def _parents(shapes: list[Any], drawn: list[int], detected: list[int]) -> list[i
     every = drawn + detected
     bounds = {place: _bounds(shapes[place]) for place in every}
     boxes = np.array([bounds[place] for place in every])
+    if not np.isfinite(boxes).all():
+        raise MrhcpError("a shape's corners must be numbers.")
     sizes = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
     tree = shapely.STRtree(shapely.points((boxes[:, :2] + boxes[:, 2:]) / 2))
     weights = np.where(np.arange(len(every)) < len(drawn), 1, _FEWEST_CHILDREN)
@@ -195,8 +199,13 @@ def _parents(shapes: list[Any], drawn: list[int], detected: list[int]) -> list[i
 def _bounds(shape: dict[str, Any]) -> tuple[float, ...]:
     if shape["type"] != "Polygon":
         return _polygon(shape).bounds
-    xy = np.array(shape["coordinates"][0], float)[:, :2]
+    xy = _corners(shape["coordinates"][0])
     return *xy.min(axis=0), *xy.max(axis=0)
+
+
+def _corners(ring: list[list[float]]) -> NDArray[np.float64]:
+    """(n, 2), without any third coordinate."""
+    return np.array(ring, float)[:, :2]
 
 
 def _add(
@@ -223,8 +232,10 @@ def _area(shape: dict[str, Any], size: Shape) -> Outline | None:
     if "Polygon" not in shape["type"]:
         return None
     parts = [shape["coordinates"]] if shape["type"] == "Polygon" else shape["coordinates"]
+    if len(parts) == 1 and len(parts[0]) == 1:
+        return geometry.polygon(_corners(parts[0][0]), size)
     return geometry.joined(
-        geometry.joined((geometry.polygon(np.array(r)[:, :2], size) for r in rings), even_odd=True)
+        geometry.joined((geometry.polygon(_corners(ring), size) for ring in rings), even_odd=True)
         for rings in parts
     )
 

@@ -80,14 +80,18 @@ def open_table(path: Path) -> TextIO:
     return io.TextIOWrapper(io.BytesIO((text or "").encode()), "utf-8")  # a quarter of a StringIO
 
 
+def check_table_size(lines: int, cells: int) -> None:
+    if lines > MAX_LINES or cells > MAX_CELLS:
+        raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+
+
 def check_lines(file: TextIO, separators: str) -> None:
     """Refuse a text with too many lines or cells."""
     lines = cells = 0
     while piece := file.read(2**20):
         lines += piece.count("\n")
         cells += sum(map(piece.count, separators))
-        if lines > MAX_LINES or cells > MAX_CELLS:
-            raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+        check_table_size(lines, cells)
     file.seek(0)
 
 

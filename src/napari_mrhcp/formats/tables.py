@@ -8,7 +8,8 @@ import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import chain, islice, repeat
+from operator import is_
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -18,10 +19,9 @@ from pydantic_core import to_json
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.formats.reading import (
-    MAX_CELLS,
-    MAX_LINES,
     check_lines,
     check_size,
+    check_table_size,
     open_table,
     reading,
 )
@@ -59,13 +59,13 @@ class Row:
 
     def number(self, column: str) -> float:
         text = self[column]
-        if _GROUPED.fullmatch(text) and self.decimal not in text:
+        if self.decimal not in text and _GROUPED.fullmatch(text):
             plain = re.sub("[.,]", "", text)
             raise self.error(f"{column} is {text!r}: write {plain}, or add a 0 to the decimals.")
         dotted = text.replace(",", ".")
-        if not (_NUMBER.fullmatch(dotted) and math.isfinite(float(dotted))):
+        if not (_NUMBER.fullmatch(dotted) and math.isfinite(value := float(dotted))):
             raise self.error(f"{column} must be a number, not {text[:30]!r}.")
-        return float(dotted)
+        return value
 
     def integer(self, column: str) -> int:
         value = self.number(column)
@@ -151,13 +151,17 @@ class OutputTable(NamedTuple):
         cell = lru_cache(_BLOCK_ROWS, typed=True)(_cell)
 
         def spelled(column: Column) -> Iterable[str]:
-            if isinstance(column, np.ndarray) and len(column):
+            if not len(column):
+                return ()
+            if isinstance(column, np.ndarray):
                 return joined(column.tolist(), ",").replace("null", "").split(",")
+            if all(map(is_, column, repeat(column[0]))):  # as are all that describe the image
+                return repeat(cell(column[0]), len(column))
             return map(cell, column)
 
         file.write(f"{','.join(spelled(self.header))}\n")
         for block in self.blocks:
-            file.writelines(f"{','.join(row)}\n" for row in zip(*map(spelled, block), strict=True))
+            file.write("\n".join([*map(",".join, zip(*map(spelled, block), strict=True)), ""]))
 
 
 def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -172,6 +176,8 @@ def joined(numbers: list[Any], between: str) -> str:
 
 def _cell(value: Any) -> str:
     if isinstance(value, str):
+        if value.isalnum():
+            return value
         text = "'" + value if _FORMULA.match(value) else value
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
     if isinstance(value, bool):
@@ -205,8 +211,7 @@ def _sheets(path: Path) -> Iterator[_Lines]:
         sheet.reset_dimensions()  # some programs state them wrongly
         cells = 0
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-            if number > MAX_LINES or (cells := cells + len(row)) > MAX_CELLS:
-                raise MrhcpError(f"it has more than {MAX_LINES:,} lines or {MAX_CELLS:,} cells.")
+            check_table_size(number, cells := cells + len(row))
             texts = ["" if cell is None else str(cell) for cell in row]
             if "".join(texts).strip():
                 yield number, texts
@@ -268,9 +273,10 @@ def _rows(
         if cells == header:  # repeated where tables were joined
             continue
         padded = cells + [""] * (len(header) - len(cells))
-        row = Row(path, line, {name: _text(padded[i]) for name, i in columns.items()}, decimal)
+        text = _text if "'" in "".join(cells) else str.strip
+        row = Row(path, line, {name: text(padded[i]) for name, i in columns.items()}, decimal)
         if rest:
-            row.others = {name: _text(padded[i]) for i, name in rest.items()}
+            row.others = {name: text(padded[i]) for i, name in rest.items()}
         if cells[-1].endswith(_END):
             raise MrhcpError(f"a quote is never closed, after {', '.join(cells)[:30]!r}.")
         if "".join(cells[len(header) :]).strip():

@@ -72,7 +72,7 @@ def write(target: Path, dataset: Dataset) -> None:
 
 def _settings_in(folder: Path) -> dict[str, Any] | None:
     """A folder's data set file, with `names` by number. Nothing that it names is run or read."""
-    for path in sorted(folder.glob("*.[yY]*[mM][lL]")):
+    for path in sorted(filter(Path.is_file, folder.glob("*.[yY]*[mM][lL]"))):
         with reading(path, "a YOLO data set"):
             found = read_yaml(path) if _NAMES.search(read_text(path)) else {}
             if names := listed_in(found):

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from napari_mrhcp.core.progress import Progress, silent, within
-from napari_mrhcp.workflow.exchange import readings
 from napari_mrhcp.workflow.exchange.options import ImportOptions
 from napari_mrhcp.workflow.exchange.planning import ImportPlan
+from napari_mrhcp.workflow.exchange.previews import preview_pictures
 from napari_mrhcp.workflow.exchange.saving import save
 from napari_mrhcp.workflow.exchange.source_reader import Source, SourceReader, title
 from napari_mrhcp.workflow.exchange.summary import Imported
@@ -105,7 +105,7 @@ def preview_import(
     """
     with _source_reader(project) as reader:
         plan = ImportPlan(project, reader, sources, ImportOptions(**options), progress)
-        plan.summary.pictures = list(readings.preview_pictures(plan.context))
+        plan.summary.pictures = list(preview_pictures(plan.context))
         return plan.summary
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -254,7 +255,7 @@ class InstanceListing:
         centres = np.column_stack([stored["y"], stored["x"]])
         readers = answers.counting_readers(self._project.db, image.id)
         return InstanceColumns(
-            reader=[readers.get(n, "") for n in np.where(predicted, 0, table.ids).tolist()],
+            reader=[*map(readers.get, np.where(predicted, 0, table.ids).tolist(), repeat(""))],
             disputed=stored["disputed"].tolist(),
             poor_outline=stored["poor_outline"].tolist(),
             basis=_named(table.basis, ("", "audited", "forecast")),
@@ -369,7 +370,7 @@ def _significant(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def _named(codes: NDArray, names: Any) -> list[Any]:
-    return [names[code] for code in codes.tolist()]
+    return [*map(names.__getitem__, codes.tolist())]
 
 
 def _label_name(taxonomy: Taxonomy, label: int) -> str:

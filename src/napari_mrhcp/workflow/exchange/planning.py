@@ -14,14 +14,14 @@ from napari_mrhcp.formats.provenance import is_class
 from napari_mrhcp.formats.registry import FORMATS
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.written_tables import WrittenTables
-from napari_mrhcp.workflow.exchange import readings
 from napari_mrhcp.workflow.exchange.measuring import match_rows
 from napari_mrhcp.workflow.exchange.naming import ClassMapping, map_names
 from napari_mrhcp.workflow.exchange.objects_in_3d import combine_slices
 from napari_mrhcp.workflow.exchange.options import ImportOptions
+from napari_mrhcp.workflow.exchange.plausibility import check_plausible
 from napari_mrhcp.workflow.exchange.reconciling import ImageMerge, ImportedLabel
 from napari_mrhcp.workflow.exchange.source_reader import Source, SourceReader
-from napari_mrhcp.workflow.exchange.summary import Imported
+from napari_mrhcp.workflow.exchange.summary import Imported, files_by_reading
 from napari_mrhcp.workflow.readers.naming import reader_named
 from napari_mrhcp.workflow.regions import with_regions
 from napari_mrhcp.workflow.workspace import Workspace
@@ -43,7 +43,7 @@ class ImportPlan:
         self.context = context = reader.read(sources, options, progress)
         known = [*(entry.name for entry in self.taxonomy_before.classes), *(options.mapping or ())]
         named = options.labels != "none" and not options.class_names
-        readings.check_plausible(context, set(map(fold, known)) if named else None)
+        check_plausible(context, set(map(fold, known)) if named else None)
         self.exports = {
             annotated.source
             for annotated in context.annotated_planes
@@ -84,7 +84,7 @@ class ImportPlan:
             if any(instance.sections for instance in merge.objects):
                 self.stacks[merge] = reader.planes_of(pairs[0][1].path)
         summary.measured, summary.notes = len(self.measured), list(context.notes)
-        summary.files = readings.files_by_reading(context)
+        summary.files = files_by_reading(context)
 
     def check_names(self) -> None:
         """Raise what is wrong with the class names, if any of them has no place."""

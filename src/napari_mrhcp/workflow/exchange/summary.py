@@ -1,15 +1,17 @@
 """What an import reports."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_mrhcp.core.taxonomy import fold
 from napari_mrhcp.core.words import counted
+from napari_mrhcp.formats.annotations import ImportContext
+from napari_mrhcp.formats.images import ImageFile
+from napari_mrhcp.formats.stack import UNNAMED
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.exchange import readings
-from napari_mrhcp.workflow.exchange.readings import PreviewPicture
+from napari_mrhcp.workflow.exchange.previews import PreviewPicture, save_side_by_side
 
 _NAMED_FILES = 3
 
@@ -51,7 +53,7 @@ class Imported:
 
     def save_pictures(self, path: str | Path) -> None:
         """Write a preview's pictures side by side into a new PNG file."""
-        readings.save_side_by_side(self.pictures, Path(path))
+        save_side_by_side(self.pictures, Path(path))
 
     @property
     def unknown(self) -> list[str]:
@@ -90,6 +92,33 @@ class Imported:
             *self.notes,
         ]
         return [line for line in lines if isinstance(line, str)]
+
+
+def files_by_reading(context: ImportContext) -> dict[str, list[Path]]:
+    """Each file under what it was taken for."""
+    found: dict[str, list[Path]] = defaultdict(list)
+    for path in dict.fromkeys(annotated.path for annotated in context.annotated_planes):
+        if path not in context.taken_for:
+            file = context.images.open(path)
+            companions = file.options.parts + file.options.channel_files
+            found[_describe(file)] += [path, *map(path.with_name, companions)]
+    for path, what in context.taken_for.items():
+        found[what].append(path)
+    return dict(found)
+
+
+def _describe(file: ImageFile) -> str:
+    layout, options = file.layout(0), file.options
+    sizes = {
+        "scene": layout.scenes, "time point": layout.times,
+        "slice": layout.slices, "channel": len(layout.stains),
+    }  # fmt: skip
+    facts = [counted(count, noun) for noun, count in sizes.items() if count > 1]
+    facts += ["a file for each channel"] * bool(options.channel_files)
+    facts += ["in several files"] * bool(options.parts)
+    facts += ["its unnamed axis taken for depth"] * (file.stack().size(UNNAMED) > 1)
+    facts += ["turned as its EXIF says"] * (options.orientation != 1)
+    return f"image ({', '.join(facts)})" if facts else "image"
 
 
 def _some(items: Sequence[Path] | Sequence[int]) -> str:
