@@ -73,14 +73,24 @@ def median_time(work: Callable[[Path], object], paths: Sequence[Path]) -> float:
     return statistics.median(times[1:])
 
 
-def our_chain(project: Project) -> Callable[[Path], object]:
-    def run(path: Path) -> np.ndarray:
-        project.detect([path])
-        table = project.sheet(path)
-        owners = project.footprints(table).sample(*map(np.arange, table.image.shape))
-        return Coloring(table, "set", set()).paint(np.pad(owners, BAND), 0, 0)
+def our_times(project: Project, paths: Sequence[Path]) -> np.ndarray:
+    """The medians until the first colours and the final ones, by the calls of the widget."""
 
-    return run
+    def paint(path: Path, provisional: bool) -> bool:
+        table = project.sheet(path, provisional=provisional)
+        owners = project.footprints(table).sample(*map(np.arange, table.image.shape))
+        Coloring(table, "set", set()).paint(np.pad(owners, BAND), 0, 0)
+        return table.provisional
+
+    times = []
+    for path in paths:
+        start = time.perf_counter()
+        project.detect([path], classify=False)
+        more, first = paint(path, True), time.perf_counter() - start
+        if more:
+            paint(path, False)
+        times.append((first, time.perf_counter() - start))
+    return np.median(times[1:], axis=0)
 
 
 def synthetic(scratch: Path) -> tuple[Project, list[Labels], Iterator[Path]]:
@@ -130,9 +140,10 @@ def main() -> None:
             for recipe in "reference", "default":
                 project.train(recipe, embeddings=True)
                 paths = list(itertools.islice(fresh, TIMED + 1))
-                theirs, ours = median_time(peer, paths), median_time(our_chain(project), paths)
+                theirs, (first, final) = median_time(peer, paths), our_times(project, paths)
                 print(
-                    f"{recipe}: {ours:.3f} s, the chain {theirs:.2f} s: {theirs / ours:.1f} times"
+                    f"{recipe}: the chain {theirs:.2f} s; first colours {first:.3f} s "
+                    f"({theirs / first:.1f} times), final {final:.3f} s ({theirs / final:.1f})"
                 )
 
 

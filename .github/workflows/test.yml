@@ -21,6 +21,7 @@ jobs:
       - if: runner.os == 'macOS'
         run: brew install libomp # LightGBM's OpenMP
       - run: python scripts/run.py lint
+      - run: python scripts/run.py docs
       - run: python scripts/run.py test
   newest:
     runs-on: ubuntu-latest

@@ -177,6 +177,15 @@ def test_kernel_ridge_and_its_leave_one_out_equal_scikit_learns():
     np.testing.assert_allclose(left_out, expected, atol=1e-2)
 
 
+def test_the_preferred_examples_are_the_last_to_leave_the_support():
+    rng = np.random.default_rng(0)
+    values, y = np.arange(3200, dtype="f4")[:, None] % 2048, rng.integers(3, size=3200)
+    values[3000:] += 0.5 - values[3000:].min()
+    support = KernelRidge.fit(TrainingSet(y, 0 * y, 3), values, np.arange(3200) >= 3000)[0].support
+    assert len(support) == 3000
+    assert np.isin(values[3000:], support).all()
+
+
 def test_the_study_model_learns_from_neighbours_and_not_from_a_rows_own_label(model):
     """The features are noise. Each image holds one class, but for some labels that are wrong."""
     features, _ = synthetic(range(6), count=100, signal=0)

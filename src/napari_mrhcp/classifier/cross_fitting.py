@@ -114,6 +114,9 @@ class CrossFitted(Model):
     def predict(self, features: Features, progress: Progress = silent) -> Predictions:
         return self._predictions(features, self._log_proba(features, progress))
 
+    def logits_without_network(self, features: Features) -> NDArray:
+        return np.mean([each.trees.logits(self._table(features)) for each in self.members], axis=0)
+
     def why_unfamiliar(self, features: Features) -> list[str]:
         return self.guard.judge(features)
 

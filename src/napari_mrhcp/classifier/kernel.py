@@ -30,13 +30,19 @@ class KernelRidge(Part):
     bias: Array
 
     @classmethod
-    def fit(cls, train: TrainingSet, values: NDArray) -> tuple[Self, NDArray]:
-        """The model, and the logits that each example would get if it were left out."""
+    def fit(
+        cls, train: TrainingSet, values: NDArray, preferred: NDArray | bool = True
+    ) -> tuple[Self, NDArray]:
+        """The model, and the logits that each example would get if it were left out.
+
+        Where not all examples fit in the support, the `preferred` ones go in first.
+        """
         shuffled = np.random.default_rng(0).permutation(len(values))
         by_class = shuffled[np.argsort(train.y[shuffled], kind="stable")]
         turn = np.arange(len(values)) - np.searchsorted(train.y[by_class], train.y[by_class])
         turn = turn / np.sqrt(train.counts[train.y[by_class]])  # rare classes lose fewer
-        own, rest = np.split(by_class[np.argsort(turn, kind="stable")], [_MOST_SUPPORT])
+        later = ~np.broadcast_to(preferred, len(values))[by_class]
+        own, rest = np.split(by_class[np.lexsort([turn, later])], [_MOST_SUPPORT])
         gamma = _SHARPNESS / (2 * float(values.var(axis=0).sum()) + 1e-6)
         targets = _LOGIT_SCALE * np.eye(train.classes, dtype=np.float32)[train.y[own]]
         matrix = _kernel(_lifted(values[own]), _dual(values[own], gamma))

@@ -93,6 +93,10 @@ class Model(storage.Part):
     def predict(self, features: Features, progress: Progress = silent) -> Predictions:
         raise NotImplementedError
 
+    def logits_without_network(self, features: Features) -> NDArray:
+        """(n, classes), by the trees alone. They take no embedding, so `features` need none."""
+        raise NotImplementedError
+
     def why_unfamiliar(self, features: Features) -> list[str]:
         """For each image, how it differs from those that a forecast would rest on, or ""."""
         return [""] * len(features.images)

@@ -38,8 +38,7 @@ _COVARIATE_WEIGHT = 3
 
 def encode(features: Features, inputs: Preprocessor) -> dict[str, NDArray]:
     """What the model takes, as arrays with a row for each instance."""
-    assert inputs.covariates
-    covariates = _COVARIATE_WEIGHT * np.nan_to_num(inputs.covariates(features.covariates))
+    covariates = _covariates(features, inputs)
     reduced = inputs(features.in_context, features.embeddings)[1]
     images = np.array([zlib.crc32(image.key.encode()) for image in features.images], np.int64)
     position = (8 * features.centres).astype(np.int64) @ (1_000_003, 1)
@@ -51,6 +50,11 @@ def encode(features: Features, inputs: Preprocessor) -> dict[str, NDArray]:
         "intensity": features.intensity,
         "tie_breaker": features.tie_breaker,
     }
+
+
+def _covariates(features: Features, inputs: Preprocessor) -> NDArray:
+    assert inputs.covariates
+    return _COVARIATE_WEIGHT * np.nan_to_num(inputs.covariates(features.covariates))
 
 
 class StudyModel(Model):
@@ -75,8 +79,13 @@ class StudyModel(Model):
         basis: tuple[FeatureSpec, Preprocessor, Projection],
         group_of: tuple[int, ...],
         progress: Progress = silent,
+        in_study: NDArray | bool = True,
     ) -> Self:
-        """`sample` is a random one of all instances, and `basis` what both were encoded with."""
+        """`sample` is a random one of all instances, and `basis` what both were encoded with.
+
+        `in_study` marks the labels from the very images that are to be labelled. They say most,
+        so thousands from other images must not crowd them out.
+        """
         train = TrainingSet(y, np.zeros_like(y), len(group_of))
         reduced = labelled["reduced"].astype(np.float32)
 
@@ -84,7 +93,7 @@ class StudyModel(Model):
             return trees.fit(train, labelled["table"], trees.QUICK, partial(report, MESSAGE, None))
 
         with one_blas_thread():
-            jobs: list = [lambda _: KernelRidge.fit(train, reduced), boost]
+            jobs: list = [lambda _: KernelRidge.fit(train, reduced, in_study), boost]
             (kernel, left_out), forest = run_all(jobs, progress)
             left_out = log_proba(left_out)
             model = cls(
@@ -107,14 +116,16 @@ class StudyModel(Model):
     def predict(self, features: Features, progress: Progress = silent) -> Predictions:
         return self.predict_encoded(encode(features, self.inputs))
 
+    def logits_without_network(self, features: Features) -> NDArray:
+        covariates = _covariates(features, self.inputs)
+        return self.trees.logits(np.hstack([features.in_context, covariates]))
+
     def predict_encoded(self, encoded: Encoded) -> Predictions:
         """A training instance gets its leave-one-out prediction, so that it can be disputed."""
         logs, probabilities = self._by_themselves(encoded)
         nearby = local_enrichment(encoded["neighbours"], probabilities, self.prior).sum(axis=0)
         found = self.temperature.probabilities((logs + _NEIGHBOURS * nearby)[None])
-        nothing, held_out = np.zeros_like(found), np.ones(len(found), bool)  # λ and η are 0
-        others = encoded["intensity"], encoded["tie_breaker"]
-        return Predictions(found, nothing, nothing[:, :0], *others, held_out)
+        return Predictions.plain(found, encoded["intensity"], encoded["tie_breaker"])
 
     def _by_themselves(self, encoded: Encoded) -> tuple[NDArray, NDArray]:
         """Log probabilities without the neighbours, and probabilities with the labels put in."""

@@ -34,6 +34,12 @@ class Predictions:
         return type(self)(*(each.take(rows, 0) if numbered else each[rows] for each in columns))
 
     @classmethod
+    def plain(cls, probabilities: NDArray, intensity: NDArray, tie_breaker: NDArray) -> Self:
+        """Of a classifier that gives only probabilities, so that λ and η are 0."""
+        nothing, held_out = np.zeros_like(probabilities), np.ones(len(probabilities), bool)
+        return cls(probabilities, nothing, nothing[:, :0], intensity, tie_breaker, held_out)
+
+    @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 

@@ -27,5 +27,6 @@ def pretrained_weights(name: str) -> dict[str, NDArray]:
     except Exception as error:
         raise MrhcpError(
             f"The pretrained network timm/{name} could not be downloaded from Hugging Face "
-            f"({type(error).__name__}). Connect once, or train without it: --no-embeddings."
+            f"({type(error).__name__}). Connect once, or go without it: answer a few objects, "
+            "and run `mrhcp train PROJECT --no-embeddings`."
         ) from error

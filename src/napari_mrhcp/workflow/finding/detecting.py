@@ -28,7 +28,7 @@ from napari_mrhcp.workflow.finding.found import (
     untouched,
 )
 from napari_mrhcp.workflow.finding.probing import use_detector
-from napari_mrhcp.workflow.learning.loop import classify
+from napari_mrhcp.workflow.learning import loop
 from napari_mrhcp.workflow.learning.state import current_state, load_model
 from napari_mrhcp.workflow.regions import mark_searched
 from napari_mrhcp.workflow.results.observations import was_searched
@@ -82,6 +82,7 @@ def detect(
     *,
     again: bool = False,
     replace: bool | None = None,
+    classify: bool = True,
     progress: Progress = silent,
 ) -> Detected:
     """Detect, and classify if there is a model, as one undoable step. No person's work is lost.
@@ -108,6 +109,8 @@ def detect(
     replace : bool, optional
         By default, undecided outlines from a detector are replaced, and those from other tools are
         kept. True replaces both, also in finished images, and False neither.
+    classify : bool
+        With False, an image is classified only when its `sheet` is asked for.
     progress : callable, optional
         Called with a message and the share done.
 
@@ -135,14 +138,11 @@ def detect(
         new_fields = [image for image in to_do if not was_searched(project, image)]
         to_do, frozen = new_fields, len(to_do) - len(new_fields)
 
-    if (
-        (current := current_state(project).forecaster or current_state(project).model)
-        and to_do
-        and not scheduler
-    ):
+    state = current_state(project)
+    if (current := state.forecaster or state.model) and to_do and not scheduler:
         # The first time, each of these takes about a second of one core.
         list(run_all([detector.warm_up, lambda _: load_model(project, current)], starting))
-    share = 0.5 if current else 1
+    share = 0.5 if current and classify else 1
     done, added, removed = [], 0, 0
     work, finding = partial(find_in, detector), within(progress, 0, share)
     with closing(map_images(project, work, to_do, failures, scheduler, finding)) as results:
@@ -159,11 +159,11 @@ def detect(
             new, gone = _store(project, step, version, image, found, replace)
             done.append(project.image(image))
             added, removed = added + new, removed + gone
-    if current_state(project).model:
+    if classify and current_state(project).model:
         failed = {image.id for image in to_do} - {image.id for image in done}
         sound = [image for image in wanted if image.id not in failed]
-        classifying = within(progress, share, 1)
-        failures += classify(project, sound, scheduler=scheduler, progress=classifying).failures
+        rest = within(progress, share, 1)
+        failures += loop.classify(project, sound, scheduler=scheduler, progress=rest).failures
     kept = sum(_others_outlines(project, image) for image in done)
     return Detected(done, added, removed, *skipped, failures, kept, copies, frozen)
 
@@ -218,7 +218,7 @@ def add_segmentation(
     with project.entry(f"Take labels for {owner.name}") as entry:
         store_labels(entry, owner, found, replace)
     if current_state(project).model:
-        classify(project, [owner], progress=progress)
+        loop.classify(project, [owner], progress=progress)
     return entry.change
 
 

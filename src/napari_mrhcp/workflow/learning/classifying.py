@@ -15,7 +15,11 @@ from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import StoredInstances
 from napari_mrhcp.workflow.learning import format_1, frozen_labels, measuring
 from napari_mrhcp.workflow.learning.measuring import Part
-from napari_mrhcp.workflow.learning.predicting import predict, predictions_for
+from napari_mrhcp.workflow.learning.predicting import (
+    predict,
+    predict_provisionally,
+    predictions_for,
+)
 from napari_mrhcp.workflow.learning.state import LearningState, current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
@@ -55,6 +59,7 @@ def table(
     image: ImageRef,
     *,
     compute: bool = True,
+    provisional: bool = False,
     under: LearningState | None = None,
     progress: Progress = silent,
 ) -> InstanceTable:
@@ -65,8 +70,17 @@ def table(
     image : str, Path, int or Image
     compute, under
         As for `sheets`.
+    provisional : bool
+        Do not wait for embeddings. If they are lacking, the table's `provisional` is True and its
+        sets are suggestions from the other features. Ask again without this for the final ones.
     """
-    return next(tables(project, [image], compute=compute, under=under, progress=progress))
+    state = under or current_state(project)
+    if provisional and compute and not state.record.frozen_as:
+        owner = project.image(image)
+        part, model = (owner, project.stored_instances(owner)), state.model_for(owner.id)
+        if found := model and predict_provisionally(project, model, part, progress):
+            return InstanceTable([owner], part[1], state, found, provisional=True)
+    return next(tables(project, [image], compute=compute, under=state, progress=progress))
 
 
 def joined_tables(

@@ -145,6 +145,10 @@ def measure_on_cluster(
         project.cache.extend(features_kind(spec), [(image.id, image.look, each) for each in new])
 
 
+def count_unmeasured(project: Workspace, spec: FeatureSpec, part: Part) -> int:
+    return sum(len(stored) for _, stored in _cached(project, spec, [part])[1].values())
+
+
 def forget_other_features(project: Workspace, specs: Iterable[FeatureSpec]) -> None:
     project.cache.prune("features:", map(features_kind, specs))
 

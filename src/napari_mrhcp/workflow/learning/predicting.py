@@ -20,6 +20,8 @@ from napari_mrhcp.workflow.learning.state import ModelRecord, Version, load_mode
 from napari_mrhcp.workflow.workspace import Workspace
 
 _INCOMPARABLE = "its bit depth or exposure differs from that of the calibration images"
+_WORTH_WAITING_FOR = 30
+"""Fewer embeddings than this take about a tenth of a second."""
 
 
 def predict(
@@ -51,6 +53,22 @@ def predict(
                 project.cache.put(kind, ((n, stamps[n], each) for n, each in fresh.items()))
                 known |= fresh
     return known
+
+
+def predict_provisionally(
+    project: Workspace, model: Version, part: Part, progress: Progress
+) -> Predictions | None:
+    """Predictions without the embeddings, which take most of the time. None if few are lacking."""
+    from scipy.special import softmax
+
+    spec = model.record.spec
+    if not spec.network or measuring.count_unmeasured(project, spec, part) < _WORTH_WAITING_FOR:
+        return None
+    light, extra = spec.model_copy(update={"network": None}), model.record.measurements
+    features = measuring.features_of(project, light, [part], (), progress, extra)
+    logits = load_model(project, model).logits_without_network(features)
+    found = softmax(logits, axis=1).astype(np.float32)
+    return Predictions.plain(found, features.intensity, features.tie_breaker)
 
 
 def predictions_for(stored: StoredInstances, found: Sequence[Arrays]) -> Predictions:

@@ -52,6 +52,9 @@ class InstanceTable:
         It is an audit; and waits for its answer.
     inclusion : array
         For an audit in the unbroken run of answered ones, its chance of being drawn. Else 0.
+    provisional : bool
+        Its predictions lack the embeddings. No threshold holds for those, so its sets are
+        suggestions, and it accepts nothing.
     """
 
     def __init__(
@@ -62,10 +65,11 @@ class InstanceTable:
         predictions: Predictions | None = None,
         unfamiliar: Sequence[str] = (),
         frozen: Arrays | None = None,
+        provisional: bool = False,
     ) -> None:
         self.images, self.stored, self.state = images, stored, state
         self.ids: NDArray[np.int64] = stored["id"].copy()
-        self.predictions, self._frozen = predictions, frozen
+        self.predictions, self._frozen, self.provisional = predictions, frozen, provisional
         self.version = state.model_for(abs(images[0].id)) if predictions else None
         self.columns: tuple[int, ...] = self.version.record.labels if self.version else ()
         self.model = self.version.number if self.version else None
@@ -124,7 +128,13 @@ class InstanceTable:
         """Some rows, with the same predictions under other thresholds or audits."""
         found = self.predictions and self.predictions[rows]
         return InstanceTable(
-            self.images, self.stored[rows], state, found, self.unfamiliar, self._frozen
+            self.images,
+            self.stored[rows],
+            state,
+            found,
+            self.unfamiliar,
+            self._frozen,
+            self.provisional,
         )
 
     @property
@@ -340,6 +350,8 @@ class InstanceTable:
         none = Calibration(
             goal=Goal(), scoring=model.scoring, class_shares=model.class_shares or ()
         )
+        if self.provisional:
+            choices = {}
         return [
             (np.flatnonzero(which == n), choices.get(n) or none, basis)
             for n in np.unique(which).tolist()

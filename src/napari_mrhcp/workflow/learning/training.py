@@ -181,7 +181,11 @@ class Trainer:
         labelled = encoded(list(compress(self.parts, taught)), outlines, step)
         sample = encoded(some, np.concatenate([stored["outline"] for _, stored in some])[::4], step)
         basis, step = (spec, inputs, compact), within(progress, 0.8, 1)
-        model = model_class("study").fit(labelled, self.y[rows], sample, basis, self.group_of, step)
+        in_study = np.isin(self.table.place[rows], self.table.place[~self.table.settled])
+        in_study &= self.table.stored["image"][rows] > 0
+        model = model_class("study").fit(
+            labelled, self.y[rows], sample, basis, self.group_of, step, in_study
+        )
         return self._stored(model, record)
 
     def _record(self, spec: FeatureSpec, **more: Any) -> ModelRecord:
