@@ -4,10 +4,12 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+import shapely
 
 from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline
+from napari_mrhcp.core.regions import Region, RegionSet
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.proposals import sam
@@ -61,7 +63,7 @@ def test_a_later_click_costs_one_prompt(scene, calls):
         plane, [Outline.of_point(*map(round, largest.centre))], DiameterRange.around(35, 5)
     )
     assert len(match(found, [largest], 0.8)[0]) == 1
-    assert calls == ["knows", "answer"]
+    assert calls == ["answer", "knows"]
 
 
 def test_boxes_become_outlines(scene):
@@ -72,15 +74,43 @@ def test_boxes_become_outlines(scene):
     assert (rows == twins).all()
 
 
-def test_known_objects_and_the_outside_of_the_region_are_left_alone(scene):
+def test_known_objects_and_the_outside_of_the_cell_are_left_alone(scene):
     plane, truth, _ = scene
     known, wanted = truth[::2], [o for o in truth[1::2] if o.centre[0] < 150]
-    found = []
-    sam.find(plane, Search(SIZE, (0, 0, 160, 340), known=known), found.extend)
+    cells, found = RegionSet.of([Region(1, "cell", shapely.box(0, 0, 340, 160))]), []
+    sam.find(plane, Search(SIZE, plane.specimen, known=known, cells=cells), found.extend)
     outlines = [each.outline for each in found]
     assert not len(match(outlines, known, 0.3)[0])
-    assert max(outline.centre[0] for outline in outlines) < 160
+    assert max(outline.box[0] for outline in outlines) < 160
     assert len(match(outlines, wanted)[0]) >= 0.85 * len(wanted)
+
+
+def test_the_encoder_gives_what_transformers_own_does():
+    pixels = np.random.default_rng(0).integers(0, 255, (250, 500, 3), np.uint8)
+    assert worker.run("tests.detection.sam_peer:encoder_error", pixels) < 1e-3
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_views_cover_the_cells_once_and_little_else(seed):
+    rng, plane = np.random.default_rng(seed), Plane(np.broadcast_to(np.uint8(0), (4000, 6000)))
+    discs = shapely.buffer(shapely.points(rng.uniform(0, 4000, (3, 2))), rng.uniform(20, 300, 3))
+    cells = RegionSet.of([Region(n, "cell", disc) for n, disc in enumerate(discs)])
+    lattice = sam.views_for(plane, Search(DiameterRange.around(44), plane.specimen, cells=cells))
+    boxes, cores = (np.array([getattr(view, part) for view in lattice]) for part in ("box", "core"))
+    covered = sum(cells.areas_in(core) for core in cores)
+    np.testing.assert_allclose(covered, cells.areas_in(plane.specimen))
+    assert (boxes[:, :2] <= cores[:, :2]).all() and (cores[:, 2:] <= boxes[:, 2:]).all()
+    assert (boxes[:, 2:] - boxes[:, :2]).prod(axis=1).sum() < 0.2 * 4000 * 6000
+
+
+def test_the_next_image_is_encoded_while_one_is_searched(blank, monkeypatch):
+    events = []
+    monkeypatch.setattr(sam, "send", lambda _, plane, *rest: events.append(plane.shape[0]))
+    monkeypatch.setattr(sam, "_find_in_view", lambda *_: events.append("search") or [])
+    for height in 20, 30, 40:
+        blank.add_image(Plane(np.zeros((height, 50), np.uint8)))
+    blank.find_all(method="sam", diameter=(5, 20))
+    assert events == [20, 30, "search", 30, 40, "search", 40, "search"]
 
 
 @pytest.mark.parametrize("shape", [(50, 70), (480, 640), (4096, 4096), (300, 9000), (5000, 3100)])

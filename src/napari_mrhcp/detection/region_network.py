@@ -6,21 +6,24 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from napari_mrhcp.detection.proposals.sam_network import EncodedViews, model
+from napari_mrhcp.detection.proposals.sam_encoder import EncodedViews, model
+from napari_mrhcp.detection.proposals.views import SIDE
 
-_views = EncodedViews(2)
-knows, encode = _views.knows, _views.encode
+_views = EncodedViews(2, SIDE)
+knows, add = _views.knows, _views.add
 
 
 @torch.inference_mode()
-def decode(
+def answer(
     key: Hashable, box: NDArray, inside: NDArray, outside: NDArray
-) -> tuple[NDArray, NDArray]:
-    """Masks, as logits at every fourth pixel, and their predicted IoU.
+) -> tuple[NDArray, NDArray] | None:
+    """Masks, as logits at every fourth pixel, and their predicted IoU; None for an unknown view.
 
     Each prompt is (n, 2) rows and columns.
     """
-    maps = _views.maps[key]
+    if not knows(key):
+        return None
+    maps = _views.maps(key)
     points = np.concatenate([inside, outside])[:, ::-1]
     prompts = {}
     if len(box):
@@ -31,5 +34,5 @@ def decode(
         prompts["input_labels"] = maps[0].new_tensor([[labels]]).int()
     # One click is ambiguous, so SAM then offers three masks and rates them.
     ambiguous = len(points) == 1 and not len(box)
-    answer = model()(image_embeddings=maps, multimask_output=ambiguous, **prompts)
-    return answer.pred_masks[0, 0].cpu().numpy(), answer.iou_scores[0, 0].cpu().numpy()
+    decoded = model()(image_embeddings=maps, multimask_output=ambiguous, **prompts)
+    return decoded.pred_masks[0, 0].cpu().numpy(), decoded.iou_scores[0, 0].cpu().numpy()

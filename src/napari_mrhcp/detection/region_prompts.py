@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
-from uuid import UUID, uuid4
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.regions import as_polygon
-from napari_mrhcp.detection.proposals.views import SIDE, surroundings
-from napari_mrhcp.detection.tiling import read_scaled
+from napari_mrhcp.detection.proposals.sam_views import ask, send
+from napari_mrhcp.detection.proposals.views import LOGIT_STEP, SIDE, View, surroundings
 
 if TYPE_CHECKING:
     from shapely import Geometry
@@ -24,20 +20,13 @@ Point = tuple[float, float]
 _NETWORK = "napari_mrhcp.detection.region_network"
 _SMALL_BOX = 12
 """A box that fits this many times into the image is looked at in a crop, where it is sharper."""
-_LOGIT_STEP = 4
 _NEARLY_AS_GOOD = 0.15
 _SMOOTHING = 1.2
-_keys: WeakKeyDictionary[Plane, UUID] = WeakKeyDictionary()
 
 
-def prepare(plane: Plane, progress: Progress, seen: Box | None = None) -> tuple[UUID, Box]:
-    """Have SAM read a box of the image, by default all of it, shrunk to its own size."""
-    key = _keys.setdefault(plane, uuid4()), seen or plane.specimen
-    message = "SAM is reading the image"
-    if not worker.run(f"{_NETWORK}:knows", key, progress=progress, message=message):
-        pixels = read_scaled(plane, key[1], _zoom(key[1]))[:SIDE, :SIDE]
-        worker.run(f"{_NETWORK}:encode", key, pixels, progress=progress, message=message)
-    return key
+def prepare(plane: Plane, progress: Progress) -> None:
+    """Have SAM begin to read the whole image, shrunk to its own size."""
+    send(_NETWORK, plane, _view_of(plane.specimen), progress)
 
 
 def outline_region(
@@ -59,22 +48,15 @@ def outline_region(
     if box and _SMALL_BOX * (side := max(box[2] - box[0], box[3] - box[1])) < max(seen):
         top, left, bottom, right = map(int, box)
         seen = surroundings(plane, (top, left, bottom, right), 2 * side + 1)
-    zoom = _zoom(seen)
-
-    def scaled(points: Sequence) -> NDArray:
-        return (np.reshape(points, (-1, 2)) - seen[:2] + 0.5) * zoom - 0.5
-
-    prompt = scaled(box or []), scaled(inside), scaled(outside)
-    key = prepare(plane, progress, seen)
-    masks, quality = worker.run(
-        f"{_NETWORK}:decode", key, *prompt, progress=progress, message="Outlining"
-    )
-    areas = (masks > 0).sum(axis=(1, 2)) * (_LOGIT_STEP / zoom) ** 2
+    view = _view_of(seen)
+    prompt = [view.to_view(np.reshape(each, (-1, 2))) for each in (box or [], inside, outside)]
+    zoom, (masks, quality) = view.zoom, ask(_NETWORK, plane, view, *prompt, progress=progress)
+    areas = (masks > 0).sum(axis=(1, 2)) * (LOGIT_STEP / zoom) ** 2
     quality = quality - (areas > largest)
     chosen = (areas * (quality >= quality.max() - _NEARLY_AS_GOOD)).argmax()
     logits = ndimage.gaussian_filter(masks[chosen], _SMOOTHING)
     height, width = np.round(np.subtract(seen[2:], seen[:2]) * zoom).astype(int)
-    fine = ndimage.zoom(logits, _LOGIT_STEP, order=1, grid_mode=True, mode="nearest")
+    fine = ndimage.zoom(logits, LOGIT_STEP, order=1, grid_mode=True, mode="nearest")
     # Threads of a pixel or two would join it to its neighbours.
     parts, count = ndimage.label(ndimage.binary_opening(fine[:height, :width] > 0, iterations=2))
     if not count:
@@ -87,5 +69,5 @@ def outline_region(
     return shapely.transform(polygon, lambda xy: xy / zoom + (seen[1], seen[0]))
 
 
-def _zoom(box: Box) -> float:
-    return SIDE / max(box[2] - box[0], box[3] - box[1])
+def _view_of(box: Box) -> View:
+    return View(box, box, SIDE / max(box[2] - box[0], box[3] - box[1]))

@@ -50,7 +50,7 @@ def find(
     of the first view that has any.
     """
     signs = [_sign(*search.example)] if search.example else [_DARK, _BRIGHT]
-    wanted = [view for view in views(plane, _zoom(search.size)) if view.meets(search.region)]
+    wanted = [view for view in views(plane, _zoom(search.size)) if search.part_of(view.core)]
     for view in track(wanted, "Finding objects", progress):
         grey = view.grey(plane)
         with ThreadPoolExecutor(len(signs)) as pool:

@@ -1,21 +1,22 @@
-"""Outlines from SAM 2.1, for crowded objects. It has the same two functions as the quick way."""
+"""Outlines from SAM 2.1, for crowded objects."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
-from uuid import UUID, uuid4
+from itertools import islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from napari_mrhcp.core import worker
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Detection, Outline
-from napari_mrhcp.core.progress import Progress, silent, steps, track, within
+from napari_mrhcp.core.progress import Progress, silent, steps, track
+from napari_mrhcp.detection.proposals.sam_views import Masks, ask, send
 from napari_mrhcp.detection.proposals.seeds import seeds
 from napari_mrhcp.detection.proposals.views import (
+    LOGIT_STEP,
     OVERLAP,
     SIDE,
     DiameterRange,
@@ -23,22 +24,23 @@ from napari_mrhcp.detection.proposals.views import (
     View,
     contains,
     is_cut,
+    surroundings,
     views,
 )
-from napari_mrhcp.detection.tiling import read_scaled
+from napari_mrhcp.detection.tiling import common
 
 _NETWORK = "napari_mrhcp.detection.proposals.sam_network"
 _WORKING_DIAMETER = 44
-_LOGIT_STEP = 4
 _FEW_ACROSS = 2
 MIN_QUALITY = 0.75
 MIN_STABILITY = 0.88
 _MAX_SHARED = 0.4
+_PROMPTS_AT_ONCE = 32
 _BATCH_SECONDS = 1.0
 _PATIENCE = 120
 """A view is left after this many prompts in a row have found nothing."""
-_keys: WeakKeyDictionary[Plane, UUID] = WeakKeyDictionary()
-_zooms: WeakKeyDictionary[Plane, float] = WeakKeyDictionary()
+_latest: WeakKeyDictionary[Plane, list[View]] = WeakKeyDictionary()
+"""The views of an image that were encoded last."""
 
 
 def find(
@@ -47,11 +49,18 @@ def find(
     on_found: Callable[[list[Detection]], None],
     progress: Progress = silent,
 ) -> None:
-    """Hand over the objects about once a second, the most conspicuous of each view first."""
-    _zooms[plane] = zoom_for(plane, search.size)
-    wanted = [view for view in views(plane, _zooms[plane]) if view.meets(search.region)]
-    known = _Known(search.known)
-    for view, step in steps(wanted, progress):
+    """Hand over the objects about once a second, the most conspicuous of each view first.
+
+    Meanwhile the next view is encoded, and at the end the first of the following image.
+    """
+    _latest[plane] = wanted = views_for(plane, search)
+    queue = [(plane, view) for view in wanted]
+    if search.following:
+        queue += [(search.following[0], view) for view in views_for(*search.following)[:1]]
+    known = _KnownOutlines(search.known)
+    for number, (view, step) in enumerate(steps(wanted, progress)):
+        for each in queue[number : number + 2]:
+            send(_NETWORK, *each, step)
         batch, due = [], 0.0
         for found in _find_in_view(plane, view, search, known, step):
             batch.append(found)
@@ -66,29 +75,39 @@ def outline(
 ) -> list[Outline | None]:
     """The object at each point or in each box; None where there is none of that size.
 
-    Where a few views cover the image, all are encoded at once, so that no later click waits.
+    After a lone mark, which is a click, the image's other views are encoded if they are few.
     """
-    # The last zoom, unless it is far off, since its views are already encoded.
-    if not 1 / 3 < _zooms.get(plane, 0) * size.typical / _WORKING_DIAMETER < 3:
+    click = len(marks) == 1
+    lattice = _latest.get(plane, []) if click else []
+    suitable = (v for v in lattice if 1 / 3 < v.zoom * size.typical / _WORKING_DIAMETER < 3)
+    if not any(contains(view.core, *marks[0].centre) for view in suitable):
         best, frugal = zoom_for(plane, size), _zoom_across(plane, _FEW_ACROSS)
-        _zooms[plane] = frugal if frugal < best <= 2 * frugal else best
-    lattice = views(plane, _zooms[plane])
-    if len(lattice) <= _FEW_ACROSS**2:
-        for view in lattice:
-            _encode(plane, view, within(progress, 0, 0))
-    centres = [mark.centre for mark in marks]
-    jobs = [
-        (row, view)
-        for view in lattice
-        for row, centre in enumerate(centres)
-        if contains(view.core, *centre)
-    ]
+        _latest[plane] = lattice = views(plane, frugal if frugal < best <= 2 * frugal else best)
+    alike, centres = defaultdict(list), [mark.centre for mark in marks]
+    for view in lattice:
+        for row, centre in enumerate(centres):
+            if contains(view.core, *centre):
+                alike[view, marks[row].kind == "point"].append(row)
+    jobs = [(view, some) for (view, _), rows in alike.items() for some in _batches(rows)]
     outlines: list[Outline | None] = [None] * len(marks)
-    for (row, view), step in steps(jobs, progress):
+    for (view, rows), step in steps(jobs, progress):
         step("Outlining", 0)
-        answers = _answers(plane, view, marks[row], size, step)
-        outlines[row] = next((found.outline for found, _ in answers), None)
+        answers = _answers(plane, view, [marks[row] for row in rows], size.largest, step)
+        for row, answer in zip(rows, answers, strict=True):
+            outlines[row] = next((f.outline for f in _good(plane, view, answer, size, 0, 0)), None)
+    for view in lattice if click and len(lattice) <= _FEW_ACROSS**2 else ():
+        send(_NETWORK, plane, view, progress)
     return outlines
+
+
+def views_for(plane: Plane, search: Search) -> list[View]:
+    """Views that cover what is searched, each cut down to its part of that and a margin."""
+    zoom, cut = zoom_for(plane, search.size), []
+    margin = OVERLAP / 2 / zoom
+    for view in views(plane, zoom, surroundings(plane, search.region, margin)):
+        if core := search.part_of(view.core):
+            cut.append(View(common(surroundings(plane, core, margin), view.box), core, zoom))
+    return cut
 
 
 def zoom_for(plane: Plane, size: DiameterRange) -> float:
@@ -107,59 +126,59 @@ def _zoom_across(plane: Plane, count: int) -> float:
     return (count * (SIDE - OVERLAP) + OVERLAP - 1) / max(plane.specimen)
 
 
+def _batches(rows: list[int]) -> list[list[int]]:
+    return [rows[at : at + _PROMPTS_AT_ONCE] for at in range(0, len(rows), _PROMPTS_AT_ONCE)]
+
+
 def _find_in_view(
-    plane: Plane, view: View, search: Search, known: "_Known", progress: Progress
+    plane: Plane, view: View, search: Search, known: "_KnownOutlines", progress: Progress
 ) -> Iterator[Detection]:
-    fruitless = 0
-    for seed in track(seeds(plane, view, search), "Finding objects", progress):
-        point = Outline.of_point(*seed)
-        if known.shares(point):
-            continue
-        fruitless += 1
-        for found, stable in _answers(plane, view, point, search.size, progress):
-            good = found.confidence >= MIN_QUALITY and stable >= MIN_STABILITY
-            if good and not known.shares(found.outline):
+    places = track(seeds(plane, view, search), "Finding objects", progress)
+    points = (Outline.of_point(*place) for place in places)
+    unclaimed, fruitless = (point for point in points if not known.shares(point)), 0
+    while batch := list(islice(unclaimed, min(_PROMPTS_AT_ONCE, _PATIENCE - fruitless))):
+        answers = _answers(plane, view, batch, search.size.largest, progress)
+        for point, answer in zip(batch, answers, strict=True):
+            if known.shares(point):  # with an object from this very batch
+                continue
+            fruitless += 1
+            good = _good(plane, view, answer, search.size, MIN_QUALITY, MIN_STABILITY)
+            if found := next((each for each in good if not known.shares(each.outline)), None):
                 known.add(found.outline)
                 fruitless = 0
                 if contains(search.region, *found.outline.centre):
                     yield found
-                break
-        if fruitless == _PATIENCE:
-            return
-
-
-def _call(function: str, plane: Plane, view: View, *args: Any, progress: Progress) -> Any:
-    key = _keys.setdefault(plane, uuid4()), view
-    message = "SAM is reading the image"
-    return worker.run(f"{_NETWORK}:{function}", key, *args, progress=progress, message=message)
-
-
-def _encode(plane: Plane, view: View, progress: Progress) -> None:
-    if not _call("knows", plane, view, progress=progress):
-        pixels = read_scaled(plane, view.box, view.zoom)[:SIDE, :SIDE]
-        _call("encode", plane, view, pixels, progress=progress)
 
 
 def _answers(
-    plane: Plane, view: View, mark: Outline, size: DiameterRange, progress: Progress
-) -> Iterator[tuple[Detection, float]]:
-    """One prompt's masks that are whole and of the right size, best first, with their stability."""
-    top, left, bottom, right = mark.box
-    corners = [(top, left)] if mark.kind == "point" else [(top, left), (bottom - 1, right - 1)]
-    reach = max(size.largest * view.zoom, OVERLAP / 2)
-    prompt = view.to_view(corners)
-    while not (answer := _call("answer", plane, view, prompt, reach, progress=progress)):
-        _encode(plane, view, progress)
-    masks, qualities, row, column = answer
-    seen = view.image_box(row, column, len(masks[0]) * _LOGIT_STEP)
-    pitch = _LOGIT_STEP / view.zoom
+    plane: Plane, view: View, marks: Sequence[Outline], reach: float, progress: Progress
+) -> list[Masks]:
+    """For marks that are all points or all boxes. SAM looks `reach` pixels beyond each."""
+    corners = np.reshape([mark.box for mark in marks], (-1, 2, 2)) - [[0], [1]]
+    prompts = view.to_view(corners[:, :1] if marks[0].kind == "point" else corners)
+    reach = max(reach * view.zoom, OVERLAP / 2)
+    return ask(_NETWORK, plane, view, prompts, reach, progress=progress)
+
+
+def _good(
+    plane: Plane,
+    view: View,
+    answer: Masks,
+    size: DiameterRange,
+    least_quality: float,
+    least_stability: float,
+) -> Iterator[Detection]:
+    """One prompt's masks that are whole, of the right size and good enough, the best first."""
+    masks, qualities, (row, column) = answer
+    pitch = LOGIT_STEP / view.zoom
     for best in np.argsort(-qualities):
         logits = masks[best]
-        if not size.holds(np.count_nonzero(logits > 0) * pitch**2):
-            continue
-        found = view.outline(_main_part(logits), row, column, _LOGIT_STEP)
-        if found and size.holds(found.area) and not is_cut(found, seen, plane, 2 * pitch):
-            yield Detection(found, float(qualities[best])), stability(logits)
+        fits = size.holds(np.count_nonzero(logits > 0) * pitch**2)
+        if fits and qualities[best] >= least_quality and stability(logits) >= least_stability:
+            found = view.outline(_main_part(logits), row, column, LOGIT_STEP)
+            seen = view.image_box(row, column, np.multiply(logits.shape, LOGIT_STEP))
+            if found and size.holds(found.area) and not is_cut(found, seen, plane, 2 * pitch):
+                yield Detection(found, float(qualities[best]))
 
 
 def _main_part(logits: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -169,7 +188,7 @@ def _main_part(logits: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.where(main, np.abs(logits), -np.abs(logits))
 
 
-class _Known:
+class _KnownOutlines:
     """The outlines so far, for asking whether a new one is any of them again."""
 
     def __init__(self, outlines: Sequence[Outline]) -> None:

@@ -1,9 +1,10 @@
 """Where objects probably are, and how large: the places that edges curve around."""
 
+from itertools import compress
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft, ndimage
-from skimage.feature import peak_local_max
 
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box
@@ -15,22 +16,26 @@ _STEP = 2
 _RADII = 8
 _SEEDS_PER_OBJECT_AREA = 2.0
 _MIN_SEEDS = 16
+_WEAKEST = 0.05
 _WIDEST_SPACING = 32
 _DIAMETERS = np.geomspace(8, 256, 11)
 
 
 def seeds(plane: Plane, view: View, search: Search) -> list[tuple[int, int]]:
-    """Pixels of the image that lie in the view's core and in the region, the likeliest first."""
+    """Pixels of the image that lie in the view's core and are searched, the likeliest first."""
     size, scale = search.size, view.zoom / _STEP
     radii = np.geomspace(size.smallest, size.largest, _RADII) * scale / 2
     grey = view.grey(plane)
     strength = _enclosure(grey, radii.clip(1.5, max(grey.shape) / _STEP))
     spacing = int(np.clip(round(size.typical * scale / 6), 1, _WIDEST_SPACING))
-    peaks = peak_local_max(strength, spacing, threshold_abs=0.05, exclude_border=False)
+    highest = ndimage.maximum_filter(strength, 2 * spacing + 1, mode="nearest")
+    is_peak = (strength == highest) & (strength > _WEAKEST)
+    peaks = np.argwhere(is_peak)[np.argsort(-strength[is_peak], kind="stable")]
     top, left, bottom, right = own = common(view.core, search.region)
     budget = _SEEDS_PER_OBJECT_AREA * (bottom - top) * (right - left) / size.typical**2
     points = view.to_image(peaks * _STEP).round().astype(int).tolist()
-    return [(r, c) for r, c in points if contains(own, r, c)][: max(round(budget), _MIN_SEEDS)]
+    best = [(r, c) for r, c in points if contains(own, r, c)][: max(round(budget), _MIN_SEEDS)]
+    return list(compress(best, search.cells.contains(best)))
 
 
 def guess_diameter(plane: Plane, region: Box) -> float:

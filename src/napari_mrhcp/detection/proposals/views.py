@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,12 +13,15 @@ from scipy.ndimage import affine_transform
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
+from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.detection.matching import neighbours
 from napari_mrhcp.detection.tiling import common, scaled, tiles
 
 SIDE = 1024
 """The most pixels along a view, once it is scaled."""
 OVERLAP = 192
+LOGIT_STEP = 4
+"""SAM's masks have a value at every so many pixels of a view."""
 _LEAST, _MOST = 2, 10_000
 
 
@@ -74,6 +77,23 @@ class Search:
     example: ExampleObject | None = None
     known: Sequence[Outline] = ()
     """Places that need no second look."""
+    cells: RegionSet = field(default_factory=RegionSet)
+    """The image's own regions and left-out parts. What is found outside will be dropped."""
+    following: "tuple[Plane, Search] | None" = None
+    """The next image of a study, which a segmenter may get ready for."""
+
+    def part_of(self, box: Box) -> Box | None:
+        """The least box around what is searched in a box, if anything is."""
+        import shapely
+
+        top, left, bottom, right = box = common(box, self.region)
+        if top == bottom or left == right:
+            return None
+        shapes = [shape for shape in self.cells.shapes_in(box) if shape.area]
+        if not shapes:
+            return None
+        x0, y0, x1, y1 = shapely.total_bounds(shapes)
+        return common(box, (math.floor(y0), math.floor(x0), math.ceil(y1), math.ceil(x1)))
 
 
 @dataclass(frozen=True)
@@ -83,10 +103,6 @@ class View:
     box: Box
     core: Box
     zoom: float
-
-    def meets(self, region: Box) -> bool:
-        top, left, bottom, right = common(self.core, region)
-        return top < bottom and left < right
 
     def grey(self, plane: Plane) -> NDArray[np.float32]:
         return np.atleast_3d(scaled(plane, self.box, self.zoom)).mean(axis=2, dtype=np.float32)
@@ -98,18 +114,18 @@ class View:
     def to_image(self, points: NDArray | Sequence) -> NDArray[np.float64]:
         return (np.asarray(points) + 0.5) / self.zoom - 0.5 + self.box[:2]
 
-    def image_box(self, top: int, left: int, side: int) -> Box:
-        """The part of the image that a square of the scaled view shows."""
-        corners = self.to_image(np.add([[top, left]], [[-0.5], [side - 0.5]])) + 0.5
+    def image_box(self, top: int, left: int, shape: NDArray) -> Box:
+        """The part of the image that a rectangle of the scaled view shows."""
+        corners = self.to_image(np.add((top, left), [(0, 0), shape]) - 0.5) + 0.5
         r0, c0, r1, c1 = corners.round().astype(int).ravel().tolist()
         return common((r0, c0, r1, c1), self.box)
 
-    def outline(self, field: NDArray, top: int, left: int, step: int = 1) -> Outline | None:
-        """Where `field` is positive, in the image's own pixels.
+    def outline(self, values: NDArray, top: int, left: int, step: int = 1) -> Outline | None:
+        """Where `values` are positive, in the image's own pixels.
 
-        The field starts at (top, left) of the scaled view, and has a value every `step` pixels.
+        They start at (top, left) of the scaled view, and there is one every `step` pixels.
         """
-        tight = Outline.of_mask(field > 0)
+        tight = Outline.of_mask(values > 0)
         if tight is None:
             return None
         origin, pitch = np.array([top, left]), step / self.zoom
@@ -117,7 +133,7 @@ class View:
         start, stop = corners.round().clip(0, np.subtract(self.box[2:], self.box[:2])).astype(int)
         offset = (start + 0.5 - origin / self.zoom) / pitch - 0.5
         fine = affine_transform(
-            field, [1 / pitch] * 2, offset, tuple(stop - start), order=1, mode="nearest"
+            values, [1 / pitch] * 2, offset, tuple(stop - start), order=1, mode="nearest"
         )
         return Outline.of_mask(fine > 0, *(start + self.box[:2]))
 
@@ -127,9 +143,10 @@ def contains(box: Box, row: float, column: float) -> bool:
     return box[0] <= row + 0.5 < box[2] and box[1] <= column + 0.5 < box[3]
 
 
-def views(plane: Plane, zoom: float) -> list[View]:
-    """Overlapping views whose cores cover the specimen once."""
-    return [View(tile.box, tile.core, zoom) for tile in tiles(plane.specimen, zoom, SIDE, OVERLAP)]
+def views(plane: Plane, zoom: float, box: Box | None = None) -> list[View]:
+    """Overlapping views whose cores cover a box once, by default the specimen."""
+    lattice = tiles(box or plane.specimen, zoom, SIDE, OVERLAP)
+    return [View(tile.box, tile.core, zoom) for tile in lattice]
 
 
 def surroundings(plane: Plane, box: Box, margin: float) -> Box:

@@ -1,6 +1,5 @@
 """Trying a way of finding objects on a small part of an image, without storing anything."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -60,21 +59,14 @@ def try_method(
     -------
     MethodTrial
     """
-    from napari_mrhcp.detection.proposals.views import Search, surroundings
+    from napari_mrhcp.detection.proposals.views import Search
 
     finder, owner = segmenter(method), with_data_bar(project, project.image(image))
-    size = proposing.search_size(project, owner, found.bounds(owner))
+    size = proposing.search_size(project, owner)
     box = _inmost_square(owner, round(_ACROSS * size.typical))
-    # Its surroundings stand in for the image, so that SAM has only one view to read.
-    plane = project.plane(owner)
-    top, left, _, _ = wide = surroundings(plane, box, _ACROSS * size.typical / 2)
-    part = replace(plane, data=plane.read(wide), channels=None, bar_rows=0)
-    own = box[0] - top, box[1] - left, box[2] - top, box[3] - left
-    detections: list[Detection] = []
-    finder.find(part, Search(size, own), detections.extend, progress)
-    outlines = (detection.outline for detection in detections)
-    moved = [Detection(replace(o, top=o.top + top, left=o.left + left)) for o in outlines]
-    detections = found.centred_in_region(owner, moved)
+    plane, detections = project.plane(owner), list[Detection]()
+    finder.find(plane, Search(size, box, cells=owner.regions), detections.extend, progress)
+    detections = found.centred_in_region(owner, detections)
     pixels = np.array(cut(plane, box).resize((side, side)))
     for detection in detections:
         pixels[edge(detection.outline, box, side)] = rgb(FLAG)
