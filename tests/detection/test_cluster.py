@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import suppress
@@ -9,10 +10,15 @@ from contextlib import suppress
 import numpy as np
 import psutil
 import pytest
+from scipy import ndimage
 
-from napari_mrhcp import Project
+from napari_mrhcp import MrhcpError, Project
+from napari_mrhcp.cli import main
+from napari_mrhcp.core.image import Plane
+from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.features import measure
 from napari_mrhcp.store import instances
+from napari_mrhcp.workflow import batches
 from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
@@ -82,3 +88,66 @@ def test_probabilities_equal_the_local_ones(cluster, taught, tmp_path, monkeypat
     assert killer.killed
     for table, probabilities in zip(taught.sheets(images, compute=False), expected, strict=True):
         np.testing.assert_allclose(table.probabilities, probabilities, atol=1e-6)
+
+
+def outlines(project):
+    shapes = (project.outlines(project.sheet(image).ids) for image in project.images())
+    return [[(each.box, each.mask.tobytes()) for each in own] for own in shapes]
+
+
+def threshold(project, **where):
+    return project.detect_with(lambda pixels: ndimage.label(pixels < 150)[0], **where)
+
+
+@pytest.mark.parametrize("run", [Project.find_all, Project.outline_marks, threshold])
+def test_outlines_equal_the_local_ones(cluster, blank, tmp_path, run):
+    for seed in range(3):
+        pixels, shapes, _ = blobs.draw(seed, 4)
+        image = blank.add_image(Plane(pixels))
+        blank.add_outlines(image, [Outline.of_box(*shape.box) for shape in shapes[:2]])
+    before = outlines(blank)
+    with Project(shutil.copytree(blank.folder, tmp_path / "local")) as local:
+        cluster.wait_for_workers(1, 60)
+        assert run(blank, scheduler=cluster.scheduler.address) == run(local)
+        assert outlines(blank) == outlines(local) != before
+
+
+def test_scale_bars_equal_the_local_ones(cluster, blank):
+    for length in 40, 60:
+        pixels = np.full((200, 300), 128, np.uint8)
+        pixels[180:185, 20 : 20 + length] = 255
+        blank.add_image(Plane(pixels))
+    cluster.wait_for_workers(1, 60)
+    address = cluster.scheduler.address
+    assert main(["image", str(blank.folder), "--scale-bar", "6um", "--scheduler", address]) == 0
+    assert [image.pixel_size_um for image in blank.images()] == [6 / 40, 6 / 60]
+
+
+@pytest.fixture
+def empty_cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
+    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **options) as own:
+        yield own
+
+
+def test_a_cluster_with_no_workers_and_a_closed_port_fail_without_waiting(
+    empty_cluster, blank, monkeypatch
+):
+    blank.add_image(Plane(blobs.draw(0, 4)[0]))
+    monkeypatch.setattr(batches, "_result", None)
+    with pytest.raises(MrhcpError, match="has no workers"):
+        blank.find_all(scheduler=empty_cluster.scheduler_address)
+    monkeypatch.setattr(distributed, "Client", None)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(MrhcpError, match="no Dask scheduler answers"):
+            blank.find_all(scheduler=f"127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_a_cluster_that_loses_its_workers_says_so(empty_cluster, blank, monkeypatch):
+    blank.add_image(Plane(blobs.draw(0, 4)[0]))
+    monkeypatch.setattr(batches, "_RESTART_SECONDS", 0.3)
+    workers = iter([{"the last one": 1}])
+    monkeypatch.setattr(distributed.Client, "nthreads", lambda _: next(workers, {}))
+    with pytest.raises(MrhcpError, match="has no workers"):
+        blank.find_all(scheduler=empty_cluster.scheduler_address)

@@ -42,10 +42,10 @@ def test_finding_in_all_images_goes_on_where_it_stopped_and_passes_a_bad_image(b
         if share and sizes(blank)[0]:
             raise Cancelled
 
+    (blank.folder / images[2].path).unlink()
     with pytest.raises(Cancelled):
         blank.find_all(diameter=(6, 24), progress=stop_after_the_first)
     assert sizes(blank)[0] > 5 and sizes(blank)[2] == 0
-    (blank.folder / images[2].path).unlink()
     done = blank.find_all(diameter=(6, 24))
     assert (list(done.added), done.done_before, len(done.failures)) == ([images[1].id], 1, 1)
     blank.undo()

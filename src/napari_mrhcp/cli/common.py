@@ -18,6 +18,7 @@ ProjectFolder = Annotated[Path, typer.Argument(metavar="PROJECT", help="The proj
 Reader = Annotated[
     str | None, typer.Option(metavar="NAME", help="Who gives the labels. Default: your login name.")
 ]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

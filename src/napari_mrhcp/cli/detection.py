@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, Scheduler, fail_if_any, opened, progress_bar
 
 
 def train_detector(
@@ -47,9 +47,7 @@ def detect(
     confidence: Annotated[
         float | None, typer.Option(help="The least that a detection needs. Remembered.")
     ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    scheduler: Scheduler = None,
     again: Annotated[bool, typer.Option("--again", help="Also redo finished images.")] = False,
     replace: Annotated[
         bool | None,

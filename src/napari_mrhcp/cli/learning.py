@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, Scheduler, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.words import counted
 
 model = typer.Typer(help="List, choose, freeze and share model versions.", no_args_is_help=True)
@@ -78,9 +78,7 @@ def calibrate(
 
 def classify(
     folder: ProjectFolder,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Give every instance its label set."""
     with opened(folder) as project, progress_bar() as progress:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, Scheduler, fail_if_any, opened, progress_bar
 from napari_mrhcp.cli.window import why_no_window
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.words import counted
@@ -58,6 +58,7 @@ def image(
     subject: str | None = None,
     condition: str | None = None,
     complete: Annotated[bool | None, typer.Option(help="Every object is outlined.")] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Set images' pixel size, subject and the like."""
     given = {
@@ -81,7 +82,8 @@ def image(
         if pattern:
             print(f"Set {project.read_names(pattern, names)}")
         if scale_bar:
-            print(scaled := project.set_scale_bar(names, scale_bar, progress=progress))
+            scaled = project.set_scale_bar(names, scale_bar, scheduler=scheduler, progress=progress)
+            print(scaled)
             fail_if_any(scaled.failures)
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from napari_mrhcp import SEGMENTERS
-from napari_mrhcp.cli.common import ProjectFolder, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import ProjectFolder, Scheduler, fail_if_any, opened, progress_bar
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.words import counted
 
@@ -31,6 +31,7 @@ def find(
     example: Annotated[
         int | None, typer.Option(metavar="INSTANCE", help="Look for objects like this one.")
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Propose outlines, with no training. Those already there stay, and so do complete images.
 
@@ -42,7 +43,12 @@ def find(
         if not images and all(image.complete for image in project.images()):
             raise MrhcpError("no image lacks outlines. Add some with 'mrhcp import'.", path=folder)
         done = project.find_all(
-            images or None, example=example, diameter=diameter, method=method, progress=progress
+            images or None,
+            example=example,
+            diameter=diameter,
+            method=method,
+            scheduler=scheduler,
+            progress=progress,
         )
         if method:
             project.remember(find_method=method)
@@ -58,11 +64,12 @@ def outline(
     images: Images = None,
     method: Method = "quick",
     diameter: Diameter = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Turn imported points and boxes into outlines. They keep their labels."""
     with opened(folder) as project, progress_bar() as progress:
         outlined = project.outline_marks(
-            images or None, method=method, diameter=diameter, progress=progress
+            images or None, method=method, diameter=diameter, scheduler=scheduler, progress=progress
         )
     print(outlined)
 

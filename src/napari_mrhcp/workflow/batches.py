@@ -2,6 +2,8 @@
 
 import logging
 import multiprocessing
+import pickle
+import socket
 import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
@@ -18,29 +20,37 @@ from napari_mrhcp.workflow.workspace import STORE_NAME, Workspace
 
 T = TypeVar("T")
 Work = Callable[[Workspace, Image, Progress], T]
-"""It must not write to the store, and it must pickle: a module's function, or a partial of one."""
+"""It must not write to the store, and it must pickle."""
 
 _CONNECT_SECONDS = 10
-_NO_WORKER_SECONDS = 120
+_ANSWER_SECONDS = 3
+_RESTART_SECONDS = 5
+"""Dask restarts a worker that dies, so a cluster that loses its last one gets this long."""
+_NO_WORKERS = "the cluster has no workers. Start one with 'dask worker'."
 
 
 def map_images(
     project: Workspace,
     work: Work[T],
     images: Sequence[Image],
-    failures: list[str],
+    failures: list[str] | None,
     scheduler: str | None = None,
     progress: Progress = silent,
+    *,
+    overlap: bool = True,
 ) -> Generator[tuple[Image, T], None, None]:
-    """Yield each image with its result, in order. One that fails adds a line to `failures`.
+    """Yield each image with its result, in order.
 
-    The next images are worked on while the caller has this one. Workers must see the project
-    and its images at the paths that this machine does.
+    One that fails adds a line to `failures`, or ends the batch if there is no such list. With
+    `overlap`, other threads work on the next images while the caller has this one. Workers must
+    see the project and its images at the paths that this machine does.
     """
-    if scheduler is None:
+    if scheduler:
+        jobs = _submitted(scheduler, project.folder, work, images)
+    elif overlap:
         jobs = started([partial(work, project, image) for image in images])
     else:
-        jobs = _submitted(scheduler, project.folder, work, images)
+        jobs = (partial(work, project, image) for image in images)
     with closing(jobs):
         for job, (image, step) in zip(jobs, steps(images, progress), strict=True):
             try:
@@ -48,6 +58,8 @@ def map_images(
             except (Cancelled, _ClusterError):
                 raise
             except MrhcpError as error:
+                if failures is None:
+                    raise
                 error.path = error.path or Path(image.name)
                 failures.append(Failure(error))
             else:
@@ -58,22 +70,35 @@ class _ClusterError(MrhcpError):
     """No fault of one image's: it ends the batch."""
 
 
-def _submitted(
-    scheduler: str, folder: Path, work: Work[T], images: Sequence[Image]
-) -> Generator[Job[T], None, None]:
-    """For each image, a function that waits for its result."""
+def _connect(scheduler: str) -> Any:
+    """A client of a cluster that has workers."""
     require_extra("distributed", "cluster", "Running on a Dask cluster")
-    from distributed import Client
+    from distributed import Client, comm
 
     # Losing the scheduler would print pages of tracebacks before our one line.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
+        if comm.parse_address(scheduler)[0] != "inproc":  # Dask would go on trying a closed port
+            host_and_port = comm.get_address_host_port(scheduler)
+            socket.create_connection(host_and_port, _ANSWER_SECONDS).close()
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise MrhcpError(f"{scheduler}: no Dask scheduler answers at this address.") from error
-    with client:
+    except (OSError, ValueError, OverflowError, ImportError) as error:
+        raise _ClusterError(f"{scheduler}: no Dask scheduler answers at this address.") from error
+    if not client.nthreads():
+        client.close()
+        raise _ClusterError(f"{scheduler}: {_NO_WORKERS}")
+    return client
+
+
+def _submitted(
+    scheduler: str, folder: Path, work: Work[T], images: Sequence[Image]
+) -> Generator[Job[T], None, None]:
+    """For each image, a function that waits for its result."""
+    with _connect(scheduler) as client:
+        # Sent once and unopened, since a user's function may hold a whole network.
+        packed = client.submit(bytes, _pack(work), pure=False)
         futures = [
-            client.submit(_on_worker, folder, work, image, pure=False, priority=-number)
+            client.submit(_on_worker, folder, packed, image, pure=False, priority=-number)
             for number, image in enumerate(images)
         ]
         for future in futures:
@@ -81,28 +106,44 @@ def _submitted(
             future.release()
 
 
+def _pack(work: Work[T]) -> bytes:
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(work)
+    except (pickle.PicklingError, TypeError, RuntimeError) as error:
+        raise _ClusterError(f"The function cannot be sent to a cluster: {error}.") from error
+
+
 def _result(scheduler: str, future: Any, progress: Progress) -> Any:
     from distributed import KilledWorker
 
     last_worker = time.monotonic()
-    while time.monotonic() - last_worker < _NO_WORKER_SECONDS:
+    while True:
         try:
             with suppress(TimeoutError):
                 return future.result(timeout=0.2)
-            staffed = bool(future.client.nthreads())
+            has_workers = bool(future.client.nthreads())
         except KilledWorker as error:
             raise MrhcpError("each worker that tried it died, perhaps out of memory.") from error
         except (CancelledError, OSError) as error:
+            if future.status == "error":  # the work's own
+                raise
             raise _ClusterError(f"{scheduler}: the scheduler was lost. Run this again.") from error
-        progress("Working on the cluster" if staffed else "Waiting for a Dask worker", 0)
-        if staffed:
+        if has_workers:
             last_worker = time.monotonic()
-    raise _ClusterError(f"{scheduler}: the cluster has no workers. Start one with 'dask worker'.")
+        elif time.monotonic() - last_worker > _RESTART_SECONDS:
+            raise _ClusterError(f"{scheduler}: {_NO_WORKERS}")
+        progress("Working on the cluster" if has_workers else "The cluster has no workers", 0)
 
 
-def _on_worker(folder: Path, work: Work[T], image: Image) -> T:
+def _on_worker(folder: Path, packed: bytes, image: Image) -> Any:
     if not (folder / STORE_NAME).is_file():
         raise _ClusterError(f"{folder}: a worker cannot see the project. Put it on a shared drive.")
+    try:
+        work = pickle.loads(packed)
+    except ImportError as error:
+        raise _ClusterError(f"A worker lacks the module {error.name}. Install it there.") from error
     # Dask's workers are daemons, which Python forbids to start our child process.
     multiprocessing.current_process().daemon = False
     project = Workspace(folder)

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from numpy.typing import NDArray
 
-from napari_mrhcp.core.errors import Cancelled, Failure, MrhcpError
-from napari_mrhcp.core.progress import Progress, silent, track
+from napari_mrhcp.core.errors import MrhcpError
+from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted, listed
 from napari_mrhcp.store import images, records
 from napari_mrhcp.store.images import Image
+from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -68,7 +70,11 @@ class StudyStatus(NamedTuple):
 
 
 def find_scale_bars(
-    project: Workspace, which: Iterable[ImageRef] | None = None, *, progress: Progress = silent
+    project: Workspace,
+    which: Iterable[ImageRef] | None = None,
+    *,
+    scheduler: str | None = None,
+    progress: Progress = silent,
 ) -> ScaleBars:
     """Find the images' burnt-in scale bars, and leave out their data bars as one undoable step.
 
@@ -82,13 +88,15 @@ def find_scale_bars(
     ----------
     which : iterable of images, optional
         By default, all.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
 
     Returns
     -------
     ScaleBars
         Give each of its groups to `set_scale_bar`, with the length that its label says.
     """
-    found = _read(project, project.images(which), progress)
+    found = _read(project, project.images(which), scheduler, progress)
     every = [*found.without, *(image for group in found.groups for image in group.images)]
     every = [image for image in every if not len(project.stored_instances(image))]
     if new := [image for image in every if image.bar_rows != project.image(image).bar_rows]:
@@ -103,6 +111,7 @@ def set_scale_bar(
     which: Iterable[ImageRef] | ScaleBarGroup | None,
     length: str,
     *,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> ScaleSet:
     """Set pixel sizes from each image's burnt-in scale bar, and leave out its data bar.
@@ -113,6 +122,8 @@ def set_scale_bar(
         None is all the images.
     length : str
         What the bar stands for, with its unit, such as "2um" or "500 nm".
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
 
     Returns
     -------
@@ -122,7 +133,7 @@ def set_scale_bar(
     if isinstance(which, ScaleBarGroup):
         found = ScaleBars([which], [], [])
     else:
-        found = _read(project, project.images(which), progress)
+        found = _read(project, project.images(which), scheduler, progress)
     legible = [
         group for group in found.groups if group.images[0].bar_rows and group.bar.label.any()
     ]
@@ -183,30 +194,36 @@ def remember(
     records.update_settings(project.db, **{k: v for k, v in given.items() if v is not None})
 
 
-def _read(project: Workspace, chosen: list[Image], progress: Progress) -> ScaleBars:
+def _read(
+    project: Workspace, chosen: list[Image], scheduler: str | None, progress: Progress
+) -> ScaleBars:
     """The images in the result have their data bars, which the store may lack."""
+    found = ScaleBars([], [], [])
+    results = map_images(project, _read_one, chosen, found.failures, scheduler, progress)
+    with closing(results):
+        for _, (image, own) in results:
+            if own is None:
+                found.without.append(image)
+            elif alike := [group for group in found.groups if group.bar.is_like(own.bar)]:
+                alike[0].images.append(image)
+            else:
+                found.groups.append(own)
+    return found
+
+
+def _read_one(
+    project: Workspace, stored: Image, progress: Progress
+) -> tuple[Image, ScaleBarGroup | None]:
     from napari_mrhcp.detection.scale_bars import find_scale_bar
 
-    found = ScaleBars([], [], [])
-    for stored in track(chosen, "Looking for scale bars", progress):
-        try:
-            image = with_data_bar(project, stored)
-            plane = replace(project.plane(stored), bar_rows=image.bar_rows)
-            bar = find_scale_bar(plane)
-        except Cancelled:
-            raise
-        except MrhcpError as error:
-            found.failures.append(Failure(error))
-            continue
-        if bar is None:
-            found.without.append(image)
-        elif alike := [group for group in found.groups if group.bar.is_like(bar)]:
-            alike[0].images.append(image)
-        else:
-            top, left, bottom, right = bar.box
-            box = top - _MARGIN, left - _MARGIN, bottom + _MARGIN, right + _MARGIN
-            found.groups.append(ScaleBarGroup([image], bar, plane.rgb(box)))
-    return found
+    progress("Looking for scale bars", 0)
+    image = with_data_bar(project, stored)
+    plane = replace(project.plane(stored), bar_rows=image.bar_rows)
+    if (bar := find_scale_bar(plane)) is None:
+        return image, None
+    top, left, bottom, right = bar.box
+    box = top - _MARGIN, left - _MARGIN, bottom + _MARGIN, right + _MARGIN
+    return image, ScaleBarGroup([image], bar, plane.rgb(box))
 
 
 def _in_micrometres(length: str) -> float:

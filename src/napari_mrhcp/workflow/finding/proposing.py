@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,14 +11,15 @@ import numpy as np
 from napari_mrhcp.core.errors import ImageError, MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Detection, Outline
-from napari_mrhcp.core.progress import Progress, silent, steps
+from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.detection.proposals import SEGMENTERS, segmenter
 from napari_mrhcp.store import instances, records, sections
 from napari_mrhcp.store.history import Change, Step
 from napari_mrhcp.store.images import Image, update
-from napari_mrhcp.store.instances import KINDS, Origin, State
+from napari_mrhcp.store.instances import KINDS, Origin, State, StoredInstances
+from napari_mrhcp.workflow.batches import map_images
 from napari_mrhcp.workflow.finding import found
 from napari_mrhcp.workflow.finding.window_grid import in_checked_window
 from napari_mrhcp.workflow.regions import mark_searched
@@ -26,10 +28,11 @@ from napari_mrhcp.workflow.study import with_data_bar
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
-    from napari_mrhcp.detection.proposals.views import DiameterRange, ExampleObject
+    from napari_mrhcp.detection.proposals.views import DiameterRange, ExampleObject, Search
 
 Diameters = tuple[float, float]
 """The smallest and the largest, in pixels."""
+OnFound = Callable[[list[Detection]], None]
 
 _MASK = KINDS.index("mask")
 _POINTS_FOR_SIZE = 200
@@ -47,6 +50,34 @@ class Outlined(NamedTuple):
     def __str__(self) -> str:
         left = f" Nothing stood out at {counted(self.left, 'other')}." if self.left else ""
         return f"Outlined {counted(self.done, 'mark')}.{left}"
+
+
+class FindOptions(NamedTuple):
+    """The arguments of `find_objects` that say what to find."""
+
+    method: str
+    example: int | None = None
+    diameter: Diameters | None = None
+    region: Box | None = None
+
+    def check(self, project: Workspace) -> None:
+        """Fail now on what would fail for every image."""
+        segmenter(self.method)
+        _size(self.diameter, lambda: 1, _FIND_SPREAD)
+        if self.example is not None:
+            _example(project, self.example)
+
+
+class PlannedSearch(NamedTuple):
+    """What a segmenter needs for one image."""
+
+    image: Image
+    """With its data bar, which the store may lack."""
+    plane: Plane
+    search: "Search"
+
+    def find(self, method: str, progress: Progress, on_found: OnFound) -> None:
+        segmenter(method).find(self.plane, self.search, on_found, progress)
 
 
 def find_objects(
@@ -88,42 +119,56 @@ def find_objects(
     list of int
         The new instances.
     """
-    owner, method = project.image(image), method or default_method(project)
-    step = Step(project.db, f"Find objects in {owner.name}")
-    return find_in_step(project, step, owner, method, example, diameter, region, on_found, progress)
+    options = FindOptions(method or default_method(project), example, diameter, region)
+    options.check(project)
+    plan = plan_search(options, project, project.image(image))
+    step = Step(project.db, f"Find objects in {plan.image.name}")
+    find = partial(plan.find, options.method, progress)
+    whole = plan.search.region == found.bounds(plan.image)
+    return store_proposals(project, step, plan.image, options.method, find, on_found, whole)
 
 
-def find_in_step(
-    project: Workspace,
-    step: Step,
-    owner: Image,
-    method: str,
-    example: int | None,
-    diameter: Diameters | None,
-    region: Box | None,
-    on_found: Callable[[list[int]], None] | None,
-    progress: Progress,
-) -> list[int]:
-    """`find_objects`, as a part of a longer step."""
+def plan_search(
+    options: FindOptions, project: Workspace, image: Image, progress: Progress = silent
+) -> PlannedSearch:
+    """Read an image and work out what to look for in it. Nothing is stored."""
     from napari_mrhcp.detection.proposals.views import Search
     from napari_mrhcp.detection.tiling import common
 
-    finder = segmenter(method)
-    found.check_incomplete(owner)
-    if not (owner.bar_rows or len(project.stored_instances(owner))):
-        owner = with_data_bar(project, owner)  # or its letters would be outlined
-        if owner.bar_rows:
-            with step.entry() as entry:
-                update(entry, owner.id, bar_rows=owner.bar_rows)
-    plane, like = project.plane(owner), None if example is None else _example(project, example)
-    box = common(found.bounds(owner), region or plane.specimen)
+    found.check_incomplete(image)
+    if not len(project.stored_instances(image)):
+        image = with_data_bar(project, image)  # or its letters would be outlined
+    plane = project.plane(image)
+    like = None if options.example is None else _example(project, options.example)
+    box = common(found.bounds(image), options.region or plane.specimen)
     if box[0] == box[2] or box[1] == box[3]:
-        raise ImageError("the region lies outside the image.", path=owner.name)
-    size = search_size(project, owner, box, diameter, like)
-    stored = project.stored_instances(owner, State.PRESENT, State.DELETED)
-    spanning = sections.as_instances(project.db, owner.id, State.PRESENT, State.DELETED)
-    taken = found.current_and_original(project.db, np.concatenate([stored, spanning]))
-    added: list[int] = []
+        raise ImageError("the region lies outside the image.", path=image.name)
+    size = _size(options.diameter, lambda: _usual(project, image, box, like), _FIND_SPREAD)
+    # What was outlined on a far larger scale, such as the cell, hides nothing within it.
+    known = [each for each in _taken(project, image) if each.area < np.pi * size.largest**2]
+    return PlannedSearch(image, plane, Search(size, box, like, known, image.regions))
+
+
+def store_proposals(
+    project: Workspace,
+    step: Step,
+    image: Image,
+    method: str,
+    find: Callable[[OnFound], None],
+    on_found: Callable[[list[int]], None] | None,
+    whole: bool = True,
+) -> list[int]:
+    """Store what is new in each batch that `find` hands over for a `PlannedSearch.image`.
+
+    `whole` says that all of the image is searched. Returns the new ids.
+    """
+    owner = project.image(image)  # a person may have worked on it since it was planned
+    found.check_incomplete(owner)
+    if image.bar_rows and not owner.bar_rows:
+        with step.entry() as entry:
+            update(entry, owner.id, bar_rows=image.bar_rows)
+        owner = project.image(image)
+    taken, added = _taken(project, owner), list[int]()
 
     def store(batch: list[Detection]) -> None:
         batch = found.centred_in_region(owner, batch)
@@ -140,12 +185,10 @@ def find_in_step(
             if on_found:
                 on_found(ids)
 
-    # What was outlined on a far larger scale, such as the cell, hides nothing within it.
-    known = [outline for outline in taken if outline.area < np.pi * size.largest**2]
-    finder.find(plane, Search(size, box, like, known), store, progress)
-    if box == found.bounds(owner):
+    find(store)
+    if whole:
         with step.entry() as entry:
-            mark_searched(entry, owner)
+            mark_searched(entry, owner._replace(regions=image.regions))
     return added
 
 
@@ -155,15 +198,9 @@ def default_method(project: Workspace) -> str:
     return chosen if chosen and chosen in SEGMENTERS else "quick"
 
 
-def search_size(
-    project: Workspace,
-    image: Image,
-    box: Box,
-    diameter: Diameters | None = None,
-    like: "ExampleObject | None" = None,
-) -> "DiameterRange":
-    """The sizes that `find_objects` looks for in a box."""
-    return _size(diameter, lambda: _usual(project, image, box, like), _FIND_SPREAD)
+def search_size(project: Workspace, image: Image) -> "DiameterRange":
+    """The sizes that `find_objects` looks for by default."""
+    return _size(None, lambda: _usual(project, image, found.bounds(image)), _FIND_SPREAD)
 
 
 def outline_at(
@@ -217,6 +254,7 @@ def outline_marks(
     *,
     method: str = "quick",
     diameter: Diameters | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Outlined:
     """Turn points and boxes into outlines, as one undoable step. They keep their ids and labels.
@@ -229,33 +267,51 @@ def outline_marks(
         By default, all.
     method, diameter, progress
         As for `find_objects`.
+    scheduler : str, optional
+        The address of a Dask cluster to run on.
 
     Returns
     -------
     Outlined
     """
-    from napari_mrhcp.detection.proposals.views import assign_to_marks
-
-    finder, chosen = segmenter(method), project.images(images)
+    segmenter(method)  # so that a wrong name fails even with nothing to do
+    chosen = [i for i in project.images(images) if len(_marks(project, i))]
+    work, total = partial(_outlines_of_marks, method, diameter), 0
     shapes: dict[int, Outline] = {}
-    total = 0
     try:
-        for image, step in steps(chosen, progress):
-            stored = project.stored_instances(image)
-            stored = stored[stored["kind"] != _MASK]
-            if not len(stored):
-                continue
-            plane, marks = project.plane(image), instances.outlines(project.db, stored["outline"])
-            size = _size(diameter, partial(_usual_at, plane, marks), _MARK_SPREAD)
-            outlines = assign_to_marks(finder.outline(plane, marks, size, step), marks)
-            pairs = zip(stored["id"].tolist(), outlines, strict=True)
-            shapes |= {number: outline for number, outline in pairs if outline}
-            total += len(marks)
+        with closing(map_images(project, work, chosen, None, scheduler, progress)) as results:
+            for _, outlines in results:
+                shapes |= {number: outline for number, outline in outlines.items() if outline}
+                total += len(outlines)
     finally:
         if shapes:
             with project.entry(f"Outline {counted(len(shapes), 'mark')}") as entry:
                 instances.reshape(entry, shapes, as_first=True)
     return Outlined(len(shapes), total - len(shapes))
+
+
+def _marks(project: Workspace, image: Image) -> StoredInstances:
+    stored = project.stored_instances(image)
+    return stored[stored["kind"] != _MASK]
+
+
+def _outlines_of_marks(
+    method: str, diameter: Diameters | None, project: Workspace, image: Image, progress: Progress
+) -> dict[int, Outline | None]:
+    from napari_mrhcp.detection.proposals.views import assign_to_marks
+
+    plane, stored = project.plane(image), _marks(project, image)
+    marks = instances.outlines(project.db, stored["outline"])
+    size = _size(diameter, partial(_usual_at, plane, marks), _MARK_SPREAD)
+    outlines = assign_to_marks(segmenter(method).outline(plane, marks, size, progress), marks)
+    return dict(zip(stored["id"].tolist(), outlines, strict=True))
+
+
+def _taken(project: Workspace, image: Image) -> list[Outline]:
+    """The outlines that are not to be proposed again, those of deleted instances too."""
+    stored = project.stored_instances(image, State.PRESENT, State.DELETED)
+    spanning = sections.as_instances(project.db, image.id, State.PRESENT, State.DELETED)
+    return found.current_and_original(project.db, np.concatenate([stored, spanning]))
 
 
 def _size(diameter: Diameters | None, usual: Callable[[], float], spread: float) -> "DiameterRange":
