@@ -1,7 +1,8 @@
 """Joining two copies' objects in one image: their outlines, their deletions and their answers."""
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from napari_mrhcp.core.instance import Packed
@@ -53,14 +54,32 @@ class ObjectReader:
         self._states = lineage.earlier("instances.state", but=[State.GONE, State.PROBE])
         self._outlines = lineage.earlier("instances.outline")
 
-    def of_image(self, image: int) -> list[ObjectHistory]:
+    def signatures(self, image: int) -> dict[tuple[object, ...], int]:
+        """The present instances with at most one answer and no marks, by all that they hold.
+
+        Two with the same signature are one object, to which neither copy has anything to add.
+        """
+        rows = self._db.read(
+            'SELECT i.id, d.label, i.rank, kind, top, "left", bottom, "right", bits, '
+            "coalesce(d.origin, d.id), coalesce(d.reader, h.author), coalesce(d.time, h.time), "
+            "d.reading, d.role FROM instances i JOIN outlines o ON o.id = i.outline "
+            "LEFT JOIN decisions d ON d.id = i.decision LEFT JOIN history h ON h.id = d.entry "
+            f"WHERE image = ? AND state = {State.PRESENT} "
+            "AND coalesce(answers, follows, skip, poor_outline, measurements) IS NULL",
+            image,
+        )
+        return {(self._labels.get(row[1], row[1]), row[2:]): row[0] for row in rows}
+
+    def of_image(self, image: int, but: Collection[int]) -> list[ObjectHistory]:
         """Those that are or have been present. One whose adding was undone never was."""
         db = self._db
         rows = db.read(
             "SELECT id, rank, state, origin, outline, first_outline, skip, "
             "poor_outline IS outline FROM instances "
-            f"WHERE image = ? AND state != {State.PROBE} ORDER BY id",
+            f"WHERE image = ? AND state != {State.PROBE} "
+            "AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY id",
             image,
+            json.dumps([*but]),
         )
         rows = [row for row in rows if row[2] != State.GONE or row[0] in self._states]
         earlier = {row[0]: {row[5], *self._outlines.get(row[0], ())} - {row[4]} for row in rows}

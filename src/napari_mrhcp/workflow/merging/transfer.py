@@ -50,8 +50,11 @@ class ObjectTransfer:
 
     def join(self, their_image: int) -> None:
         entry, image = self._entry, self._images[their_image]
-        theirs = self._theirs.of_image(their_image)
-        pairs = same_objects(self._ours.of_image(image.id), theirs)
+        here, there = self._ours.signatures(image.id), self._theirs.signatures(their_image)
+        alike = here.keys() & there.keys()
+        if not (theirs := self._theirs.of_image(their_image, [there[key] for key in alike])):
+            return
+        pairs = same_objects(self._ours.of_image(image.id, [here[key] for key in alike]), theirs)
         new = [each for each in theirs if each not in pairs and each.state != State.GONE]
         ids = {other.id: own.id for other, own in pairs.items()}
         reshaped = {o.id: own.id for o, own in pairs.items() if self._join_pair(image, own, o)}
