@@ -69,6 +69,10 @@ def test_cached_instances_follow_every_kind_of_change(blank):
     gestures = [
         lambda: blank.decide({one(): rng.choice(["Pale", "Dark", "skip"])}),
         lambda: blank.decide({len(truth) + 1: "Pale"}),
+        lambda: blank.decide(
+            dict.fromkeys([one(), *range(len(truth) + 1, len(truth) + 60)], "Small")
+        ),
+        lambda: blank.update_images([image], bar_rows=int(rng.choice([0, 30]))),
         lambda: blank.mend({one(): box}),
         lambda: blank.delete([one()]),
         lambda: blank.add_outlines(image, [box]),

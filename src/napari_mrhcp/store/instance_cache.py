@@ -1,16 +1,23 @@
 """An image's stored instances, from the cache. Reading them from the store is 20 times slower."""
 
+import json
 import zlib
 
 import numpy as np
 
-from napari_mrhcp.store import images, instances
+from napari_mrhcp.store import history, images, instances
 from napari_mrhcp.store.cache import Cache
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.instances import INSTANCE_DTYPE, State, StoredInstances
 
 _LAYOUT = str(zlib.crc32(f"{INSTANCE_DTYPE}{[*State]}".encode()))
 _KEPT = State.PRESENT, State.DELETED, State.PROBE
+_INSTANCE_FIELDS = json.dumps([f"instances.{name}" for name in history.REVERSIBLE["instances"]])
+# By the whole key of `changes`, so that a step over many images costs each only its own rows.
+_CHANGED = """
+    SELECT target FROM history h CROSS JOIN json_each(?2) name CROSS JOIN changes
+    ON entry = h.id AND field = name.value AND target BETWEEN ?3 AND ?4 WHERE h.id > ?1 LIMIT ?5
+"""
 
 
 def cached(db: Database, cache: Cache, image: int, *states: State) -> StoredInstances:
@@ -30,10 +37,12 @@ def cached(db: Database, cache: Cache, image: int, *states: State) -> StoredInst
 def _updated(db: Database, image: int, old: StoredInstances, revision: int) -> StoredInstances:
     """Where little has happened since, only that is read."""
     most = len(old) // 4
-    changes = db.read("SELECT field, target FROM changes WHERE entry > ? LIMIT ?", revision, most)
-    if len(changes) == most or ("images.bar_rows", image) in changes:
+    if not most or history.last_entry(db) - revision > most:
         return instances.of_image(db, image, *_KEPT)
-    touched = [target for field, target in changes if field.startswith("instances.")]
+    [(first, last)] = db.read("SELECT min(id), max(id) FROM instances WHERE image = ?", image)
+    touched = [n for (n,) in db.read(_CHANGED, revision, _INSTANCE_FIELDS, first, last, most)]
+    if len(touched) == most or db.read(_CHANGED, revision, '["images.bar_rows"]', image, image, 1):
+        return instances.of_image(db, image, *_KEPT)
     added = db.read(
         "SELECT id FROM instances WHERE image = ? AND id > ?", image, int(old["id"][-1])
     )
