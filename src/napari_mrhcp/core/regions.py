@@ -237,11 +237,14 @@ def _first_holder(shapes: NDArray, centres: ArrayLike) -> NDArray[np.intp]:
     if len(shapes) and len(x):
         import shapely
 
-        point, shape = shapely.STRtree(shapes).query(shapely.points(x, y))
-        # Prepared shapes are not safe to share between threads, so this call has its own.
-        used, shape_of = np.unique(shape, return_inverse=True)
-        own = shapely.from_wkb(shapely.to_wkb(shapes[used]))
-        shapely.prepare(own)
-        hit = shapely.intersects_xy(own[shape_of], x[point], y[point])
-        found[point[hit]] = shape[hit]
+        order = x.argsort()
+        left, top, right, bottom = shapely.bounds(shapes).T
+        starts, stops = x[order].searchsorted(left), x[order].searchsorted(right, "right")
+        for index in np.flatnonzero(starts < stops):
+            near = order[starts[index] : stops[index]]
+            near = near[(top[index] <= y[near]) & (y[near] <= bottom[index])]
+            if len(near):
+                # Prepared shapes are not safe to share between threads, so this call has its own.
+                shapely.prepare(own := shapely.from_wkb(shapes[index].wkb))
+                found[near[shapely.intersects_xy(own, x[near], y[near])]] = index
     return found

@@ -156,12 +156,13 @@ def _each(
     found = _predicted(project, state, live, compute, failures, progress)
     for image, stored in parts:
         stored = stored.compress(stored["state"] == instances.State.PRESENT)
-        made = _table([image], stored, state, [found[image.id]] if image.id in found else [])
-        if state.record.frozen_as and made.model:
-            with suppress(ReadOnlyStoreError):
-                old = state.record.format_1
-                frozen_labels.add(project, format_1.as_frozen(project, made) if old else made)
-                kept[image.id] = frozen_labels.read(project, state, image)
+        if image.id in found or not kept[image.id]:
+            made = _table([image], stored, state, [found[image.id]] if image.id in found else [])
+            if state.record.frozen_as and made.model:
+                with suppress(ReadOnlyStoreError):
+                    old = state.record.format_1
+                    frozen_labels.add(project, format_1.as_frozen(project, made) if old else made)
+                    kept[image.id] = frozen_labels.read(project, state, image)
         if kept[image.id]:
             made = InstanceTable([image], stored, state, frozen=kept[image.id])
         yield made

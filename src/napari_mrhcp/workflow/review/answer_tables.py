@@ -227,11 +227,15 @@ class _TableReading:
     def _as_predicted(self) -> set[int]:
         """The model's labels in an export of which the project has no record, as of an old one."""
         _, labels, status, stored, *_ = self._table
+        if status and "auto" not in status.values():
+            return set()
         owners = set(stored["image"][stored["state"] == State.PRESENT].tolist())
         accepted: dict[int, int] = {}
         audits = 0
         for table in tables(self._project, owners, compute=False):
             auto = np.flatnonzero(table.status == Status.AUTO)
+            if not (status or labels.keys() >= set(table.ids[auto].tolist())):
+                return set()  # an export would list them all
             accepted |= dict(zip(table.ids[auto].tolist(), table.label[auto].tolist(), strict=True))
             audits += int(table.audit[auto].sum())
         same = {number for number, label in accepted.items() if labels.get(number) == label}
