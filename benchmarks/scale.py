@@ -5,33 +5,58 @@ and audited. It needs a display.
 """
 
 import itertools
+import shutil
+import sqlite3
 import sys
 import tempfile
 import time
+import zipfile
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from subprocess import DEVNULL
 
+import numpy as np
 import psutil
 
 from benchmarks import widget
 from benchmarks.common import best_time, parser
-from napari_mrhcp import Project
-from napari_mrhcp.core.instance import Outline
+from napari_mrhcp import STORE_NAME, Outline, Plane, Project
+from napari_mrhcp.core.instance import Packed
+from napari_mrhcp.store import instances
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
+from tests.store.make_fixture import FIXTURES
 
 SIDE = 32  # 1,024 instances an image
 LABELLED = 5
+SUBJECTS = 10
+DRAWINGS = 50  # later images repeat these with other noise, since drawing is slow
+
+
+@cache
+def drawing(seed: int) -> tuple[np.ndarray, list[Packed], list[int]]:
+    pixels, outlines, names = blobs.draw(seed, SIDE)
+    return pixels, [each.pack() for each in outlines], [*map(blobs.TAXONOMY.label, names)]
 
 
 def build(folder: Path, images: int) -> None:
     if folder.exists():
         return
     with Project.create(folder, blobs.TAXONOMY) as project:
-        truth = {}
-        for seed in range(images):
-            truth |= blobs.add(project, seed, "all" if seed < LABELLED else "none", SIDE)[1]
+        rng, truth = np.random.default_rng(0), {}
+        for number in range(LABELLED):
+            blobs.add(project, number, "all", SIDE)
+        for number in range(LABELLED, images):
+            pixels, outlines, labels = drawing(LABELLED + number % DRAWINGS)
+            noisy = pixels ^ rng.integers(2, size=pixels.shape, dtype=np.uint8)
+            image = project.add_image(Plane(noisy), name=f"blobs-{number}")
+            with workspace_of(project).entry("Import", undoable=False) as entry:
+                ids = instances.add(entry, image, outlines, instances.Origin.IMPORTED)
+                entry.set("images.subject", {image.id: f"s{number % SUBJECTS}"})
+            truth.update(zip(ids, labels, strict=True))
         project.train(embeddings=False)
         start = time.perf_counter()
         project.classify()
@@ -93,30 +118,74 @@ def everyday(folder: Path) -> dict[str, float]:
     }
 
 
-def whole_project(folder: Path, scratch: Path) -> dict[str, tuple[float, int]]:
+def as_a_study(built: Path, folder: Path) -> None:
+    """A copy with two conditions, and two cells in each image."""
+    shutil.copytree(built, folder, ignore=shutil.ignore_patterns("backups"))
+    side = SIDE * blobs.CELL
+    cells = [Outline.of_box(0, left, side, left + side // 2) for left in (0, side // 2)]
+    with Project(folder) as project, workspace_of(project).db.transaction():
+        for number, image in enumerate(project.images()):
+            project.update_images([image], condition=("control", "treated")[number % 2])
+            project.add_regions(image, cells)
+
+
+def read_again(folder: Path, copy: Path, table: Path) -> None:
+    """A second reader's copy with answers in every image, and a table with as many others."""
+    copy.mkdir()
+    shutil.copyfile(folder / STORE_NAME, copy / STORE_NAME)
+    with Project(copy) as project:
+        ids = range(1, len(project.images()) * SIDE**2, 100)
+        project.decide(dict.fromkeys(ids, "Small"), reader="Ben", recalibrate=False)
+    table.write_text("instance,label\n" + "".join(f"{number + 1},Small\n" for number in ids))
+
+
+def as_format_1(folder: Path, old: Path) -> None:
+    """A store of format 1 with the same images, outlines and decisions, and no model."""
+    with zipfile.ZipFile(FIXTURES / "format-1.zip") as fixture:
+        store = fixture.extract(STORE_NAME, old)
+    with closing(sqlite3.connect(store)) as db, db:
+        db.execute("ATTACH ? AS new", [str(folder / STORE_NAME)])
+        for table in "images", "outlines", "instances", "decisions", "history", "changes", "stacks":
+            names = (row[1] for row in db.execute(f"PRAGMA main.table_info({table})"))
+            columns = ", ".join(f'"{name}"' for name in names if name != "region")
+            db.execute(f"DELETE FROM main.{table}")
+            db.execute(f"INSERT INTO main.{table} ({columns}) SELECT {columns} FROM new.{table}")
+        db.execute("UPDATE main.project SET model = NULL, calibration = NULL")
+
+
+def whole_project(built: Path, scratch: Path) -> Iterator[tuple[str, float, int]]:
     """Commands that go through every image: the seconds and the memory of one run of each."""
-    copy, coco = scratch / "copy", scratch / "coco.json"
+    folder, copy, old, new = (scratch / name for name in ("study", "copy", "old", "new"))
+    answers, coco = scratch / "answers.csv", scratch / "coco.json"
+    as_a_study(built, folder)
+    as_format_1(built, old)
+    read_again(folder, copy, answers)
+    Project.create(new).close()
     lines = {
         "calibrate": ("calibrate", folder, "--max-error", 0.04),
         "status, with new thresholds": ("status", folder),
-        "queue": ("queue", folder),
-        "counts": ("counts", folder, "--by", "image"),
-        "evaluate": ("evaluate", folder),
+        "queue, with a new round": ("queue", folder),
+        "counts by image": ("counts", folder, "--by", "image"),
+        "counts by region": ("counts", folder, scratch / "cells.csv", "--by", "region"),
+        "compare": ("compare", folder),
+        "figure, a dot for each cell": ("figure", folder, scratch / "f.pdf", "--plot", "density"),
         "report": ("report", folder, scratch / "report.html"),
+        "freeze": ("model", "freeze", folder),
+        "counts by subject, frozen": ("counts", folder, "--by", "subject"),
         "export CSV": ("export", folder, scratch / "instances.csv"),
-        "export COCO": ("export", folder, coco),
-        "init": ("init", copy),
-        "import that COCO": ("import", copy, coco, "--images", folder / "images"),
-        "train": ("train", folder),
-        "classify with that model": ("classify", folder),
+        "decide a hundredth, from a table": ("decide", folder, answers),
+        "undo that": ("undo", folder),
+        "merge a copy with as many answers": ("merge", folder, copy),
+        "agreement": ("agreement", folder),
+        "export COCO": ("export", built, coco),
+        "import that COCO": ("import", new, coco, "--images", built / "images"),
+        "undo that import": ("undo", new),
+        "migrate from format 1, with its backup": ("log", old),
     }
-    found = {}
     for name, arguments in lines.items():
         start = time.perf_counter()
         memory = mrhcp(*arguments)
-        found[name] = time.perf_counter() - start, memory
-    mrhcp("calibrate", folder, "--max-error", 0.05)
-    return found
+        yield name, time.perf_counter() - start, memory
 
 
 def in_the_widget(folder: Path) -> dict[str, float]:
@@ -144,7 +213,7 @@ def in_the_widget(folder: Path) -> dict[str, float]:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--images", type=int, nargs="+", default=[10, 100, 1000])
+    arguments.add_argument("--images", type=int, nargs="+", default=[10, 1000])
     arguments.add_argument("--keep", type=Path, help="build the projects here, and reuse them")
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -157,9 +226,9 @@ def main() -> None:
             times = " | ".join(f"{1e3 * each[name]:.0f} ms" for each in quick)
             print(f"{name}: {times}: {quick[-1][name] / small:.1f} times", flush=True)
         slow = [whole_project(folder, Path(tempfile.mkdtemp(dir=scratch))) for folder in folders]
-    for name in slow[0]:
-        cells = (f"{each[name][0]:.1f} s, {each[name][1] / 1e6:.0f} MB" for each in slow)
-        print(f"{name}:", " | ".join(cells))
+        for runs in zip(*slow, strict=True):
+            cells = (f"{seconds:.1f} s, {memory / 1e6:.0f} MB" for _, seconds, memory in runs)
+            print(f"{runs[0][0]}:", " | ".join(cells), flush=True)
     ours = best_time(lambda: mrhcp("--help"), 10)
     numpy = best_time(lambda: command("-c", "import numpy"), 10)
     print(f"--help: {1e3 * ours:.0f} ms, {ours / numpy:.1f} times importing numpy")
