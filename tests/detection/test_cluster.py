@@ -90,6 +90,27 @@ def test_probabilities_equal_the_local_ones(cluster, taught, tmp_path, monkeypat
         np.testing.assert_allclose(table.probabilities, probabilities, atol=1e-6)
 
 
+def test_a_study_is_trained_and_asked_as_it_is_locally(cluster, blank, tmp_path, monkeypatch):
+    for seed in range(3):
+        pixels, shapes, names = blobs.draw(seed, 4)
+        ids = sorted(blank.add_outlines(blank.add_image(Plane(pixels)), shapes).instances)
+        if seed < 2:
+            blank.decide(dict(zip(ids, names, strict=True)))
+
+    def run(project, **where):
+        project.train(embeddings=False, **where)
+        project.learn(**where)
+        return project.queue(**where), project.sheet(project.images()[-1]).probabilities
+
+    with Project(shutil.copytree(blank.folder, tmp_path / "local")) as local:
+        questions, probabilities = run(local)
+    monkeypatch.setattr(measure, "measure", lambda *_: pytest.fail("measured by the caller"))
+    cluster.wait_for_workers(1, 60)
+    found = run(blank, scheduler=cluster.scheduler.address)
+    assert sorted(found[0]) == sorted(questions) != []
+    np.testing.assert_allclose(found[1], probabilities, atol=1e-6)
+
+
 def outlines(project):
     shapes = (project.outlines(project.sheet(image).ids) for image in project.images())
     return [[(each.box, each.mask.tobytes()) for each in own] for own in shapes]
@@ -147,7 +168,10 @@ def test_a_cluster_with_no_workers_and_a_closed_port_fail_without_waiting(
 def test_a_cluster_that_loses_its_workers_says_so(empty_cluster, blank, monkeypatch):
     blank.add_image(Plane(blobs.draw(0, 4)[0]))
     monkeypatch.setattr(batches, "_RESTART_SECONDS", 0.3)
-    workers = iter([{"the last one": 1}])
-    monkeypatch.setattr(distributed.Client, "nthreads", lambda _: next(workers, {}))
+    said = []
+    monkeypatch.setattr(distributed.Client, "nthreads", lambda _: {} if said else {"last": 1})
     with pytest.raises(MrhcpError, match="has no workers"):
-        blank.find_all(scheduler=empty_cluster.scheduler_address)
+        blank.find_all(
+            scheduler=empty_cluster.scheduler_address, progress=lambda m, _: said.append(m)
+        )
+    assert said[:2] == ["Working on the cluster", "The cluster has no workers"]

@@ -29,6 +29,7 @@ def train(
         list[str] | None,
         typer.Option(metavar="NAME", help="An imported measurement to learn from."),
     ] = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train a new model on the labels, and calibrate it."""
     with opened(folder) as project, progress_bar() as progress:
@@ -39,6 +40,7 @@ def train(
                 thorough=thorough,
                 cap=cap,
                 measurements=measurement,
+                scheduler=scheduler,
                 progress=progress,
             )
         )

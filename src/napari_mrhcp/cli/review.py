@@ -7,7 +7,15 @@ from typing import Annotated, Any
 
 import typer
 
-from napari_mrhcp.cli.common import AsJson, ProjectFolder, Reader, fail_if_any, opened, progress_bar
+from napari_mrhcp.cli.common import (
+    AsJson,
+    ProjectFolder,
+    Reader,
+    Scheduler,
+    fail_if_any,
+    opened,
+    progress_bar,
+)
 from napari_mrhcp.core.words import counted
 
 
@@ -18,6 +26,7 @@ def queue(
     everything: Annotated[
         bool, typer.Option("--all", help="Go on past this round, with all that is flagged.")
     ] = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Print the next round of questions, as CSV. Fill in its label column for 'decide'.
 
@@ -29,7 +38,12 @@ def queue(
     failures: list[str] = []
     with opened(folder) as project, progress_bar() as progress:
         questions = project.queue(
-            images, limit=limit, everything=everything, failures=failures, progress=progress
+            images,
+            limit=limit,
+            everything=everything,
+            failures=failures,
+            scheduler=scheduler,
+            progress=progress,
         )
     rows = (
         (*q[:3], round(q.x, 1), round(q.y, 1), q.audit, "|".join(q.label_set), "")

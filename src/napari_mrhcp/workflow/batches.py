@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -29,12 +30,20 @@ _RESTART_SECONDS = 5
 _NO_WORKERS = "the cluster has no workers. Start one with 'dask worker'."
 
 
+def on_cluster(project: Workspace, scheduler: str | None) -> Workspace:
+    """The same open project, for which `map_images` uses this cluster. It must have workers."""
+    if scheduler:
+        _connect(scheduler).close()
+        project = copy(project)
+        project.scheduler = scheduler
+    return project
+
+
 def map_images(
     project: Workspace,
     work: Work[T],
     images: Sequence[Image],
     failures: list[str] | None,
-    scheduler: str | None = None,
     progress: Progress = silent,
     *,
     overlap: bool = True,
@@ -45,8 +54,8 @@ def map_images(
     `overlap`, other threads work on the next images while the caller has this one. Workers must
     see the project and its images at the paths that this machine does.
     """
-    if scheduler:
-        jobs = _submitted(scheduler, project.folder, work, images)
+    if project.scheduler and images:
+        jobs = _submitted(project.scheduler, project.folder, work, images)
     elif overlap:
         jobs = started([partial(work, project, image) for image in images])
     else:

@@ -13,7 +13,7 @@ from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.core.words import counted, listed
 from napari_mrhcp.store import images, records
 from napari_mrhcp.store.images import Image
-from napari_mrhcp.workflow.batches import map_images
+from napari_mrhcp.workflow.batches import map_images, on_cluster
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def find_scale_bars(
     ScaleBars
         Give each of its groups to `set_scale_bar`, with the length that its label says.
     """
-    found = _read(project, project.images(which), scheduler, progress)
+    found = _read(on_cluster(project, scheduler), project.images(which), progress)
     every = [*found.without, *(image for group in found.groups for image in group.images)]
     every = [image for image in every if not len(project.stored_instances(image))]
     if new := [image for image in every if image.bar_rows != project.image(image).bar_rows]:
@@ -133,7 +133,7 @@ def set_scale_bar(
     if isinstance(which, ScaleBarGroup):
         found = ScaleBars([which], [], [])
     else:
-        found = _read(project, project.images(which), scheduler, progress)
+        found = _read(on_cluster(project, scheduler), project.images(which), progress)
     legible = [
         group for group in found.groups if group.images[0].bar_rows and group.bar.label.any()
     ]
@@ -194,13 +194,10 @@ def remember(
     records.update_settings(project.db, **{k: v for k, v in given.items() if v is not None})
 
 
-def _read(
-    project: Workspace, chosen: list[Image], scheduler: str | None, progress: Progress
-) -> ScaleBars:
+def _read(project: Workspace, chosen: list[Image], progress: Progress) -> ScaleBars:
     """The images in the result have their data bars, which the store may lack."""
     found = ScaleBars([], [], [])
-    results = map_images(project, _read_one, chosen, found.failures, scheduler, progress)
-    with closing(results):
+    with closing(map_images(project, _read_one, chosen, found.failures, progress)) as results:
         for _, (image, own) in results:
             if own is None:
                 found.without.append(image)

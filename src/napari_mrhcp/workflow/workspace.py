@@ -41,6 +41,9 @@ ImageRef = Image | int | str | Path
 class Workspace:
     """A project's folder, store, cache and images, on which the workflow's functions act."""
 
+    scheduler: str | None = None
+    """The Dask cluster for work on many images. `batches.on_cluster` sets it for one call."""
+
     def __init__(self, folder: str | Path) -> None:
         """Open the project in a folder."""
         self.folder = project_folder(folder)

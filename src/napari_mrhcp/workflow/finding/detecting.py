@@ -17,7 +17,7 @@ from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Change, Entry, Step
 from napari_mrhcp.store.images import Image, add, mark_detected, select, with_same_pixels
 from napari_mrhcp.store.instances import Origin, count_present, remove_image
-from napari_mrhcp.workflow.batches import map_images
+from napari_mrhcp.workflow.batches import map_images, on_cluster
 from napari_mrhcp.workflow.finding.detectors import DetectorVersion, runnable, usable_detector
 from napari_mrhcp.workflow.finding.found import (
     centred_in_region,
@@ -118,6 +118,7 @@ def detect(
     -------
     Detected
     """
+    project = on_cluster(project, scheduler)
     starting = within(progress, 0, 0)
     version = (
         use_detector(project, weights, progress=starting) if weights else usable_detector(project)
@@ -145,7 +146,7 @@ def detect(
     share = 0.5 if current and classify else 1
     done, added, removed = [], 0, 0
     work, finding = partial(find_in, detector), within(progress, 0, share)
-    with closing(map_images(project, work, to_do, failures, scheduler, finding)) as results:
+    with closing(map_images(project, work, to_do, failures, finding)) as results:
         for image, found in results:
             # It may have been marked complete or removed meanwhile.
             if not select(project.db, "id = ? AND NOT complete", image.id):
@@ -163,7 +164,7 @@ def detect(
         failed = {image.id for image in to_do} - {image.id for image in done}
         sound = [image for image in wanted if image.id not in failed]
         rest = within(progress, share, 1)
-        failures += loop.classify(project, sound, scheduler=scheduler, progress=rest).failures
+        failures += loop.classify(project, sound, progress=rest).failures
     kept = sum(_others_outlines(project, image) for image in done)
     return Detected(done, added, removed, *skipped, failures, kept, copies, frozen)
 

@@ -19,7 +19,7 @@ from napari_mrhcp.store import instances, records, sections
 from napari_mrhcp.store.history import Change, Step
 from napari_mrhcp.store.images import Image, update
 from napari_mrhcp.store.instances import KINDS, Origin, State, StoredInstances
-from napari_mrhcp.workflow.batches import map_images
+from napari_mrhcp.workflow.batches import map_images, on_cluster
 from napari_mrhcp.workflow.finding import found
 from napari_mrhcp.workflow.finding.window_grid import in_checked_window
 from napari_mrhcp.workflow.regions import mark_searched
@@ -275,11 +275,12 @@ def outline_marks(
     Outlined
     """
     segmenter(method)  # so that a wrong name fails even with nothing to do
+    project = on_cluster(project, scheduler)
     chosen = [i for i in project.images(images) if len(_marks(project, i))]
     work, total = partial(_outlines_of_marks, method, diameter), 0
     shapes: dict[int, Outline] = {}
     try:
-        with closing(map_images(project, work, chosen, None, scheduler, progress)) as results:
+        with closing(map_images(project, work, chosen, None, progress)) as results:
             for _, outlines in results:
                 shapes |= {number: outline for number, outline in outlines.items() if outline}
                 total += len(outlines)

@@ -17,7 +17,7 @@ from napari_mrhcp.core.words import counted
 from napari_mrhcp.store.history import Step
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State
-from napari_mrhcp.workflow.batches import map_images
+from napari_mrhcp.workflow.batches import map_images, on_cluster
 from napari_mrhcp.workflow.finding.detecting import detections_of_labels, store_labels
 from napari_mrhcp.workflow.finding.found import check_incomplete
 from napari_mrhcp.workflow.finding.proposing import (
@@ -88,12 +88,10 @@ def find_all(
     """
     options = FindOptions(method or default_method(project), example, diameter)
     options.check(project)
+    project = on_cluster(project, scheduler)
     sizes = diameter and tuple(map(float, diameter))
     run = _Run(project, images, f"{options.method}:{example}:{sizes}")
-    if scheduler:
-        finders = _on_cluster(project, options, run, scheduler, progress)
-    else:
-        finders = _here(project, options, run, progress)
+    finders = (_from_workers if scheduler else _here)(project, options, run, progress)
     with closing(finders):
         for image, find in finders:
             store = partial(store_proposals, project, run.step, image, options.method, find)
@@ -137,6 +135,7 @@ def detect_with(
     -------
     Segmented
     """
+    project = on_cluster(project, scheduler)
     run = _Run(project, images, name and f"function:{name}:{replace}")
     share = 0.5 if in_use(project).calibration else 1
 
@@ -145,14 +144,14 @@ def detect_with(
         with run.step.entry() as entry:
             return store_labels(entry, owner, found, replace)
 
-    job = partial(_labelled, function), run.to_do, run.failures, scheduler
+    job = partial(_labelled, function), run.to_do, run.failures
     # A user's function may not be safe in other threads.
     with closing(map_images(project, *job, within(progress, 0, share), overlap=False)) as results:
         for image, found in results:
             run.finish(image, partial(store, image, found))
     if share < 1 and run.added:
         step = within(progress, share, 1)
-        run.failures += classify(project, [*run.added], scheduler=scheduler, progress=step).failures
+        run.failures += classify(project, [*run.added], progress=step).failures
     return run.result
 
 
@@ -208,7 +207,7 @@ def _here(project: Workspace, options: FindOptions, run: _Run, progress: Progres
 
     work = partial(plan_search, options)
     with closing(
-        map_images(project, work, run.to_do, run.failures, None, within(report, 0, 0))
+        map_images(project, work, run.to_do, run.failures, within(report, 0, 0))
     ) as planned:
         for plan, following in pairwise(chain((plan for _, plan in planned), [None])):
             assert plan
@@ -218,11 +217,11 @@ def _here(project: Workspace, options: FindOptions, run: _Run, progress: Progres
             yield plan.image, partial(plan._replace(search=search).find, options.method, report)
 
 
-def _on_cluster(
-    project: Workspace, options: FindOptions, run: _Run, scheduler: str, progress: Progress
+def _from_workers(
+    project: Workspace, options: FindOptions, run: _Run, progress: Progress
 ) -> _Finders:
     work = partial(_proposals, options)
-    with closing(map_images(project, work, run.to_do, run.failures, scheduler, progress)) as done:
+    with closing(map_images(project, work, run.to_do, run.failures, progress)) as done:
         for _, (image, found) in done:
             yield image, partial(_at_once, found)
 

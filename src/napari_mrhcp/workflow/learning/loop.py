@@ -13,6 +13,7 @@ from napari_mrhcp.core.errors import MrhcpError, TooFewLabelsError
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.store import decisions, history, instances, measurements
+from napari_mrhcp.workflow.batches import on_cluster
 from napari_mrhcp.workflow.learning import measuring
 from napari_mrhcp.workflow.learning.classifying import tables
 from napari_mrhcp.workflow.learning.promise import Promise, promise_of
@@ -66,7 +67,11 @@ class Classified(NamedTuple):
 
 
 def learn(
-    project: Workspace, images: Iterable[ImageRef] | None = None, *, progress: Progress = silent
+    project: Workspace,
+    images: Iterable[ImageRef] | None = None,
+    *,
+    scheduler: str | None = None,
+    progress: Progress = silent,
 ) -> Learnt | None:
     """Take the study a step on: retrain, draw audits, cut and plan the next round, as each is due.
 
@@ -76,7 +81,10 @@ def learn(
     ----------
     images : list, optional
         The images to keep the work to. Default: those of the last round.
+    scheduler : str, optional
+        The address of a Dask cluster, whose workers measure the objects.
     """
+    project = on_cluster(project, scheduler)
     project.back_up()
     scope = current_state(project).record.round.scope
     return advance(project, scope if images is None else scope_of(project, images), [], progress)
@@ -148,6 +156,7 @@ def train(
     thorough: bool = False,
     cap: int | None = None,
     measurements: Sequence[str] | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Learnt:
     """Train a cross-fitted model on the labels, calibrate it, and put it in use.
@@ -165,11 +174,14 @@ def train(
         The most labels of one class to train on. 0 lifts it.
     measurements : list of str, optional
         Imported measurements, which the model of the study's rounds then takes as features.
+    scheduler : str, optional
+        The address of a Dask cluster, whose workers measure the objects.
     """
     from napari_mrhcp.workflow.finding.probing import refresh_probes
 
     refuse_if_frozen(project)
     _check_measurements(project, measurements or ())
+    project = on_cluster(project, scheduler)
     refresh_probes(project, within(progress, 0, 0), recipe)
     given: dict[str, Any] = {"cap": cap, "measurements": measurements and tuple(measurements)}
     given = {name: value for name, value in given.items() if value is not None}
@@ -256,11 +268,15 @@ def classify(
     scheduler : str, optional
         The address of a Dask cluster, whose workers measure the objects.
     """
+    project = on_cluster(project, scheduler)
     chosen, failures = project.images(images), list[str]()
     if not project.settings.frozen:
-        model = usable_model(project)
-        if scheduler:
-            measuring.measure_on_cluster(project, model.record.spec, chosen, scheduler, progress)
+        usable_model(project)
+    if project.scheduler and not project.settings.frozen:  # all at once, where `tables` takes a few
+        state = current_state(project)
+        for model in filter(None, (state.model, state.forecaster)):
+            own = (image for image in chosen if state.model_for(image.id) == model)
+            measuring.measure_on_cluster(project, model.record.spec, own, progress)
     count = sum(1 for _ in tables(project, chosen, failures=failures, progress=progress))
     if images is None:
         study = Study(project, progress, everywhere=True)

@@ -132,17 +132,16 @@ def features_of(
 
 
 def measure_on_cluster(
-    project: Workspace,
-    spec: FeatureSpec,
-    images: Sequence[Image],
-    scheduler: str,
-    progress: Progress,
+    project: Workspace, spec: FeatureSpec, images: Iterable[Image], progress: Progress
 ) -> None:
-    """Cache the features that predicting will need. Images that fail are left for it to report."""
-    stale = [image for image in images if _missing(spec, project, image)]
-    work = partial(_measure_image, spec)
-    for image, new in map_images(project, work, stale, [], scheduler, progress):
-        project.cache.extend(features_kind(spec), [(image.id, image.look, each) for each in new])
+    """If there is a cluster, have it measure what these images lack, and cache that.
+
+    Those that fail are left for `measured` to report.
+    """
+    if project.scheduler:
+        stale = [image for image in images if _missing(spec, project, image)]
+        for image, new in map_images(project, partial(_measure_image, spec), stale, [], progress):
+            project.cache.extend(features_kind(spec), [(image.id, image.look, one) for one in new])
 
 
 def count_unmeasured(project: Workspace, spec: FeatureSpec, part: Part) -> int:
@@ -174,7 +173,11 @@ def _cached(
 
 
 def _missing(spec: FeatureSpec, project: Workspace, image: Image) -> list[Part]:
-    return [*_cached(project, spec, [with_first_outlines(read_part(project, image))])[1].values()]
+    if image.id < 0:
+        part = image, project.stored_instances(image._replace(id=-image.id), State.PROBE)
+    else:
+        part = with_first_outlines(read_part(project, image))
+    return [*_cached(project, spec, [part])[1].values()]
 
 
 def _measure_image(

@@ -46,6 +46,7 @@ def predict(
     if compute and (stale := [part for part in parts if part[0].id not in known]):
         from napari_mrhcp.classifier.model import one_blas_thread
 
+        measuring.measure_on_cluster(project, model.record.spec, (i for i, _ in stale), progress)
         work = partial(_or_fail, project, model, load_model(project, model), failures)
         jobs = [partial(work, batch) for batch, _ in measuring.batches(stale, len(stale), silent)]
         with one_blas_thread():

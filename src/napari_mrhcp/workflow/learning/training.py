@@ -128,6 +128,7 @@ class Trainer:
         if thorough and not spec.network:
             raise MrhcpError("The thorough option needs the default recipe, with embeddings.")
         step = within(progress, 0, 0.5)
+        measuring.measure_on_cluster(self.project, spec, (image for image, _ in parts), step)
         features = measuring.features_of(self.project, spec, parts, self.facts["groups"], step)
         step, sampled = within(progress, 0.5, 1), self.table.random_sample[rows]
         model = model_class(spec.recipe).fit(
@@ -158,9 +159,9 @@ class Trainer:
             spec, inputs, compact = old.spec, old.inputs, old.compact
         else:
             spec, encoding = self._spec(every), f"{key}-{uuid.uuid4().hex[:8]}"
-            features = measuring.features_of(
-                project, spec, some, (), within(progress, 0, 0.6), extra
-            )
+            step = within(progress, 0, 0.6)
+            measuring.measure_on_cluster(project, spec, (image for image, _ in some), step)
+            features = measuring.features_of(project, spec, some, (), step, extra)
             inputs = Preprocessor.fit(features, features.in_context)
             compact = inputs.fit_compact(features)
         record = self._record(spec, encoding=encoding, measurements=extra)
@@ -170,6 +171,7 @@ class Trainer:
 
         def encoded(parts: list[Part], wanted: NDArray, step: Progress) -> Arrays:
             """The rows of these outlines, in the order of the parts."""
+            measuring.measure_on_cluster(project, spec, (image for image, _ in parts), step)
             found, parts = [], list(map(measuring.with_first_outlines, parts))
             for batch, report in measuring.batches(parts, len(parts), step):
                 own = np.isin(np.concatenate([stored["outline"] for _, stored in batch]), wanted)

@@ -12,6 +12,7 @@ from napari_mrhcp.core.errors import MrhcpError, ReadOnlyStoreError
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.written_tables import remember_queue
+from napari_mrhcp.workflow.batches import on_cluster
 from napari_mrhcp.workflow.learning import loop, measuring
 from napari_mrhcp.workflow.learning.classifying import joined_tables
 from napari_mrhcp.workflow.learning.state import current_state
@@ -47,6 +48,7 @@ def queue(
     everything: bool = False,
     learn: bool = True,
     failures: list[str] | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
 ) -> list[Question]:
     """The questions of the present round: a varied sample, the least certain, or blind audits.
@@ -66,7 +68,10 @@ def queue(
         reserve then follows it.
     failures : list of str, optional
         With it, an image that cannot be read is named here and left out.
+    scheduler : str, optional
+        The address of a Dask cluster, whose workers measure the objects.
     """
+    project = on_cluster(project, scheduler)
     chosen, problems = project.images(images), list[str]()
     if learn:
         with suppress(ReadOnlyStoreError):
