@@ -25,6 +25,11 @@ RISKS = {"ASC-US": 1, "LSIL": 1, "ASC-H": 2, "HSIL": 2, "SCC": 2}
 CONFUSABLE = ("ASC-US", "LSIL"), ("ASC-H", "HSIL")
 
 
+def thinned(data: Labelled, images: int | None) -> Labelled:
+    count = len(data.samples)
+    return data.only(range(0, count, -(-count // images))) if images else data
+
+
 def sample_of(data: Labelled, model: Model, judged: Judged) -> HeldOutSample:
     return HeldOutSample(
         judged.predictions, judged.truth, judged.images, model.scoring, (*data.classes,), ()
@@ -85,9 +90,12 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sets", nargs="+", default=SETS)
     arguments.add_argument("--cache", type=Path, help="a folder in which to keep features")
+    arguments.add_argument("--images", type=int, help="take only so many images of each set")
     options = arguments.parse_args()
+    if options.images and options.cache:
+        arguments.error("the cache holds whole sets, so it cannot be used with --images")
     for name in options.sets:
-        data = load(options.data / name)
+        data = thinned(load(options.data / name), options.images)
         sample = default(data, options.cache)
         found = comparison.compare(sample, target=0.9, max_error=0.05)
         if name == "cervix":

@@ -4,6 +4,7 @@ A row is one class under one cap on the training labels. F1 is out of fold, on a
 class needs correction if reweighting to the true shares raises its F1.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +26,10 @@ CAPS = (16, 32, 64, 128, 256, 1024)
 PREDICTORS = ["separability", "prior_bias", "adequacy"]
 
 
-def study(data: Labelled, cache: Path | None) -> list[dict]:
+def study(data: Labelled, caps: Sequence[int], cache: Path | None) -> list[dict]:
     spec = choose_spec("default", data.samples)
     features, truth, rows = data.features(spec, cache), data.y, []
-    for cap in CAPS:
+    for cap in caps:
         kept = capped(truth, np.zeros(len(truth), bool), cap)
         model = fit(data, features, np.where(kept, truth, -1))
         sample, vectors = (
@@ -74,9 +75,12 @@ def analyse(table: pd.DataFrame) -> None:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--cache", type=Path, help="a folder in which to keep features")
+    arguments.add_argument("--sets", nargs="+", default=["leukocytes", "rbc"])
+    arguments.add_argument("--caps", type=int, nargs="+", default=CAPS)
     options = arguments.parse_args()
-    sets = (load(options.data / name) for name in ("leukocytes", "rbc"))
-    analyse(pd.DataFrame(row for data in sets for row in study(data, options.cache)).dropna())
+    sets = (load(options.data / name) for name in options.sets)
+    rows = (row for data in sets for row in study(data, options.caps, options.cache))
+    analyse(pd.DataFrame(rows).dropna())
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ import pytest
 
 from napari_mrhcp import Basis, Project
 from napari_mrhcp.workflow.learning import frozen_labels
+from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 from tests.store.test_formats import FIXTURES, make_read_only
 
@@ -79,3 +80,20 @@ def test_a_model_zip_gives_a_forecast_and_the_review_goes_on_to_its_end(old, bla
     blobs.finish(blank, truth)
     auto, wrong = blobs.auto_and_wrong(blank, truth)
     assert auto > 100 and wrong <= 0.05 * auto
+
+
+def test_a_detector_keeps_its_settings_detections_and_hidden_probes(tmp_path):
+    """The first release ran the demo's weights. The fixture is that project's store alone."""
+    shutil.unpack_archive(FIXTURES / "format-1-detector.zip", tmp_path)
+    detections = "SELECT id, state, confidence, logits, twin FROM instances WHERE detector = 1"
+    with closing(sqlite3.connect(tmp_path / "project.mrhcp")) as db:
+        [(body,)] = db.execute("SELECT body FROM records WHERE kind = 'detector'")
+        before, old = db.execute(detections).fetchall(), json.loads(body)
+    with Project(tmp_path) as project:
+        version, card = project.detector(), old["card"]
+        assert version.weights.parts[-3:] == ("detectors", old["folder"], old["file"])
+        card["learning_rate_scale"] = card.pop("pace")
+        assert version.record.config.model_dump(mode="json", include=set(card)) == card
+        assert [len(project.sheet(name)) for name in ("f100.tif", "f101.tif")] == [47, 44]
+        assert project.image("f100.tif").detected_by == version.number
+        assert workspace_of(project).db.read(detections) == before

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import napari_mrhcp
 from napari_mrhcp import Project
+from napari_mrhcp.workflow.exchange import importing
 
 # What the first release's manual names.
 DOCUMENTED = """
@@ -24,6 +25,7 @@ save_montage shape_sets correct_priors remove_adjustment relink restore
 
 def test_a_project_has_what_the_manual_names_and_no_internals(blank):
     assert set(DOCUMENTED.split()) <= set(dir(blank))
+    assert importing.Layer is napari_mrhcp.Layer
     assert not {"db", "cache", "entry", "stored_instances", "new_version"} & set(dir(blank))
 
 

@@ -10,6 +10,7 @@ from napari_mrhcp.workflow.exchange.options import ImportOptions
 from napari_mrhcp.workflow.exchange.planning import ImportPlan
 from napari_mrhcp.workflow.exchange.previews import preview_pictures
 from napari_mrhcp.workflow.exchange.saving import save
+from napari_mrhcp.workflow.exchange.source_reader import Layer as Layer
 from napari_mrhcp.workflow.exchange.source_reader import Source, SourceReader, title
 from napari_mrhcp.workflow.exchange.summary import Imported
 from napari_mrhcp.workflow.workspace import Workspace
