@@ -28,6 +28,7 @@ from napari_mrhcp.formats.reading import (
 
 _HEADER_WITHIN = 20
 _BLOCK_ROWS = 1024
+_SAFE_DIGITS = 300  # a float holds any whole number of fewer
 _END = "\n" * 4  # turns up inside the last cell if a quote is left open
 _DELIMITERS = ",;\t"
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
@@ -59,6 +60,8 @@ class Row:
 
     def number(self, column: str) -> float:
         text = self[column]
+        if text.isdecimal() and len(text) < _SAFE_DIGITS:
+            return float(text)
         if self.decimal not in text and _GROUPED.fullmatch(text):
             plain = re.sub("[.,]", "", text)
             raise self.error(f"{column} is {text!r}: write {plain}, or add a 0 to the decimals.")
