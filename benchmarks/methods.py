@@ -101,7 +101,7 @@ def main() -> None:
         if name == "cervix":
             risks = tuple(RISKS.get(each, 0) for each in data.classes)
             pairs = tuple((data.classes.index(a), data.classes.index(b)) for a, b in CONFUSABLE)
-            found.shaping = shaping.compare_heads(sample, shaping.Logic(risks, pairs), 0.9)
+            found.shaping = shaping.compare_heads(sample, shaping.ClassRelations(risks, pairs), 0.9)
         print(f"== {name}", *tables.comparison(found), sep="\n\n")
         for decided in True, False:
             print(f"Counts, flagged decided {decided}: {count_intervals(sample, decided)}")

@@ -1,6 +1,7 @@
 """Nothing acknowledged is lost."""
 
 import csv
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -116,6 +117,16 @@ def test_restoring_takes_frozen_labels_that_have_grown_since_the_backup(tmp_path
     assert Project.restore(tmp_path).whole
     with Project(tmp_path) as project:
         assert records.get(workspace_of(project).db, "frozen 1", 1) == "more"
+
+
+def test_half_a_backup_that_a_kill_left_is_removed_but_not_one_being_written(blank):
+    old, new = (blank.folder / "backups" / f".partial-{name}" for name in ("old", "new"))
+    for folder in old, new:
+        folder.mkdir(parents=True)
+        (folder / "000000000001.sqlite").write_bytes(b"half")
+    os.utime(old, (0, 0))
+    blank.close()
+    assert new.exists() and not old.exists()
 
 
 def test_a_garbled_outline_is_named_as_damage_and_comes_back_from_the_backup(tmp_path):

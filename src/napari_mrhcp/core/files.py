@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 import uuid
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,8 @@ from pathlib import Path
 from napari_mrhcp.core.errors import MrhcpError
 
 _SYNCS_AT_ONCE = 16  # a file system takes those that wait together in one go
+_PARTIAL = ".partial-"
+_ABANDONED_AFTER_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -24,7 +27,7 @@ def atomic(target: Path) -> Iterator[Path]:
         if target.is_dir() and any(target.iterdir()):
             raise MrhcpError(f"{target}: this folder is not empty. Choose a new one.")
         # Not by mkdtemp: on Windows, what is made in such a folder stays closed to colleagues.
-        scratch = target.parent / f".partial-{uuid.uuid4().hex[:8]}"
+        scratch = target.parent / f"{_PARTIAL}{uuid.uuid4().hex[:8]}"
         scratch.mkdir(parents=True)
         try:
             draft = scratch / target.name
@@ -41,6 +44,14 @@ def atomic(target: Path) -> Iterator[Path]:
             shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise MrhcpError(f"{target}: cannot be written ({error.strerror or error}).") from error
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Remove the drafts that killed programs left in a folder of the project's own."""
+    for scratch in folder.glob(f"{_PARTIAL}*"):
+        with suppress(OSError):
+            if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                shutil.rmtree(scratch)
 
 
 def _sync(path: Path) -> None:

@@ -1,5 +1,6 @@
 """How an image file is read, and where one plane lies in it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 COLOURS = "red", "green", "blue"
@@ -21,6 +22,10 @@ class ReadOptions(NamedTuple):
     """The other files of an OME-TIFF data set, which lie beside this one."""
     channel_files: tuple[str, ...] = ()
     """Files beside this one that hold the image's further channels."""
+
+    def files(self, path: Path) -> list[Path]:
+        """All the files of the image at this path, itself first."""
+        return [path, *map(path.with_name, self.parts + self.channel_files)]
 
 
 class PlaneLayout(NamedTuple):

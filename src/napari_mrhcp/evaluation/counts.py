@@ -8,6 +8,7 @@ from pydantic import BaseModel, computed_field
 
 from napari_mrhcp.core.words import listed
 
+NO_CONDITION = "(no condition)"
 _NAMING = "name", "image", "region", "subject", "condition", "unit", "classes"
 _MOST_PER_MM2 = 50_000
 Scope = Literal["outlined", "estimated", "complete"]

@@ -28,8 +28,8 @@ _MOST_ROWS = 20_000
 
 
 @dataclass(frozen=True)
-class Logic:
-    """What the taxonomy says of the model's columns."""
+class ClassRelations:
+    """The risk level of each of a model's classes, and the pairs that are easily confused."""
 
     risks: tuple[int | None, ...]
     pairs: tuple[tuple[int, int], ...]
@@ -83,26 +83,28 @@ def fit_head(
 
 
 def composition(
-    sample: HeldOutSample, logic: Logic, target: float, head: Adjustment | None
+    sample: HeldOutSample, relations: ClassRelations, target: float, head: Adjustment | None
 ) -> Composition:
     """With no head, that of the model as it is, which was trained with cross-entropy."""
     outcome = sample.outcome(Goal(coverage=target, method="lac", adjustment=head))
-    risk = np.array(logic.risks, float)[sample.truth]
+    risk = np.array(relations.risks, float)[sample.truth]
     return Composition(
         **metrics.measure(head.name if head else "Cross-entropy", outcome).model_dump(),
-        size_by_risk={n: metrics.measure("", outcome[risk == n]).mean_size for n in logic.levels},
+        size_by_risk={
+            n: metrics.measure("", outcome[risk == n]).mean_size for n in relations.levels
+        },
         mixed_risk_share=metrics.share_with_a_pair(
-            outcome.sets, metrics.mixed_risk_pairs(logic.risks)
+            outcome.sets, metrics.mixed_risk_pairs(relations.risks)
         ),
-        confusable_share=metrics.share_with_a_pair(outcome.sets, logic.pairs),
+        confusable_share=metrics.share_with_a_pair(outcome.sets, relations.pairs),
         coverage_gap=metrics.coverage_gap(outcome, target),
     )
 
 
 def compare_heads(
-    sample: HeldOutSample, logic: Logic, target: float, progress: Progress = silent
+    sample: HeldOutSample, relations: ClassRelations, target: float, progress: Progress = silent
 ) -> list[Composition]:
     """Cross-entropy beside each margin table that the taxonomy allows; none if it allows none."""
     p = sample.predictions.probabilities
-    heads = [fit_head(RULES[r], (), p, logic.margins(r, p), progress) for r in logic.rules]
-    return [composition(sample, logic, target, head) for head in (None, *heads) if heads]
+    heads = [fit_head(RULES[r], (), p, relations.margins(r, p), progress) for r in relations.rules]
+    return [composition(sample, relations, target, head) for head in (None, *heads) if heads]

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.evaluation.contrast_tables import p_value
 from napari_mrhcp.evaluation.contrasts import Contrast
-from napari_mrhcp.evaluation.counts import DensityUnit, Stratum
+from napari_mrhcp.evaluation.counts import NO_CONDITION, DensityUnit, Stratum
 
-NO_CONDITION = "(no condition)"
 _COLORS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555"
 _ACROSS = 4
 _BINS = 24

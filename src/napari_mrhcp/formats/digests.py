@@ -27,7 +27,7 @@ def _digests(path: Path, options: ReadOptions) -> Iterator[str]:
     """The hash, and then those that format 1 of the store may have taken of the same pixels."""
     try:
         if not path.is_dir():
-            files = [path, *map(path.with_name, options.parts + options.channel_files)]
+            files = options.files(path)
             hashes = [_hash(file, [file]) for file in files]
             yield (
                 hashlib.sha256("".join(hashes).encode()).hexdigest()[:32]

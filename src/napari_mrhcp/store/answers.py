@@ -15,13 +15,12 @@ from typing import NamedTuple
 
 from napari_mrhcp.core.taxonomy import Taxonomy
 from napari_mrhcp.store import records
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database, id_list
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.instances import State
 
 _READER = "coalesce(d.reader, h.author)"
 """SQL for the reader of the decision `d` with the history entry `h`."""
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _COLUMNS = f"""
     d.id, d.entry, d.instance, d.label, {_READER}, coalesce(d.time, h.time),
     coalesce(d.origin, d.id), d.reading, d.role, d.follows
@@ -70,14 +69,14 @@ class Answer(NamedTuple):
 
 
 def by_id(db: Database, ids: Iterable[int]) -> dict[int, Answer]:
-    sql = f"SELECT {_COLUMNS} FROM decisions d JOIN history h ON h.id = d.entry WHERE d.id {_AMONG}"
-    return {row[0]: _answer(row) for row in db.read(sql, json.dumps([*map(int, ids)]))}
+    sql = f"SELECT {_COLUMNS} FROM decisions d JOIN history h ON h.id = d.entry WHERE d.id {AMONG}"
+    return {row[0]: _answer(row) for row in db.read(sql, id_list(ids))}
 
 
 def standing(db: Database, instances: Iterable[int]) -> dict[int, list[Answer]]:
     """The answers that stand, for each of these instances that has any."""
-    sql = f"SELECT {_COLUMNS} {_FROM} WHERE i.decision IS NOT NULL AND i.id {_AMONG}"
-    rows = db.read(sql, json.dumps([*map(int, instances)]))
+    sql = f"SELECT {_COLUMNS} {_FROM} WHERE i.decision IS NOT NULL AND i.id {AMONG}"
+    rows = db.read(sql, id_list(instances))
     found = defaultdict(list)
     for row in rows:
         found[row[2]].append(_answer(row))
@@ -97,12 +96,16 @@ def readers(db: Database) -> list[str]:
     ]
 
 
+def every_name(db: Database) -> list[str]:
+    """All who have worked on the project or a merged copy. It is far quicker than `readers`."""
+    sql = "SELECT author FROM history UNION SELECT reader FROM decisions WHERE reader IS NOT NULL"
+    return [name for (name,) in db.read(sql)]
+
+
 def count_blind(db: Database, but: Iterable[int]) -> tuple[int, int]:
     """How many standing answers were given blind, and of how many. `but` are reasons to omit."""
-    sql = (
-        f"SELECT total(coalesce(d.blind, h.blind)), count(*) {_STANDING} AND d.reason NOT {_AMONG}"
-    )
-    [(blind, total)] = db.read(sql, json.dumps([*map(int, but)]))
+    sql = f"SELECT total(coalesce(d.blind, h.blind)), count(*) {_STANDING} AND d.reason NOT {AMONG}"
+    [(blind, total)] = db.read(sql, id_list(but))
     return int(blind), total
 
 
@@ -110,8 +113,8 @@ def counting(db: Database, instances: Iterable[int]) -> dict[int, Answer]:
     """The answer that gives each of these instances its label, if it has one."""
     rows = db.read(
         f"SELECT {_COLUMNS} FROM instances i JOIN decisions d ON d.id = i.decision "
-        f"JOIN history h ON h.id = d.entry WHERE i.id {_AMONG}",
-        json.dumps([*map(int, instances)]),
+        f"JOIN history h ON h.id = d.entry WHERE i.id {AMONG}",
+        id_list(instances),
     )
     return {row[2]: _answer(row) for row in rows}
 
@@ -136,8 +139,8 @@ def put(entry: Entry, given: Mapping[int, Collection[Answer]]) -> None:
         db, {n for own in kept.values() if len(own) > 1 for a in own for n in a.follows}
     )
     changes: dict[str, dict[int, object]] = {"decision": {}, "answers": {}, "disputed": {}}
-    sql = f"SELECT id, {', '.join(changes)} FROM instances WHERE id {_AMONG}"
-    for number, *before in db.read(sql, json.dumps([*map(int, kept)])):
+    sql = f"SELECT id, {', '.join(changes)} FROM instances WHERE id {AMONG}"
+    for number, *before in db.read(sql, id_list(kept)):
         own = kept[number]
         counts, disputed = _outcome(own, earlier, taxonomy) if len(own) > 1 else (own[0], False)
         entry.change.disputed |= disputed

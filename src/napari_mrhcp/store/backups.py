@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError
-from napari_mrhcp.core.files import atomic
+from napari_mrhcp.core.files import atomic, remove_abandoned
 from napari_mrhcp.store import history, lost_classes
 from napari_mrhcp.store.database import Database
 from napari_mrhcp.store.migration import FORMAT_VERSION
@@ -62,6 +62,7 @@ def back_up(db: Database, *, closing: bool = False) -> None:
         db.copy_to(draft)
     for old in [path for path in copies(db.path) if path.stem.isdecimal()][:-KEPT]:
         old.unlink(missing_ok=True)
+    remove_abandoned(target.parent)
 
 
 def _folder(store: Path) -> Path:

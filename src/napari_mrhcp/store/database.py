@@ -1,6 +1,7 @@
 """The connection to a store: its settings, its format version and what its errors mean."""
 
 import getpass
+import json
 import sqlite3
 import threading
 import time
@@ -8,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from napari_mrhcp.core.errors import (
     BusyStoreError,
@@ -36,6 +39,14 @@ SOUND_OUTLINE = (
     'AND (kind > 0 OR length(bits) = ((bottom - top) * ("right" - "left") + 7) / 8)'
 )
 """SQLite notices damage to its pages, but not to the values in them."""
+
+
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""SQL that takes any number of values as one parameter, which `id_list` makes."""
+
+
+def id_list(numbers: Iterable[int]) -> str:
+    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else [*map(int, numbers)])
 
 
 def cause_of(error: Exception) -> int:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.taxonomy import NO_LABEL, SKIPPED
 from napari_mrhcp.store import answers
 from napari_mrhcp.store.answers import Answer, Role
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database, id_list
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image, select
 
@@ -95,8 +95,8 @@ def copy(
     rows = other.read(
         "SELECT d.id, reason, within, corrects, predicted, accepted, coalesce(d.blind, h.blind) "
         "FROM decisions d JOIN history h ON h.id = d.entry "
-        "WHERE d.id IN (SELECT value FROM json_each(?))",
-        json.dumps([*owners]),
+        f"WHERE d.id {AMONG}",
+        id_list(owners),
     )
 
     def ours(label: int) -> int:

@@ -1,6 +1,5 @@
 """The one append-only log. One gesture is one entry and one undo, and undo appends too."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from itertools import groupby
 from typing import Any, Literal, NamedTuple, get_args
 
 from napari_mrhcp.core.errors import UndoConflictError
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database, id_list
 
 Side = Literal["undo", "redo"]
 REVERSIBLE = {
@@ -108,10 +107,8 @@ class Entry:
             self.change.images.update(targets)
         elif table == "instances":
             self.change.instances.update(targets)
-            owners = (
-                "SELECT DISTINCT image FROM instances WHERE id IN (SELECT value FROM json_each(?))"
-            )
-            self.change.images.update(row[0] for row in self.db.read(owners, json.dumps(targets)))
+            owners = f"SELECT DISTINCT image FROM instances WHERE id {AMONG}"
+            self.change.images.update(row[0] for row in self.db.read(owners, id_list(targets)))
 
     def added(self, name: str, ids: range, absent: Any) -> None:
         """Log rows that were just inserted, so that undo sets their `table.column` to `absent`."""
@@ -202,10 +199,6 @@ def revert(db: Database, side: Side, *, others: bool = True) -> Change | None:
 
 def last_entry(db: Database) -> int:
     return db.value("SELECT max(id) FROM history") or 0
-
-
-def reverted_since(db: Database, entry: int) -> bool:
-    return bool(db.value("SELECT 1 FROM history WHERE id > ? AND reverts LIMIT 1", entry))
 
 
 def mark(db: Database, entry: int) -> str | None:

@@ -11,7 +11,7 @@ from napari_mrhcp.core.instance import Box
 from napari_mrhcp.core.layout import PlaneLayout, ReadOptions
 from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.store import regions as region_sets
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database
 from napari_mrhcp.store.history import Entry
 
 _CODE_LETTERS = "BCDFGHJKLMNPQRSTVWXZ"  # without vowels, a code spells no word
@@ -168,9 +168,8 @@ def add_many(entry: Entry, images: Sequence[Image]) -> list[Image]:
     new = {place(image): image for image in images if not image.id}
     if not new:
         return list(images)
-    among = "IN (SELECT value FROM json_each(?))"
     clues = (json.dumps(column) for column in zip(*new, strict=True))
-    known = select(db, f"digest {among} AND plane {among} AND path {among}", *clues)
+    known = select(db, f"digest {AMONG} AND plane {AMONG} AND path {AMONG}", *clues)
     stored = {place(image): image for image in known}
     first = db.value("SELECT coalesce(max(id), 0) + 1 FROM images")
     added = [

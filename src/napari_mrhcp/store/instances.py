@@ -1,6 +1,5 @@
 """Instances and their outlines."""
 
-import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
@@ -12,12 +11,11 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import DamagedStoreError
 from napari_mrhcp.core.instance import Box, Detection, Kind, Outline, Packed
-from napari_mrhcp.store.database import SOUND_OUTLINE, Database
+from napari_mrhcp.store.database import AMONG, SOUND_OUTLINE, Database, id_list
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.images import Image
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_AMONG = "IN (SELECT value FROM json_each(?))"
 
 
 class State(IntEnum):
@@ -91,8 +89,8 @@ _SELECT = f"""
 
 def of_image(db: Database, image: int, *states: State) -> StoredInstances:
     """An image's instances in the given states; the present ones if none is given."""
-    sql = f"{_SELECT} WHERE i.image = ? AND {_STATE} {_AMONG} ORDER BY i.id"
-    return np.array(db.read(sql, image, _json(states or [State.PRESENT])), INSTANCE_DTYPE)
+    sql = f"{_SELECT} WHERE i.image = ? AND {_STATE} {AMONG} ORDER BY i.id"
+    return np.array(db.read(sql, image, id_list(states or [State.PRESENT])), INSTANCE_DTYPE)
 
 
 def last_outline(db: Database) -> int:
@@ -115,7 +113,7 @@ def near_box(db: Database, image: int, box: Box) -> StoredInstances:
 
 def by_id(db: Database, ids: Iterable[int]) -> StoredInstances:
     return np.array(
-        db.read(f"{_SELECT} WHERE i.id {_AMONG} ORDER BY i.id", _json(ids)), INSTANCE_DTYPE
+        db.read(f"{_SELECT} WHERE i.id {AMONG} ORDER BY i.id", id_list(ids)), INSTANCE_DTYPE
     )
 
 
@@ -129,7 +127,7 @@ def packed_outlines(db: Database, outline_ids: Iterable[int]) -> list[Packed]:
         'SELECT kind, top, "left", bottom, "right", y, x, area, bits '
         f"FROM json_each(?) wanted LEFT JOIN outlines o ON o.id = wanted.value AND {SOUND_OUTLINE} "
         "ORDER BY wanted.key",
-        _json(outline_ids),
+        id_list(outline_ids),
     )
     if any(row[0] is None for row in rows):
         raise DamagedStoreError(path=db.path)
@@ -263,8 +261,4 @@ def column(db: Database, name: str, ids: Iterable[int]) -> list[Any]:
         f"SELECT {name} FROM json_each(?) wanted "
         "JOIN instances i ON i.id = wanted.value ORDER BY wanted.key"
     )
-    return [row[0] for row in db.read(sql, _json(ids))]
-
-
-def _json(numbers: Iterable[int]) -> str:
-    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else [*map(int, numbers)])
+    return [row[0] for row in db.read(sql, id_list(ids))]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database, id_list
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.instances import State
 
@@ -37,8 +37,8 @@ def of_instances(db: Database, ids: Iterable[int]) -> dict[int, dict[str, float]
         return {}
     rows = db.read(
         "SELECT i.id, m.names, m.numbers FROM instances i JOIN measurements m "
-        "ON m.id = i.measurements WHERE i.id IN (SELECT value FROM json_each(?))",
-        json.dumps([*map(int, ids)]),
+        f"ON m.id = i.measurements WHERE i.id {AMONG}",
+        id_list(ids),
     )
     return {
         instance: dict(zip(sets[names], np.frombuffer(numbers, "<f8").tolist(), strict=True))

@@ -4,13 +4,12 @@ Such an object is one instance, on the plane of its main section. Its `body` nam
 the other planes, so everything that works on instances counts it once.
 """
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from napari_mrhcp.core.instance import Packed
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database, id_list
 from napari_mrhcp.store.history import Entry
 from napari_mrhcp.store.instances import (
     Origin,
@@ -55,18 +54,16 @@ def of_instances(db: Database, ids: Iterable[int]) -> dict[int, list[StoredSecti
     """The sections of those instances that have any."""
     found = defaultdict(list)
     if db.value("SELECT 1 FROM sections LIMIT 1"):
-        sql = f"{_SELECT} WHERE i.id IN (SELECT value FROM json_each(?)) ORDER BY s.id"
-        for section in map(StoredSection._make, db.read(sql, json.dumps([*map(int, ids)]))):
+        sql = f"{_SELECT} WHERE i.id {AMONG} ORDER BY s.id"
+        for section in map(StoredSection._make, db.read(sql, id_list(ids))):
             found[section.instance].append(section)
     return dict(found)
 
 
 def on_image(db: Database, image: int, *states: State) -> list[StoredSection]:
     """The sections that instances of other planes have on this one; by default, present ones."""
-    wanted = json.dumps([*map(int, states or [State.PRESENT])])
-    sql = (
-        f"{_SELECT} WHERE s.image = ? AND i.state IN (SELECT value FROM json_each(?)) ORDER BY i.id"
-    )
+    wanted = id_list(states or [State.PRESENT])
+    sql = f"{_SELECT} WHERE s.image = ? AND i.state {AMONG} ORDER BY i.id"
     return list(map(StoredSection._make, db.read(sql, image, wanted)))
 
 

@@ -61,8 +61,7 @@ def writing(
 def _inputs(project: Workspace, export: bool) -> Iterator[Path]:
     yield from (project.folder / name for name in (STORE_NAME, *_OWN_FOLDERS))
     for image in project.images():
-        yield (path := project.path(image))
-        yield from map(path.with_name, image.reading.parts + image.reading.channel_files)
+        yield from image.reading.files(project.path(image))
     names = _remembered(project, "source")
     names += [] if export else _remembered(project, "returned_export")
     yield from (path for name in names if _stat(path := project.folder / name))

@@ -217,7 +217,7 @@ class Workspace:
         """How the project reads this file or a copy of it, if it has either."""
         path = path.resolve()
         for reading in images.readings(self.db, path.name):
-            others = map(path.with_name, reading.parts + reading.channel_files)
+            others = reading.files(path)[1:]
             content = self._digest(path, reading) if all(map(Path.exists, others)) else ""
             if self._likely(path, content, reading):
                 return reading
@@ -365,7 +365,7 @@ def _stamps(path: Path, reading: ReadOptions) -> tuple[object, ...]:
     """Differs once any of an image's files may have changed."""
     from napari_mrhcp.formats.images import stamp
 
-    files = [path, *map(path.with_name, reading.parts + reading.channel_files)]
+    files = reading.files(path)
     if lost := [file for file in files if not file.exists()]:
         raise _missing(lost[0])
     return tuple(map(stamp, files))

@@ -274,7 +274,7 @@ def _own_file(project: Workspace, other: Database, image: Image) -> Path:
     if not (source.is_relative_to(folder) and source.exists()):
         return source
     target = project.folder / "images" / image.digest[:12] / source.name
-    for path in source, *map(source.with_name, image.reading.parts + image.reading.channel_files):
+    for path in image.reading.files(source):
         if path.exists() and not target.with_name(path.name).exists():
             with atomic(target.with_name(path.name)) as draft:
                 (shutil.copytree if path.is_dir() else shutil.copyfile)(path, draft)

@@ -1,6 +1,5 @@
 """Joining two copies' objects in one image: their outlines, their deletions and their answers."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from napari_mrhcp.core.instance import Packed
 from napari_mrhcp.formats.provenance import fingerprint
 from napari_mrhcp.store import answers, instances
 from napari_mrhcp.store.answers import Answer
-from napari_mrhcp.store.database import Database
+from napari_mrhcp.store.database import AMONG, Database, id_list
 from napari_mrhcp.store.instances import Origin, State
 from napari_mrhcp.store.lineage import Lineage, Versioned, newer
 
@@ -77,9 +76,9 @@ class ObjectReader:
             "SELECT id, rank, state, origin, outline, first_outline, skip, "
             "poor_outline IS outline FROM instances "
             f"WHERE image = ? AND state != {State.PROBE} "
-            "AND id NOT IN (SELECT value FROM json_each(?)) ORDER BY id",
+            f"AND id NOT {AMONG} ORDER BY id",
             image,
-            json.dumps([*but]),
+            id_list(but),
         )
         rows = [row for row in rows if row[2] != State.GONE or row[0] in self._states]
         earlier = {row[0]: {row[5], *self._outlines.get(row[0], ())} - {row[4]} for row in rows}

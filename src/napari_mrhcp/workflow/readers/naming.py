@@ -23,4 +23,6 @@ def reader_named(project: Workspace, name: str | None) -> str:
     name = " ".join(name.split())
     if not (name and len(name) <= MAX_NAME and name.isprintable()):
         raise MrhcpError(f"A reader's name must have 1 to {MAX_NAME} printable characters.")
+    if not any(n != name and fold(n) == fold(name) for n in answers.every_name(project.db)):
+        return name
     return next((known for known in readers(project) if fold(known) == fold(name)), name)

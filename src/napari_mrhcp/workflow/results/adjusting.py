@@ -54,19 +54,21 @@ def shape_sets(project: Workspace, rule: str | Path, *, progress: Progress = sil
     """
     refuse_if_frozen(project)
     known = held_out(project, within(progress, 0, 0.3))
-    sample, logic = known.sample(adjusted=False), known.logic
+    sample, relations = known.sample(adjusted=False), known.relations
     probabilities = sample.predictions.probabilities
     if isinstance(rule, Path) or rule not in shaping.RULES:
         name, margins = f"Margins from {Path(rule).name}", _read_margins(Path(rule), known)
         remember_inputs(project, [rule])
-    elif rule in logic.rules:
-        name, margins = shaping.RULES[rule], logic.margins(rule, probabilities)
+    elif rule in relations.rules:
+        name, margins = shaping.RULES[rule], relations.margins(rule, probabilities)
     else:
         missing = "confusable pair" if rule == "no-confusable" else "two risk levels"
         raise MrhcpError(f"the taxonomy has no {missing}, which {rule} needs.", path=project.folder)
     labels, step = known.model.record.labels, within(progress, 0.3, 0.8)
     head = shaping.fit_head(name, labels, probabilities, margins, step)
-    before, after = (shaping.composition(sample, logic, DEFAULT_COVERAGE, h) for h in (None, head))
+    before, after = (
+        shaping.composition(sample, relations, DEFAULT_COVERAGE, h) for h in (None, head)
+    )
     changes = [f"mean size {before.mean_size:.2f} → {after.mean_size:.2f}"] + [
         f"{title} {getattr(before, key):.1%} → {getattr(after, key):.1%}"
         for title, key in (("mixed risk", "mixed_risk_share"), ("confusable", "confusable_share"))

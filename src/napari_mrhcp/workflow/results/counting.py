@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.progress import Progress, silent
-from napari_mrhcp.evaluation.counts import SCOPES, ClassCount, Counts, Stratum
+from napari_mrhcp.evaluation.counts import NO_CONDITION, SCOPES, ClassCount, Counts, Stratum
 from napari_mrhcp.evaluation.estimation import UNKNOWN, crosstab, estimate_counts
 from napari_mrhcp.formats.tables import write_table
 from napari_mrhcp.workflow.learning.classifying import tables
@@ -29,7 +29,7 @@ from napari_mrhcp.workflow.workspace import Workspace
 
 LEVELS: dict[str, Callable[[CountingArea], str]] = {
     "project": lambda area: "All images",
-    "condition": lambda area: area.image.condition or "(no condition)",
+    "condition": lambda area: area.image.condition or NO_CONDITION,
     "subject": lambda area: area.image.subject or "(no subject)",
     "image": lambda area: area.image_name,
     "region": lambda area: area.name,

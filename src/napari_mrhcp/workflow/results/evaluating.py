@@ -51,10 +51,10 @@ class HeldOut:
         return (self.truth >= 0) & (self.table.stored["image"] > 0)
 
     @property
-    def logic(self) -> shaping.Logic:
+    def relations(self) -> shaping.ClassRelations:
         labels, risks = self.model.record.labels, {c.id: c.risk for c in self.taxonomy.classes}
         pairs = ((labels.index(a), labels.index(b)) for a, b in self.taxonomy.confusable)
-        return shaping.Logic(tuple(map(risks.get, labels)), tuple(pairs))
+        return shaping.ClassRelations(tuple(map(risks.get, labels)), tuple(pairs))
 
     def sample(self, rows: NDArray | None = None, *, adjusted: bool = True) -> HeldOutSample:
         """By default the `labelled` rows, with the probabilities that the project's sets use."""
@@ -118,7 +118,7 @@ def evaluate(
     found = comparison.compare(sample, target, budget, within(progress, 0.2, 0.8))
     found.detections = _detections(project, known, target, within(progress, 0.8, 0.9))
     plain = known.sample(adjusted=False).at_most(_MOST_LABELS)
-    found.shaping = shaping.compare_heads(plain, known.logic, target, within(progress, 0.9, 1))
+    found.shaping = shaping.compare_heads(plain, known.relations, target, within(progress, 0.9, 1))
     return found
 
 
