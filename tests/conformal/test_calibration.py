@@ -100,6 +100,33 @@ def test_a_forecast_holds_on_new_images(rng, limit):
     assert 0.7 * limit <= np.mean(errors) <= limit + 2 * np.std(errors) / len(errors) ** 0.5
 
 
+def test_a_forecast_holds_for_a_detector_that_is_flawless_only_where_it_learnt(rng):
+    """Elsewhere 3% of its detections lie on nothing, and the classifier cannot tell which."""
+
+    def detected(truth, where):
+        return np.where(where & (rng.random(len(truth)) < 0.03), (truth + 1) % 6, truth)
+
+    errors = []
+    for _ in range(60):
+        predictions, truth, units = simulate(rng, 20, 100)
+        seen, as_drawn = units >= 5, predictions.probabilities.argmax(axis=1) != truth
+        inputs = predictions, detected(truth, ~seen), units, SCORING, Goal()
+        new, theirs, _ = simulate(rng, 40, 50)
+        naive, allowing = (
+            accept(calibrate_forecast(*inputs, in_sample=flag, wrong_as_drawn=as_drawn), new)
+            for flag in (False, seen)
+        )
+        wrong = new.probabilities.argmax(axis=1) != detected(theirs, True)
+        errors.append(
+            [wrong[f.accepted].sum() / max(f.accepted.sum(), 1) for f in (naive, allowing)]
+        )
+    naive, allowing = np.transpose(errors)
+    assert naive.mean() > 0.06
+    assert allowing.mean() > 0.03
+    assert within_sampling_error(allowing, 0.05)
+    assert calibrate_forecast(*inputs, in_sample=True) is None
+
+
 def test_few_images_give_no_forecast_however_many_labels(rng):
     assert calibrate_forecast(*simulate(rng, 14, 500), SCORING, Goal()) is None
 

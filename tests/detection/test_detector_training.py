@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from napari_mrhcp import Cancelled, MrhcpError
@@ -54,7 +55,9 @@ def test_a_worse_detector_does_not_replace_the_one_in_use(equipped, add):
     assert (trained.in_use, equipped.detector().number, trained.version.number) == (False, 1, 2)
 
 
-def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equipped, add):
+def test_a_stopped_training_resumes_and_gives_class_scores_only_where_it_never_learnt(
+    equipped, add
+):
     images = [add(equipped, number, complete=True) for number in range(4)]
     with pytest.raises(MrhcpError, match="no stopped training"):
         equipped.train_detector(resume=True)
@@ -84,7 +87,14 @@ def test_a_stopped_training_resumes_and_is_probed_only_on_what_it_never_saw(equi
         i.key: instances.of_image(workspace_of(equipped).db, i.id, instances.State.PROBE)
         for i in images
     }
-    probed = {key for key, stored in probes.items() if trained.version.number in stored["detector"]}
+    assert all(set(stored["detector"]) == {trained.version.number} for stored in probes.values())
+    probed = {
+        key
+        for key, stored in probes.items()
+        if not np.isnan(instances.logits(workspace_of(equipped).db, stored["id"])).all()
+    }
+    forecast = current_state(workspace_of(equipped)).record.forecast
+    assert forecast.by_detector[trained.version.number].examples <= len(probes[min(probed)])
     assert len(probed) == 1
     assert set(trained.version.record.config.trained_on) >= {image.key for image in images}
     assert trained.version.without(probed).weights.is_file()

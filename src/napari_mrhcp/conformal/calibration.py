@@ -183,6 +183,8 @@ def calibrate_forecast(
     goal: Goal,
     within: NDArray | None = None,
     class_shares: NDArray | tuple[float, ...] | None = None,
+    in_sample: NDArray | bool = False,
+    wrong_as_drawn: NDArray | bool = False,
 ) -> Calibration | None:
     """`calibrate`, for rows of other subjects or images than these `units`. None if too few.
 
@@ -190,6 +192,10 @@ def calibrate_forecast(
     for the mean overshoot of such a sum: (b + 1) / 2, if an error's bunch holds b on average.
     No label shows what a class that was hardly met will be taken for. So it also allows for one
     more unit, which holds every class alike, and in which those classes are all wrong.
+
+    A detector looks too good in the images that it learnt from, whose rows are `in_sample`. So
+    those are charged its errors at the rate of the other rows, where that is higher. Its errors
+    are those beyond `wrong_as_drawn`: the classifier's on the same objects' true outlines.
     """
     _, unit, sizes = np.unique(units, return_inverse=True, return_counts=True)
     if len(sizes) < (acceptance.FEWEST_FORECAST_UNITS if goal.max_error else 1):
@@ -204,9 +210,16 @@ def calibrate_forecast(
     rare = support < acceptance.FEWEST_FORECAST_EXAMPLES
     unmet = rare.mean() if within is None else np.mean((within & rare).sum(1) / within.sum(1))
     outcome = acceptance.accept(found, inputs[0], within)
-    errors = np.bincount(unit[rows], outcome.accepted & (outcome.sets.argmax(1) != y[rows]))
+    wrong = outcome.sets.argmax(1) != y[rows]
+    errors = np.bincount(unit[rows], outcome.accepted & wrong)
     bunch = errors @ errors / errors.sum() if errors.any() else 1
     allowance = (bunch - 1) / 2 + unmet * rows.sum() / len(sizes)
+    seen, anyway = (np.broadcast_to(each, len(y))[rows] for each in (in_sample, wrong_as_drawn))
+    if (flattered := outcome.accepted & seen).any():
+        if not (fair := outcome.accepted & ~seen).any():
+            return None
+        added = wrong.astype(int) - anyway
+        allowance += max(added[fair].mean() - added[flattered].mean(), 0) * flattered.sum()
     found = calibrate(*inputs, class_shares=class_shares, known_errors=allowance)
     if within is not None:  # other groups say nothing of classes that were just split off
         rare |= np.equal.outer(scoring.group_of, scoring.group_of) @ support < 1 / goal.level

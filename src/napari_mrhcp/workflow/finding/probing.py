@@ -1,9 +1,12 @@
 """Putting a detector in use, and calibrating on its own detections.
 
 Thresholds chosen on drawn outlines need not hold for a detector's. So it is run on the complete,
-labelled images that it did not learn from, and its detections are stored as hidden probes: each
-takes the label of the instance that it lies on, as a person would answer. One that lies on nothing
-is "not an object". The reference recipe keeps the paper's matching, one to one at an IoU of 0.5.
+labelled images, and its detections are stored as hidden probes: each takes the label of the
+instance that it lies on, as a person would answer. One that lies on nothing is "not an object".
+The reference recipe keeps the paper's matching, one to one at an IoU of 0.5.
+
+In images that it learnt from, its class scores are dropped, and `calibrate_forecast` allows for its
+outlines being too good.
 """
 
 import zlib
@@ -31,6 +34,9 @@ from napari_mrhcp.workflow.finding.detectors import (
 from napari_mrhcp.workflow.finding.found import doubles, find_in, stamp
 from napari_mrhcp.workflow.learning import loop
 from napari_mrhcp.workflow.workspace import Workspace
+
+_MOST_IN_SAMPLE = 50
+"""Of the images that a detector learnt from. More would add time, and little to a forecast."""
 
 
 def use_detector(
@@ -87,12 +93,11 @@ def refresh_probes(
     if version is None:
         return
     by_iou = (recipe or in_use(project).recipe) == "reference"
-    taught, stamps, by_image = set(version.record.trained_on), {}, {}
-    for image in decisions.images_with_any(project.db):
-        if image.complete and image.key not in taught and image.detected_by != version.number:
-            by_image[image.id] = stored = project.stored_instances(image)
-            shapes = zlib.crc32(stored["outline"].tobytes())
-            stamps[image.id] = f"{stamp(version.number, image)}:{shapes}:{by_iou}"
+    stamps, by_image = {}, {}
+    for image in _to_probe(project, version):
+        by_image[image.id] = stored = project.stored_instances(image)
+        shapes = zlib.crc32(stored["outline"].tobytes())
+        stamps[image.id] = f"{stamp(version.number, image)}:{shapes}:{by_iou}"
     stale = project.images(sorted(stamps.keys() - project.cache.get("probes", stamps).keys()))
     if not stale:
         return
@@ -103,6 +108,16 @@ def refresh_probes(
         for image, found in results:
             _store(project, version, image, by_image[image.id], found, by_iou)
             project.cache.put("probes", [(image.id, stamps[image.id], {})])
+
+
+def _to_probe(project: Workspace, version: DetectorVersion) -> list[Image]:
+    """The labelled, complete images that it did not learn from and, with any such, some others."""
+    images = decisions.images_with_any(project.db)
+    images = [image for image in images if image.complete and image.detected_by != version.number]
+    taught = set(version.record.trained_on)
+    unseen = [image for image in images if image.key not in taught]
+    seen = sorted((image for image in images if image.key in taught), key=lambda image: image.key)
+    return unseen and unseen + seen[:_MOST_IN_SAMPLE]
 
 
 def _store(
@@ -129,7 +144,7 @@ def _store(
     else:
         return
     match_of = dict(zip(rows.tolist(), stored["id"][matched].tolist(), strict=True))
-    if not version.record.config.trained_here:
+    if not version.record.config.trained_here or image.key in version.record.trained_on:
         # These weights may have learnt this image's labels, and would look too sure of them.
         unknown = np.full(len(version.record.config.classes), np.nan, np.float32)
         found = [replace(detection, logits=unknown) for detection in found]

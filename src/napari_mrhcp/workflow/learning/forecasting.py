@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_mrhcp.conformal.calibration import Calibration, Goal, calibrate_forecast
+from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.workflow.learning import format_1, measuring
@@ -17,17 +18,18 @@ _FEWEST_FOR_A_CLASS = 10
 
 
 def calibration_set(
-    project: Workspace, state: LearningState, progress: Progress
+    project: Workspace, state: LearningState, progress: Progress, *, all_probes: bool = False
 ) -> InstanceTable | None:
-    """The randomly sampled labels and probes, with the forecaster's out-of-fold predictions."""
+    """The randomly sampled labels and probes, with the forecaster's out-of-fold predictions.
+
+    What a detector found in the images that it learnt from is left out. `all_probes` keeps the
+    probes among that, which `forecast` allows for.
+    """
     state = state.but(study_images="", frozen_as=None, refuted="", forecast=Forecast())
     parts = labelled_parts(project, state)
     labels = table_of(parts, state)
-    sampled = labels.random_sample
-    for number in set(labels.stored["detector"].tolist()) - {OUTLINED}:
-        seen = set(measuring.detector_record(project, number).get("trained_on", ()))
-        taught = np.array([image.key in seen for image in labels.images])[labels.place]
-        sampled &= ~(taught & (labels.stored["detector"] == number))
+    probes = (labels.stored["image"] < 0) & all_probes
+    sampled = labels.random_sample & (probes | ~_in_sample(project, labels))
     parts = [parts[place] for place in np.unique(labels.place[sampled])]
     project.missing([image for image, _ in parts])  # a few may be done without
     for table in joined_tables(project, state, parts, [], progress):
@@ -48,7 +50,7 @@ def forecast(
 ) -> Forecast:
     """From a `calibration_set`. Where that gives none, a colleague's thresholds may serve."""
     model = state.forecaster and state.forecaster.record
-    own = _fitted(table, goal) if table and model and not model.by_regions else Forecast()
+    own = _fitted(project, table, goal) if table and model and not model.by_regions else Forecast()
     theirs = model and model.inherited and model.inherited.by_detector.get(OUTLINED)
     if not (model and model.inherited and theirs) or OUTLINED in own.by_detector:
         return own
@@ -64,16 +66,30 @@ def forecast(
     )
 
 
-def _fitted(table: InstanceTable, goal: Goal) -> Forecast:
+def _in_sample(project: Workspace, table: InstanceTable) -> NDArray[np.bool_]:
+    """The rows that a detector found in an image that it learnt from."""
+    found, detectors = np.zeros(len(table), bool), table.stored["detector"]
+    for number in set(detectors.tolist()) - {OUTLINED}:
+        seen = set(measuring.detector_record(project, number).get("trained_on", ()))
+        learnt = np.array([image.key in seen for image in table.images])[table.place]
+        found |= learnt & (detectors == number)
+    return found
+
+
+def _fitted(project: Workspace, table: InstanceTable, goal: Goal) -> Forecast:
     assert table.version and table.predictions
     model, predictions, units = table.version.record, table.predictions, units_of(table)
     y, detectors = table.columns_of(table.given), table.stored["detector"]
     familiar = ~np.array([*map(bool, table.unfamiliar)])[table.place]
+    in_sample, twin = _in_sample(project, table), places(table.ids, table.stored["twin"])
+    wrong_as_drawn = (twin >= 0) & (predictions.probabilities.argmax(axis=1) != y)[twin]
+    familiar &= ~in_sample | bool(goal.max_error)  # only a limit on errors can allow for those
     support = np.bincount(y[familiar & (y >= 0)], minlength=len(table.columns))
 
     def fit(rows: NDArray, within: NDArray | None = None) -> Calibration | None:
         inputs = predictions[rows], y[rows], units[rows], model.scoring, goal
-        return calibrate_forecast(*inputs, within, model.class_shares)
+        detected = in_sample[rows], wrong_as_drawn[rows]
+        return calibrate_forecast(*inputs, within, model.class_shares, *detected)
 
     fitted = {n: fit(familiar & (detectors == n)) for n in np.unique(detectors).tolist()}
     # What would have been known of each row, had it been labelled by group only.

@@ -186,7 +186,7 @@ class Study:
     def _calibration_set(self) -> InstanceTable | None:
         if self.state.forecaster is None:
             return None
-        return forecasting.calibration_set(self.project, self.state, self.progress)
+        return forecasting.calibration_set(self.project, self.state, self.progress, all_probes=True)
 
     def _predict(self, everywhere: bool) -> None:
         """Make `tables`, and settle in which images the forecast stands."""
