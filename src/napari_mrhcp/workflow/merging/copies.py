@@ -79,6 +79,13 @@ def merge_copy(
     labels, both stand as a difference to settle. The other copy is not changed, and its models and
     detectors are not taken.
 
+    Outlines that overlap by an IoU of 0.5 are one object, and an image gets the regions of both
+    copies. Where the copies mended one outline or changed one setting differently, one value is
+    used, the history keeps the other, and the conflict is listed. An object that one deleted and
+    the other worked on stays. An image that only one copy removed is kept. An imported measurement
+    is taken only where the project lacks it. Nothing is merged while the copies have merged or
+    split classes in ways that contradict each other.
+
     Parameters
     ----------
     folder : str or Path
