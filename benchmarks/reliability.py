@@ -29,6 +29,8 @@ PREDICTORS = ["separability", "prior_bias", "adequacy"]
 def study(data: Labelled, caps: Sequence[int], cache: Path | None) -> list[dict]:
     spec = choose_spec("default", data.samples)
     features, truth, rows = data.features(spec, cache), data.y, []
+    classes = len(data.classes)
+    shares = np.bincount(truth, minlength=classes) / len(truth)
     for cap in caps:
         kept = capped(truth, np.zeros(len(truth), bool), cap)
         model = fit(data, features, np.where(kept, truth, -1))
@@ -37,10 +39,10 @@ def study(data: Labelled, caps: Sequence[int], cache: Path | None) -> list[dict]
             model.embed(features),
         )
         examples = reliability.Examples(vectors, truth, sample.units)
-        found = reliability.rate(sample, examples, np.bincount(truth[kept]))
+        found = reliability.rate(sample, examples, np.bincount(truth[kept], minlength=classes))
         p = sample.predictions.probabilities
-        corrected = priors.reweighted(p, priors.weights_towards(p, np.bincount(truth) / len(truth)))
-        after = metrics.f1_scores(metrics.confusion(truth, corrected.argmax(axis=1), p.shape[1]))
+        corrected = priors.reweighted(p, priors.weights_towards(p, shares))
+        after = metrics.f1_scores(metrics.confusion(truth, corrected.argmax(axis=1), classes))
         rows += [
             rating.model_dump() | {"set": data.name, "gain": f1 - rating.f1}
             for rating, f1 in zip(found.classes, after, strict=True)

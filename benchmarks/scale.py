@@ -26,7 +26,9 @@ from benchmarks.common import best_time, parser
 from napari_mrhcp import STORE_NAME, Outline, Plane, Project
 from napari_mrhcp.core.instance import Packed
 from napari_mrhcp.store import instances
+from napari_mrhcp.store.images import update
 from napari_mrhcp.workflow.project import workspace_of
+from napari_mrhcp.workflow.regions import with_regions
 from tests import blobs
 from tests.store.make_fixture import FIXTURES
 
@@ -90,7 +92,7 @@ def everyday(folder: Path) -> dict[str, float]:
             project.outlines(project.sheet(LABELLED + 1).ids)
 
     def decide_from_file() -> None:
-        csv_file.write_text(f"instance,label\n{next(flagged)},Small\n")
+        csv_file.write_text(f"instance,label\n{next(undecided)},Small\n")
         mrhcp("decide", folder, csv_file)
 
     def status_after_deciding() -> float:
@@ -102,13 +104,13 @@ def everyday(folder: Path) -> dict[str, float]:
         project.calibrate()
         project.status()
         table = project.sheet(LABELLED + 1)
-        flagged = itertools.cycle(table.ids[table.open & ~table.audit].tolist())
+        undecided = itertools.cycle(table.ids[~table.settled & ~table.audit].tolist())
         box = Outline.of_box(1, 1, 6, 6)
         found = {
             "open an image, Python": best_time(open_image, 5),
-            "decide, Python": best_time(lambda: project.decide({next(flagged): "Small"}), 5),
+            "decide, Python": best_time(lambda: project.decide({next(undecided): "Small"}), 5),
             "mend and undo, Python": best_time(
-                lambda: (project.mend({next(flagged): box}), project.undo()), 5
+                lambda: (project.mend({next(undecided): box}), project.undo()), 5
             ),
             "status, Python": best_time(project.status, 5),
         }
@@ -123,10 +125,10 @@ def as_a_study(built: Path, folder: Path) -> None:
     shutil.copytree(built, folder, ignore=shutil.ignore_patterns("backups"))
     side = SIDE * blobs.CELL
     cells = [Outline.of_box(0, left, side, left + side // 2) for left in (0, side // 2)]
-    with Project(folder) as project, workspace_of(project).db.transaction():
+    with Project(folder) as project, workspace_of(project).entry("Set the study up") as entry:
         for number, image in enumerate(project.images()):
-            project.update_images([image], condition=("control", "treated")[number % 2])
-            project.add_regions(image, cells)
+            condition = ("control", "treated")[number % 2]
+            update(entry, image.id, condition=condition, regions=with_regions(image, cells))
 
 
 def read_again(folder: Path, copy: Path, table: Path) -> None:

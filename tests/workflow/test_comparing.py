@@ -113,6 +113,16 @@ def test_measures_that_mean_nothing_are_neither_compared_nor_drawn(blank, tmp_pa
     assert not (tmp_path / "cells.svg").exists()
 
 
+def test_the_plot_has_a_dot_for_each_image_and_each_subject(study):
+    from napari_mrhcp.evaluation import study_plots
+
+    figure = study_plots.cells(study.counts("region").strata, ["Disease", "healthy"], "share", [])
+    dots, subjects, line, *_ = figure.axes[2].collections
+    assert len(dots.get_offsets()) == 6
+    assert subjects.get_offsets()[:, 1].tolist() == pytest.approx(np.multiply(study.shares[0], 100))
+    assert line.get_segments()[0][0, 1] == pytest.approx(100 * np.mean(study.shares[0]))
+
+
 def test_the_figures_are_vector_files_and_the_report_has_it_all(study, tmp_path):
     from napari_mrhcp import Plane
 

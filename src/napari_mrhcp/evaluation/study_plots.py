@@ -6,6 +6,7 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
@@ -40,22 +41,11 @@ def cells(
     rng = np.random.default_rng(0)
     for column, axes in enumerate(panels):
         for place, condition in enumerate(conditions):
-            own, means = list(subjects[condition].values()), []
-            offsets = np.linspace(-0.36, 0.36, len(own) + 2)[1:-1]
-            for members, offset, color in zip(own, offsets + place, cycle(_COLORS)):
-                values = factor * np.array([getattr(s.classes[column], field) for s in members])
-                weights = [_weight(s, column, measure) for s in members] * np.isfinite(values)
-                jitter = rng.uniform(-0.3, 0.3, len(values)) / (len(own) + 1) * (len(values) > 1)
-                axes.scatter(
-                    offset + jitter, values, 9, color, alpha=0.45, linewidths=0, clip_on=False
-                )
-                if weights.sum():
-                    means.append(np.average(np.nan_to_num(values), weights=weights))
-                    axes.scatter(
-                        offset, means[-1], 42, color, edgecolors="black", zorder=3, clip_on=False
-                    )
-            if means:
-                axes.hlines(np.mean(means), place - 0.36, place + 0.36, "black", linewidth=1.2)
+            own = list(subjects[condition].values())
+            members = [row for each in own for row in each]
+            values = factor * np.array([getattr(row.classes[column], field) for row in members])
+            weights = np.array([_weight(row, column, measure) for row in members])
+            _dots(axes, place, values, weights, np.array([*map(len, own)], int), rng)
         slanted = {"rotation": 30, "ha": "right"} if max(map(len, conditions)) > 8 else {}
         axes.set_xticks(range(len(conditions)), conditions, **slanted)
         axes.set(xlim=(-0.6, len(conditions) - 0.4), ylim=(0, 1.2 * max(axes.get_ylim()[1], 1e-9)))
@@ -85,6 +75,31 @@ def sizes(diameters: Mapping[str, Mapping[str, NDArray]], unit: str) -> Figure:
     if names != [NO_CONDITION]:
         figure.legend(panels[0].patches, names, loc="outside upper center", ncols=6, frameon=False)
     return figure
+
+
+def _dots(
+    axes: Axes,
+    place: int,
+    values: NDArray,
+    weights: NDArray,
+    regions: NDArray,
+    rng: np.random.Generator,
+) -> None:
+    """One condition's dots. The values come subject by subject, each with so many `regions`."""
+    count, subject = len(regions), np.arange(len(regions)).repeat(regions)
+    offsets = place + np.linspace(-0.36, 0.36, count + 2)[1:-1]
+    colors = to_rgba_array(_COLORS)[np.arange(count) % len(_COLORS)]
+    jitter = rng.uniform(-0.3, 0.3, len(values)) / (count + 1) * (regions[subject] > 1)
+    x = offsets[subject] + jitter
+    axes.scatter(x, values, 9, colors[subject], alpha=0.45, linewidths=0, clip_on=False)
+    weights = weights * np.isfinite(values)
+    totals = np.bincount(subject, weights, count)
+    if (known := totals > 0).any():
+        means = np.bincount(subject, weights * np.nan_to_num(values))[known] / totals[known]
+        axes.scatter(
+            offsets[known], means, 42, colors[known], edgecolors="black", zorder=3, clip_on=False
+        )
+        axes.hlines(means.mean(), place - 0.36, place + 0.36, "black", linewidth=1.2)
 
 
 def _weight(row: Stratum, column: int, measure: str) -> float:

@@ -12,6 +12,7 @@ from napari_mrhcp.store.instances import INSTANCE_DTYPE, State, StoredInstances
 
 _LAYOUT = str(zlib.crc32(f"{INSTANCE_DTYPE}{[*State]}".encode()))
 _KEPT = State.PRESENT, State.DELETED, State.PROBE
+_FEWEST_TO_CACHE = 8  # fewer are read from the store as quickly
 _INSTANCE_FIELDS = json.dumps([f"instances.{name}" for name in history.REVERSIBLE["instances"]])
 # By the whole key of `changes`, so that a step over many images costs each only its own rows.
 _CHANGED = """
@@ -29,8 +30,9 @@ def cached(db: Database, cache: Cache, image: int, *states: State) -> StoredInst
     rows = slot["rows"].view(INSTANCE_DTYPE) if slot else np.empty(0, INSTANCE_DTYPE)
     if not slot or slot["revision"] != revision:
         rows = _updated(db, image, rows, int(slot["revision"]) if slot else 0)
-        arrays = {"revision": np.array(revision), "rows": rows.view(np.uint8)}
-        cache.put("stored", [(image, _LAYOUT, arrays)])
+        if len(rows) >= _FEWEST_TO_CACHE:
+            arrays = {"revision": np.array(revision), "rows": rows.view(np.uint8)}
+            cache.put("stored", [(image, _LAYOUT, arrays)])
     return rows.compress(np.any([rows["state"] == s for s in states or [State.PRESENT]], axis=0))
 
 
