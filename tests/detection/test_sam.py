@@ -13,7 +13,7 @@ from napari_mrhcp.core.regions import Region, RegionSet
 from napari_mrhcp.demo.synthetic import micrograph
 from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.proposals import sam
-from napari_mrhcp.detection.proposals.views import DiameterRange, Search, views
+from napari_mrhcp.detection.proposals.views import DiameterRange, Search
 
 pytestmark = pytest.mark.skipif(not find_spec("transformers"), reason="needs the 'sam' extra")
 CROP = 400, 620, 720, 960
@@ -117,7 +117,7 @@ def test_the_next_image_is_encoded_while_one_is_searched(blank, monkeypatch):
 @pytest.mark.parametrize("diameter", [12, 100, 900])
 def test_views_fit_the_network_and_cover_the_image_once(shape, diameter):
     plane = Plane(np.broadcast_to(np.uint8(0), shape))
-    lattice = views(plane, sam.zoom_for(plane, DiameterRange.around(diameter)))
+    lattice = sam.views_for(plane, Search(DiameterRange.around(diameter), plane.specimen))
     boxes, cores = (np.array([getattr(view, part) for view in lattice]) for part in ("box", "core"))
     assert (boxes[:, 2:] - boxes[:, :2]).max() * lattice[0].zoom < 1024 + lattice[0].zoom
     assert (cores[:, 2:] - cores[:, :2]).prod(axis=1).sum() == np.prod(shape)

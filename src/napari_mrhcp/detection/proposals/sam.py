@@ -105,7 +105,9 @@ def views_for(plane: Plane, search: Search) -> list[View]:
     zoom, cut = zoom_for(plane, search.size), []
     margin = OVERLAP / 2 / zoom
     for view in views(plane, zoom, surroundings(plane, search.region, margin)):
-        if core := search.part_of(view.core):
+        if (core := search.part_of(view.core)) == view.core:
+            cut.append(view)
+        elif core:
             cut.append(View(common(surroundings(plane, core, margin), view.box), core, zoom))
     return cut
 

@@ -76,7 +76,7 @@ def outline_region(
 
 
 def prepare_regions(project: Workspace, image: ImageRef, *, progress: Progress = silent) -> None:
-    """Have SAM read an image now, so that `outline_region` answers at once.
+    """Have SAM begin to read an image, so that `outline_region` need not wait for all of that.
 
     Parameters
     ----------
