@@ -116,7 +116,7 @@ class View:
 
     def image_box(self, top: int, left: int, shape: NDArray) -> Box:
         """The part of the image that a rectangle of the scaled view shows."""
-        corners = self.to_image(np.add((top, left), [(0, 0), shape]) - 0.5) + 0.5
+        corners = self.to_image(np.outer([0, 1], shape) + np.array([top, left]) - 0.5) + 0.5
         r0, c0, r1, c1 = corners.round().astype(int).ravel().tolist()
         return common((r0, c0, r1, c1), self.box)
 
