@@ -1,12 +1,19 @@
 """A real viewer with the dock, opened as a user opens it."""
 
+import sys
+import threading
+import traceback
+from functools import partial
+
 import pytest
 from qtpy.QtCore import QPoint, QSettings, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractButton, QApplication
 
 from napari_mrhcp import Project
-from napari_mrhcp.ui import readers
+from napari_mrhcp.store.cache import Cache
+from napari_mrhcp.store.database import Database
+from napari_mrhcp.ui import jobs, preferences, writers
 from napari_mrhcp.ui.launch import PLUGIN, WIDGET
 from tests import blobs
 
@@ -27,8 +34,39 @@ def _shared_viewer(qapp, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _own_settings(monkeypatch, tmp_path):
     """The name that whoever runs the tests has saved is neither read nor replaced."""
-    saved = QSettings(str(tmp_path / "settings.ini"), QSettings.Format.IniFormat)
-    monkeypatch.setattr(readers, "saved_settings", lambda: saved)
+    saved = partial(QSettings, str(tmp_path / "settings.ini"), QSettings.Format.IniFormat)
+    monkeypatch.setattr(preferences, "saved_settings", saved)
+
+
+@pytest.fixture(autouse=True)
+def _brief_work_is_waited_for(monkeypatch):
+    """So that a test does not depend on the machine's load. `test_busy_store` does without."""
+    monkeypatch.setattr(jobs, "_BRIEF_SECONDS", 30)
+
+
+@pytest.fixture(autouse=True)
+def _the_gui_thread_keeps_off_the_store(monkeypatch):
+    """In every test of the widget. Only a test's own code may wait for the store there."""
+    found = set()
+
+    def watched(using):
+        def method(self):
+            if threading.current_thread() is threading.main_thread():
+                for frame, line in traceback.walk_stack(sys._getframe(1)):
+                    module = frame.f_globals.get("__name__", "")
+                    if module.startswith(("tests.", "test_")):
+                        break
+                    if module.startswith("napari_mrhcp.ui") and module != writers.__name__:
+                        found.add(f"{module}:{line}")  # napari's writers cannot return early
+                        break
+            return using(self)
+
+        return method
+
+    monkeypatch.setattr(Database, "using", watched(Database.using))
+    monkeypatch.setattr(Cache, "_using", watched(Cache._using))
+    yield
+    assert not found
 
 
 @pytest.fixture

@@ -38,7 +38,7 @@ def test_a_removed_image_leaves_the_screen_and_undo_brings_it_back(dock, session
     assert session.failure is None and session.image.id != image.id
     assert image.name not in [layer.name for layer in session.viewer.layers]
     assert dock.images.tree.topLevelItemCount() == 16
-    session.revert("undo")
+    session.edits.revert("undo")
     settle()
     assert dock.images.tree.topLevelItemCount() == 17
     session.show(image)

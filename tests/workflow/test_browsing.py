@@ -44,9 +44,10 @@ def test_an_unanswered_audit_is_nowhere_and_returns_there_on_undo(taught):
     for column in (catalogue.status, catalogue.label, catalogue.predicted, catalogue.sets):
         assert not column[hidden].any()
 
-    catalogue.update(taught.decide({audits[0]: truth[audits[0]]}, recalibrate=False).instances)
+    taught.decide({audits[0]: truth[audits[0]]}, recalibrate=False)
+    catalogue.update(taught.stored_rows(audits[:1]))
     assert catalogue.ids[catalogue.rows(audits)].tolist() == [audits[0]]
-    catalogue.update(taught.undo().instances)
+    catalogue.update(taught.stored_rows(taught.undo().instances))
     assert not len(catalogue.rows(audits))
 
 
@@ -72,7 +73,7 @@ def test_updating_gives_what_browsing_again_would(taught):
     catalogue = taught.browse()
     chosen = catalogue.ids[catalogue.view("all")[::7]]
     change = taught.decide(dict.fromkeys(chosen, "Pale"), how="bulk", recalibrate=False)
-    catalogue.update(change.instances)
+    catalogue.update(taught.stored_rows(change.instances))
     fresh = taught.browse()
     for name in VIEWS:
         assert catalogue.view(name).tolist() == fresh.view(name).tolist()

@@ -45,16 +45,17 @@ class Blinding(QObject):
         self._facts: set[str] = set()
         self._renamed: WeakKeyDictionary[Layer, _Renamed] = WeakKeyDictionary()
         session.table_changed.connect(self._name_layers)
+        session.edits.changed.connect(self._tell_project)
         session.project_changed.connect(self._revealing.clear)
         session.listen(session.viewer.layers.events, self._layers_changed)
         session.at_exit.callback(self._end)
 
     def read(self) -> None:
         """Take in the project's setting and its images."""
-        project = self._session.project
-        self._wanted = bool(project and project.is_blind())
+        snapshot = self._session.snapshot
+        self._wanted = snapshot.blind
         self._named, self._stems, self._facts = {}, {}, set()
-        for image in project.images() if project and self._wanted else ():
+        for image in snapshot.images if self._wanted else ():
             self._named.setdefault(image.name, []).append(image)
             self._stems.setdefault(f" {_words(Path(image.name).stem)} ", []).append(image)
             self._facts |= {
@@ -89,11 +90,15 @@ class Blinding(QObject):
     def _follow(self) -> None:
         session, before = self._session, self.on
         self.on = session.alive and self._wanted and not self._revealing
-        if session.project:
-            session.project.names_hidden = self.on
+        self._tell_project()
         self._name_layers()
         if self.on != before:
             self.changed.emit()
+
+    def _tell_project(self) -> None:
+        """An edit that waits is stored as blind if it was blind when it was made."""
+        if self._session.project and not self._session.edits.waiting:
+            self._session.project.names_hidden = self.on
 
     def _layers_changed(self, event: Any) -> None:
         if event.type in ("inserted", "name"):

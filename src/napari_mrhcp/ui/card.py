@@ -115,12 +115,11 @@ class ReviewCard(QWidget):
     def poor(self) -> None:
         """Answer "right class, poor outline". With no suggestion, the class's key follows."""
         session, reviewer = self._session, self._reviewer
-        table, chosen = session.table, session.selection
-        if not (session.project and table and chosen):
+        project, table, chosen = session.project, session.table, session.selection
+        if not (project and table and chosen):
             return
         if table.stored["poor_outline"][table.rows(chosen)].all():
-            with session.reporting():
-                session.apply(session.project.mark_poor_outlines(chosen, poor=False))
+            session.edits.save(lambda: project.mark_poor_outlines(chosen, poor=False))
             return
         reviewer.poor_outline = () if reviewer.poor_outline == chosen else chosen
         if (self._suggestion or 0) > 0:

@@ -6,7 +6,6 @@ from napari.layers import Layer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QComboBox
 
-from napari_mrhcp import Project
 from napari_mrhcp.ui.layers import Slice, bring_forward, forget, inputs, project_of, remove_channels
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import later
@@ -57,8 +56,7 @@ class LayerChooser(QComboBox):
         session.look_at(None if layer is None else Slice.shown(layer, session.viewer.dims.point))
         folder = layer is not None and project_of(layer)
         if folder and not (session.project and session.project.folder == folder):
-            with session.reporting():
-                session.open(Project(folder))
+            session.open_folder(folder)
 
     def _inserted(self, event: Any) -> None:
         layer = event.value

@@ -26,6 +26,7 @@ from napari_mrhcp.ui.reviewer import Reviewer
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import Welcome
 from napari_mrhcp.ui.steps import Action, beginnings, open_tool, outliners
+from napari_mrhcp.ui.unsaved import CloseGuard
 from napari_mrhcp.ui.watcher import Watcher
 from napari_mrhcp.ui.widgets import Button, column, literal, row, scrolling, tip
 
@@ -41,6 +42,7 @@ _STYLE = """
 QLabel#title {{ font-weight: bold; }}
 QLabel#hint {{ color: {icon}; }}
 QLabel#failure {{ background: #b3261e; color: white; padding: 4px; border-radius: 3px; }}
+QLabel#waiting {{ background: #e69f00; color: black; padding: 4px; border-radius: 3px; }}
 QPushButton#primary {{ background: {current}; font-weight: bold; }}
 QPushButton#primary:hover {{ border: 1px solid {text}; }}
 QPushButton#choice {{ padding: 0; }}
@@ -67,6 +69,7 @@ class Dock(QWidget):
         self.watcher = Watcher(session)
         self._selection = session.selection
         Pointer(session, self.overlay)
+        CloseGuard(session)
 
         self.guide = Guide(session, self.reviewer, self.learner)
         self.card = ReviewCard(session, self.reviewer)
@@ -130,6 +133,7 @@ class Dock(QWidget):
 
     def _close(self) -> None:
         session = self.session
+        session.leaving.emit()
         session.use_tool("")
         for window in session.windows.values():
             window.close()

@@ -6,7 +6,6 @@ from typing import Any
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
-from napari_mrhcp import Image, StudyStatus
 from napari_mrhcp.ui.activity import Activity
 from napari_mrhcp.ui.learner import Learner
 from napari_mrhcp.ui.reviewer import Reviewer
@@ -23,8 +22,6 @@ class Guide(QWidget):
     def __init__(self, session: Session, reviewer: Reviewer, learner: Learner) -> None:
         super().__init__()
         self._session, self._reviewer, self._learner = session, reviewer, learner
-        self._unsearched: list[Image] = []
-        self._study = StudyStatus()
         self._actions: list[Action] = []
         self.stages = {
             stage: Button(stage.name.title(), partial(self._enter, stage), stage.value)
@@ -51,8 +48,8 @@ class Guide(QWidget):
         self._body.setLayout(column(step, self.activity))
         self.setLayout(column(self._trail, self._body))
         self.activity.toggled.connect(step.setHidden)
-        session.project_updated.connect(self._count)
         for signal in (
+            session.project_updated,
             session.table_changed,
             session.rows_changed,
             session.jobs.changed,
@@ -81,20 +78,11 @@ class Guide(QWidget):
         if event.type in ("inserted", "removed", "visible", "name"):
             self._show()
 
-    def _count(self) -> None:
-        project = self._session.project
-        with self._session.reporting():
-            self._unsearched = project.unsearched_images() if project else []
-            self._study = project.study_status() if project else StudyStatus()
-        self._show()
-
     def _show(self) -> None:
         session = self._session
         if not session.alive or session.jobs.shown:
             return
-        sentence, self._actions, self._stage = next_step(
-            session, self._reviewer, self._learner, self._unsearched, self._study
-        )
+        sentence, self._actions, self._stage = next_step(session, self._reviewer, self._learner)
         self.sentence.setText(sentence)
         self.sentence.setToolTip(tip(sentence))
         self._trail.setVisible(session.project is not None)

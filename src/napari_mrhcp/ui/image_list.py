@@ -1,5 +1,7 @@
 """The project's images, each with its progress."""
 
+from functools import partial
+
 from qtpy.QtCore import QModelIndex, QSignalBlocker, Qt
 from qtpy.QtGui import QColor, QPainter
 from qtpy.QtWidgets import (
@@ -69,8 +71,8 @@ class ImageList(Panel):
         session.jobs.changed.connect(self._enable)
 
     def fill(self, project: Project) -> None:
-        images, jobs = project.images(), self.session.jobs
-        modelled = bool(self.session.in_use.calibration)
+        images, jobs = self.session.snapshot.images, self.session.jobs
+        modelled = bool(self.session.snapshot.in_use.calibration)
         blinding = self.session.blinding
         # In the project's own order, the controls may all come first.
         images = sorted(images, key=lambda image: image.code_name) if blinding.on else images
@@ -152,7 +154,9 @@ class ImageList(Panel):
     def _enable(self) -> None:
         session = self.session
         if self.isVisible() and session.project:
-            lacking = "" if session.in_use.detector else "There is no detector yet. See Tools."
+            lacking = (
+                "" if session.snapshot.in_use.detector else "There is no detector yet. See Tools."
+            )
             self._detect.block(session.busy or lacking)
             self._settings.block("" if self._items or session.slice else "There is no image yet.")
             self._remove.block(
@@ -160,16 +164,17 @@ class ImageList(Panel):
             )
 
     def _remove_image(self) -> None:
-        session = self.session
+        session, number = self.session, self.tree.currentItem().data(0, _IMAGE)
         assert session.project
-        with session.reporting():
-            change = session.project.remove_images([self.tree.currentItem().data(0, _IMAGE)])
-            session.apply(change)
-            session.say(f"{change.summary}: done. Project > Undo brings it back.")
+        session.edits.save(
+            partial(session.project.remove_images, [number]),
+            lambda change: session.say(f"{change.summary}: done. Project > Undo brings it back."),
+        )
 
     def _open(self, item: QTreeWidgetItem) -> None:
-        assert self.session.project
-        self.session.show(self.session.project.image(item.data(0, _IMAGE)))
+        for image in self.session.snapshot.images:
+            if image.id == item.data(0, _IMAGE):
+                self.session.show(image)
 
 
 class _Bar(QStyledItemDelegate):

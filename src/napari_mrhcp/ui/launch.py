@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Callable
+from functools import partial
 
 import napari
 
@@ -18,9 +19,8 @@ def launch(project: Project, image: ImageRef | None = None) -> None:
     session = session_of(viewer)
     session.parent().window().showMaximized()  # two docks leave little of napari's usual window
     gc.freeze()  # or each full collection stalls for a quarter of a second on napari's objects
-    session.open(Project(project.folder))  # its own connection, since the caller closes theirs
-    if image is not None:
-        session.show(project.image(image))
+    then = None if image is None else partial(session.show, project.image(image))
+    session.open_folder(project.folder, then)  # its own connection, since the caller closes theirs
     napari.run()
 
 

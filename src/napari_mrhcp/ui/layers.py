@@ -1,5 +1,6 @@
 """How napari's layers correspond to a project's images."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -157,9 +158,9 @@ def forget(layer: Layer) -> None:
     _FOUND.pop(layer, None)
 
 
-def drop_removed(layers: list[Layer], project: Project) -> None:
+def drop_removed(layers: list[Layer], project: Project, images: Iterable[Image]) -> None:
     """Close our layers of images that have left the project, and forget them in the user's own."""
-    kept = {image.id for image in project.images()}
+    kept = {image.id for image in images}
     for layer in inputs(layers):
         if project_of(layer) == project.folder and layer.metadata[MARK]["image"] not in kept:
             layers.remove(layer)

@@ -34,7 +34,9 @@ class Learner(QObject):
         self._retraining = self._due = False
         self._timer = soon(self, self._learn, _DELAY_MS)
         session.applied.connect(self._note)
-        session.project_updated.connect(self._schedule)
+        session.decided.connect(lambda rows: self._leave_out({*rows["id"].tolist()}))
+        session.outdated.connect(self._schedule)
+        session.edits.changed.connect(self._follow_jobs)
         session.project_changed.connect(self._forget)
         session.jobs.changed.connect(self._follow_jobs)
         self.totals.changed.connect(self.changed)
@@ -65,8 +67,12 @@ class Learner(QObject):
 
     def _note(self, change: Change) -> None:
         if change.only_decisions:
-            self._changed_since |= change.instances
-            self.upcoming = self.upcoming.without(change.instances)
+            self._leave_out(change.instances)
+        self._schedule()
+
+    def _leave_out(self, answered: set[int]) -> None:
+        self._changed_since |= answered
+        self.upcoming = self.upcoming.without(answered)
         self._schedule()
 
     def _schedule(self) -> None:
@@ -87,6 +93,8 @@ class Learner(QObject):
     def _learn(self) -> None:
         session, project, scope = self._session, self._session.project, self.scope
         if project is None or session.busy or session.jobs.running(LEARNING) or not self._due:
+            return
+        if session.edits.waiting:  # or it would plan to ask about them again
             return
 
         def work(progress: Progress) -> tuple[str, Upcoming]:

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import pint
 
-from napari_mrhcp import Change, Footprints, Image, InstanceTable, LearningState, Project
+from napari_mrhcp import Footprints, Image, InstanceTable, LearningState, Project
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.progress import Progress
+from napari_mrhcp.ui.answers import StoredRows, latest
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, new_slice
 
@@ -53,7 +54,7 @@ class Loader:
     ) -> None:
         self._jobs, self._done, self._failed = jobs, done, failed
         self._request: Request | None = None
-        self._missed: list[Change] = []
+        self._missed: list[StoredRows] = []
         self._wanted: dict[int, Image] = {}
         self._ahead: dict[int, Loaded | None] = {}
         """By image id: what is loaded already, or None if that failed."""
@@ -66,9 +67,9 @@ class Loader:
     def start(self, project: Project, request: Request, earlier: Footprints | None) -> None:
         def finish(loaded: Loaded | None) -> None:
             try:
-                for change in self._missed:
-                    if loaded:
-                        project.refresh(loaded.table, change)
+                if loaded and self._missed:
+                    rows = latest(self._missed)
+                    loaded.table.update(rows[rows["image"] == loaded.table.image.id])
             except MrhcpError:  # the instance is newer than the table
                 self.start(project, request, earlier)
             else:
@@ -110,7 +111,7 @@ class Loader:
         pint.get_application_registry().Unit("pixel")
         self._jobs.start(key, work, done, **options)
 
-    def note(self, decisions: Change) -> None:
+    def note(self, decisions: StoredRows) -> None:
         """The table may have been read just before these."""
         if self.request:
             self._missed.append(decisions)

@@ -65,7 +65,7 @@ class ModelPanel(Panel):
         session.jobs.changed.connect(self._enable)
 
     def fill(self, project: Project) -> None:
-        models = project.models()
+        models = self.session.snapshot.models
         self.versions.clear()
         for model in reversed(models):
             words = f"Model {model.number}: {counted(model.labels, 'label')}, {model.recipe}"
@@ -73,8 +73,8 @@ class ModelPanel(Panel):
         self._unfit = {model.number for model in models if not model.fits}
         self._in_use = next((model.number for model in models if model.in_use), None)
         self.versions.setCurrentIndex(self.versions.findData(self._in_use))
-        self.frozen.setChecked(project.settings.frozen)
-        self._advanced.fill(project)
+        self.frozen.setChecked(self.session.snapshot.settings.frozen)
+        self._advanced.fill()
         self._enable()
 
     def _enable(self) -> None:
@@ -90,7 +90,7 @@ class ModelPanel(Panel):
             self._lacking(chosen) or ("It is in use." if chosen == self._in_use else held)
         )
         self._give.block(unusable)
-        self.frozen.setEnabled(not unusable or self.frozen.isChecked())
+        self.frozen.setEnabled(not self.session.busy and (not unusable or self.frozen.isChecked()))
         self.frozen.setToolTip(tip(unusable or "Then only your own decisions change the counts."))
 
     def _lacking(self, number: int | None) -> str:
@@ -112,10 +112,7 @@ class ModelPanel(Panel):
         self._run("Recalibrating", Project.use_model, self.versions.currentData())
 
     def _freeze(self, frozen: bool) -> None:
-        assert self.session.project
-        with self.session.reporting():
-            self.session.project.freeze(frozen)
-        self.session.update()
+        self._run("Freezing" if frozen else "Unfreezing", Project.freeze, frozen)
 
     def _export(self) -> None:
         project = self.session.project
@@ -133,6 +130,7 @@ class _Advanced(QWidget):
         super().__init__()
         self._session = session
         self._read: object = None
+        self._sent: int | None = None
         self.training = form(
             recipe=choice("Recipe", {"default": "default", "reference": "reference"}),
             embeddings=CheckBox(value=True, text="Use a pretrained network"),
@@ -157,8 +155,8 @@ class _Advanced(QWidget):
             )
         )
 
-    def fill(self, project: Project) -> None:
-        settings, in_use = project.settings, project.in_use()
+    def fill(self) -> None:
+        settings, in_use = self._session.snapshot.settings, self._session.snapshot.in_use
         spec = in_use.recipe, in_use.embeddings
         if self._read != (settings, spec):  # or a round of learning would undo a person's choices
             self._read = settings, spec
@@ -169,14 +167,14 @@ class _Advanced(QWidget):
         self._parameters.setText(in_use.parameters)
 
     def calibration_options(self) -> dict[str, Any]:
-        assert self._session.project
         options = self.calibration.asdict()
-        back_to_a_limit = self._session.project.settings.coverage and not options["coverage"]
+        back_to_a_limit = self._session.snapshot.settings.coverage and not options["coverage"]
         return options | ({"max_error": DEFAULT_MAX_ERROR} if back_to_a_limit else {})
 
     def _set_audit_rate(self) -> None:
-        project = self._session.project
-        if project and self.audits.value != round(100 * (project.settings.audit_rate or 0)):
-            with self._session.reporting():
-                project.set_audit_rate(self.audits.value / 100)
-                self._session.update()
+        session, project, percent = self._session, self._session.project, self.audits.value
+        known = round(100 * (session.snapshot.settings.audit_rate or 0))
+        # Enter and then leaving the field both end the editing.
+        if project and percent != known and not (session.busy and percent == self._sent):
+            self._sent = percent
+            session.run("Recalibrating", lambda _: project.set_audit_rate(percent / 100))

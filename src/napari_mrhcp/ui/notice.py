@@ -14,6 +14,7 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.starting import open_project
+from napari_mrhcp.ui.unsaved import UnsavedBanner
 from napari_mrhcp.ui.widgets import Button, column, row, text
 
 _INSTANCE = re.compile(r"(?:(?<=\d )|(?<=\d new )|(?<=[Aa]n ))instance(?=s?\b)|\binstance(?= \d)")
@@ -31,7 +32,8 @@ class Notice(QWidget):
         self.label.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.button = Button("", self._fix)
         self.button.setObjectName("primary")
-        self.setLayout(column(self.label, row(self.button)))
+        self.unsaved = UnsavedBanner(session)
+        self.setLayout(column(self.unsaved, self.label, row(self.button)))
         self.button.hide()
         self._words = ""
         session.blinding.changed.connect(self._show)
@@ -98,8 +100,7 @@ def _restore(session: Session, store: Path) -> None:
         return Project.restore(store)
 
     def done(restored: Restored) -> None:
-        session.open(Project(store))
-        session.say(str(restored))
+        session.open_folder(store, lambda: session.say(str(restored)))
 
     session.run("Restoring", work, done)
 
@@ -114,8 +115,8 @@ def _work_on_a_copy(session: Session, store: Path) -> None:
             project.copy_to(target, progress=progress)
 
     def done(_: None) -> None:
-        session.open(Project(target))
-        session.say(f"You are now working on the copy in {target}.")
+        words = f"You are now working on the copy in {target}."
+        session.open_folder(target, lambda: session.say(words))
 
     if chosen:
         session.run("Copying the project", work, done)
@@ -133,7 +134,9 @@ _FIXES: dict[Remedy | None, _Fix] = {
     Remedy.ACCEPT: _Fix("Use this folder's changed images", _accept),
     Remedy.RESTORE: _Fix("Restore the backup", _restore),
     Remedy.COPY: _Fix("Work on a copy…", _work_on_a_copy),
-    Remedy.UNDO_OTHERS: _Fix("Take it back all the same", lambda session, _: session.insist()),
+    Remedy.UNDO_OTHERS: _Fix(
+        "Take it back all the same", lambda session, _: session.edits.insist()
+    ),
 }
 _ADVICE: dict[Remedy | None, str] = {
     Remedy.INIT: f"Open the folder that holds {STORE_NAME}.",

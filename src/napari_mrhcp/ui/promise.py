@@ -41,7 +41,7 @@ class PromisePanel(Panel):
         totals.changed.connect(self._show)
 
     def fill(self, project: Project) -> None:
-        in_use, settings = project.in_use(), project.settings
+        in_use, settings = self.session.snapshot.in_use, self.session.snapshot.settings
         asked = None if settings.coverage else settings.max_error or DEFAULT_MAX_ERROR
         limit = in_use.max_error if in_use.calibration else asked
         if (in_force := (limit, settings.confidence or 0)) != self._in_force:
@@ -77,10 +77,10 @@ class PromisePanel(Panel):
         if self._chosen == self._in_force:
             counts, totals = _intervals(self._totals), self._totals
             moving = f"A class's count may still move by {totals.margin:,} (95% interval)."
-            words = moving if totals.margin and session.in_use.calibration else f"{words}."
+            words = moving if totals.margin and session.snapshot.in_use.calibration else f"{words}."
         elif confidence != self._in_force[1]:
             words += ": this takes new audits, and more answers." if confidence else " on average."
-        elif session.in_use.calibration:
+        elif session.snapshot.in_use.calibration:
             words += f": {self._to_review.get(limit) or self._count(session.project, limit)}"
         self.outcome.setText(words)
         self.outcome.setToolTip(tip(counts))

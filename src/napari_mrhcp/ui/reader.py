@@ -59,13 +59,13 @@ def _is_annotation(path: Path) -> bool:
 
 
 def _open_project(given: str | Sequence[str]) -> list[tuple[Any, ...]]:
-    from napari_mrhcp import Project
-
     session = _session()
-    with session.reporting():
-        session.open(Project(*_paths(given)))
+
+    def show_its_image() -> None:
         session.look_at(None)  # or the project's own image would wait behind an unrelated one
         session.update()
+
+    session.open_folder(_paths(given)[0], show_its_image)
     return _NO_LAYER
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import QSettings, Qt
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QFileDialog, QInputDialog, QMenu, QMessageBox
 
 from napari_mrhcp import MergedCopy
+from napari_mrhcp.ui import preferences
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import open_tool
 from napari_mrhcp.ui.widgets import literal
@@ -14,18 +15,10 @@ from napari_mrhcp.ui.widgets import literal
 _NAME = "reader"
 
 
-def saved_settings() -> QSettings:
-    """Those of this computer's user, since a project may be shared."""
-    return QSettings("napari-mrhcp", "napari-mrhcp")
-
-
 def greet(session: Session) -> None:
     """Answer under the name that was last chosen, and say so where it matters."""
-    if project := session.project:
-        with session.reporting():
-            if name := saved_settings().value(_NAME):
-                project.reader = name
-                session.say(f"You are answering as {project.reader}.")
+    if session.project and (name := preferences.saved_settings().value(_NAME)):
+        _answer_as(session, name)
 
 
 def add_to_menu(session: Session, menu: QMenu) -> None:
@@ -39,7 +32,7 @@ def add_to_menu(session: Session, menu: QMenu) -> None:
 
         to.addAction(literal(words), do)
 
-    blind = project.is_blind()
+    blind = session.snapshot.blind
     add(menu, "Review blind", partial(_set_blind, session, not blind))
     menu.actions()[-1].setCheckable(True)
     menu.actions()[-1].setChecked(blind)
@@ -52,21 +45,37 @@ def add_to_menu(session: Session, menu: QMenu) -> None:
 
 
 def _set_blind(session: Session, blind: bool) -> None:
+    def done(_: None) -> None:
+        session.announce()
+        session.say(f"Images {'now have code names' if blind else 'have their own names again'}.")
+
     assert session.project
-    session.project.set_blind(blind)
-    session.announce()
-    session.say("Images now have code names." if blind else "Images have their own names again.")
+    session.edits.save(partial(session.project.set_blind, blind), done, undoable=False)
 
 
 def _ask_name(session: Session) -> None:
     project = session.project
     assert project
-    known = [*dict.fromkeys([project.reader, *project.readers()])]
-    name, chosen = QInputDialog.getItem(session.parent(), "Reader", "Who is answering?", known)
-    if chosen:
-        project.reader = name
-        saved_settings().setValue(_NAME, project.reader)
-        greet(session)
+
+    def ask(readers: list[str]) -> None:
+        known = [*dict.fromkeys([project.reader, *readers])]
+        name, chosen = QInputDialog.getItem(session.parent(), "Reader", "Who is answering?", known)
+        if chosen:
+            _answer_as(session, name)
+
+    session.jobs.briefly("readers", project.readers, ask)
+
+
+def _answer_as(session: Session, name: str) -> None:
+    """In its turn, so that the answers that wait keep their reader."""
+    project = session.project
+    assert project
+
+    def done(_: None) -> None:
+        preferences.saved_settings().setValue(_NAME, project.reader)
+        session.say(f"You are answering as {project.reader}.")
+
+    session.edits.save(partial(setattr, project, "reader", name), done, undoable=False)
 
 
 def _merge(session: Session) -> None:

@@ -1,12 +1,12 @@
 """Going through the queue, from question to question and from image to image."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject, Signal
 
-from napari_mrhcp import How, InstanceTable, Side, Turn
+from napari_mrhcp import Change, How, InstanceTable, Side, Turn
 from napari_mrhcp.core.taxonomy import SKIPPED
 from napari_mrhcp.display import waiting
 from napari_mrhcp.ui.learner import Learner
@@ -98,19 +98,25 @@ class Reviewer(QObject):
         rows = table.rows(chosen)
         onward, was_open = self.asking or label == SKIPPED, table.open[rows].all()
         how: How = "bulk" if len(chosen) > 1 else "queue" if self.asking else "picked"
-        with session.reporting():
-            if label != SKIPPED or table.open[rows].any():
-                outcome = _outcome(table, rows, label)
-                poor, self.poor_outline = label > 0 and self.poor_outline == chosen, ()
-                outcome += " Its outline is left out of sizes." * poor
-                change = session.decide(dict.fromkeys(chosen, label), how, poor=poor)
-                session.say(DIFFERS if change.disputed and label != SKIPPED else outcome)
-            self._again = [turn for turn in self._again if turn.instance not in chosen]
-            self._trail.append(chosen[-1])
-            # Someone who picks objects by hand is not taken to another image.
-            turn = next(self._turns(), None)
-            if onward or (was_open and turn and turn.image.id == table.image.id):
-                self.advance()
+        if label != SKIPPED or table.open[rows].any():
+            poor, self.poor_outline = label > 0 and self.poor_outline == chosen, ()
+            outcome = _outcome(table, rows, label) + " Its outline is left out of sizes." * poor
+
+            def saved(change: Change) -> None:
+                if not (session.failure and session.edits.refused):
+                    session.say(DIFFERS if change.disputed and label != SKIPPED else outcome)
+
+            edit = session.decide(dict.fromkeys(chosen, label), how, saved, poor=poor)
+            if edit.error:
+                return
+            if edit.late:
+                session.say("Skipped." if label == SKIPPED else f"{table.taxonomy.name(label)}…")
+        self._again = [turn for turn in self._again if turn.instance not in chosen]
+        self._trail.append(chosen[-1])
+        # Someone who picks objects by hand is not taken to another image.
+        turn = next(self._turns(), None)
+        if onward or (was_open and turn and turn.image.id == table.image.id):
+            self.advance()
 
     def back(self) -> None:
         if self._trail:
@@ -119,9 +125,20 @@ class Reviewer(QObject):
 
     def revert(self, side: Side) -> None:
         """Undo or redo a step, and return to its instance."""
-        change = self._session.revert(side)
-        if change and change.only_decisions and len(change.instances) == 1:
-            [instance] = change.instances
+        edits, shown = self._session.edits, False
+
+        def stored(change: Change | None) -> None:
+            if change and change.only_decisions and not (shown or edits.waiting):
+                self._return_to(change.instances)
+
+        edit = edits.revert(side, stored)
+        if edit.late and edit.after is not None:
+            shown = True
+            self._return_to(edit.after["id"].tolist())
+
+    def _return_to(self, instances: Collection[int]) -> None:
+        if len(instances) == 1:
+            [instance] = instances
             self._trail = [each for each in self._trail if each != instance]
             self.advancing = False
             self._session.go_to(instance)

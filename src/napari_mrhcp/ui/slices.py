@@ -13,9 +13,9 @@ from napari_mrhcp.display import BAND
 from napari_mrhcp.ui.image_layers import composite
 from napari_mrhcp.ui.layers import index_in
 from napari_mrhcp.ui.session import Session
-from napari_mrhcp.ui.widgets import Button
+from napari_mrhcp.ui.widgets import Button, later
 
-_SECTIONS = "other slices"
+_SECTIONS, _LISTING, _PAGING = "other slices", "slices of an object", "one of its slices"
 _SECTION_COLOR = 255, 255, 255, 170
 _LOOKS = {"contrast_limits", "gamma", "colormap", "visible", "opacity"}
 _SLIDER_HEIGHT = 14
@@ -83,6 +83,8 @@ class SlicePager(QSlider):
         self._session = session
         self._slices: list[ObjectSlice] = []
         self._subject: object = None
+        self._paged: tuple[Image, Plane] | None = None
+        """The other slice that was read last."""
         self.caption = QLabel(picture)
         self.caption.setStyleSheet("background: rgba(0, 0, 0, 150); color: white; padding: 1px 3px")
         self.setGeometry(
@@ -105,13 +107,16 @@ class SlicePager(QSlider):
         self._follow(project, image, session.selection[-1])
         index: tuple[int, ...] | None = shown.index
         if self._slices:
-            _, other, outline = self._slices[self.value()]
+            _, other, its_outline = self._slices[self.value()]
+            its_plane = plane if other.id == image.id else self._plane_of(project, other)
             self.caption.setText(f"Slice {self.value() + 1} of {len(self._slices)}")
             self.caption.adjustSize()
-            index = index_in(shown.layer, project, other)
-            if other.id != image.id:
-                with session.reporting():
-                    plane = project.display_plane(other)
+            if its_plane:
+                plane, outline, index = (
+                    its_plane,
+                    its_outline,
+                    index_in(shown.layer, project, other),
+                )
         return (None if index is None else composite(shown.layer, index)) or plane, outline
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
@@ -124,8 +129,30 @@ class SlicePager(QSlider):
         subject = project.folder, instance, image.revision
         if subject == self._subject:
             return
+
+        def take(found: list[ObjectSlice]) -> None:
+            self._offer(found, image)
+            if self._slices:
+                later(self, self.changed.emit)
+
         self._subject = subject
-        found = project.slices_of(instance) if _may_be_a_slice(image) else []
+        self._offer([], image)
+        self._session.jobs.drop(_LISTING)
+        if _may_be_a_slice(image):
+            self._session.jobs.briefly(_LISTING, lambda: project.slices_of(instance), take)
+
+    def _plane_of(self, project: Project, image: Image) -> Plane | None:
+        """None until it has been read."""
+
+        def take(plane: Plane) -> None:
+            self._paged = image, plane
+            later(self, self.changed.emit)
+
+        if not (self._paged and self._paged[0] == image):
+            self._session.jobs.briefly(_PAGING, lambda: project.display_plane(image), take)
+        return self._paged[1] if self._paged and self._paged[0] == image else None
+
+    def _offer(self, found: list[ObjectSlice], image: Image) -> None:
         self._slices = found if len(found) > 1 else []
         self.blockSignals(True)
         self.setRange(0, max(len(self._slices) - 1, 0))

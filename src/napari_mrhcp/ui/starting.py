@@ -1,5 +1,6 @@
 """Making and opening a project."""
 
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -45,8 +46,7 @@ def new_project(session: Session) -> QDialog:
 
 def open_project(session: Session) -> None:
     if folder := QFileDialog.getExistingDirectory(session.parent(), "Open a project's folder"):
-        with session.reporting():
-            session.open(Project(folder))
+        session.open_folder(folder)
 
 
 def open_demo(session: Session) -> None:
@@ -56,7 +56,7 @@ def open_demo(session: Session) -> None:
         with make_demo(Path.home() / "mrhcp-demo", progress) as project:
             return project.folder
 
-    session.run("Making the demo", work, lambda folder: session.open(Project(folder)))
+    session.run("Making the demo", work, session.open_folder)
 
 
 class Welcome(QWidget):
@@ -76,6 +76,8 @@ class Welcome(QWidget):
 
 
 class NewProject(QDialog):
+    """Asks for a new project's folder and classes."""
+
     def __init__(self, session: Session) -> None:
         from napari_mrhcp.options import PRESETS
 
@@ -109,6 +111,10 @@ class NewProject(QDialog):
         self.layout().setSpacing(8)
         self.classes.setFocus()
 
+    def reject(self) -> None:
+        if self.isEnabled():  # or the project is being made
+            super().reject()
+
     def _browse(self) -> None:
         if folder := QFileDialog.getExistingDirectory(self, "A folder for the project"):
             self.folder.setText(folder)
@@ -129,12 +135,17 @@ class NewProject(QDialog):
             if not folder.is_absolute():
                 raise MrhcpError("Give the folder's whole path, or press Choose.")
             taxonomy = self.preset.currentData() or _typed(self.classes.toPlainText())
-            self._session.open(Project.create(folder, taxonomy))
         except MrhcpError as error:
-            self.problem.setText(str(error))
-            self.problem.show()
+            self._refuse(error)
         else:
-            self.accept()
+            create = partial(Project.create, taxonomy=taxonomy)
+            self.setEnabled(False)
+            self._session.open_folder(folder, self.accept, how=create, failed=self._refuse)
+
+    def _refuse(self, error: MrhcpError) -> None:
+        self.setEnabled(True)
+        self.problem.setText(str(error))
+        self.problem.show()
 
 
 def _typed(lines: str) -> Taxonomy:

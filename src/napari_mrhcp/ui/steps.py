@@ -76,14 +76,8 @@ def enter(stage: Stage, session: Session, reviewer: Reviewer) -> None:
         reviewer.advance()
 
 
-def next_step(
-    session: Session,
-    reviewer: Reviewer,
-    learner: Learner,
-    unsearched: list[Image],
-    study: StudyStatus,
-) -> NextStep:
-    """`unsearched` are the project's images in which no objects were looked for."""
+def next_step(session: Session, reviewer: Reviewer, learner: Learner) -> NextStep:
+    unsearched, study = session.snapshot.unsearched, session.snapshot.study
     project, table = session.project, session.table
     if project is None:
         sentence = "Start with a project: a folder that keeps your classes, labels and models."
@@ -99,7 +93,9 @@ def next_step(
     fresh += [image for image in unsearched if image.id < here]
     onward = []
     if fresh:
-        ready = session.in_use.detector and (fresh[0].regions.digest or not study.by_region)
+        ready = session.snapshot.in_use.detector and (
+            fresh[0].regions.digest or not study.by_region
+        )
         words = "Detect in next image" if ready else "Open next image"
         onward.append(Action(words, partial(_turn_to, session, fresh[0], study)))
     if not table:
@@ -143,7 +139,7 @@ def _before_review(
     image, ways = session.image, outliners(session)
     cells = Action("Outline the cells", partial(open_tool, session, "outline_cells"))
     # Whoever brings a detector or a layer of outlines has a way of their own.
-    guided = not (session.in_use.detector or _label_layers(session))
+    guided = not (session.snapshot.in_use.detector or _label_layers(session))
     if guided and not study.set_up:
         return NextStep(
             "First give the images their scale, subject and condition.",
@@ -178,8 +174,8 @@ def _before_review(
 def remember(session: Session, **choices: Any) -> None:
     """Keep a choice about the study, and move on to the step after it."""
     assert session.project
-    session.project.remember(**choices)
-    session.announce()
+    work = partial(session.project.remember, **choices)
+    session.edits.save(work, lambda _: session.announce(), undoable=False)
 
 
 def beginnings(session: Session) -> list[Action]:
@@ -192,7 +188,9 @@ def beginnings(session: Session) -> list[Action]:
 def outliners(session: Session) -> list[Action]:
     """The ways to get instances into the plane on screen, best first."""
     actions = (
-        [Action("Detect objects", partial(detect, session))] if session.in_use.detector else []
+        [Action("Detect objects", partial(detect, session))]
+        if session.snapshot.in_use.detector
+        else []
     )
     for layer in _label_layers(session):
         actions.append(Action(f"Use the layer {layer.name:.24}", partial(_take, session, layer)))
@@ -220,7 +218,8 @@ def detect(session: Session, weights: str | None = None) -> None:
 def detect_all(session: Session) -> None:
     project = session.project
     assert project
-    waiting = [image for image in project.images() if image.detected_by != session.in_use.detector]
+    images, detector = session.snapshot.images, session.snapshot.in_use.detector
+    waiting = [image for image in images if image.detected_by != detector]
 
     def start(replace: bool | None) -> None:
         def work(progress: Progress) -> Detected:
@@ -260,7 +259,7 @@ def _turn_to(session: Session, image: Image, study: StudyStatus) -> None:
     if study.by_region and not image.regions.digest:
         session.show(image, partial(open_tool, session, "outline_cells"))
     else:
-        session.show(image, partial(detect, session) if session.in_use.detector else None)
+        session.show(image, partial(detect, session) if session.snapshot.in_use.detector else None)
 
 
 def _label_layers(session: Session) -> list[Layer]:

@@ -68,7 +68,7 @@ def study(session: Session) -> StudyWindow:
     project, viewer = session.project, session.viewer
     assert project
     shown = [Slice.shown(layer, viewer.dims.point) for layer in inputs(viewer.layers)]
-    if shown and not project.images():
+    if shown and not session.snapshot.images:
 
         def add(progress: Progress) -> None:
             for each in track(shown, "Adding the images", progress):
@@ -95,9 +95,8 @@ def choose_method(session: Session) -> MethodChoice:
 
 def find_or_choose(session: Session) -> None:
     """Find objects in the remembered way. If there is none yet, show the ways side by side."""
-    assert session.project
     session.use_tool("")
-    if session.project.study_status().find_method:
+    if session.snapshot.study.find_method:
         find_objects(session)
     else:
         choose_method(session)

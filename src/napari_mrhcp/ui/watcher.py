@@ -7,11 +7,11 @@ from typing import NamedTuple
 from qtpy.QtCore import QObject, QTimer
 
 from napari_mrhcp import STORE_NAME, Project
-from napari_mrhcp.core.errors import MrhcpError, ProjectNotFoundError
+from napari_mrhcp.core.errors import BusyStoreError, MrhcpError, ProjectNotFoundError
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.session import Session
 
-_LOOKING = "looking"
+_LOOKING, _COMPARING = "looking", "comparing the table"
 _EVERY_MS = 1500
 
 
@@ -36,7 +36,10 @@ class Watcher(QObject):
     def _start_over(self) -> None:
         project = self._session.project
         self._jobs.drop(_LOOKING)
-        self._seen = _stamp(project) if project else None
+        self._seen = None
+        if project:
+            seen = partial(setattr, self, "_seen")
+            self._jobs.briefly(_LOOKING, partial(_stamp, project), seen, failed=self._fail)
 
     def _look(self) -> None:
         project = self._session.project
@@ -56,8 +59,8 @@ class Watcher(QObject):
                 session.fail(ProjectNotFoundError(gone, path=project.folder))
             elif before and not os.path.samestat(before.file, now.file):
                 session.open(None)
-                session.open(Project(project.folder))
-                session.say("Another program has restored the project from a backup.")
+                words = "Another program has restored the project from a backup."
+                session.open_folder(project.folder, partial(session.say, words))
             elif before and before.version != now.version:
                 self._catch_up(project)
 
@@ -65,13 +68,17 @@ class Watcher(QObject):
         session, table = self._session, self._session.table
         if not session.failure:  # which may be an answer that was refused for this very change
             session.say("Another program has changed the project.")
-        if table and project.is_current(table):
-            session.announce()
-        else:
-            session.update()
+        session.jobs.briefly(
+            _COMPARING,
+            lambda: bool(table and project.is_current(table)),
+            lambda same: (
+                session.announce() if same and table is session.table else session.update()
+            ),
+            failed=lambda error: session.update(),  # its image may be gone
+        )
 
     def _fail(self, error: MrhcpError) -> None:
-        if self._session.project:
+        if self._session.project and not isinstance(error, BusyStoreError):
             self._session.fail(error)
 
 

@@ -1,6 +1,5 @@
 """The catalogue that the gallery and the plot share, kept in step with the project."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,11 +10,13 @@ from napari_mrhcp import Catalogue, Change, Side, Upcoming
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.display import Rows
+from napari_mrhcp.ui.answers import Answer, StoredRows, latest
+from napari_mrhcp.ui.edits import MOST_IN_PLACE, in_place
 from napari_mrhcp.ui.reviewer import DIFFERS
-from napari_mrhcp.ui.session import Session, in_place
+from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.widgets import soon
 
-_LOADING, _WRITING = "browsing", "bulk"
+_LOADING, _UPDATING = "browsing", "updating the catalogue"
 _SETTLE_MS = 600
 """Answers from review wait for a pause this long, since a large gallery is slow to rearrange."""
 
@@ -46,14 +47,13 @@ class Browser(QObject):
         self.notice: str | MrhcpError = ""
         """Why there is no catalogue, or what it lacks."""
         self._windows: list[QWidget] = []
-        self._decided: set[int] = set()
+        self._decided: list[StoredRows] = []
         self._audits: list[int] = []
-        self._writes: list[Callable[[], Change | None]] = []
         self._timer = soon(self, self._catch_up, _SETTLE_MS)
         session.project_changed.connect(self.deleteLater)
         session.planned.connect(self._hide_audits)
-        session.applied.connect(self._note)
-        session.project_updated.connect(self._outdate)
+        session.decided.connect(self._note)
+        session.outdated.connect(self._outdate)
 
     @classmethod
     def of(cls, session: Session, window: QWidget) -> "Browser":
@@ -80,7 +80,7 @@ class Browser(QObject):
         self.session.jobs.start(
             _LOADING,
             lambda progress: self.project.browse(progress=progress),
-            self._take,
+            partial(self._take, len(self._decided)),
             title="Sorting the objects",
             failed=self._fail,
         )
@@ -88,51 +88,55 @@ class Browser(QObject):
 
     def label(self, rows: Rows, labels: int | np.ndarray) -> None:
         """Give one label to all of these rows, or one to each, as one undoable step."""
-        assert self.catalogue is not None
-        given = np.broadcast_to(labels, len(rows)).tolist()
-        answers = dict(zip(self.catalogue.ids[rows].tolist(), given, strict=True))
-        seen = list(self.catalogue.tables.values())
-        self._write(lambda: self.project.decide(answers, how="bulk", shown=seen, recalibrate=False))
+        catalogue, session = self.catalogue, self.session
+        assert catalogue is not None
+
+        def saved(change: Change) -> None:
+            session.say(f"{change.summary}." + f" {DIFFERS}" * change.disputed)
+            self._follow(change)
+
+        def failed(error: MrhcpError) -> None:
+            self.reload()  # maybe for what another program did, which must then be seen
+            session.fail(error)
+
+        given, seen = np.broadcast_to(labels, len(rows)), catalogue.stored["label"][rows]
+        before = catalogue.stored[rows] if len(rows) <= MOST_IN_PLACE else None
+        answer = Answer(catalogue.ids[rows], given, "bulk", seen)
+        session.edits.answer(answer, catalogue.tables, before, saved, failed)
+        self._catch_up()
 
     def revert(self, side: Side) -> None:
-        self._write(partial(self.session.reverter(side), others=False))
+        self.session.edits.revert(side, self._follow)
+        self._catch_up()
 
-    def _write(self, write: Callable[[], Change | None]) -> None:
-        """Steps are saved off the GUI thread, and in the order in which they were made."""
-        self._writes.append(write)
-        if len(self._writes) == 1:
-            self._write_next()
+    def _follow(self, change: Change | None) -> None:
+        """A step that was made in one of the windows shows there without a pause."""
+        if change and self._watched:
+            (self._catch_up if in_place(change) else self.reload)()
 
-    def _write_next(self) -> None:
-        def finished(outcome: Change | MrhcpError | None) -> None:
-            del self._writes[0]
-            if isinstance(outcome, Change):
-                self.session.apply(outcome)
-                self.session.say(f"{outcome.summary}." + f" {DIFFERS}" * outcome.disputed)
-                if self._watched:
-                    (self._catch_up if in_place(outcome) else self.reload)()
-            elif outcome is None:
-                self.session.say("There is no such step.")
-            else:  # maybe for what another program did, which must then be seen
-                self.reload()
-                self.session.fail(outcome)
-            if self._writes:
-                self._write_next()
-
-        self.session.jobs.start(_WRITING, lambda _: self._writes[0](), finished, failed=finished)
-
-    def _note(self, change: Change) -> None:
-        if in_place(change):
-            self._decided |= change.instances
-            if self._watched:
-                self._timer.start()
+    def _note(self, rows: StoredRows) -> None:
+        self._decided.append(rows)
+        if self._watched:
+            self._timer.start()
 
     def _catch_up(self) -> None:
-        current = self.session.project is self.project and not self.session.jobs.running(_LOADING)
-        if current and self.catalogue is not None and self._decided:
-            self.catalogue.update(self._decided)
-            self._decided = set()
+        """In a job, since the rows may lie in a thousand images."""
+        jobs, catalogue = self.session.jobs, self.catalogue
+        busy = jobs.running(_LOADING) or jobs.running(_UPDATING)
+        if (
+            busy
+            or catalogue is None
+            or not self._decided
+            or self.session.project is not self.project
+        ):
+            return
+
+        def done(_: None) -> None:
             self.changed.emit()
+            self._catch_up()
+
+        rows, self._decided = latest(self._decided), []
+        jobs.briefly(_UPDATING, partial(catalogue.update, rows), done)
 
     def _hide_audits(self, upcoming: Upcoming) -> None:
         """These cannot wait for F5: an audit must not be seen with its prediction."""
@@ -144,7 +148,10 @@ class Browser(QObject):
         self.stale = True
         self.state_changed.emit()
 
-    def _take(self, catalogue: Catalogue) -> None:
+    def _take(self, included: int, catalogue: Catalogue) -> None:
+        """The first `included` of the decided rows were noted before the catalogue was read."""
+        expected = self.session.edits.expected
+        self._decided = self._decided[included:] + ([] if expected is None else [expected])
         self.catalogue, self.colors = catalogue, label_colors(catalogue.taxonomy)
         catalogue.hide(self._audits)
         self.notice = next(iter(catalogue.failures), "")

@@ -1,5 +1,6 @@
 """napari's brush, eraser and polygon, on a blank layer whose strokes go to the project."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from napari.layers import Labels
 from napari.utils.colormaps import DirectLabelColormap
 
+from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.canvas import INK, Tool
@@ -65,7 +67,10 @@ class StrokeLayer:
         areas = session.table.stored["area"]
         layer.brush_size = max(2, round(np.sqrt(np.median(areas)) / 4)) if len(areas) else 6
         layer.selected_label = _PAINTED
-        layer.undo, layer.redo = partial(session.revert, "undo"), partial(session.revert, "redo")
+        layer.undo, layer.redo = (
+            partial(session.edits.revert, "undo"),
+            partial(session.edits.revert, "redo"),
+        )
         layer.mouse_drag_callbacks.insert(0, self._press)
         layer.mouse_move_callbacks.append(self._hover)
         layer.events.paint.connect(self._painted)
@@ -77,6 +82,8 @@ class StrokeLayer:
         self.layer.mode = _MODES.get(self._session.tool, "pan_zoom")
 
     def wipe(self) -> None:
+        if self._session.edits.waiting:  # a stroke stays until the overlay can show it
+            return
         saved, self._saved = self._saved, []
         for stroke in saved:
             pixels = self.layer.data[stroke.slices]
@@ -130,16 +137,19 @@ class StrokeLayer:
         if stroke is None or session.project is None:
             return
         top, left = np.add(self._corner, stroke.box[:2]).tolist()
-        placed, change = Outline(top, left, stroke.mask), None
-        with session.reporting():
-            if erasing:
-                change = session.project.erase(self._image, placed)
-            else:
-                change = session.project.paint(self._image, placed, self._owner)
+        placed = Outline(top, left, stroke.mask)
+        work: Callable[[], object]
+        if erasing:
+            work = partial(session.project.erase, self._image, placed)
+        else:
+            work = partial(session.project.paint, self._image, placed, self._owner)
         data[stroke.slices][stroke.mask] = _SAVED
         self._saved.append(stroke)
-        if change:
-            self.layer.refresh()
-            session.apply(change)
-        else:
+
+        def failed(error: MrhcpError) -> None:
             self.wipe()
+            session.fail(error)
+
+        session.edits.save(work, lambda change: change or self.wipe(), failed=failed)
+        if self._saved:
+            self.layer.refresh()

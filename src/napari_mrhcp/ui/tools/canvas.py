@@ -120,8 +120,8 @@ class Tool(QWidget):
     def _take_keys(self) -> None:
         for keys, action in (
             (Qt.Key.Key_Escape, self.put_down),
-            (QKeySequence.StandardKey.Undo, partial(self.session.revert, "undo")),
-            (QKeySequence.StandardKey.Redo, partial(self.session.revert, "redo")),
+            (QKeySequence.StandardKey.Undo, partial(self.session.edits.revert, "undo")),
+            (QKeySequence.StandardKey.Redo, partial(self.session.edits.revert, "redo")),
         ):
             self._cleanup.callback(_retire, QShortcut(keys, main_window(self.session), action))
 

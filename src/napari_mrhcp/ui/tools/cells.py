@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QPoint, QRect
 from qtpy.QtWidgets import QCheckBox, QInputDialog, QRubberBand, QWidget
 
-from napari_mrhcp import MrhcpError
+from napari_mrhcp import MrhcpError, RegionSet
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.steps import CELL_TOOLS, DRAW_CELL, OUTLINE_CELLS
@@ -26,6 +26,8 @@ _HINT = (
     "Drag a box around a cell, then click each part of it to leave out. "
     "Shift-click adds to the last outline, and right-click takes away."
 )
+_OUTLINED = "Shift-click adds to this outline, and right-click takes away. Ctrl+Z undoes."
+_NOTHING_TO_CORRECT = "There is no new outline to correct. Drag a box around the cell again."
 Pixel = tuple[float, float]
 
 
@@ -88,36 +90,34 @@ class CellOutliner(Tool):
         if not (project and image and self._gestures) or session.jobs.running(_JOB):
             return
         first, second, kind = self._gestures.pop(0)
-        regions = project.image(image).regions
-        if second:
-            prompt = _Prompt([*np.minimum(first, second), *np.maximum(first, second)])
-        elif kind == "new":
-            prompt = _Prompt(None, [first], excluded=regions.around(first) is not None)
-        elif self._last and regions == self._regions_then:
-            prompt = self._last
-            (prompt.inside if kind == "add" else prompt.outside).append(first)
-        else:
-            session.say("There is no new outline to correct. Drag a box around the cell again.")
-            self._next()
-            return
+        last, regions_then = self._last, self._regions_then
 
-        def work(progress: Progress) -> int:
-            return project.outline_region(image, progress=progress, **vars(prompt))
+        def work(progress: Progress) -> tuple[_Prompt, RegionSet] | None:
+            regions = project.image(image).regions
+            if second:
+                prompt = _Prompt([*np.minimum(first, second), *np.maximum(first, second)])
+            elif kind == "new":
+                prompt = _Prompt(None, [first], excluded=regions.around(first) is not None)
+            elif last and regions == regions_then:
+                prompt = last
+                (prompt.inside if kind == "add" else prompt.outside).append(first)
+            else:
+                return None
+            prompt.instead_of = project.outline_region(image, progress=progress, **vars(prompt))
+            return prompt, project.image(image).regions
 
-        def done(index: int) -> None:
-            prompt.instead_of, self._last = index, prompt
-            self._regions_then = project.image(image).regions
-            session.update(keep_rules=True)
-            session.say(
-                "Shift-click adds to this outline, and right-click takes away. Ctrl+Z undoes."
-            )
+        def done(outlined: tuple[_Prompt, RegionSet] | None) -> None:
+            if outlined:
+                self._last, self._regions_then = outlined
+                session.update(keep_rules=True)
+            session.say(_OUTLINED if outlined else _NOTHING_TO_CORRECT)
             self._next()
 
         def failed(error: MrhcpError) -> None:
             self._gestures.clear()
             session.fail(error)
 
-        session.jobs.start(_JOB, work, done, title="Outlining", failed=failed)
+        session.jobs.start(_JOB, work, done, title="Outlining", failed=failed, after_writes=True)
 
 
 class CellsPanel(QWidget):
@@ -161,15 +161,15 @@ class CellsPanel(QWidget):
     def _add(self, corners: NDArray, excluded: bool = False) -> None:
         session = self._session
         assert session.project and session.image
-        session.apply(session.project.add_regions(session.image, [corners], excluded=excluded))
-        session.say("Finding, review and counts keep to the regions. Tools has more for them.")
+        advice = "Finding, review and counts keep to the regions. Tools has more for them."
+        work = partial(session.project.add_regions, session.image, [corners], excluded=excluded)
+        session.edits.save(work, lambda _: session.say(advice))
 
     def _remove(self, position: Any = None) -> None:
         session = self._session
         assert session.project and session.image
-        with session.reporting():
-            at = None if position is None else session.to_pixel(position)
-            session.apply(session.project.remove_regions(session.image, at=at))
+        at = None if position is None else session.to_pixel(position)
+        session.edits.save(partial(session.project.remove_regions, session.image, at=at))
 
     def _rename(self, position: Any) -> None:
         session, image = self._session, self._session.image
@@ -180,13 +180,13 @@ class CellsPanel(QWidget):
         old = image.regions[index].name
         new, accepted = QInputDialog.getText(self, "Rename", "The region's name", text=old)
         if accepted:
-            session.apply(session.project.rename_region(image, old, new))
+            session.edits.save(partial(session.project.rename_region, image, old, new))
 
     def _set_complete(self, ticked: bool) -> None:
         session = self._session
         if session.project and session.image:
-            with session.reporting():
-                session.apply(session.project.update_images([session.image], complete=ticked))
+            work = partial(session.project.update_images, [session.image], complete=ticked)
+            session.edits.save(work)
 
     def _refresh(self) -> None:
         image = self._session.image

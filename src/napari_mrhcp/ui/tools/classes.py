@@ -18,6 +18,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from napari_mrhcp import Change
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.core.taxonomy import (
@@ -95,7 +96,7 @@ class ClassEditor(Window):
         )
         self._details.setFixedWidth(350)
         adding = row(self.new_name, self.new_group, Button("Add", self._add))
-        steps = row(self.message, *history_buttons(session.revert))
+        steps = row(self.message, *history_buttons(session.edits.revert))
         steps.setStretch(0, 1)
         sides = row(column(self.tree, adding), column(text("Selected", "title"), self._details))
         sides.setSpacing(12)
@@ -109,45 +110,52 @@ class ClassEditor(Window):
     def _class(self) -> Class:
         return self._taxonomy.get(self._label)
 
-    def _edit(self, summary: str, edit: Callable[[Taxonomy], Taxonomy]) -> bool:
-        try:
-            edited = edit(self.project.taxonomy)
-            if edited != self.project.taxonomy:
-                self.session.apply(self.project.set_taxonomy(edited, summary))
-                self.session.say(f"{summary}.")
-        except MrhcpError as error:
+    def _edit(
+        self, summary: str, edit: Callable[..., Taxonomy], *arguments: object, outcome: str = ""
+    ) -> bool:
+        """Store `edit(taxonomy, *arguments)`. False if that is refused at once."""
+        project = self.project
+
+        def work() -> Change | None:
+            edited = edit(project.taxonomy, *arguments)
+            return None if edited == project.taxonomy else project.set_taxonomy(edited, summary)
+
+        def done(change: Change | None) -> None:
+            if change:
+                self.session.say(outcome or f"{summary}.")
+
+        def failed(error: MrhcpError) -> None:
             self.say(error)
             self._describe()
+
+        known = not (self.session.edits.waiting or self.session.loading)
+        try:  # leaving a field as it was, or a bad name, need not wait for the store
+            if known and edit(self._taxonomy, *arguments) == self._taxonomy:
+                return True
+        except MrhcpError as error:
+            failed(error)
             return False
-        return True
+        return not self.session.edits.save(work, done, failed=failed).error
 
     def _add(self) -> None:
         name, group = self.new_name.text(), self.new_group.currentText().strip() or None
-        if self._edit(f"Add {name}", lambda taxonomy: taxonomy.add(name, group)):
+        if self._edit(f"Add {name}", Taxonomy.add, name, group):
             self.new_name.clear()
 
     def _rename(self) -> None:
         old, name = self._taxonomy.name(self._label), self.name.text()
-
-        def rename(taxonomy: Taxonomy) -> Taxonomy:
-            # In a flat list, a class's group is only its namesake.
-            group = taxonomy.find(GROUP_PREFIX + old)
-            if group and taxonomy.allowed(group) == (self._label,):
-                taxonomy = taxonomy.rename(group, name)
-            return taxonomy.rename(self._label, name)
-
         if self._label and name != old:
-            self._edit(f"Rename {old} to {name}", rename)
+            self._edit(f"Rename {old} to {name}", _renamed, self._label, name)
 
     def _set_description(self) -> None:
         if self._label in self._taxonomy.class_ids:
             words = self.description.text()
-            self._edit(f"Describe {self._class.name}", lambda t: t.describe(self._label, words))
+            self._edit(f"Describe {self._class.name}", Taxonomy.describe, self._label, words)
 
     def _move(self) -> None:
         if self._label in self._taxonomy.class_ids:
             group = self.group.currentText()
-            self._edit(f"Move {self._class.name} to {group}", lambda t: t.move(self._label, group))
+            self._edit(f"Move {self._class.name} to {group}", Taxonomy.move, self._label, group)
 
     def _pick_color(self) -> None:
         color = QColorDialog.getColor(QColor(label_colors(self._taxonomy)[self._label]), self)
@@ -155,39 +163,38 @@ class ClassEditor(Window):
             self._recolor(color.name())
 
     def _recolor(self, color: str | None) -> None:
-        self._edit(f"Recolour {self._class.name}", lambda t: t.recolor(self._label, color))
+        self._edit(f"Recolour {self._class.name}", Taxonomy.recolor, self._label, color)
 
     def _protect(self) -> None:
         wanted = self.protected.isChecked()
         summary = f"{'Protect' if wanted else 'Stop protecting'} {self._class.name}"
-        self._edit(summary, lambda taxonomy: taxonomy.protect(self._label, wanted))
+        self._edit(summary, Taxonomy.protect, self._label, wanted)
 
     def _set_risk(self, level: int) -> None:
         risk = None if level < 0 else level
-        self._edit(f"Set the risk of {self._class.name}", lambda t: t.set_risk(self._label, risk))
+        self._edit(f"Set the risk of {self._class.name}", Taxonomy.set_risk, self._label, risk)
 
     def _pair(self, item: QListWidgetItem) -> None:
-        pair = self._label, item.data(_ID)
-        pairs = [each for each in self._taxonomy.confusable if set(each) != set(pair)]
-        pairs += [pair] * (item.checkState() == Qt.CheckState.Checked)
-        self._edit("Set the confusable pairs", lambda taxonomy: taxonomy.set_confusable(pairs))
+        pair, paired = (self._label, item.data(_ID)), item.checkState() == Qt.CheckState.Checked
+        self._edit("Set the confusable pairs", _with_pair, pair, paired)
 
     def _merge(self) -> None:
         summary = f"Merge {self._class.name} into {self.heir.currentText()}"
-        self._edit(summary, lambda taxonomy: taxonomy.merge(self._label, self.heir.value))
+        self._edit(summary, Taxonomy.merge, self._label, self.heir.value)
 
     def _split(self) -> None:
         names = [line for line in self.parts.toPlainText().splitlines() if line.strip()]
         old = self._class.name
-        if self._edit(f"Split {old}", lambda taxonomy: taxonomy.split(self._label, names)):
+        outcome = f"What was {old} is now in the queue, to be sorted among its parts."
+        if self._edit(f"Split {old}", Taxonomy.split, self._label, names, outcome=outcome):
             self.parts.clear()
-            self.session.say(f"What was {old} is now in the queue, to be sorted among its parts.")
 
     def _list(self) -> None:
-        if self.session.project is not self.project or self._taxonomy == self.project.taxonomy:
+        taxonomy = self.session.snapshot.taxonomy
+        if self.session.project is not self.project or self._taxonomy == taxonomy:
             self._details.setEnabled(bool(self._label))
             return
-        self._taxonomy = taxonomy = self.project.taxonomy
+        self._taxonomy = taxonomy
         colors, keys, wanted = label_colors(taxonomy), label_keys(taxonomy), self._label
         self.tree.blockSignals(True)
         self.tree.clear()
@@ -254,6 +261,19 @@ class ClassEditor(Window):
             self.confusable.addItem(item)
         self.confusable.doItemsLayout()
         self.confusable.verticalScrollBar().setValue(scrolled)
+
+
+def _renamed(taxonomy: Taxonomy, label: int, name: str) -> Taxonomy:
+    """In a flat list a class's group is only its namesake, so that is renamed too."""
+    group = taxonomy.find(GROUP_PREFIX + taxonomy.name(label))
+    if group and taxonomy.allowed(group) == (label,):
+        taxonomy = taxonomy.rename(group, name)
+    return taxonomy.rename(label, name)
+
+
+def _with_pair(taxonomy: Taxonomy, pair: tuple[int, int], paired: bool) -> Taxonomy:
+    others = [each for each in taxonomy.confusable if set(each) != set(pair)]
+    return taxonomy.set_confusable(others + [pair] * paired)
 
 
 def _group_box(placeholder: str) -> QComboBox:

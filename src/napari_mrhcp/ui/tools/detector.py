@@ -64,15 +64,14 @@ class DetectorPanel(QWidget):
         self._read()
 
     def _read(self) -> None:
-        project = self._session.project
-        self._in_use = project and project.detector()
-        self._complete = sum(image.complete for image in project.images()) if project else 0
-        self._windows = sum(len(image.windows) for image in project.images()) if project else 0
-        stopped = project and project.stopped_training()
+        snapshot = self._session.snapshot
+        self._in_use, stopped = snapshot.in_use.detector, snapshot.stopped_training
+        self._complete = sum(image.complete for image in snapshot.images)
+        self._windows = sum(len(image.windows) for image in snapshot.images)
         self._resumable = bool(stopped)
         if stopped and not self.curve.epochs:
             self.curve.show_epochs(stopped.curve)
-        using = f"Detector {self._in_use.number} is in use." if self._in_use else "There is none."
+        using = f"Detector {self._in_use} is in use." if self._in_use else "There is none."
         self.state.setText(
             f"{using} Complete images: {self._complete:,}. Checked windows: {self._windows:,}."
         )

@@ -15,6 +15,7 @@ from napari_mrhcp.options import SEGMENTERS
 from napari_mrhcp.ui.batches import report_batch
 from napari_mrhcp.ui.parameters import choice, form
 from napari_mrhcp.ui.session import Session
+from napari_mrhcp.ui.steps import remember
 from napari_mrhcp.ui.tools.canvas import ClickTool
 from napari_mrhcp.ui.tools.window_check import WindowCheck
 from napari_mrhcp.ui.widgets import Button, column, row, show_window, text
@@ -23,11 +24,11 @@ _METHODS = {f"{info.title}: for {info.suits}": name for name, info in SEGMENTERS
 _SIZES = {"Work it out": "guess", "Like the selected object": "example", "A range": "range"}
 
 
-def find_objects(session: Session, *, everywhere: bool = False) -> None:
+def find_objects(session: Session, method: str = "", *, everywhere: bool = False) -> None:
     """Propose outlines in the plane on screen or in all, as the panel is set, and show them."""
     project, panel = session.project, session.parent().findChild(Finding)
     assert project
-    options = panel.options if panel else {}
+    options = (panel.options if panel else {}) | ({"method": method} if method else {})
     if panel and panel.form.sizing.value == "example" and session.selection:
         options["example"] = session.selection[-1]
 
@@ -114,15 +115,13 @@ class Finding(QWidget):
         return {"method": self.form.method.value, "diameter": diameter if ranged else None}
 
     def _recall(self) -> None:
-        project = self._session.project
-        if project and (method := project.settings.find_method) in SEGMENTERS:
+        if (method := self._session.snapshot.settings.find_method) in SEGMENTERS:
             with self.form.method.changed.blocked():
                 self.form.method.value = method
 
     def _remember(self, method: str) -> None:
-        if project := self._session.project:
-            with self._session.reporting():
-                project.remember(find_method=method)
+        if self._session.project:
+            remember(self._session, find_method=method)
 
     def _refresh(self) -> None:
         session = self._session
@@ -144,7 +143,8 @@ class Finding(QWidget):
             return project.outline_at(image, *pixel, progress=progress, **options)
 
         # A key of its own, so that a quick second click does not cancel the first.
-        session.jobs.start(f"click {next(self._clicks)}", work, session.apply, title="Outlining")
+        key = f"click {next(self._clicks)}"
+        session.jobs.start(key, work, session.apply, title="Outlining", after_writes=True)
 
     def _outline_marks(self) -> None:
         project, options = self._session.project, self.options

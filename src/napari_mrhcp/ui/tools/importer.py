@@ -209,7 +209,7 @@ class Importer(Window):
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
         self.message.say(self._objection)
         if not self.names.rowCount():  # else a person may be in the middle of mapping them
-            self.names.fill(found, self.project.taxonomy)
+            self.names.fill(found, self.session.snapshot.taxonomy)
 
     def _illustrate(self, pictures: list[PreviewPicture]) -> None:
         """Show the first of a preview's pictures."""

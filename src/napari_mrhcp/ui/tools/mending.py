@@ -1,5 +1,7 @@
 """Mending outlines: the brushes, and deleting, merging and splitting by clicks."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from qtpy.QtWidgets import QWidget
@@ -25,7 +27,7 @@ class Mending(QWidget):
         )
         self.setLayout(
             column(
-                row(text("Mend outlines", "title"), *history_buttons(session.revert)),
+                row(text("Mend outlines", "title"), *history_buttons(session.edits.revert)),
                 Brushes(session),
                 row(*(ClickTool(session, *click) for click in clicks)),
             )
@@ -38,13 +40,13 @@ class Mending(QWidget):
     def _delete(self, position: Any) -> None:
         project, instance = self._session.project, self._session.instance_at(position)
         if project and instance:
-            self._show(project.delete([instance]))
+            self._save(partial(project.delete, [instance]))
 
     def _merge(self, position: Any) -> None:
         project, instance = self._session.project, self._session.instance_at(position)
         first, self._first = self._first, None
         if project and first and instance and instance != first[0]:
-            self._show(project.merge([first[0], instance]))
+            self._save(partial(project.merge, [first[0], instance]))
         else:
             self._begin(position, "Now click the object to join to it.")
 
@@ -52,7 +54,8 @@ class Mending(QWidget):
         session = self._session
         first, self._first = self._first, None
         if session.project and first and session.instance_at(position) == first[0]:
-            self._show(session.project.split(first[0], [first[1], session.to_pixel(position)]))
+            seeds = [first[1], session.to_pixel(position)]
+            self._save(partial(session.project.split, first[0], seeds))
         else:
             self._begin(position, "Now click the middle of its other part.")
 
@@ -63,7 +66,7 @@ class Mending(QWidget):
         if instance:
             self._first = instance, self._session.to_pixel(position)
 
-    def _show(self, change: Change) -> None:
-        self._session.select([])
-        self._session.apply(change)
-        self._session.say(f"{change.summary}. Ctrl+Z takes it back.")
+    def _save(self, work: Callable[[], Change]) -> None:
+        session = self._session
+        session.select([])
+        session.edits.save(work, lambda step: session.say(f"{step.summary}. Ctrl+Z takes it back."))

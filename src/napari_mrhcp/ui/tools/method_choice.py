@@ -76,4 +76,4 @@ class MethodChoice(Window):
         self.close()
         with self.session.reporting():
             remember(self.session, find_method=method)
-            find_objects(self.session)
+            find_objects(self.session, method)

@@ -6,6 +6,7 @@ They show the object apart from the canvas, so that they can go from image to im
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QImage, QKeyEvent, QPixmap
 from qtpy.QtWidgets import QComboBox, QGridLayout, QLabel, QTextBrowser, QWidget
@@ -16,8 +17,10 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.display import FLAG
 from napari_mrhcp.options import AGREEMENT_SECTION
+from napari_mrhcp.ui.answers import Answer
 from napari_mrhcp.ui.choices import Choice
 from napari_mrhcp.ui.crops import crop, draw_scale_bar, span_of
+from napari_mrhcp.ui.edits import Edit
 from napari_mrhcp.ui.keys import HISTORY_KEYS, key_name, label_keys
 from napari_mrhcp.ui.overlay import Overlay
 from napari_mrhcp.ui.session import Session
@@ -43,8 +46,9 @@ class _AskingWindow(Window):
     def __init__(self, session: Session, title: str, purpose: str) -> None:
         super().__init__(session, title, 2 * _PICTURE + 30, 660)
         self._round, self._at, self._ready = _Round("second", {}), 0, False
-        self._answered: dict[int, int] = {}
-        """The place in the round of each of our history entries."""
+        self._answered: list[int] = []
+        """The places in the round that were answered, and not taken back."""
+        self._last_edit: Edit | None = None
         self._keys: dict[str, int] = {}
         self.reader = QComboBox(editable=True, focusPolicy=Qt.FocusPolicy.ClickFocus)
         self.reader.lineEdit().returnPressed.connect(self.start)
@@ -73,26 +77,36 @@ class _AskingWindow(Window):
         super().showEvent(event)
         if not event.spontaneous():
             self.reader.clear()
-            self.reader.addItems([*dict.fromkeys([self.project.reader, *self.project.readers()])])
+            self.reader.addItem(self.project.reader)
             self._begin(_Round("second", {}))
+            self.session.jobs.briefly(
+                f"readers {id(self)}", self.project.readers, self._add_readers
+            )
+
+    def _add_readers(self, names: list[str]) -> None:
+        self.reader.addItems([name for name in names if self.reader.findText(name) < 0])
 
     def start(self) -> None:
         draw = partial(self._draw, self.project, self.reader.currentText())
         self.session.blinding.close_revealing()
         self.session.say("")
-        self.session.jobs.start(self.windowTitle(), lambda _: draw(), self._begin)
+        self.session.jobs.start(
+            self.windowTitle(), lambda _: draw(), self._begin, after_writes=True
+        )
 
     def answer(self, label: int) -> None:
         """Only the object whose picture is on show can be answered."""
         if not self._ready:
             return
         instance = [*self._round.prompts][self._at]
-        with self.session.reporting():
-            if label != SKIPPED:
-                reader = self.reader.currentText()
-                change = self.session.decide({instance: label}, self._round.how, reader)
-                self._answered[change.entry] = self._at
-            self._ask(self._at + 1)
+        if label != SKIPPED:
+            ids, labels, reader = np.array([instance]), np.array([label]), self.reader.currentText()
+            edit = self.session.edits.answer(Answer(ids, labels, self._round.how, None, reader), {})
+            if edit.error:
+                return
+            self._last_edit = edit
+            self._answered.append(self._at)
+        self._ask(self._at + 1)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         name = key_name(event)
@@ -106,7 +120,7 @@ class _AskingWindow(Window):
         raise NotImplementedError
 
     def _begin(self, drawn: _Round) -> None:
-        self._round, self._answered = drawn, {}
+        self._round, self._answered = drawn, []
         if drawn.prompts:
             self._offer()
             self.setFocus()
@@ -114,14 +128,11 @@ class _AskingWindow(Window):
 
     def _undo(self) -> None:
         """Only this window's own answers are taken back here."""
-        last = self.project.revision().last_entry
-        if not self._answered or last != max(self._answered):
+        if not self._answered:
             self.say("The last step was not an answer in this window.")
-        elif change := self.session.revert("undo"):
-            place = self._answered.pop(last)
-            if self._answered:  # the answer before it is the next that undo meets
-                self._answered[change.entry] = self._answered.pop(max(self._answered))
-            self._ask(place)
+        elif not (edit := self.session.edits.revert("undo", only_after=self._last_edit)).error:
+            self._last_edit = edit
+            self._ask(self._answered.pop())
 
     def _ask(self, place: int) -> None:
         session, prompts = self.session, self._round.prompts
@@ -148,7 +159,7 @@ class _AskingWindow(Window):
         session.jobs.start(self.windowTitle(), lambda _: cut(), show, failed=failed)
 
     def _offer(self) -> None:
-        taxonomy = self.project.taxonomy
+        taxonomy = self.session.snapshot.taxonomy
         keys, colors = label_keys(taxonomy), label_colors(taxonomy)
         self._keys = {key: label for label, key in keys.items()}
         for choice in self.choices:
@@ -220,7 +231,9 @@ class AgreementWindow(Window):
         def show(html: str) -> None:
             self.page.setHtml(html.strip() or "No object has been read twice yet.")
 
-        self.session.jobs.start(AGREEMENT_SECTION, lambda p: section(progress=p), show)
+        self.session.jobs.start(
+            AGREEMENT_SECTION, lambda p: section(progress=p), show, after_writes=True
+        )
 
 
 def _pictures(project: Project, instance: int, density: float) -> list[QImage]:

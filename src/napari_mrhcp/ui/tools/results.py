@@ -40,7 +40,7 @@ class ResultsWindow(Window):
         titles = {level: f"By {level}" for level in COUNT_LEVELS} | {"region": "By cell (region)"}
         self.by = Dropdown({title: level for level, title in titles.items()}, self._recount)
         self.by.setMinimumContentsLength(16)
-        if self.project.study_status().by_region:
+        if session.snapshot.study.by_region:
             self.by.choose("region")
         self.measure = Dropdown({title: name for name, title in MEASURES.items()}, self._recount)
         self.measure.setMinimumContentsLength(20)
@@ -71,8 +71,8 @@ class ResultsWindow(Window):
 
     def refresh(self) -> None:
         self._current.clear()
-        self.cap.setValue(self.project.settings.cap or 0)
-        self.image.offer((image.name, image.id) for image in self.project.images())
+        self.cap.setValue(self.session.snapshot.settings.cap or 0)
+        self.image.offer((image.name, image.id) for image in self.session.snapshot.images)
         self._fill()
 
     def showEvent(self, event: QEvent) -> None:
@@ -148,7 +148,9 @@ class ResultsWindow(Window):
             page.clear()
             self.message.say(error)
 
-        self.session.jobs.start(_SHOWING, work, show, title="Working it out", failed=failed)
+        self.session.jobs.start(
+            _SHOWING, work, show, title="Working it out", failed=failed, after_writes=True
+        )
 
     def _adjust(self, verb: Callable[..., object], *arguments: object) -> None:
         def done(outcome: object) -> None:

@@ -1,5 +1,6 @@
 """What a project knows of an image beside its pixels."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,9 +73,13 @@ class ImageSettings(Window):
     def _set(self, **values: Any) -> None:
         session, image = self.session, self.session.image
         if session.project and image and any(getattr(image, k) != v for k, v in values.items()):
-            with session.reporting():
-                session.apply(session.project.update_images([image], **values))
-                return
+            work = partial(session.project.update_images, [image], **values)
+            session.edits.save(work, failed=self._refuse)
+        else:
+            self._fill()
+
+    def _refuse(self, error: MrhcpError) -> None:
+        self.session.fail(error)
         self._fill()
 
     def _save_typed(self) -> None:
@@ -120,7 +125,7 @@ class ImageSettings(Window):
         session, image, name = self.session, self.session.image, self.copied.value
         assert image
         value = getattr(image, name)
-        alike = [each for each in self.project.images() if each.shape == image.shape]
+        alike = [each for each in session.snapshot.images if each.shape == image.shape]
         differing = [each for each in alike if getattr(each, name) != value]
         chosen = [each for each in differing if replace or not getattr(each, name)]
         kept = len(differing) - len(chosen)

@@ -1,5 +1,6 @@
 """Setting up all of a study's images in one window: scale bars, names, and one editable table."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -7,7 +8,7 @@ from qtpy.QtCore import QEvent, Qt
 from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QComboBox, QFileDialog, QLabel, QLineEdit, QWidget
 
-from napari_mrhcp import MrhcpError, ScaleBarGroup, ScaleBars
+from napari_mrhcp import MrhcpError, NamesRead, ScaleBarGroup, ScaleBars
 from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.core.words import counted, listed
 from napari_mrhcp.ui.activity import Activity
@@ -18,7 +19,7 @@ from napari_mrhcp.ui.tools.forms import Window, history_buttons
 from napari_mrhcp.ui.tools.study_table import StudyTable
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
 
-_JOB = "scale bars"
+_JOB, _PREVIEW = "scale bars", "names"
 _BAR_SIZE = 240, 34
 _MOST_BARS, _BARS_IN_VIEW = 40, 3
 _PATTERNS = (
@@ -57,7 +58,7 @@ class StudyWindow(Window):
         done = Button("Done", self._done)
         done.setObjectName("primary")
         scale, names = row(self.bars_note, again, measure), row(self.pattern, self._apply, sheet)
-        last = row(self.message, *history_buttons(session.revert), done)
+        last = row(self.message, *history_buttons(session.edits.revert), done)
         for stretching in scale, names, last:
             stretching.setStretch(0, 1)
         self.fill(
@@ -84,7 +85,7 @@ class StudyWindow(Window):
         if not self.isVisible() or session.jobs.running(_JOB):
             return
         self._preview()
-        fresh, images = {image.id for image in project.unsearched_images()}, project.images()
+        fresh, images = {image.id for image in session.snapshot.unsearched}, session.snapshot.images
         wanted = [i for i in images if again or i.id in fresh or not i.pixel_size_um]
         if not again and self._scanned >= {image.id for image in wanted}:
             return
@@ -136,24 +137,29 @@ class StudyWindow(Window):
     def _set_length(self, group: ScaleBarGroup, length: QLineEdit) -> None:
         if length.isModified() and length.text().strip():
             length.setModified(False)
-            with self.session.reporting():
-                self.session.say(str(self.project.set_scale_bar(group, length.text())))
-                self.session.update(keep_rules=True)
+            self._save(partial(self.project.set_scale_bar, group, length.text()))
 
     def _preview(self) -> None:
-        try:
-            found = self.project.read_names(self.pattern.currentText(), preview=True)
-        except MrhcpError as error:
-            self.pattern_note.setText(str(error))
-            self._apply.block(str(error))
-        else:
+        def show(found: NamesRead) -> None:
             self.pattern_note.setText(f"This gives {found}" if found.values else _PATTERN_HELP)
             self._apply.block("" if found.values else "No name fits this pattern.")
 
+        def failed(error: MrhcpError) -> None:
+            self.pattern_note.setText(str(error))
+            self._apply.block(str(error))
+
+        work = partial(self.project.read_names, self.pattern.currentText(), preview=True)
+        self.session.jobs.briefly(_PREVIEW, work, show, failed=failed)
+
     def _use_pattern(self) -> None:
-        with self.session.reporting():
-            self.session.say(f"Set {self.project.read_names(self.pattern.currentText())}")
+        self._save(partial(self.project.read_names, self.pattern.currentText()), "Set ")
+
+    def _save(self, work: Callable[[], object], lead: str = "") -> None:
+        def done(outcome: object) -> None:
+            self.session.say(f"{lead}{outcome}")
             self.session.update(keep_rules=True)
+
+        self.session.edits.save(work, done)
 
     def _use_sheet(self) -> None:
         def work(progress: Progress) -> str:
@@ -166,5 +172,4 @@ class StudyWindow(Window):
     def _done(self) -> None:
         self.setFocus()  # which saves a field that is being typed in
         self.close()
-        with self.session.reporting():
-            remember(self.session, set_up=True)
+        remember(self.session, set_up=True)

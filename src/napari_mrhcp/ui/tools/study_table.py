@@ -1,6 +1,7 @@
 """One editable table of every image's pixel size, subject, condition, regions and progress."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
@@ -38,8 +39,9 @@ class StudyTable(Panel):
         self.setLayout(column(self.view, self.summary))
 
     def fill(self, project: Project) -> None:
-        images, jobs = project.images(), self.session.jobs
-        self.model.take(images, project.unsearched_images(), project.study_status().by_region)
+        snapshot, jobs = self.session.snapshot, self.session.jobs
+        images = snapshot.images
+        self.model.take(images, snapshot.unsearched, snapshot.study.by_region)
         lacking = sum(bool(self.model.missing(image)) for image in images)
         self.summary.setText(
             f"{counted(len(images), 'image')}, {lacking:,} with something missing. "
@@ -62,7 +64,7 @@ class StudyTable(Panel):
         with session.reporting():
             value = number(typed) if typed and name == "pixel_size_um" else typed or None
             chosen = [self.model.images[row] for row in sorted(rows)]
-            session.apply(session.project.update_images(chosen, **{name: value}))
+            session.edits.save(partial(session.project.update_images, chosen, **{name: value}))
 
     def _open(self, index: QModelIndex) -> None:
         if index.column() not in _FIELDS:
@@ -73,12 +75,14 @@ class _Rows(QAbstractTableModel):
     def __init__(self, table: StudyTable) -> None:
         super().__init__(table)
         self._table = table
-        self.images: list[Image] = []
+        self.images: Sequence[Image] = []
         self._tallies: dict[int, Tally] = {}
         self._unsearched: set[int] = set()
         self._by_region = False
 
-    def take(self, images: list[Image], unsearched: list[Image], by_region: bool | None) -> None:
+    def take(
+        self, images: Sequence[Image], unsearched: Sequence[Image], by_region: bool | None
+    ) -> None:
         # A reset would end the editing of a cell, so it is only for other rows.
         if other := [i.id for i in images] != [i.id for i in self.images]:
             self.beginResetModel()

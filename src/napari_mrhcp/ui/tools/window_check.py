@@ -1,6 +1,7 @@
 """The check for missed objects: random windows, in which a person clicks what is wrong."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from PIL.Image import Resampling
@@ -181,7 +182,7 @@ class WindowCheck(Window):
         self._fetch()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        name, keys = key_name(event), label_keys(self.project.taxonomy)
+        name, keys = key_name(event), label_keys(self.session.snapshot.taxonomy)
         if event.isAutoRepeat():
             return
         if action := {"Enter": self._save, "Z": self._undo, "Esc": self.close}.get(name):
@@ -216,12 +217,11 @@ class WindowCheck(Window):
         if answer := self.canvas.answer:
             self._show(None)
             marks = answer.missed, answer.marked(_DOUBLE), answer.marked(_FALSE)
-            with self.session.reporting():
-                self.session.apply(self.project.check_window(answer.window, *marks))
+            self.session.edits.save(partial(self.project.check_window, answer.window, *marks))
             self._fetch()
 
     def _undo(self) -> None:
-        self.session.revert("undo")
+        self.session.edits.revert("undo")
         self._fetch()
 
     def _fetch(self) -> None:
@@ -232,11 +232,11 @@ class WindowCheck(Window):
             return WindowAnswer.read(project, drawn[0]) if drawn else None, project.recall()
 
         if self.isVisible():
-            self.session.jobs.start(_JOB, work, self._arrive)
+            self.session.jobs.start(_JOB, work, self._arrive, after_writes=True)
 
     def _arrive(self, result: tuple[WindowAnswer | None, Recall]) -> None:
         answer, recall = result
-        taxonomy, shown = self.project.taxonomy, self.canvas.answer
+        taxonomy, shown = self.session.snapshot.taxonomy, self.canvas.answer
         colors, keys = label_colors(taxonomy), label_keys(taxonomy)
         self.canvas.classes = {c.id: (colors[c.id], c.name) for c in taxonomy.classes}
         named = [(f"{keys.get(c.id, '')}  {c.name}", c.id) for c in taxonomy.classes]

@@ -12,9 +12,7 @@ from napari_mrhcp.core.errors import Cancelled, MrhcpError
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.core.taxonomy import NO_LABEL
-from napari_mrhcp.store import instances
-from napari_mrhcp.store.database import Database
-from napari_mrhcp.store.instances import INSTANCE_DTYPE, State
+from napari_mrhcp.store.instances import INSTANCE_DTYPE, StoredInstances
 from napari_mrhcp.workflow.learning import classifying
 from napari_mrhcp.workflow.learning.state import LearningState, current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
@@ -51,13 +49,11 @@ class Catalogue:
 
     def __init__(
         self,
-        db: Database,
         tables: Sequence[InstanceTable],
         state: LearningState,
         embeddings: similarity.Embeddings,
         seriation: Rows,
     ) -> None:
-        self._db = db
         self.tables = {table.image.id: table for table in tables}
         self.taxonomy = state.taxonomy
         self.columns = state.columns
@@ -168,11 +164,10 @@ class Catalogue:
             found.sort(key=lambda section: -len(section.rows))
         return found
 
-    def update(self, ids: Iterable[int]) -> None:
-        """Take in new decisions on these instances. After any other change, browse again."""
-        changed = instances.by_id(self._db, ids)
-        known = places(self.ids, changed["id"], self._by_id) >= 0
-        changed = changed[(changed["state"] == State.PRESENT) & known]
+    def update(self, changed: StoredInstances) -> None:
+        """Take in `Project.stored_rows` with new decisions. After other changes, browse again."""
+        rows = places(self.ids, changed["id"], self._by_id)
+        self.stored[rows[rows >= 0]] = changed = changed[rows >= 0]
         for image in np.unique(changed["image"]).tolist():
             table = self.tables[image]
             self._take(table, table.update(changed[changed["image"] == image]))
@@ -273,6 +268,6 @@ def browse(
         tables = [table for table, problem in zip(tables, problems, strict=True) if not problem]
         embeddings = similarity.embeddings(project, tables, within(progress, 0.5, 0.9))
     seriation = similarity.cached_seriation(project, embeddings.vectors, within(progress, 0.9, 1))
-    catalogue = Catalogue(project.db, tables, state, embeddings, seriation)
+    catalogue = Catalogue(tables, state, embeddings, seriation)
     catalogue.failures = failures
     return catalogue
