@@ -78,8 +78,8 @@ def review(viewer, dock, truth: dict[int, int], answers: int, pace: float) -> np
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--images", type=int, default=90)
-    arguments.add_argument("--answers", type=int, default=100)
-    arguments.add_argument("--pace", type=float, default=0.5, help="seconds to look at a card")
+    arguments.add_argument("--answers", type=int, default=60)
+    arguments.add_argument("--pace", type=float, default=0.4, help="seconds to look at a card")
     options = arguments.parse_args()
 
     import napari

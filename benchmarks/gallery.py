@@ -4,6 +4,7 @@ The speed is measured on synthetic discs. The peer is Qt's own icon view with on
 every tile, so it reads nothing. The order and the likely mistakes are measured on `rbc`.
 """
 
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,11 +16,11 @@ from qtpy.QtGui import QIcon, QPixmap, QStandardItem, QStandardItemModel
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QAbstractScrollArea, QApplication, QListView
 
+from benchmarks import scale
 from benchmarks.common import parser
 from benchmarks.widget import wait
 from napari_mrhcp import Project
 from napari_mrhcp.workflow.review.browsing import Catalogue
-from tests import blobs
 
 FRAMES, PIXELS_A_FRAME = 300, 34
 """At 60 frames a second, about 20 lines of tiles a second."""
@@ -52,16 +53,14 @@ def icon_view(count: int, size: QSize) -> QListView:
     return view
 
 
-def speed(folder: Path, count: int) -> None:
+def speed(folder: Path) -> None:
     import napari
 
     from napari_mrhcp.ui import toolbox
     from napari_mrhcp.ui.launch import session_of
 
-    project = blobs.trained(folder)
-    for seed in range(100, 100 + -(-count // 1024)):
-        blobs.add(project, seed, side=32)
-    project.classify()
+    project = Project(folder)
+    count = sum(tally.instances for tally in project.tallies())
     project.freeze()
     session = session_of(napari.Viewer())
     session.open(project)
@@ -71,7 +70,7 @@ def speed(folder: Path, count: int) -> None:
         """Until the tiles in view are others, and each has its picture."""
         before, start = in_view(), time.perf_counter()
         action()
-        while (rows := in_view()) == before or None in map(gallery.pictures.get, rows):
+        while (rows := in_view()) in (before, []) or None in map(gallery.pictures.get, rows):
             QApplication.processEvents()
             time.sleep(0.002)
         print(f"{what}: {time.perf_counter() - start:.2f} s.")
@@ -84,6 +83,7 @@ def speed(folder: Path, count: int) -> None:
     grid, bar = gallery.grid, gallery.grid.verticalScrollBar()
     timed("Opening for the first time", gallery.show)
     gallery.views.setCurrentRow(5)  # everything
+    wait(session.parent())
     print(f"{len(grid.rows):,} tiles from {len(project.images())} images.")
     for pictures in ("new", "cached"):
         bar.setValue(0)
@@ -130,11 +130,13 @@ def quality(folder: Path, data: Path) -> None:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--instances", type=int, default=100_000)
+    arguments.add_argument("--images", type=int, default=100, help="of 1,024 instances each")
+    arguments.add_argument("--keep", type=Path, help="build the project here, and reuse it")
     options = arguments.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         quality(Path(folder) / "rbc", options.data)
-        speed(Path(folder) / "discs", options.instances)
+        scale.build(built := (options.keep or Path(folder)) / str(options.images), options.images)
+        speed(shutil.copytree(built, Path(folder) / "copy"))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
 """How long the widget takes to open, and to answer a key. It needs a display.
 
-A decision is timed from the key press until it is on disk, the overlay is painted anew for the next
-instance's view, and the next card is filled in. The peer is what recolouring a Labels layer of the
-same instances takes. Neither includes OpenGL's drawing, which is reported apart.
+A decision is timed from the key press until the overlay is painted anew for the next instance's
+view and the next card is filled in, by when it is on disk or on its way there.
+The peer is what recolouring a Labels layer of the same instances takes. Neither includes OpenGL's
+drawing, which is reported apart.
 """
 
 import statistics
@@ -24,7 +25,7 @@ from napari_mrhcp.workflow.project import workspace_of
 from tests import blobs
 
 SIDE = 8192
-DECISIONS = 40
+DECISIONS = 20
 _OPENING = """
 import time
 start = time.perf_counter()
@@ -74,20 +75,23 @@ def deciding(viewer, dock) -> tuple[float, float]:
     from qtpy.QtWidgets import QApplication
 
     canvas, ready, drawn = viewer.window._qt_viewer.canvas, [], []
-    dock.learner.keep_to([dock.session.image.id])
-    wait(dock)
-    dock.reviewer.advance()
+    session, table = dock.session, dock.session.table
+    dock.learner.keep_to([table.image.id])
+    undecided = iter(table.ids[~table.settled][:: max(1, len(table) // (3 * DECISIONS))].tolist())
+    session.go_to(next(undecided))
     for _ in range(DECISIONS):
         wait(dock)
-        before, start = dock.session.selection, time.perf_counter()
+        [asked], start = session.selection, time.perf_counter()
         QTest.keyClick(canvas.native, "c")
+        if session.selection in ((), (asked,)):  # the queue has no next one in this image
+            session.go_to(next(undecided))
         canvas.on_draw()  # napari asks the overlay for the new view here, before OpenGL draws
         if dock.overlay.repaint.isActive():
             dock.overlay.repaint.timeout.emit()
         ready.append(time.perf_counter() - start)
         QApplication.processEvents()
         drawn.append(time.perf_counter() - start)
-        assert dock.session.selection not in ((), before)
+        assert session.table.settled[session.table.rows([asked])].all()
     dock.reviewer.stop()
     return statistics.median(ready), statistics.median(drawn)
 

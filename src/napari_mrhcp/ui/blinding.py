@@ -72,7 +72,7 @@ class Blinding(QObject):
             window.close()
 
     def name_of(self, image: Image) -> str:
-        return image._replace(name=image.code_name).title if self.on else image.title
+        return coded_title(image) if self.on else image.title
 
     def masked(self, words: str) -> str:
         """The words with a code name in the place of each image's path or file name."""
@@ -147,6 +147,11 @@ class Blinding(QObject):
     def _end(self) -> None:
         self.on = False
         self._name_layers()
+
+
+def coded_title(image: Image) -> str:
+    """An image's title with its code name."""
+    return image._replace(name=image.code_name).title
 
 
 def _words(text: str) -> str:

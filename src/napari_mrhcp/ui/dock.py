@@ -9,7 +9,7 @@ from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtWidgets import QApplication, QMenu, QPushButton, QSizePolicy, QTabWidget, QWidget
 
 from napari_mrhcp import Side
-from napari_mrhcp.ui import readers
+from napari_mrhcp.ui import interpreter, readers
 from napari_mrhcp.ui.card import ReviewCard
 from napari_mrhcp.ui.chooser import LayerChooser
 from napari_mrhcp.ui.guide import Guide
@@ -117,6 +117,7 @@ class Dock(QWidget):
         self.layout().setSpacing(6)
         self._restyle()
         self._enable()
+        interpreter.tune(session)
 
     def sizeHint(self) -> QSize:
         return QSize(_WIDTH, 600)

@@ -59,6 +59,7 @@ class Jobs(QObject):
         self._alive: list[Job] = []
         self._answers: SimpleQueue[Callable[[], object]] = SimpleQueue()
         self._writes = count()
+        self._outdated: set[str] = set()
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._deliver)
 
@@ -106,6 +107,27 @@ class Jobs(QObject):
         job = Job(key, title, brief=True)
         self._launch(job, partial(_until_free, work), done, failed)
         self._wait_a_moment(job)
+
+    def refresh(
+        self, key: str, prepare: Callable[[], Callable[[], T]], done: Callable[[T], object]
+    ) -> None:
+        """Like `briefly`, for work that is asked for faster than it can be done, and cannot stop.
+
+        `prepare` returns the work, on the GUI thread. While it runs, further calls only outdate it:
+        its result is dropped, and it is prepared once more.
+        """
+
+        def finish(result: T) -> None:
+            if key in self._outdated:
+                self.refresh(key, prepare, done)
+            else:
+                done(result)
+
+        if self.running(key):
+            self._outdated.add(key)
+        else:
+            self._outdated.discard(key)
+            self.briefly(key, prepare(), finish)
 
     def in_turn(self, work: Callable[[], T], done: Callable[[T], object], failed: Failed) -> None:
         """Like `briefly`, for writes. They are done one by one, in the order of these calls."""

@@ -1,6 +1,7 @@
 """The keyboard during review. At any other time, and while typing, keys are left alone."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 
 from qtpy.QtCore import QEvent, QObject, Qt
@@ -70,7 +71,9 @@ class Keys(QObject):
         self._always = {"B": reviewer.back, "Esc": reviewer.stop} | {
             key: partial(reviewer.revert, side) for key, side in HISTORY_KEYS.items()
         }
+        self._watched: list[QWidget] = []
         self._listening = False
+        QApplication.instance().focusChanged.connect(self._follow_focus)
         reviewer.changed.connect(self._switch)
         session.tool_changed.connect(self._switch)
         session.at_exit.callback(self._listen, False)
@@ -119,5 +122,22 @@ class Keys(QObject):
 
     def _listen(self, on: bool) -> None:
         if on != self._listening:
-            self._listening, app = on, QApplication.instance()
-            (app.installEventFilter if on else app.removeEventFilter)(self)
+            self._listening = on
+            self._follow_focus()
+
+    def _follow_focus(self) -> None:
+        """Keys go to the widget with the focus, or else to its window.
+
+        A filter on the whole application would be called for thousands of events whenever napari
+        builds a layer's controls.
+        """
+        for widget in self._watched:
+            with suppress(RuntimeError):  # it has been deleted
+                widget.removeEventFilter(self)
+        self._watched = []
+        if self._listening:
+            window = self._session.viewer.window
+            usual = window._qt_window, window._qt_viewer.canvas.native, self._session.parent()
+            self._watched = [*filter(None, [*usual, QApplication.focusWidget()])]
+        for widget in self._watched:
+            widget.installEventFilter(self)

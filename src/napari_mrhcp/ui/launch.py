@@ -1,6 +1,5 @@
 """Ways into the dock from outside it."""
 
-import gc
 from collections.abc import Callable
 from functools import partial
 
@@ -18,7 +17,6 @@ def launch(project: Project, image: ImageRef | None = None) -> None:
     viewer = napari.Viewer(title=f"napari: {project.folder.name}")
     session = session_of(viewer)
     session.parent().window().showMaximized()  # two docks leave little of napari's usual window
-    gc.freeze()  # or each full collection stalls for a quarter of a second on napari's objects
     then = None if image is None else partial(session.show, project.image(image))
     session.open_folder(project.folder, then)  # its own connection, since the caller closes theirs
     napari.run()

@@ -29,6 +29,8 @@ class Request(NamedTuple):
     then: Callable[[], object] | None = None
     quiet: bool = False
     """Nobody waits for it, so it shows no progress."""
+    provisional: bool = True
+    """A table that lacks the embeddings will do for a start, unless this is quiet."""
 
 
 class Loaded(NamedTuple):
@@ -58,6 +60,8 @@ class Loader:
         self._wanted: dict[int, Image] = {}
         self._ahead: dict[int, Loaded | None] = {}
         """By image id: what is loaded already, or None if that failed."""
+        if _lacks_units():  # which the first layer needs, and which take a quarter of a second
+            jobs.start("units", lambda _: pint.UnitRegistry(on_redefinition="raise"), _use_units)
 
     @property
     def request(self) -> Request | None:
@@ -78,7 +82,9 @@ class Loader:
 
         self._request, self._missed = request, []
         ready = self._ahead.get(request.source.id) if isinstance(request.source, Image) else None
-        title = "" if request.quiet else "Opening the image"
+        title = (
+            "" if request.quiet else "Opening the image" if request.provisional else "Classifying"
+        )
         work = partial(_load, project, request, earlier, ready)
         self._start(LOADING, work, finish, title=title, failed=self._failed)
 
@@ -98,7 +104,7 @@ class Loader:
             self.load_ahead(project, self._wanted.values())
 
         if lacking and not self._jobs.running(_AHEAD):
-            work = partial(_load, project, Request(lacking[0]), None, None)
+            work = partial(_load, project, Request(lacking[0], quiet=True), None, None)
             self._start(_AHEAD, work, keep, failed=lambda error: keep(None))
 
     def forget(self) -> None:
@@ -118,6 +124,15 @@ class Loader:
 
     def stop(self) -> None:
         self._jobs.drop(LOADING)
+
+
+def _lacks_units() -> bool:
+    return isinstance(pint.get_application_registry().get(), pint.registry.LazyRegistry)
+
+
+def _use_units(registry: Any) -> None:
+    if _lacks_units():
+        pint.set_application_registry(registry)
 
 
 def _load(
@@ -141,7 +156,8 @@ def _load(
     try:
         if plane is None:
             plane, display_plane = project.plane(image), project.display_plane(image)
-        table = project.sheet(image, under=under, progress=progress)
+        hurried = request.provisional and not request.quiet
+        table = project.sheet(image, provisional=hurried, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
         table, problem = project.sheet(image, under=under, compute=False), error
     return Loaded(shown, plane, display_plane, table, project.footprints(table, earlier), problem)

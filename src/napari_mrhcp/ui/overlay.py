@@ -28,6 +28,7 @@ _TO_IMAGE = (
     np.array([[1, 0, (1 - _FINEST) / 2], [0, 1, (1 - _FINEST) / 2], [0, 0, _FINEST]]) / _FINEST
 )
 _LEVEL_RATIO = 1.3
+_ADDING = "adding the overlay"
 _THUMBNAIL = 48
 _REPAINT_MS = 25
 _OPTIONS = {
@@ -73,8 +74,11 @@ class Overlay(QObject):
         if self.layer not in layers:
             self.layer = None
         regions = session.image and session.image.regions.digest
-        if session.slice and (self.coloring or regions or self.layer is not None):
+        if session.slice and self.layer is not None:
             self._cover(session.slice)
+        elif self.coloring or regions:
+            # napari takes long to add a layer, and may just have added the image's.
+            session.jobs.start(_ADDING, lambda _: None, lambda _: self._add())
         self.colored.emit()
 
     def restore(self) -> None:
@@ -84,6 +88,10 @@ class Overlay(QObject):
     def peek(self, under: bool) -> None:
         if self.layer is not None and under != self._peeking:
             self._peeking, self.layer.visible = under, not under
+
+    def _add(self) -> None:
+        if self._session.slice and self._session.alive:
+            self._cover(self._session.slice)
 
     def _cover(self, shown: Slice) -> None:
         """One layer serves every image: napari is slow to add and remove them."""

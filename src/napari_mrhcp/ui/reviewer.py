@@ -155,7 +155,7 @@ class Reviewer(QObject):
 
     def _open_here(self) -> NDArray[np.bool_]:
         table = self._session.table
-        if table is None or not self._learner.covers(table.image):
+        if table is None or table.provisional or not self._learner.covers(table.image):
             return np.zeros(0, bool)
         return waiting(table)
 
@@ -175,7 +175,7 @@ class Reviewer(QObject):
                 session.show(turn.image)
             self._opening = turn.image.id
             session.select([])
-        elif turn.audit and not table.audit[table.rows([turn.instance])[0]]:
+        elif table.provisional or (turn.audit and not table.audit[table.rows([turn.instance])[0]]):
             if not session.loading:  # a table from before the draw would show its prediction
                 session.update(quietly=True)
             session.select([])

@@ -169,6 +169,11 @@ class Screen(Messenger):
         if request.arriving:
             self._present(loaded.shown)
         self.plane, self.display_plane = loaded.plane, loaded.display_plane
+        self.footprints = loaded.footprints
+        if loaded.table.provisional and self.slice:  # first, so that the views see it loading
+            final = request._replace(source=self.slice, arriving=False, provisional=False)
+            request = request._replace(then=None)
+            self._load(final)
         self._take(loaded.table, loaded.footprints)
         if loaded.problem:
             self.mention(loaded.problem)

@@ -105,7 +105,7 @@ def next_step(session: Session, reviewer: Reviewer, learner: Learner) -> NextSte
             "Name at least two classes to tell apart.",
             [Action("Edit classes…", partial(open_tool, session, "classes"))],
         )
-    if table.calibration and not table.model:
+    if table.provisional or (table.calibration and not table.model):
         return NextStep(
             "These objects are not classified yet.", [Action("Classify", session.update)]
         )
@@ -208,7 +208,10 @@ def detect(session: Session, weights: str | None = None) -> None:
 
     def start(replace: bool | None) -> None:
         def work(image: Image, progress: Progress) -> Detected:
-            return project.detect([image], weights, again=True, replace=replace, progress=progress)
+            # The loader classifies, and shows first suggestions sooner.
+            return project.detect(
+                [image], weights, again=True, replace=replace, classify=False, progress=progress
+            )
 
         session.run_on_image("Detecting", work, partial(report_batch, session))
 

@@ -105,7 +105,7 @@ class Finding(QWidget):
         for signal in (session.table_changed, session.selection_changed, session.jobs.changed):
             signal.connect(self._refresh)
         if find_spec("transformers") is None:
-            self.form.method.tooltip = 'SAM needs an extra: pip install ".[sam]"'
+            self.form.method.tooltip = 'SAM needs an extra: pip install "napari-mrhcp[sam]"'
         self._refresh()
 
     @property

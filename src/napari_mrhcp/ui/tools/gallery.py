@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QRect, Qt
@@ -12,7 +13,8 @@ from napari_mrhcp import Catalogue
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import NO_LABEL
 from napari_mrhcp.core.words import counted
-from napari_mrhcp.display import Grouping, Order, Rows, View
+from napari_mrhcp.display import Grouping, Order, Rows, Section, View
+from napari_mrhcp.ui.blinding import coded_title
 from napari_mrhcp.ui.keys import HISTORY_KEYS, key_name
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.browser import Browser
@@ -51,9 +53,23 @@ _ADVICE = (
     "Click, Shift-click or drag to select, then press a class's key. "
     "Double-click to see an object in its image."
 )
+_ARRANGING = "arranging"
+
+
+class _Arrangement(NamedTuple):
+    """The tiles of one view in their sections, and what the lists beside them say."""
+
+    views: list[tuple[str, int]]
+    """Each view's title and number of tiles."""
+    sections: list[Section]
+    selected: Rows
+    grouping: Grouping
+    audits: int
 
 
 class Gallery(Window):
+    """A window of tiles, in which the selected ones are labelled with one key."""
+
     shows_names = False
 
     def __init__(self, session: Session) -> None:
@@ -63,8 +79,11 @@ class Gallery(Window):
         self.pictures = Pictures(browser, TILE, self)
         self._found: tuple[str, np.ndarray, bool] | None = None
         """A view of its own: its title, its instances, and whether their order counts."""
-        self._selected = np.empty(0, np.int64)
+        self._selected = self._asked_selection = np.empty(0, np.int64)
         self._names: dict[int, str] = {}
+        self._reveal = False
+        """The selection is to be scrolled into view once the tiles are arranged."""
+        self._scroll = 0
 
         self.views, self._index = _list(), _list()
         self._grouping = Dropdown(_GROUPINGS, self._rearrange)
@@ -142,6 +161,11 @@ class Gallery(Window):
         self._names = {label: catalogue.taxonomy.name(label) for label in self.browser.colors}
         self._answers.offer(catalogue)
         if self.views.count():
+            selected = self._selected
+            self._scroll = self._scroll or self.grid.verticalScrollBar().value()
+            self.grid.message = ""
+            self.grid.set_sections([], selected[:0])  # its rows were those of another catalogue
+            self._selected = selected
             self._arrange()
             return
         self.views.addItems([""] * (len(_VIEWS) + 1))
@@ -158,6 +182,7 @@ class Gallery(Window):
         self._rearrange()
 
     def _rearrange(self) -> None:
+        self._scroll = 0
         self.grid.verticalScrollBar().setValue(0)
         self.grid.setFocus()
         self._arrange()
@@ -167,30 +192,51 @@ class Gallery(Window):
             self._arrange()
 
     def _arrange(self) -> None:
-        if self.browser.catalogue is None:
-            return
-        catalogue, image = self._catalogue, self.session.image
-        views = [(title, catalogue.view(name), why) for name, (title, *_, why) in _VIEWS.items()]
-        title, ids, _ = self._found or ("", [], False)
-        views.append((title, catalogue.rows(ids), "Nothing was found."))
-        if self._only_this.isChecked():
-            here = catalogue.stored["image"] == (image.id if image else 0)
-            views = [(title, rows[here[rows]], why) for title, rows, why in views]
-        for place, (title, rows, _) in enumerate(views):
-            self.views.item(place).setText(f"{title} ({len(rows):,})")
+        if self.browser.catalogue is not None:
+            self.session.jobs.refresh(_ARRANGING, self._arranger, self._show_arrangement)
+
+    def _arranger(self) -> Callable[[], _Arrangement]:
+        """The work of sorting the tiles as the controls are set now."""
+        catalogue, image, blind = self._catalogue, self.session.image, self.session.blinding.on
+        title, found, _ = self._found or ("", [], False)
+        only_this, place = self._only_this.isChecked(), self.views.currentRow()
+        grouping, order, selected = self._grouping.value, self._order.value, self._selected
+        self._asked_selection = selected
+
+        def work() -> _Arrangement:
+            views = [(words[0], catalogue.view(name)) for name, words in _VIEWS.items()]
+            views.append((title, catalogue.rows(found)))
+            if only_this:
+                here = catalogue.stored["image"] == (image.id if image else 0)
+                views = [(name, rows[here[rows]]) for name, rows in views]
+            sections = catalogue.sections(views[place][1], grouping, order)
+            if grouping == "image" and blind:
+                owners = (catalogue.tables[catalogue.stored["image"][s.rows[0]]] for s in sections)
+                coded = (
+                    section._replace(title=coded_title(table.image))
+                    for section, table in zip(sections, owners, strict=True)
+                )
+                sections = sorted(coded, key=lambda section: section.title)
+            counts, audits = [(name, len(rows)) for name, rows in views], int(catalogue.blind.sum())
+            return _Arrangement(counts, sections, catalogue.rows(selected), grouping, audits)
+
+        return work
+
+    def _show_arrangement(self, arranged: _Arrangement) -> None:
+        views, sections, selected, grouping, blind = arranged
+        for place, (title, count) in enumerate(views):
+            self.views.item(place).setText(f"{title} ({count:,})")
             self.views.item(place).setHidden(not title)
-        _, rows, self.grid.message = views[self.views.currentRow()]
-        sections = catalogue.sections(rows, self._grouping.value, self._order.value)
-        if self._grouping.value == "image" and (blinding := self.session.blinding).on:
-            owners = (catalogue.tables[catalogue.stored["image"][s.rows[0]]] for s in sections)
-            coded = (
-                section._replace(title=blinding.name_of(table.image))
-                for section, table in zip(sections, owners, strict=True)
-            )
-            sections = sorted(coded, key=lambda section: section.title)
-        selected = catalogue.rows(self._selected)
-        self._answers.overruling = self._grouping.value == "disagreement"
-        self.grid.set_sections(sections, selected)
+        if self._selected is not self._asked_selection:  # a person has chosen others meanwhile
+            selected = self._catalogue.rows(self._selected)
+        reasons = [*(why for *_, why in _VIEWS.values()), "Nothing was found."]
+        self.grid.message = reasons[self.views.currentRow()]
+        self._answers.overruling = grouping == "disagreement"
+        self.grid.set_sections(sections, selected, reveal=self._reveal)
+        if self._scroll:
+            self.grid.verticalScrollBar().setValue(self._scroll)
+        self._scroll, self._reveal = 0, False
+        self._serve_next_round()
 
         self._index.clear()
         for section in sections:
@@ -198,7 +244,6 @@ class Gallery(Window):
             item.setToolTip(tip(item.text()))
             if len(section.labels) == 1:
                 item.setIcon(swatch(self.browser.colors[section.labels[0]]))
-        blind = int(catalogue.blind.sum())
         self._audits.setText(
             f"Not shown: {counted(blind, 'audit')}. Answer those one by one, in review."
         )
@@ -206,14 +251,21 @@ class Gallery(Window):
 
     def _show_state(self) -> None:
         self._update.setVisible(self.browser.stale)
-        # With no tiles on show, none can move under a person's hand.
-        served = self.views.currentRow() == 0 and not len(self.grid.rows)
-        if served and self.browser.stale and self.isVisible() and not self.browser.notice:
-            later(self, self.browser.reload)
+        self._serve_next_round()
         if self.browser.catalogue is None:
             self.grid.message = self.session.blinding.masked(str(self.browser.notice))
             self.grid.viewport().update()
         self.advise(self.browser.notice or _ADVICE)
+
+    def _serve_next_round(self) -> None:
+        """With no tiles on show, none can move under a person's hand."""
+        browser, empty = (
+            self.browser,
+            not (len(self.grid.rows) or self.session.jobs.running(_ARRANGING)),
+        )
+        served = empty and self.views.currentRow() == 0
+        if served and browser.stale and self.isVisible() and not browser.notice:
+            later(self, browser.reload)
 
     def _take_selection(self) -> None:
         rows = self.grid.selection
@@ -227,7 +279,11 @@ class Gallery(Window):
             return
         if len(rows) > 1 or not np.isin(rows, self.grid.rows).all():
             self._show_found("From the plot", rows, ranked=False)
-        self.grid.select(rows, reveal=True)
+        if self.session.jobs.running(_ARRANGING):
+            self._selected, self._reveal = self._catalogue.ids[rows], True
+            self._arrange()
+        else:
+            self.grid.select(rows, reveal=True)
 
     def _show_found(self, title: str, rows: Rows, *, ranked: bool) -> None:
         self._found = title, self._catalogue.ids[rows], ranked

@@ -42,7 +42,9 @@ class Grid(QAbstractScrollArea):
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.verticalScrollBar().valueChanged.connect(self.scrolled)
 
-    def set_sections(self, sections: Sequence[Section], selected: Rows) -> None:
+    def set_sections(
+        self, sections: Sequence[Section], selected: Rows, *, reveal: bool = False
+    ) -> None:
         """Show other tiles. The view stays as far down as it is."""
         self.sections = sections
         self.rows = np.concatenate([self.rows[:0], *(section.rows for section in sections)])
@@ -50,7 +52,7 @@ class Grid(QAbstractScrollArea):
         self._anchor = self._cursor = -1
         self._pressed = self._band = None
         self._lay_out()
-        self.select(selected)
+        self.select(selected, reveal=reveal)
 
     def set_tile(self, side: int) -> None:
         self._wanted_tile = side

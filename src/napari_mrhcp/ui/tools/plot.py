@@ -37,7 +37,7 @@ class Plot(Window):
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Plot (principal components)", 570, 440)
         self.browser = browser = Browser.of(session, self)
-        self.scatter = Scatter()
+        self.scatter = Scatter(session.jobs)
         self._pictures = Pictures(browser, 128, self)
         self._labels: list[int] = []
         self._hidden: set[int] = set()

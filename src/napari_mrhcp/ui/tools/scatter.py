@@ -1,5 +1,9 @@
 """Points that can be clicked, circled and zoomed. They are stamped with numpy, to allow many."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image as Picture
@@ -18,6 +22,7 @@ from qtpy.QtGui import (
 from qtpy.QtWidgets import QWidget
 
 from napari_mrhcp.display import Rows
+from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.tools.tiles import SELECTED
 
 _GROUND = QColor("#101114")
@@ -28,15 +33,30 @@ _REACH = 8
 _MARGIN = 14
 _MOST_RINGS = 50
 _PEEK = 96
+_DRAWING = "drawing the plot"
+
+
+class _Drawing(NamedTuple):
+    """The points as they are on screen."""
+
+    picture: QImage
+    top: NDArray[np.intp]
+    """For each of the widget's pixels: the place in `rows` of the point on top, or -1."""
+    rings: list[list[float]]
+    seen: tuple[NDArray, NDArray, NDArray]
+    """The places of the points in view, and the row and column of each one's pixel."""
 
 
 class Scatter(QWidget):
+    """Shows points, which a job draws, and tells which of them the mouse picks."""
+
     picked = Signal(object)
     """The rows that were clicked or circled."""
     hovered = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, jobs: Jobs) -> None:
         super().__init__(mouseTracking=True)
+        self._jobs = jobs
         self.message = ""
         """Shown where there are no points."""
         self.under_mouse: Rows = np.empty(0, np.intp)
@@ -47,10 +67,7 @@ class Scatter(QWidget):
         self._colors, self._filled = np.empty(0, np.uint32), np.empty(0, bool)
         self._zoom, self._centre = 1.0, np.full(2, 0.5)
         self._lasso: list[QPointF] = []
-        self._picture: QImage | None = None
-        self._top = np.empty((0, 0), np.intp)
-        """For each pixel of the picture: the place in `rows` of the point on top, or -1."""
-        self._rings: list[list[float]] = []
+        self._drawing: _Drawing | None = None
         self._hover_at = QPointF()
         self.setMinimumSize(240, 240)
 
@@ -58,7 +75,7 @@ class Scatter(QWidget):
         """`points` are (x, y) between 0 and 1, and `colors` 0xAARRGGBB. The last lie on top."""
         self.rows, self._colors, self._filled = rows, colors, filled
         self._points = np.asfortranarray(points)
-        self.under_mouse = rows[:0]
+        self.under_mouse, self._drawing = rows[:0], None
         self._redraw()
 
     def mark(self, rows: Rows) -> None:
@@ -67,10 +84,7 @@ class Scatter(QWidget):
 
     def spots(self) -> NDArray:
         """Each point's (x, y) in the widget."""
-        size = np.array([self.width(), self.height()])
-        scale = self._zoom * (size - 2 * _MARGIN)
-        # Column by column, which is several times as quick for many points.
-        return (self._points.T * scale[:, None] + (size / 2 - self._centre * scale)[:, None]).T
+        return _spots(self._points, (self.width(), self.height()), self._zoom, self._centre)
 
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
@@ -79,13 +93,12 @@ class Scatter(QWidget):
             )
             painter.fillRect(self.rect(), _GROUND)
             painter.setPen(QPen(Qt.GlobalColor.white, 2))
-            if not len(self.rows):
+            if not (len(self.rows) and self._drawing):
                 flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
                 painter.drawText(self.rect(), flags, self.message)
                 return
-            self._picture = self._picture or self._stamp()
-            painter.drawImage(self.rect(), self._picture)
-            for x, y in self._rings:
+            painter.drawImage(self.rect(), self._drawing.picture)
+            for x, y in self._drawing.rings:
                 painter.drawEllipse(QPointF(x, y), _REACH, _REACH)
             painter.setPen(QPen(SELECTED, 2))
             painter.drawPolygon(self._lasso)
@@ -124,10 +137,10 @@ class Scatter(QWidget):
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         loop = np.array([*map(_pair, [*self._lasso, event.position()])])
         self._lasso = []
-        if np.ptp(loop, axis=0).max() > _REACH:
-            inside = Picture.new("1", (self.width(), self.height()))
+        if self._drawing and np.ptp(loop, axis=0).max() > _REACH:
+            inside = Picture.new("1", self._drawing.top.shape[::-1])
             ImageDraw.Draw(inside).polygon(loop.ravel().tolist(), fill=1)
-            seen, y, x = self._pixels(self.spots())
+            seen, y, x = self._drawing.seen
             self.picked.emit(self.rows[seen[np.asarray(inside)[y, x]]])
         else:
             self.picked.emit(self._nearest(event.position()))
@@ -138,50 +151,65 @@ class Scatter(QWidget):
             self.hovered.emit()
 
     def _nearest(self, position: QPointF) -> Rows:
-        self._picture = self._picture or self._stamp()
+        if not self._drawing:
+            return self.rows[:0]
         x, y = _pair(position)
         top, left = max(0, int(y) - _REACH), max(0, int(x) - _REACH)
-        near = self._top[top : top + 2 * _REACH + 1, left : left + 2 * _REACH + 1]
+        near = self._drawing.top[top : top + 2 * _REACH + 1, left : left + 2 * _REACH + 1]
         down, across = np.nonzero(near >= 0)
         nearest = np.hypot(top + down - y, left + across - x).argsort()[:1]
         return self.rows[near[down[nearest], across[nearest]]]
 
-    def _pixels(self, spots: NDArray) -> tuple[NDArray, NDArray, NDArray]:
-        """The places of the points in view, and the row and column of each one's pixel."""
-        x, y = np.rint(spots.T).astype(np.int32)
-        seen = np.flatnonzero((x >= 0) & (x < self.width()) & (y >= 0) & (y < self.height()))
-        return seen, y[seen], x[seen]
-
     def _redraw(self) -> None:
-        self._picture = None
+        self._jobs.refresh(_DRAWING, self._painter, self._show)
         self.update()
 
-    def _stamp(self) -> QImage:
-        """Of the points on one pixel only the top one is drawn, so a million cost little more."""
-        spots, marked = self.spots(), np.isin(self.rows, self.marked)
-        seen, y, x = self._pixels(spots)
-        self._top = np.full((self.height(), self.width()), -1)
-        for layer in slice(None), marked[seen]:
-            self._top[y[layer], x[layer]] = seen[layer]
-        self._rings = spots[marked].tolist() if marked.sum() <= _MOST_RINGS else []
+    def _painter(self) -> Callable[[], _Drawing]:
+        """The work of drawing the points as they are now."""
+        size = self.width(), self.height()
+        spots = partial(_spots, self._points, size, self._zoom, self._centre)
+        marked = partial(np.isin, self.rows, self.marked)
+        colors, filled = self._colors, self._filled
+        return lambda: _draw(size, spots(), colors, filled, marked())
 
-        width, height = _FINE * self.width(), _FINE * self.height()
-        radius = int(np.clip(0.35 * np.sqrt(width * height / (len(seen) + 1)), 2, 4 * _FINE))
-        seen = np.sort(self._top[self._top >= 0])
-        seen = seen[np.argsort(marked[seen], kind="stable")]
-        colors = self._colors[seen]
-        if marked.sum() > 1:
-            colors[~marked[seen]] &= 0x40FFFFFF
-        steps = np.argwhere(np.ones((2 * radius + 1,) * 2)) - radius
-        steps = steps[np.hypot(*steps.T) <= radius + 0.3]
-        inked = self._filled[seen, None] | (np.hypot(*steps.T) > 0.6 * radius)
-        point, step = inked.nonzero()
-        pixels = np.zeros((height + 2 * radius, width + 2 * radius), np.uint32)
-        flat = 1, pixels.shape[1]
-        centres = np.rint(_FINE * spots[seen]).astype(int).clip(0, (width - 1, height - 1)) + radius
-        pixels.put((centres @ flat)[point] + (steps @ flat)[step], colors[point])
-        whole = QImage(pixels.data, *pixels.shape[::-1], QImage.Format.Format_ARGB32)
-        return whole.copy(radius, radius, width, height)
+    def _show(self, drawing: _Drawing) -> None:
+        self._drawing = drawing
+        self.update()
+
+
+def _spots(points: NDArray, size: tuple[int, int], zoom: float, centre: NDArray) -> NDArray:
+    scale = zoom * (np.array(size) - 2 * _MARGIN)
+    # Column by column, which is several times as quick for many points.
+    return (points.T * scale[:, None] + (np.array(size) / 2 - centre * scale)[:, None]).T
+
+
+def _draw(
+    size: tuple[int, int], spots: NDArray, colors: NDArray, filled: NDArray, marked: NDArray
+) -> _Drawing:
+    """Of the points on one pixel only the top one is drawn, so a million cost little more."""
+    x, y = np.rint(spots.T).astype(np.int32)
+    seen = np.flatnonzero((x >= 0) & (x < size[0]) & (y >= 0) & (y < size[1]))
+    y, x, top = y[seen], x[seen], np.full(size[::-1], -1)
+    for layer in slice(None), marked[seen]:
+        top[y[layer], x[layer]] = seen[layer]
+    rings = spots[marked].tolist() if marked.sum() <= _MOST_RINGS else []
+
+    width, height = _FINE * size[0], _FINE * size[1]
+    radius = int(np.clip(0.35 * np.sqrt(width * height / (len(seen) + 1)), 2, 4 * _FINE))
+    drawn = np.sort(top[top >= 0])
+    drawn = drawn[np.argsort(marked[drawn], kind="stable")]
+    colors = colors[drawn]
+    if marked.sum() > 1:
+        colors[~marked[drawn]] &= 0x40FFFFFF
+    steps = np.argwhere(np.ones((2 * radius + 1,) * 2)) - radius
+    steps = steps[np.hypot(*steps.T) <= radius + 0.3]
+    point, step = (filled[drawn, None] | (np.hypot(*steps.T) > 0.6 * radius)).nonzero()
+    pixels = np.zeros((height + 2 * radius, width + 2 * radius), np.uint32)
+    flat = 1, pixels.shape[1]
+    centres = np.rint(_FINE * spots[drawn]).astype(int).clip(0, (width - 1, height - 1)) + radius
+    pixels.put((centres @ flat)[point] + (steps @ flat)[step], colors[point])
+    whole = QImage(pixels.data, *pixels.shape[::-1], QImage.Format.Format_ARGB32)
+    return _Drawing(whole.copy(radius, radius, width, height), top, rings, (seen, y, x))
 
 
 def _pair(point: QPoint | QPointF) -> NDArray:

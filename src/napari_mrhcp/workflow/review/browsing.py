@@ -91,7 +91,8 @@ class Catalogue:
 
     def rows(self, ids: Iterable[int]) -> Rows:
         """The rows of those instances that may be shown."""
-        rows = places(self.ids, np.fromiter(ids, np.int64), self._by_id)
+        wanted = ids if isinstance(ids, np.ndarray) else np.fromiter(ids, np.int64)
+        rows = places(self.ids, wanted, self._by_id)
         rows = rows[rows >= 0]
         return rows[~self.blind[rows]]
 

@@ -59,7 +59,7 @@ def embeddings(
 def cached_seriation(project: Workspace, vectors: Vectors, progress: Progress) -> NDArray[np.intp]:
     """`seriation`, cached by order of magnitude so that an image's does not evict the project's."""
     slot = len(str(len(vectors)))
-    stamp = f"{vectors.shape}:{zlib.crc32(vectors.tobytes())}"
+    stamp = f"{vectors.shape}:{zlib.crc32(np.ascontiguousarray(vectors).data)}"
     found = project.cache.through(
         "seriation", {slot: stamp}, lambda _: {slot: {"rows": seriation(vectors, progress)}}
     )
