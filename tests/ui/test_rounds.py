@@ -120,6 +120,28 @@ def test_the_next_image_is_read_before_it_is_needed(
     assert (session.slice.pixels[:] == blobs.draw(session.image.id - 1)[0]).all()
 
 
+def test_suggestions_show_before_the_final_sets_and_start_no_review(
+    dock, session, project, qtbot, settle, monkeypatch
+):
+    sheet, release, arrived = project.sheet, threading.Event(), []
+
+    def slow_sheet(image, provisional=False, **options):
+        table = sheet(image, **options)
+        table.provisional = provisional
+        return table if provisional or release.wait(30) else None
+
+    monkeypatch.setattr(project, "sheet", slow_sheet)
+    other = project.image(session.image.id % 4 + 1)
+    dock.learner.keep_to([other.id])
+    session.show(other, lambda: arrived.append(session.table.provisional))
+    qtbot.waitUntil(lambda: session.image == other)
+    dock.reviewer.advance()
+    assert dock.overlay.coloring.provisional and not (session.selection or arrived)
+    release.set()
+    settle(learning=True)
+    assert arrived == [False] and session.selection
+
+
 def test_the_review_is_kept_to_the_open_image_or_to_ticked_ones(
     user, dock, session, project, answer, settle
 ):

@@ -248,7 +248,7 @@ def test_refreshing_a_table_equals_making_it_again(taught):
     image, truth = blobs.add(taught, 100)
     table, (first, second, *_) = taught.sheet(image), truth
     change = taught.decide({first: "Dark", second: "cannot tell"}, shown=table, recalibrate=False)
-    assert taught.refresh(table, change) == [0, 1]
+    assert table.update(taught.stored_rows(change.instances)).tolist() == [0, 1]
     fresh = taught.sheet(image)
     for name in ("status", "label", "sets", "pending", "probabilities"):
         np.testing.assert_allclose(getattr(table, name), getattr(fresh, name), atol=1e-6)

@@ -18,7 +18,7 @@ StoredRows = NDArray[np.void]
 """Rows like those of `InstanceTable.stored`."""
 
 
-class Answer(NamedTuple):
+class PendingAnswer(NamedTuple):
     """The labels that one gesture gives to one instance or to many."""
 
     ids: NDArray
@@ -47,7 +47,7 @@ class AnswerWriter:
     def __init__(
         self,
         project: Project,
-        answer: Answer,
+        answer: PendingAnswer,
         tables: Mapping[int, InstanceTable],
         before: StoredRows | None,
     ) -> None:
@@ -108,7 +108,7 @@ class SpareCopy:
         self._replaces: list[str] = []
         self._empty = True
 
-    def adopt(self) -> list[Answer]:
+    def adopt(self) -> list[PendingAnswer]:
         """The answers that earlier windows left. The next `keep` takes their place."""
         settings = preferences.saved_settings()
         settings.beginGroup(self._group)
@@ -116,7 +116,7 @@ class SpareCopy:
         self._empty = not self._replaces
         return [_decoded(one) for key in self._replaces for one in json.loads(settings.value(key))]
 
-    def keep(self, answers: Sequence[Answer]) -> None:
+    def keep(self, answers: Sequence[PendingAnswer]) -> None:
         if self._empty and not answers:
             return
         settings = preferences.saved_settings()
@@ -140,5 +140,7 @@ def _group(folder: Path) -> str:
     return f"unsaved answers/{hashlib.sha256(bytes(folder)).hexdigest()[:16]}"
 
 
-def _decoded(fields: list[Any]) -> Answer:
-    return Answer(*(np.array(field) if isinstance(field, list) else field for field in fields))
+def _decoded(fields: list[Any]) -> PendingAnswer:
+    return PendingAnswer._make(
+        np.array(each) if isinstance(each, list) else each for each in fields
+    )

@@ -42,6 +42,8 @@ _WHY_FLAGGED = {
 
 
 class ReviewCard(QWidget):
+    """The Review tab, which shows the selected object."""
+
     def __init__(self, session: Session, reviewer: Reviewer) -> None:
         super().__init__()
         self._session, self._reviewer = session, reviewer

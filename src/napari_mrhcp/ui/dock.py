@@ -58,6 +58,8 @@ QTabBar::tab {{ padding: 4px 9px; min-width: 0; }}
 
 
 class Dock(QWidget):
+    """The plugin's widget in napari's window."""
+
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)

@@ -14,9 +14,9 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_mrhcp import Change, InstanceTable, MrhcpError, Project, Side
 from napari_mrhcp.ui.answers import (
-    Answer,
     AnswerWriter,
     OutdatedAnswerError,
+    PendingAnswer,
     SpareCopy,
     StoredRows,
     latest,
@@ -44,7 +44,7 @@ class Edit:
     work: Callable[[], Any]
     done: Callable[[Any], object] | None = None
     failed: Callable[[MrhcpError], object] | None = None
-    answer: Answer | None = None
+    answer: PendingAnswer | None = None
     before: StoredRows | None = None
     after: StoredRows | None = None
     """The rows of the instances that it labels, as they were and as they should become."""
@@ -96,7 +96,7 @@ class Edits(QObject):
 
     def begin(self, project: Project | None) -> None:
         """Start on a project, with the answers that were unsaved when it was last closed."""
-        self._spare = project and SpareCopy(project)
+        self._spare = SpareCopy(project) if project else None
         error = MrhcpError("The project was closed before they could be stored.")
         for answer in self._spare.adopt() if self._spare else ():
             self._failed.append(Edit(lambda: None, answer=answer, error=error))
@@ -126,7 +126,7 @@ class Edits(QObject):
 
     def answer(
         self,
-        answer: Answer,
+        answer: PendingAnswer,
         tables: Mapping[int, InstanceTable],
         before: StoredRows | None = None,
         done: Callable[[Change], object] | None = None,

@@ -35,6 +35,8 @@ class _Scale(NamedTuple):
 
 
 class ClassExamples(QObject):
+    """Pictures of typical members of each class, at one scale."""
+
     changed = Signal()
 
     def __init__(self, session: Session) -> None:

@@ -28,6 +28,8 @@ _IMAGE, _SHARE = Qt.ItemDataRole.UserRole, Qt.ItemDataRole.UserRole + 1
 
 
 class ImageList(Panel):
+    """The Images tab, which also chooses the images that questions come from."""
+
     def __init__(self, session: Session, learner: Learner) -> None:
         super().__init__(session)
         self._learner = learner

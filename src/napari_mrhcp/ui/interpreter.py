@@ -37,20 +37,21 @@ class _Freezer(QObject):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._layers = session.viewer.layers
+        self._session, self._layers = session, session.viewer.layers
         self._frozen: WeakSet[Layer] = WeakSet()
         self._collections = _full_collections()
         self._freeze()
         timer = QTimer(self, interval=_CHECK_MS)
-        timer.timeout.connect(lambda: session.alive and self._collect())
+        timer.timeout.connect(self._collect)
         timer.start()
         session.at_exit.callback(gc.unfreeze)
         session.listen(self._layers.events.removed, self._removed)
-        session.leaving.connect(lambda: session.project and gc.unfreeze())
+        session.leaving.connect(self._leave)
 
     def _collect(self) -> None:
         due = 2 * gc.get_count()[-1] > gc.get_threshold()[-1]
-        if gc.isenabled() and (due or _full_collections() > self._collections):
+        due |= _full_collections() > self._collections
+        if due and gc.isenabled() and self._session.alive:
             start = time.thread_time()
             gc.collect()
             self._collections = _full_collections()
@@ -60,6 +61,10 @@ class _Freezer(QObject):
     def _freeze(self) -> None:
         self._frozen = WeakSet(self._layers)
         gc.freeze()
+
+    def _leave(self) -> None:
+        if self._session.project:
+            gc.unfreeze()
 
     def _removed(self, event: Any) -> None:
         layer = event.value

@@ -20,6 +20,8 @@ _CHECKED, _UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
 
 
 class Legend(QWidget):
+    """Lists the colours in the image with their counts, each with a tick that shows it."""
+
     def __init__(self, overlay: Overlay) -> None:
         super().__init__()
         self._overlay = overlay
@@ -52,7 +54,7 @@ class Legend(QWidget):
         coloring = self._overlay.coloring
         if not self.isVisible():
             return
-        counts = coloring.counts() if coloring else {}
+        counts = coloring.counts() if coloring and not coloring.provisional else {}
         scrolled = self.tree.verticalScrollBar().value()
         unfolded = self._rare is not None and self._rare.isExpanded()
         self.tree.clear()

@@ -30,7 +30,7 @@ class Request(NamedTuple):
     quiet: bool = False
     """Nobody waits for it, so it shows no progress."""
     provisional: bool = True
-    """A table that lacks the embeddings will do for a start, unless this is quiet."""
+    """A table that lacks the embeddings will do for a start, unless it is quiet or `under`."""
 
 
 class Loaded(NamedTuple):
@@ -45,7 +45,7 @@ class Loaded(NamedTuple):
     problem: MrhcpError | None
 
 
-class Loader:
+class ImageLoader:
     """Loads the latest `Request` only. `done` gets None for a plane that the project lacks."""
 
     def __init__(
@@ -156,7 +156,7 @@ def _load(
     try:
         if plane is None:
             plane, display_plane = project.plane(image), project.display_plane(image)
-        hurried = request.provisional and not request.quiet
+        hurried = request.provisional and not (request.quiet or under)
         table = project.sheet(image, provisional=hurried, under=under, progress=progress)
     except MrhcpError as error:  # the outlines and labels are still worth showing
         table, problem = project.sheet(image, under=under, compute=False), error

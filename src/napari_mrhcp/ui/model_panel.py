@@ -21,6 +21,8 @@ _FILES = "Models (*.zip);;All files (*)"
 
 
 class ModelPanel(Panel):
+    """The Model tab."""
+
     def __init__(self, session: Session, learner: Learner) -> None:
         super().__init__(session)
         self._learner = learner

@@ -22,6 +22,8 @@ _INSTANCE = re.compile(r"(?:(?<=\d )|(?<=\d new )|(?<=[Aa]n ))instance(?=s?\b)|\
 
 
 class Notice(QWidget):
+    """Shows the session's message, under the count of unsaved edits."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session

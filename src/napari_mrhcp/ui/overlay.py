@@ -44,6 +44,8 @@ _BRACKET_GAP, _BRACKET_ARM = 7, 14
 
 
 class Overlay(QObject):
+    """Keeps the Objects layer in step with the table and the selection."""
+
     colored = Signal()
     """`coloring` is new, or some of its rows are."""
 
@@ -83,7 +85,8 @@ class Overlay(QObject):
 
     def restore(self) -> None:
         if self.coloring and self.layer not in self._session.viewer.layers:
-            self.recolor()
+            self.layer = None
+            self._add()
 
     def peek(self, under: bool) -> None:
         if self.layer is not None and under != self._peeking:

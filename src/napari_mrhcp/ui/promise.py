@@ -16,6 +16,8 @@ _PREVIEWING = "previewing"
 
 
 class PromisePanel(Panel):
+    """States the error limit, and lets a person try and apply another."""
+
     def __init__(self, session: Session, totals: Totals) -> None:
         super().__init__(session)
         self._totals = totals

@@ -13,7 +13,7 @@ from napari_mrhcp.core.image import Plane
 from napari_mrhcp.ui.answers import StoredRows
 from napari_mrhcp.ui.jobs import Jobs
 from napari_mrhcp.ui.layers import Slice, holding, present, project_of, reuse
-from napari_mrhcp.ui.loading import Loaded, Loader, Request
+from napari_mrhcp.ui.loading import ImageLoader, Loaded, Request
 from napari_mrhcp.ui.messages import Messenger
 
 _LOCATING = "locating an instance"
@@ -49,7 +49,7 @@ class Screen(Messenger):
         """The same pixels at the brightness that the project's images share."""
         self.selection: tuple[int, ...] = ()
         """Instances of the table. The card shows the last."""
-        self._loader = Loader(self.jobs, self._arrive, self.mention)
+        self._loader = ImageLoader(self.jobs, self._arrive, self.mention)
 
     @property
     def image(self) -> Image | None:

@@ -20,7 +20,7 @@ from qtpy.QtWidgets import QWidget
 from napari_mrhcp import Change, How, Image, Project
 from napari_mrhcp.core.errors import DamagedStoreError, MrhcpError
 from napari_mrhcp.core.progress import Progress
-from napari_mrhcp.ui.answers import Answer, StoredRows
+from napari_mrhcp.ui.answers import PendingAnswer, StoredRows
 from napari_mrhcp.ui.blinding import Blinding
 from napari_mrhcp.ui.edits import Edit, Edits
 from napari_mrhcp.ui.layers import drop_removed, forget, inputs, project_of
@@ -203,7 +203,7 @@ class Session(Screen):
         assert table
         before = table.stored[table.rows(labels)]
         given = np.array([*labels.values()])
-        answer = Answer(before["id"], given, how, before["label"], poor=poor)
+        answer = PendingAnswer(before["id"], given, how, before["label"], poor=poor)
         return self.edits.answer(answer, {table.image.id: table}, before, done)
 
     def apply(self, change: Change | None, rows: StoredRows | None = None) -> None:

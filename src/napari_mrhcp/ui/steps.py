@@ -32,6 +32,8 @@ CELL_TOOLS = {
 
 
 class Action(NamedTuple):
+    """A button's words, and what it does."""
+
     words: str
     do: Callable[[], object]
 
@@ -47,6 +49,8 @@ class Stage(Enum):
 
 
 class NextStep(NamedTuple):
+    """What the top of the dock advises, and the stage that the study is in."""
+
     sentence: str
     actions: list[Action]
     """The first is the one to take."""

@@ -30,6 +30,8 @@ from napari_mrhcp.ui.widgets import Button, column, show_window
 
 
 class Toolbox(QWidget):
+    """The Tools tab: cells, finding objects, mending and the detector."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         purpose = "The pixel size, a data bar, the channels, the subject and the condition."

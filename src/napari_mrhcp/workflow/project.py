@@ -209,7 +209,6 @@ class Project:
     classify = _method(loop.classify)
     sheet = _method(classifying.table)
     sheets = _method(classifying.tables)
-    refresh = _method(classifying.refresh)
     stored_rows = _method(state.stored_rows)
     is_current = _method(state.is_current)
     outlines = _method(classifying.outlines)

@@ -10,7 +10,7 @@ from napari_mrhcp import Catalogue, Change, Side, Upcoming
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.palette import label_colors
 from napari_mrhcp.display import Rows
-from napari_mrhcp.ui.answers import Answer, StoredRows, latest
+from napari_mrhcp.ui.answers import PendingAnswer, StoredRows, latest
 from napari_mrhcp.ui.edits import MOST_IN_PLACE, in_place
 from napari_mrhcp.ui.reviewer import DIFFERS
 from napari_mrhcp.ui.session import Session
@@ -101,7 +101,7 @@ class Browser(QObject):
 
         given, seen = np.broadcast_to(labels, len(rows)), catalogue.stored["label"][rows]
         before = catalogue.stored[rows] if len(rows) <= MOST_IN_PLACE else None
-        answer = Answer(catalogue.ids[rows], given, "bulk", seen)
+        answer = PendingAnswer(catalogue.ids[rows], given, "bulk", seen)
         session.edits.answer(answer, catalogue.tables, before, saved, failed)
         self._catch_up()
 

@@ -150,6 +150,6 @@ class StrokeLayer:
             self.wipe()
             session.fail(error)
 
-        session.edits.save(work, lambda change: change or self.wipe(), failed=failed)
+        session.edits.save(work, lambda change: None if change else self.wipe(), failed=failed)
         if self._saved:
             self.layer.refresh()

@@ -17,6 +17,8 @@ from napari_mrhcp.ui.widgets import Button, column, scrolling, text
 
 
 class BulkAnswers(QWidget):
+    """The buttons and keys that label the gallery's selection."""
+
     def __init__(self, browser: Browser, grid: Grid) -> None:
         super().__init__()
         self._browser, self._grid = browser, grid

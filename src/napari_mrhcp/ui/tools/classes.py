@@ -42,6 +42,8 @@ _PROTECTS = (
 
 
 class ClassEditor(Window):
+    """The window in which groups and classes are added and changed."""
+
     shows_names = False
 
     def __init__(self, session: Session) -> None:

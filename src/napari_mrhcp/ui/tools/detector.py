@@ -23,6 +23,8 @@ _LOSS = QColor("#cc7a00")
 
 
 class DetectorPanel(QWidget):
+    """The Tools tab's controls for the detector."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session

@@ -21,6 +21,8 @@ _KINDS: tuple["LayerKind", ...] = ("labels", "shapes", "points")
 
 
 class Exporter(Window):
+    """The Export window."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Export", 440, 340)
         self.form = form(

@@ -55,6 +55,8 @@ def find_objects(session: Session, method: str = "", *, everywhere: bool = False
 
 
 class Finding(QWidget):
+    """The Tools tab's controls for finding objects without training."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session, self._clicks = session, count()

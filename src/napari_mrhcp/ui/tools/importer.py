@@ -40,6 +40,8 @@ _PICTURE = 240
 
 
 class Importer(Window):
+    """The Import window."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Import", 900, 700)
         self._paths: list[Path] = []

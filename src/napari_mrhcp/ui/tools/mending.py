@@ -15,6 +15,8 @@ from napari_mrhcp.ui.widgets import column, row, text
 
 
 class Mending(QWidget):
+    """The Tools tab's buttons for changing outlines."""
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session

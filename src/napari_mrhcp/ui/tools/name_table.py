@@ -14,6 +14,8 @@ _MOST_NAMES = 300
 
 
 class NameTable(QTableWidget):
+    """The Import window's table of class names."""
+
     changed = Signal()
 
     def __init__(self) -> None:

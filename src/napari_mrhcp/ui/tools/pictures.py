@@ -16,6 +16,8 @@ _KEPT_PIXELS = 30_000_000
 
 
 class Pictures(QObject):
+    """A cache of the tiles of one window."""
+
     arrived = Signal()
 
     def __init__(self, browser: Browser, size: int, parent: QObject) -> None:

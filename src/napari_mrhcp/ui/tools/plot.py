@@ -32,6 +32,8 @@ _NOTHING: _Points = (
 
 
 class Plot(Window):
+    """The window that plots the objects on two principal components."""
+
     shows_names = False
 
     def __init__(self, session: Session) -> None:

@@ -17,7 +17,7 @@ from napari_mrhcp.core.taxonomy import CANNOT_TELL, NOT_OBJECT, SKIPPED
 from napari_mrhcp.core.words import counted
 from napari_mrhcp.display import FLAG
 from napari_mrhcp.options import AGREEMENT_SECTION
-from napari_mrhcp.ui.answers import Answer
+from napari_mrhcp.ui.answers import PendingAnswer
 from napari_mrhcp.ui.choices import Choice
 from napari_mrhcp.ui.crops import crop, draw_scale_bar, span_of
 from napari_mrhcp.ui.edits import Edit
@@ -101,7 +101,9 @@ class _AskingWindow(Window):
         instance = [*self._round.prompts][self._at]
         if label != SKIPPED:
             ids, labels, reader = np.array([instance]), np.array([label]), self.reader.currentText()
-            edit = self.session.edits.answer(Answer(ids, labels, self._round.how, None, reader), {})
+            edit = self.session.edits.answer(
+                PendingAnswer(ids, labels, self._round.how, None, reader), {}
+            )
             if edit.error:
                 return
             self._last_edit = edit

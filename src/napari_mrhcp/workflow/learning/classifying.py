@@ -10,7 +10,6 @@ from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.cache import Arrays
-from napari_mrhcp.store.history import Change
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import StoredInstances
 from napari_mrhcp.workflow.learning import format_1, frozen_labels, measuring
@@ -109,22 +108,6 @@ def joined_tables(
             stored["outline"][decided] = stored["first_outline"][decided]
             joined.append(_table(images, stored, state, [found[image.id] for image in images]))
     return joined
-
-
-def refresh(project: Workspace, shown: InstanceTable, change: Change) -> list[int] | None:
-    """Bring a table up to date in place, and return the rows that changed.
-
-    Parameters
-    ----------
-    shown : InstanceTable
-    change : Change
-        If more than decisions changed, the result is None: make a new table then.
-    """
-    if not change.only_decisions:
-        return None
-    changed = instances.by_id(project.db, change.instances)
-    ours = (changed["image"] == shown.image.id) & (changed["state"] == instances.State.PRESENT)
-    return shown.update(changed[ours]).tolist()
 
 
 def outlines(project: Workspace, ids: Iterable[int]) -> list[Outline]:

@@ -72,6 +72,7 @@ class Coloring:
         self, table: InstanceTable, mode: str, hidden: set[tuple[LegendSection, str]]
     ) -> None:
         self._table, self._mode, self._hidden = table, mode, hidden
+        self.provisional = table.provisional
         self._colors = label_colors(table.taxonomy)
         self._names = {label: table.taxonomy.name(label) for label in self._colors}
         self.styles: dict[OutlineStyle, int] = {}
