@@ -6,7 +6,6 @@ import time
 import numpy as np
 import torch
 from PIL import Image
-from transformers import Sam2Model
 
 from benchmarks.common import best_time, parser
 from napari_mrhcp import Project
@@ -17,7 +16,6 @@ from napari_mrhcp.detection.matching import match
 from napari_mrhcp.detection.proposals import quick, sam, sam_encoder
 from napari_mrhcp.detection.proposals.views import LOGIT_STEP, SIDE, DiameterRange, Search, views
 from napari_mrhcp.detection.tiling import read_scaled
-from napari_mrhcp.features.device import device
 from napari_mrhcp.formats.images import open_image
 
 GRANULES = DiameterRange(40, 240)
@@ -47,7 +45,7 @@ def grid(plane, size):
     network, which favours the grid.
     """
     [view] = views(plane, sam.zoom_for(plane, size))
-    model = Sam2Model.from_pretrained(sam_encoder.MODEL, revision=sam_encoder.REVISION).to(device())
+    model = sam_encoder.model()
     pixels = sam_encoder.normalised(read_scaled(plane, view.box, view.zoom), SIDE)
     start = time.perf_counter()
     maps = model.get_image_embeddings(pixels)
