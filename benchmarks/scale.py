@@ -1,7 +1,7 @@
 """Python and the commands in projects of up to 1,000 images and a million instances.
 
 The images are synthetic discs. In each project five are labelled, and the rest are classified
-and audited. It needs a display.
+and audited. It needs a display. `rounds` times the queue, and `exchanging` the other formats.
 """
 
 import itertools
@@ -157,16 +157,13 @@ def as_format_1(folder: Path, old: Path) -> None:
 
 def whole_project(built: Path, scratch: Path) -> Iterator[tuple[str, float, int]]:
     """Commands that go through every image: the seconds and the memory of one run of each."""
-    folder, copy, old, new = (scratch / name for name in ("study", "copy", "old", "new"))
-    answers, coco = scratch / "answers.csv", scratch / "coco.json"
+    folder, copy, old, answers = (scratch / name for name in ("study", "copy", "old", "a.csv"))
     as_a_study(built, folder)
     as_format_1(built, old)
     read_again(folder, copy, answers)
-    Project.create(new).close()
     lines = {
         "calibrate": ("calibrate", folder, "--max-error", 0.04),
         "status, with new thresholds": ("status", folder),
-        "queue, with a new round": ("queue", folder),
         "counts by image": ("counts", folder, "--by", "image"),
         "counts by region": ("counts", folder, scratch / "cells.csv", "--by", "region"),
         "compare": ("compare", folder),
@@ -179,9 +176,6 @@ def whole_project(built: Path, scratch: Path) -> Iterator[tuple[str, float, int]
         "undo that": ("undo", folder),
         "merge a copy with as many answers": ("merge", folder, copy),
         "agreement": ("agreement", folder),
-        "export COCO": ("export", built, coco),
-        "import that COCO": ("import", new, coco, "--images", built / "images"),
-        "undo that import": ("undo", new),
         "migrate from format 1, with its backup": ("log", old),
     }
     for name, arguments in lines.items():
@@ -231,8 +225,8 @@ def main() -> None:
         for runs in zip(*slow, strict=True):
             cells = (f"{seconds:.1f} s, {memory / 1e6:.0f} MB" for _, seconds, memory in runs)
             print(f"{runs[0][0]}:", " | ".join(cells), flush=True)
-    ours = best_time(lambda: mrhcp("--help"), 10)
-    numpy = best_time(lambda: command("-c", "import numpy"), 10)
+    ours = best_time(lambda: mrhcp("--help"), 5)
+    numpy = best_time(lambda: command("-c", "import numpy"), 5)
     print(f"--help: {1e3 * ours:.0f} ms, {ours / numpy:.1f} times importing numpy")
 
 

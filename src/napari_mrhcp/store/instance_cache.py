@@ -25,13 +25,13 @@ def cached(db: Database, cache: Cache, image: int, *states: State) -> StoredInst
     """Equal to `instances.of_image`, for present and deleted instances and probes."""
     if db.in_transaction:  # the image's revision moves only when that ends
         return instances.of_image(db, image, *states)
-    revision = images.revision(db, image)
     slot = cache.get("stored", {image: _LAYOUT}).get(image)
     rows = slot["rows"].view(INSTANCE_DTYPE) if slot else np.empty(0, INSTANCE_DTYPE)
-    if not slot or slot["revision"] != revision:
+    if not slot or slot["revision"] < images.revision(db, image):
+        now = history.last_entry(db)  # no older entry need be looked at again
         rows = _updated(db, image, rows, int(slot["revision"]) if slot else 0)
         if len(rows) >= _FEWEST_TO_CACHE:
-            arrays = {"revision": np.array(revision), "rows": rows.view(np.uint8)}
+            arrays = {"revision": np.array(now), "rows": rows.view(np.uint8)}
             cache.put("stored", [(image, _LAYOUT, arrays)])
     return rows.compress(np.any([rows["state"] == s for s in states or [State.PRESENT]], axis=0))
 
