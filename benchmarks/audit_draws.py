@@ -37,10 +37,10 @@ class Step(NamedTuple):
     y: np.ndarray
 
 
-def models_of_a_study(project: Project, truth: np.ndarray) -> list[Step]:
+def models_of_a_study(project: Project, truth: np.ndarray, objects: int) -> list[Step]:
     project.calibrate(max_error=0.001, audit_rate=1e-6)  # so that it goes on teaching
     steps, workspace = [], workspace_of(project)
-    while not steps or len(steps[-1].rows) > (1 - MOST_TAUGHT) * len(truth):
+    while not steps or len(steps[-1].rows) > (1 - MOST_TAUGHT) * objects:
         project.decide({q.instance: int(truth[q.instance]) for q in project.queue()})
         project.learn()
         study = Study(workspace, silent, everywhere=True)
@@ -53,7 +53,11 @@ def models_of_a_study(project: Project, truth: np.ndarray) -> list[Step]:
     return steps
 
 
-def replay(steps: list[Step], truth: np.ndarray, goal: Goal, rng: np.random.Generator) -> Result:
+def replay(
+    steps: list[Step], truth: np.ndarray, ids: np.ndarray, goal: Goal, rng: np.random.Generator
+) -> Result:
+    """`truth` has the label of each id, and `ids` are the study's objects."""
+
     def draw(step: Step, share: float = 1) -> np.ndarray:
         count = audits_needed(len(step.rows), goal.level, goal.confidence)
         return rng.choice(step.rows, int(share * count), replace=False)
@@ -83,7 +87,20 @@ def replay(steps: list[Step], truth: np.ndarray, goal: Goal, rng: np.random.Gene
     label, auto = truth.copy(), np.zeros(len(truth), bool)
     label[step.rows] = np.take(step.model.labels, likeliest)
     auto[step.rows] = accepted & (y == UNLABELLED)
-    return Result.of(truth[1:], label[1:], auto[1:])
+    return Result.of(truth[ids], label[ids], auto[ids])
+
+
+def report_draws(
+    title: str, steps: list[Step], truth: np.ndarray, ids: np.ndarray, goal: Goal, draws: int
+) -> None:
+    rng = np.random.default_rng(0)
+    asked, wrong, _ = np.array([replay(steps, truth, ids, goal, rng) for _ in range(draws)]).T
+    print(
+        f"{title}: {asked.mean():.1%} asked; wrong {wrong.mean():.2%} ± "
+        f"{wrong.std() / draws**0.5:.2%}, 95th percentile {np.percentile(wrong, 95):.1%}, "
+        f"over the limit in {(wrong > goal.level).mean():.0%}",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -95,20 +112,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.sets:
             truth = prepare(folder := (options.keep or Path(scratch)) / name, options.data / name)
+            ids = np.arange(1, len(truth))
             with copy_of(folder) as project:
-                steps = models_of_a_study(project, truth)
+                steps = models_of_a_study(project, truth, len(ids))
             for title, goal in GOALS.items():
-                rng = np.random.default_rng(0)
-                asked, wrong, _ = np.array(
-                    [replay(steps, truth, goal, rng) for _ in range(options.draws)]
-                ).T
-                print(
-                    f"{name}, {title}: {asked.mean():.1%} asked; wrong {wrong.mean():.2%} ± "
-                    f"{wrong.std() / len(wrong) ** 0.5:.2%}, 95th percentile "
-                    f"{np.percentile(wrong, 95):.1%}, "
-                    f"over the limit in {(wrong > goal.level).mean():.0%}",
-                    flush=True,
-                )
+                report_draws(f"{name}, {title}", steps, truth, ids, goal, options.draws)
 
 
 if __name__ == "__main__":

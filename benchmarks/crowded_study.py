@@ -1,7 +1,7 @@
 """A study of crowded nuclei with our own detector: its outlines, the answers needed, the counts.
 
-The fields with even numbers are labelled, and train the detector. The rest are unseen, and the
-published outlines answer for the person. `--more` labels some of those too.
+The fields with even numbers and three others are labelled, and train the detector. The other 11 are
+unseen, and the published outlines answer for the person.
 """
 
 import tempfile
@@ -10,8 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.audit_draws import models_of_a_study, report_draws
 from benchmarks.common import parser
+from benchmarks.study import copy_of, shuffle_ranks
 from napari_mrhcp import Project
+from napari_mrhcp.conformal.calibration import Goal
 from napari_mrhcp.core.instance import Status
 from napari_mrhcp.core.taxonomy import NOT_OBJECT
 from napari_mrhcp.detection.matching import lying_on, match
@@ -23,6 +26,7 @@ from napari_mrhcp.workflow.project import workspace_of
 from napari_mrhcp.workflow.results.missed_objects import WindowSample, with_missed
 
 DRAWS = 200
+LABELLED_ODD_FIELDS = 3
 
 
 @dataclass
@@ -56,12 +60,12 @@ class Published:
         )
 
 
-def set_up(project, data, more):
+def set_up(project, data):
     """Import the labelled fields. Returns each unseen one's outlines and labels, by its file."""
     source = data / "nuclei" / "annotations.json"
     project.import_(source, images=source.parent / "images", complete=True)
     odd = [image for image in project.images() if int(Path(image.name).stem.split("_")[1]) % 2]
-    unseen, truth = sorted(odd, key=lambda image: image.name)[more:], {}
+    unseen, truth = sorted(odd, key=lambda image: image.name)[LABELLED_ODD_FIELDS:], {}
     for image in unseen:
         table = project.sheet(image)
         truth[source.parent / "images" / image.name] = project.outlines(table.ids), table.label
@@ -91,12 +95,20 @@ def accepted(project, images, answers):
 
 
 def finish(project, images, answers):
-    print(f"At once: {accepted(project, images, answers)}", flush=True)
     asked = 0
     while questions := project.queue():
         project.decide({each.instance: answers[each.instance] for each in questions})
         asked += len(questions)
-    print(f"{asked:,} answers ({asked / len(answers):.1%}): {accepted(project, images, answers)}")
+        project.learn()
+    left = accepted(project, images, answers)
+    print(f"{asked:,} answers ({asked / len(answers):.1%}): {left}", flush=True)
+
+
+def redraw_audits(project, answers):
+    truth = np.zeros(max(answers) + 1, int)
+    truth[list(answers)] = list(answers.values())
+    steps = models_of_a_study(project, truth, len(answers))
+    report_draws("Replayed", steps, truth, np.array(list(answers)), Goal(), DRAWS)
 
 
 def redraw_windows(project, fields):
@@ -152,28 +164,36 @@ def check_windows(project, fields):
         print(f"{row.name}: {row.count:,.0f} ({row.low} to {row.high}), truly {sum(true == label)}")
 
 
-def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--minutes", type=float, default=15, help="to train the detector")
-    options.add_argument("--more", type=int, default=0, help="odd fields that are labelled too")
-    arguments = options.parse_args()
-    with tempfile.TemporaryDirectory() as folder, Project.create(folder) as project:
-        truth = set_up(project, arguments.data, arguments.more)
-        print(project.train_detector(arguments.minutes, "scratch"))
-        study(project, truth)
-
-
-def study(project, truth):
+def study(project, truth, runs):
     project.train()
     images = project.detect(list(truth)).images
     fields = {
         image.id: Published.of(project, image, *known)
         for image, known in zip(images, truth.values(), strict=True)
     }
+    answers = {number: label for f in fields.values() for number, label in f.answers.items()}
     outlines(list(fields.values()))
     redraw_windows(project, fields)
-    finish(project, images, {n: a for f in fields.values() for n, a in f.answers.items()})
-    check_windows(project, fields)
+    print(f"At once: {accepted(project, images, answers)}", flush=True)
+    with copy_of(project.folder) as copy:
+        redraw_audits(copy, answers)
+    for run in range(runs):
+        with copy_of(project.folder) as copy:
+            shuffle_ranks(copy, run)
+            finish(copy, images, answers)
+            if not run:
+                check_windows(copy, fields)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--minutes", type=float, default=15, help="to train the detector")
+    options.add_argument("--runs", type=int, default=3, help="each with other audits")
+    arguments = options.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Project.create(Path(folder) / "p") as project:
+        truth = set_up(project, arguments.data)
+        print(project.train_detector(arguments.minutes, "scratch"), flush=True)
+        study(project, truth, arguments.runs)
 
 
 if __name__ == "__main__":

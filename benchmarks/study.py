@@ -36,8 +36,9 @@ class Result(NamedTuple):
 
     @classmethod
     def of(cls, truth: np.ndarray, label: np.ndarray, auto: np.ndarray) -> "Result":
-        wrong, sizes = auto & (label != truth), np.bincount(truth)
-        shares = np.bincount(truth, wrong)[sizes >= LARGE_CLASS] / sizes[sizes >= LARGE_CLASS]
+        _, column, sizes = np.unique(truth, return_inverse=True, return_counts=True)
+        wrong = auto & (label != truth)
+        shares = np.bincount(column, wrong)[sizes >= LARGE_CLASS] / sizes[sizes >= LARGE_CLASS]
         return cls(1 - auto.mean(), wrong.sum() / max(auto.sum(), 1), shares.max(initial=0))
 
     def __str__(self) -> str:
