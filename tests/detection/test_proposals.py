@@ -7,8 +7,9 @@ from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Outline, outlines_of_labels
 from napari_mrhcp.detection.matching import match
-from napari_mrhcp.detection.proposals import quick as quick
+from napari_mrhcp.detection.proposals import quick
 from napari_mrhcp.detection.proposals.views import DiameterRange, ExampleObject, Search, View
+from tests import blobs
 
 
 def discs(shape, centres, radius, inside=60, outside=180, noise=5):
@@ -119,3 +120,11 @@ def test_red_cells(name, shared_data):
     labels = np.asarray(Image.open(shared_data / "rbc" / "masks" / f"{name}.png"))
     found, truth = find(Plane(picture), 37), list(outlines_of_labels(labels).values())
     assert 2 * len(match(found, truth)[0]) / (len(found) + len(truth)) > 0.88
+
+
+def test_quick_finds_faint_objects_among_strong_ones():
+    pixels, truth, names = blobs.draw(0)
+    found = find(Plane(pixels), 11)
+    matched = match(found, truth)[1]
+    assert len(found) == len(matched)
+    assert np.count_nonzero(np.take(names, matched) == "Pale") >= 0.9 * names.count("Pale")

@@ -31,6 +31,8 @@ _WORKING_DIAMETER = 40
 """Larger objects are scaled down to this."""
 _DARK, _BRIGHT = -1, 1
 _NOISE_MARGIN = 2.5
+_FAINT = 1.5
+"""An object that is less than this many times as high as the cut gets one of its own."""
 _MIN_CONFIDENCE = 0.4
 _LEAKED = 2.8
 """A blob of this many diameters has run to the edge of its window."""
@@ -123,7 +125,8 @@ def _segment(grey: NDArray[np.float32], view: View, size: DiameterRange) -> list
     # Otsu's method splits even an empty field in two, so the cut must also clear the noise.
     noise = max(1.5 * float(np.median(np.abs(grey - smooth))), 1) / blur
     cut = max(threshold_otsu(contrast.clip(0)), _NOISE_MARGIN * noise)
-    labels = _split(_fill_holes(contrast > cut, typical), typical)
+    mask = (contrast > cut) | _faint_blobs(contrast, cut, _NOISE_MARGIN * noise)
+    labels = _split(_fill_holes(mask, typical), typical)
     free_rim = _free_rim_share(labels)
     found = []
     for label, part in outlines_of_labels(labels).items():
@@ -136,6 +139,19 @@ def _segment(grey: NDArray[np.float32], view: View, size: DiameterRange) -> list
         ):
             found.append(Detection(whole, confidence))
     return found
+
+
+def _faint_blobs(contrast: NDArray[np.float32], cut: float, noise: float) -> NDArray[np.bool_]:
+    """Faint objects among strong ones, which one cut for all would lose or leave in pieces.
+
+    Each is cut at half its own height, if that clears the noise and a quarter of the common cut.
+    """
+    floor = max(noise, cut / 4)
+    blobs, count = ndimage.label(contrast > floor)
+    heights = np.zeros(count + 1, np.float32)
+    np.maximum.at(heights, blobs.ravel(), contrast.ravel())
+    faint = (heights >= 2 * floor) & (heights < _FAINT * cut)
+    return contrast > np.where(faint, heights / 2, np.inf)[blobs]
 
 
 def _background(grey: NDArray[np.float32], largest: float) -> NDArray[np.float32]:
