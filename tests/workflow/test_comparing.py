@@ -123,6 +123,16 @@ def test_the_plot_has_a_dot_for_each_image_and_each_subject(study):
     assert line.get_segments()[0][0, 1] == pytest.approx(100 * np.mean(study.shares[0]))
 
 
+def test_the_plot_gives_the_interval_of_the_difference_in_the_unit_of_its_axis(study):
+    from napari_mrhcp.evaluation import study_plots
+
+    found, rows = study.compare(), study.counts("region").strata
+    figure = study_plots.cells(rows, ["healthy", "Disease"], "share", found.comparisons)
+    _, low, _, high, *_ = figure.axes[2].texts[0].get_text().splitlines()[1].split()
+    ends = [float(end.replace("−", "-")) / 100 for end in (low, high)]
+    assert ends == pytest.approx([pale(found).low, pale(found).high], rel=0.01)
+
+
 def test_the_figures_are_vector_files_and_the_report_has_it_all(study, tmp_path):
     from napari_mrhcp import Plane
 

@@ -31,6 +31,12 @@ def p_value(p: float, equals: str = "") -> str:
     return "< 0.001" if p < 0.001 else equals + number(p, ".2g" if p < 0.1 else ".2f")
 
 
+def interval(contrast: Contrast, factor: float) -> str:
+    """The 95% interval of the difference, such as "−1.2 to 3.4"."""
+    low, high = factor * contrast.low, factor * contrast.high
+    return "–" if isnan(low) else f"{_signed(low)} to {_signed(high)}"
+
+
 def _table(own: Sequence[Contrast], replicate: str) -> ReportTable:
     first = own[0]
     unit, factor = (first.unit, 1.0) if first.unit else ("%", 100.0)
@@ -42,7 +48,7 @@ def _table(own: Sequence[Contrast], replicate: str) -> ReportTable:
         [
             c.class_,
             *(_signed(factor * value) for value in (*c.means[::-1], c.difference)),
-            "–" if isnan(c.low) else f"{_signed(factor * c.low)} to {_signed(factor * c.high)}",
+            interval(c, factor),
             p_value(c.p),
         ]
         for c in own

@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from napari_mrhcp.evaluation.contrast_tables import p_value
+from napari_mrhcp.evaluation.contrast_tables import interval, p_value
 from napari_mrhcp.evaluation.contrasts import Contrast
 from napari_mrhcp.evaluation.counts import NO_CONDITION, DensityUnit, Stratum
 
@@ -48,11 +48,13 @@ def cells(
             _dots(axes, place, values, weights, np.array([*map(len, own)], int), rng)
         slanted = {"rotation": 30, "ha": "right"} if max(map(len, conditions)) > 8 else {}
         axes.set_xticks(range(len(conditions)), conditions, **slanted)
-        axes.set(xlim=(-0.6, len(conditions) - 0.4), ylim=(0, 1.2 * max(axes.get_ylim()[1], 1e-9)))
+        axes.set(xlim=(-0.6, len(conditions) - 0.4), ylim=(0, 1.3 * max(axes.get_ylim()[1], 1e-9)))
         own_tests = [c for c in tested if (c.class_, c.measure) == (classes[column], measure)]
         if len(conditions) == 2 and own_tests and own_tests[0].test != "none":
+            # The dots do not show what the labelling leaves uncertain, and the interval does.
             words = f"p {p_value(own_tests[0].p, '= ')}"
-            axes.text(0.5, 0.98, words, ha="center", va="top", size=8, transform=axes.transAxes)
+            words += f"\ndifference {interval(own_tests[0], factor)} (95% CI)"
+            axes.text(0.5, 0.98, words, ha="center", va="top", size=7, transform=axes.transAxes)
     return figure
 
 
