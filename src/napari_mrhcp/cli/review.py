@@ -67,7 +67,8 @@ def decide(
     """Record labels: a class, a group, 'not an object', 'cannot tell' or 'skip'.
 
     Rows with an empty label stay in the queue. One bad row refuses the whole file, and so does a
-    row whose image, x or y shows that it is about another project's object.
+    row whose image, x or y shows that it is about another project's object. Rows about objects that
+    were deleted or replaced meanwhile are left out, and named.
 
     An exported table can be edited and handed back, also with its other columns deleted. Two kinds
     of row are then left out: those that still hold the auto-accepted label that was exported, and
