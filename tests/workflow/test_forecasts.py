@@ -136,3 +136,18 @@ def test_detections_of_a_detector_with_no_labels_have_no_forecast(taught):
     image, _ = blobs.add(taught, 100)
     workspace_of(taught).db.write("UPDATE instances SET detector = 7 WHERE image = ?", image.id)
     assert (taught.sheet(image).status == Status.FLAGGED).all()
+
+
+def test_the_tables_of_images_that_are_classified_together_are_those_of_each_alone(taught):
+    added = [blobs.add(taught, 100 + side, side=side)[0] for side in (1, 2, 5, 1, 3)]
+    taught.add_regions(added[2], [Outline.of_box(0, 0, 48, 96)])
+    taught.decide({taught.sheet(added[4]).ids[0]: "group:Dark"})
+    taught.delete(taught.sheet(added[3]).ids)
+    order = [added[n] for n in (2, 0, 3, 4, 1)]
+    for image, together in zip(order, taught.sheets(order), strict=True):
+        alone = taught.sheet(image)
+        assert (together.image.id, together.model) == (image.id, alone.model)
+        for name in "ids", "status", "label", "sets", "inside", "open", "basis":
+            np.testing.assert_array_equal(getattr(together, name), getattr(alone, name))
+        np.testing.assert_allclose(together.probabilities, alone.probabilities, atol=1e-6)
+    assert taught.sheet(added[2]).inside.sum() == 8

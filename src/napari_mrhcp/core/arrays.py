@@ -19,3 +19,9 @@ def alike(keys: NDArray) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     padded[:, 1:] = keys
     _, first, which = np.unique(padded.view(f"V{4 * padded.shape[1]}").ravel(), True, True)
     return first, which
+
+
+def grouped(keys: NDArray) -> list[NDArray[np.intp]]:
+    """The rows that hold each distinct key."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []

@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from napari_mrhcp.core.arrays import grouped
 from napari_mrhcp.core.instance import Box, Outline
 
 Pairs = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]
@@ -98,12 +99,6 @@ def _assigned(rows_a: NDArray, rows_b: NDArray, iou: NDArray) -> NDArray[np.bool
         assigned[linear_sum_assignment(gain, maximize=True)] = True
         won[pairs] = assigned[i, j]
     return won
-
-
-def grouped(keys: NDArray) -> list[NDArray[np.intp]]:
-    """The rows that hold each distinct key."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
 
 
 def _rectangles(outlines: Sequence[Outline]) -> NDArray:

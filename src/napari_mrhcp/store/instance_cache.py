@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -21,19 +22,25 @@ _CHANGED = """
 """
 
 
-def cached(db: Database, cache: Cache, image: int, *states: State) -> StoredInstances:
-    """Equal to `instances.of_image`, for present and deleted instances and probes."""
-    if db.in_transaction:  # the image's revision moves only when that ends
-        return instances.of_image(db, image, *states)
-    slot = cache.get("stored", {image: _LAYOUT}).get(image)
-    rows = slot["rows"].view(INSTANCE_DTYPE) if slot else np.empty(0, INSTANCE_DTYPE)
-    if not slot or slot["revision"] < images.revision(db, image):
-        now = history.last_entry(db)  # no older entry need be looked at again
-        rows = _updated(db, image, rows, int(slot["revision"]) if slot else 0)
-        if len(rows) >= _FEWEST_TO_CACHE:
-            arrays = {"revision": np.array(now), "rows": rows.view(np.uint8)}
-            cache.put("stored", [(image, _LAYOUT, arrays)])
-    return rows.compress(np.any([rows["state"] == s for s in states or [State.PRESENT]], axis=0))
+def cached(db: Database, cache: Cache, ids: Sequence[int], *states: State) -> list[StoredInstances]:
+    """Equal to `instances.of_images`, for present and deleted instances and probes."""
+    if db.in_transaction:  # an image's revision moves only when that ends
+        return instances.of_images(db, ids, *states)
+    slots = cache.get("stored", dict.fromkeys(ids, _LAYOUT))
+    known = {image: slot["rows"].view(INSTANCE_DTYPE) for image, slot in slots.items()}
+    stale = [image for image in slots if slots[image]["revision"] < images.revision(db, image)]
+    if (missing := [image for image in ids if image not in slots]) or stale:
+        now = np.array(history.last_entry(db))  # no older entry need be looked at again
+        known.update(zip(missing, instances.of_images(db, missing, *_KEPT), strict=True))
+        for image in stale:
+            known[image] = _updated(db, image, known[image], int(slots[image]["revision"]))
+        worth = [image for image in missing + stale if len(known[image]) >= _FEWEST_TO_CACHE]
+        cache.put(
+            "stored",
+            [(n, _LAYOUT, {"revision": now, "rows": known[n].view(np.uint8)}) for n in worth],
+        )
+    wanted = np.isin(np.arange(max(State) + 1), states or [State.PRESENT])
+    return [known[image].compress(wanted[known[image]["state"]]) for image in ids]
 
 
 def _updated(db: Database, image: int, old: StoredInstances, revision: int) -> StoredInstances:

@@ -89,8 +89,21 @@ _SELECT = f"""
 
 def of_image(db: Database, image: int, *states: State) -> StoredInstances:
     """An image's instances in the given states; the present ones if none is given."""
-    sql = f"{_SELECT} WHERE i.image = ? AND {_STATE} {AMONG} ORDER BY i.id"
-    return np.array(db.read(sql, image, id_list(states or [State.PRESENT])), INSTANCE_DTYPE)
+    return of_images(db, [image], *states)[0]
+
+
+def of_images(db: Database, images: Sequence[int], *states: State) -> list[StoredInstances]:
+    """`of_image` for each of several, in one query."""
+    sql = f"{_SELECT} WHERE i.image {AMONG} AND {_STATE} {AMONG} ORDER BY i.image, i.id"
+    found = db.read(sql, id_list(images), id_list(states or [State.PRESENT]))
+    rows = np.array(found, INSTANCE_DTYPE)
+    starts, stops = (rows["image"].searchsorted(images, side) for side in ("left", "right"))
+    return [rows[start:stop] for start, stop in zip(starts, stops, strict=True)]
+
+
+def concatenated(parts: Iterable[StoredInstances]) -> StoredInstances:
+    """As bytes, since NumPy would compare the fields of every part."""
+    return np.frombuffer(bytearray().join(part.tobytes() for part in parts), INSTANCE_DTYPE)
 
 
 def last_outline(db: Database) -> int:

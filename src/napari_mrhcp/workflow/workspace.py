@@ -161,7 +161,7 @@ class Workspace:
 
     def stored_instances(self, image: Image, *states: State) -> StoredInstances:
         """Like `store.instances.of_image`, but cached until the image changes, so much quicker."""
-        return instance_cache.cached(self.db, self.cache, image.id, *states)
+        return instance_cache.cached(self.db, self.cache, [image.id], *states)[0]
 
     def path(self, image: Image) -> Path:
         """Where the image's file is, whether the project moved with it or without.

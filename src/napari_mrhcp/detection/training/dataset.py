@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import minimum_filter
 
+from napari_mrhcp.core.arrays import grouped
 from napari_mrhcp.core.image import Plane
 from napari_mrhcp.core.instance import Box, Outline
 from napari_mrhcp.core.progress import Progress, track
 from napari_mrhcp.core.regions import RegionSet
 from napari_mrhcp.detection.config import MIN_SCALE, STRIDE, DetectorConfig
 from napari_mrhcp.detection.joining import overlap_limits
-from napari_mrhcp.detection.matching import grouped, neighbours
+from napari_mrhcp.detection.matching import neighbours
 from napari_mrhcp.detection.tiling import clipped, read_scaled, tiles
 from napari_mrhcp.detection.training.augmentation import TrainingPatch
 

@@ -1,17 +1,14 @@
 """Making the tables of images: their instances with label sets and statuses."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-
-import numpy as np
 
 from napari_mrhcp.core.errors import MrhcpError, ReadOnlyStoreError
 from napari_mrhcp.core.instance import Outline
 from napari_mrhcp.core.progress import Progress, silent
 from napari_mrhcp.store import instances
 from napari_mrhcp.store.cache import Arrays
-from napari_mrhcp.store.images import Image
-from napari_mrhcp.store.instances import StoredInstances
 from napari_mrhcp.workflow.learning import format_1, frozen_labels, measuring
 from napari_mrhcp.workflow.learning.measuring import Part
 from napari_mrhcp.workflow.learning.predicting import (
@@ -47,7 +44,7 @@ def tables(
         With it, an image that cannot be read is named here and comes without predictions.
     """
     chosen, state = project.images(images), under or current_state(project)
-    parts = (measuring.read_part(project, image) for image in chosen)
+    parts = measuring.read_parts(project, chosen)
     for batch, step in measuring.batches(parts, len(chosen), progress):
         step("Classifying objects", 0)
         yield from _each(project, state, batch, compute, failures, step)
@@ -97,17 +94,8 @@ def joined_tables(
         return [
             each for each in _each(project, state, parts, True, failures, progress) if each.model
         ]
-    found, joined = _predicted(project, state, parts, True, failures, progress), []
-    for forecast in False, True:
-        own = [
-            (i, s) for i, s in parts if i.id in found and state.by_forecast(abs(i.id)) == forecast
-        ]
-        if own:
-            images, stored = [image for image, _ in own], np.concatenate([s for _, s in own])
-            decided = measuring.mended(stored) & (stored["label"] != 0)
-            stored["outline"][decided] = stored["first_outline"][decided]
-            joined.append(_table(images, stored, state, [found[image.id] for image in images]))
-    return joined
+    found = _predicted(project, state, parts, True, failures, progress)
+    return list(_joined(state, parts, found, as_found=True))
 
 
 def outlines(project: Workspace, ids: Iterable[int]) -> list[Outline]:
@@ -137,10 +125,13 @@ def _each(
     kept = {image.id: frozen_labels.read(project, state, image) for image, _ in parts}
     live = [part for part in parts if frozen_labels.lacks(kept[part[0].id], part[1])]
     found = _predicted(project, state, live, compute, failures, progress)
+    parts = [(i, rows.compress(rows["state"] == instances.State.PRESENT)) for i, rows in parts]
+    filled = {image.id: (image, stored) for image, stored in parts if len(stored)}
+    joined = _joined(state, list(filled.values()), found)
+    predicted = {own.image.id: own for each in joined for own in each.split()}
     for image, stored in parts:
-        stored = stored.compress(stored["state"] == instances.State.PRESENT)
-        if image.id in found or not kept[image.id]:
-            made = _table([image], stored, state, [found[image.id]] if image.id in found else [])
+        if image.id in predicted or not kept[image.id]:
+            made = predicted.get(image.id) or InstanceTable([image], stored, state)
             if state.record.frozen_as and made.model:
                 with suppress(ReadOnlyStoreError):
                     old = state.record.format_1
@@ -159,19 +150,31 @@ def _predicted(
     failures: list[str] | None,
     progress: Progress,
 ) -> dict[int, Arrays]:
-    by_model: dict[bool, list[Part]] = {}
-    for part in parts:
-        by_model.setdefault(state.by_forecast(abs(part[0].id)), []).append(part)
     found: dict[int, Arrays] = {}
-    for forecast, own in by_model.items():
+    for forecast, own in _by_model(state, parts).items():
         if model := state.forecaster if forecast else state.model:
             found |= predict(project, model, own, progress, compute=compute, failures=failures)
     return found
 
 
-def _table(
-    images: list[Image], stored: StoredInstances, state: LearningState, found: list[Arrays]
-) -> InstanceTable:
-    predictions = predictions_for(stored, found) if found else None
-    reasons = [str(each["unfamiliar"]) for each in found]
-    return InstanceTable(images, stored, state, predictions, reasons)
+def _joined(
+    state: LearningState, parts: Sequence[Part], found: dict[int, Arrays], as_found: bool = False
+) -> Iterator[InstanceTable]:
+    """A table for each model, of the parts that have predictions."""
+    parts = [part for part in parts if part[0].id in found]
+    for own in _by_model(state, parts).values():
+        images, stored = [image for image, _ in own], measuring.rows_of(own)
+        if as_found:
+            decided = measuring.mended(stored) & (stored["label"] != 0)
+            stored["outline"][decided] = stored["first_outline"][decided]
+        arrays = [found[image.id] for image in images]
+        reasons = [str(each["unfamiliar"]) for each in arrays]
+        yield InstanceTable(images, stored, state, predictions_for(stored, arrays), reasons)
+
+
+def _by_model(state: LearningState, parts: Sequence[Part]) -> dict[bool, list[Part]]:
+    """The parts, by whether the forecaster predicts in them."""
+    found = defaultdict(list)
+    for part in parts:
+        found[state.by_forecast(abs(part[0].id))].append(part)
+    return dict(sorted(found.items()))

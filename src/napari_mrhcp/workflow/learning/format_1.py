@@ -49,7 +49,7 @@ def converted(project: Workspace) -> LearningState | None:
             record if enough and not old["guard"]["halted"] else record.but(forecast=Forecast())
         )
     state = LearningState(project.taxonomy, None, record, None, None)
-    parts = [measuring.read_part(project, image) for image in project.images()]
+    parts = list(measuring.read_parts(project, project.images()))
     table = table_of(parts, state)
     samples = _samples(table, settings.audit_rate or _AUDIT_RATE, settings.frozen)
     claimed = table.stored["accepted"]  # what would have been accepted when the answer was given

@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import accumulate, groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from napari_mrhcp.core.arrays import places
 from napari_mrhcp.core.progress import Progress, silent, within
 from napari_mrhcp.features.spec import FeatureSpec, Sample
-from napari_mrhcp.store import instances, measurements, records
+from napari_mrhcp.store import instance_cache, instances, measurements, records
 from napari_mrhcp.store.cache import Arrays, joined
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import Origin, State, StoredInstances
@@ -26,11 +27,25 @@ Part = tuple[Image, StoredInstances]
 """An image and instances of it. Its probes go with a copy of it whose id is negative."""
 _BATCH_OUTLINES = 2_000
 _BATCH_PIXELS = 30_000_000
+_PIXELS_READ_AT_ONCE = 4_000_000
+"""The instances of small images, such as crops, are read together."""
+
+
+def read_parts(project: Workspace, images: Sequence[Image]) -> Iterator[Part]:
+    """With the deleted instances, which count as "not an object" where they were audits."""
+    pixels = accumulate(image.height * image.width for image in images)
+    for _, run in groupby(images, lambda _: next(pixels) // _PIXELS_READ_AT_ONCE):
+        some, states = list(run), (State.PRESENT, State.DELETED)
+        stored = instance_cache.cached(project.db, project.cache, [i.id for i in some], *states)
+        yield from zip(some, stored, strict=True)
 
 
 def read_part(project: Workspace, image: Image) -> Part:
-    """With the deleted instances, which count as "not an object" where they were audits."""
-    return image, project.stored_instances(image, State.PRESENT, State.DELETED)
+    return next(read_parts(project, [image]))
+
+
+def rows_of(parts: Iterable[Part]) -> StoredInstances:
+    return instances.concatenated(stored for _, stored in parts)
 
 
 def mended(stored: StoredInstances) -> NDArray[np.bool_]:
@@ -42,8 +57,9 @@ def mended(stored: StoredInstances) -> NDArray[np.bool_]:
 def with_first_outlines(part: Part) -> Part:
     """With a second row for each mended instance, which has the outline that it was found with."""
     image, stored = part
-    if not len(first := stored[mended(stored)]):
+    if (stored["outline"] == stored["first_outline"]).all():
         return part
+    first = stored[mended(stored)]
     first["outline"] = first["first_outline"]
     return image, np.concatenate([stored, first])
 
@@ -108,7 +124,7 @@ def features_of(
     """What a model takes, given its `groups` and the `extra` measurements that it uses."""
     from napari_mrhcp.classifier.features import Features, ImageInfo
 
-    stored = np.concatenate([stored for _, stored in parts])
+    stored = rows_of(parts)
     confidence, detected = np.full((len(stored), 1), 0.5, np.float32), stored["detector"] > 0
     confidence[detected, 0] = instances.confidences(project.db, stored["id"][detected])
     values, odd = measured(project, spec, parts, progress)

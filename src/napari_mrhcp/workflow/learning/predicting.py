@@ -133,7 +133,7 @@ def _predict(
     project: Workspace, version: Version, model: Any, parts: list[Part], progress: Progress
 ) -> dict[int, Arrays]:
     record, parts = version.record, list(map(measuring.with_first_outlines, parts))
-    stored, reasons = np.concatenate([stored for _, stored in parts]), [""] * len(parts)
+    stored, reasons = measuring.rows_of(parts), [""] * len(parts)
     progress("Classifying objects", 0)
     if record.encoding:
         inputs = encoded(project, record, model.inputs, parts, progress)

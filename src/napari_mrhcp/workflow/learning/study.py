@@ -52,7 +52,7 @@ class Study:
         known = {image.id for image in decisions.images_with_any(db)}
         known.update(*(unpack(sample.images).tolist() for sample in self.state.record.samples))
         images = [image for image in project.images() if everywhere or image.id in known]
-        self.parts = [measuring.read_part(project, image) for image in images]
+        self.parts = list(measuring.read_parts(project, images))
         self.scope, self.failures = self.state.record.round.scope, list[str]()
         self.tables: list[InstanceTable] = []
         """With predictions, for the images that have undecided instances or audits."""

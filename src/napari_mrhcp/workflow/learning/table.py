@@ -1,6 +1,7 @@
 """The table of instances: what people said of them, what a model predicts, and their statuses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from napari_mrhcp.conformal.acceptance import Flag, accept
 from napari_mrhcp.conformal.calibration import Calibration, Goal
-from napari_mrhcp.core.arrays import alike, places
+from napari_mrhcp.core.arrays import alike, grouped, places
 from napari_mrhcp.core.errors import MrhcpError
 from napari_mrhcp.core.instance import Basis, Status
 from napari_mrhcp.core.predictions import Predictions
@@ -78,10 +79,10 @@ class InstanceTable:
         self.unfamiliar = unfamiliar or [""] * len(images)
         self.place = places(np.array([image.id for image in images]), stored["image"])
         self.inside = np.ones(len(stored), bool)
-        for index, image in enumerate(images):
-            if image.regions.digest:
-                own = stored[self.place == index]
-                self.inside[self.place == index] = in_region(image, np.c_[own["y"], own["x"]])
+        if any(image.regions.digest for image in images):
+            for rows in grouped(self.place):
+                centres = np.c_[stored["y"][rows], stored["x"][rows]]
+                self.inside[rows] = in_region(images[self.place[rows[0]]], centres)
         self.follow(state)
 
     sample: NDArray[np.intp]
@@ -123,6 +124,17 @@ class InstanceTable:
         images, reasons = [*compress(self.images, own)], [*compress(self.unfamiliar, own)]
         found = self.predictions and self.predictions[own[self.place]]
         return InstanceTable(images, self.stored[own[self.place]], self.state, found, reasons)
+
+    def split(self) -> Iterator["InstanceTable"]:
+        """A table for each image, whose rows must lie together. Far quicker than making each."""
+        columns = {k: v for k, v in vars(self).items() if isinstance(v, np.ndarray | Predictions)}
+        ends = self.place.searchsorted(np.arange(len(self.images) + 1)).tolist()
+        slices = map(slice, ends, ends[1:])
+        for image, reason, rows in zip(self.images, self.unfamiliar, slices, strict=True):
+            own = copy(self)
+            vars(own).update({name: column[rows] for name, column in columns.items()})
+            own.images, own.unfamiliar, own.place = [image], [reason], 0 * own.place
+            yield own
 
     def under(self, state: LearningState, rows: Any = slice(None)) -> "InstanceTable":
         """Some rows, with the same predictions under other thresholds or audits."""

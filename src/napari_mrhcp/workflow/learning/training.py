@@ -20,7 +20,7 @@ from napari_mrhcp.features.spec import FeatureSpec, choose_spec
 from napari_mrhcp.store import decisions, instances, records
 from napari_mrhcp.store.cache import Arrays, joined
 from napari_mrhcp.store.decisions import Reason
-from napari_mrhcp.store.instances import INSTANCE_DTYPE, State
+from napari_mrhcp.store.instances import State
 from napari_mrhcp.workflow.learning import measuring, predicting
 from napari_mrhcp.workflow.learning.measuring import Part
 from napari_mrhcp.workflow.learning.state import (
@@ -45,8 +45,7 @@ _SAMPLE_OF_THE_STUDY, _MOST_OF_A_CLASS = 20_000, 10_000
 
 def table_of(parts: Sequence[Part], state: LearningState) -> InstanceTable:
     """The instances of many images, with no predictions."""
-    stored = np.concatenate([np.empty(0, INSTANCE_DTYPE), *(stored for _, stored in parts)])
-    return InstanceTable([image for image, _ in parts], stored, state)
+    return InstanceTable([image for image, _ in parts], measuring.rows_of(parts), state)
 
 
 def table_of_ids(project: Workspace, state: LearningState, ids: Iterable[int]) -> InstanceTable:
@@ -58,7 +57,7 @@ def table_of_ids(project: Workspace, state: LearningState, ids: Iterable[int]) -
 
 def labelled_parts(project: Workspace, state: LearningState) -> list[Part]:
     """The images that have labels, and then their probes, each labelled as its twin is."""
-    parts = [measuring.read_part(project, i) for i in decisions.images_with_any(project.db)]
+    parts = list(measuring.read_parts(project, decisions.images_with_any(project.db)))
     table, probed = table_of(parts, state), []
     trains, sampled = table.trains, table.random_sample
     for image in (image for image, _ in parts if image.complete):
@@ -174,14 +173,14 @@ class Trainer:
             measuring.measure_on_cluster(project, spec, (image for image, _ in parts), step)
             found, parts = [], list(map(measuring.with_first_outlines, parts))
             for batch, report in measuring.batches(parts, len(parts), step):
-                own = np.isin(np.concatenate([stored["outline"] for _, stored in batch]), wanted)
+                own = np.isin(measuring.rows_of(batch)["outline"], wanted)
                 arrays = predicting.encoded(project, record, inputs, batch, report)
                 found.append({name: column[own] for name, column in arrays.items()})
             return joined(*found)
 
         outlines, step = self.table.stored["outline"][rows], within(progress, 0.6, 0.8)
         labelled = encoded(list(compress(self.parts, taught)), outlines, step)
-        sample = encoded(some, np.concatenate([stored["outline"] for _, stored in some])[::4], step)
+        sample = encoded(some, measuring.rows_of(some)["outline"][::4], step)
         basis, step = (spec, inputs, compact), within(progress, 0.8, 1)
         in_study = np.isin(self.table.place[rows], self.table.place[~self.table.settled])
         in_study &= self.table.stored["image"][rows] > 0

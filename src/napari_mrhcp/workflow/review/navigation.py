@@ -10,7 +10,7 @@ from napari_mrhcp.core.arrays import places
 from napari_mrhcp.store import images
 from napari_mrhcp.store.images import Image
 from napari_mrhcp.store.instances import State
-from napari_mrhcp.workflow.learning.measuring import read_part
+from napari_mrhcp.workflow.learning.measuring import read_part, read_parts
 from napari_mrhcp.workflow.learning.promise import promise
 from napari_mrhcp.workflow.learning.state import LearningState, current_state
 from napari_mrhcp.workflow.learning.table import InstanceTable
@@ -110,7 +110,7 @@ def upcoming(project: Workspace, images: Iterable[ImageRef] | None = None) -> Up
         turns += _spares(project, state, chosen.values())
     skipped: tuple[Turn, ...] = ()
     if plan.kind == "done" and chosen:
-        labels = table_of([read_part(project, image) for image in chosen.values()], state)
+        labels = table_of(list(read_parts(project, list(chosen.values()))), state)
         own = labels.open & labels.skipped & (labels.stored["state"] == State.PRESENT)
         skipped = tuple(Turn(n, chosen[i]) for n, i in labels.stored[own][["id", "image"]].tolist())
     return Upcoming(turns, promise(project).answers_left, skipped)

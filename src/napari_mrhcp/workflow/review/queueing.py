@@ -85,7 +85,7 @@ def queue(
     waiting = waiting[np.argsort(places(planned, waiting["id"]))][:limit]
     whole = everything or (learn and not len(waiting))
     needed = ours if whole else np.unique(waiting["image"]).tolist()
-    parts = [measuring.read_part(project, ours[image]) for image in needed]
+    parts = list(measuring.read_parts(project, [ours[image] for image in needed]))
     labels = table_of(parts, state)
     parts = [parts[place] for place in np.unique(labels.place[labels.open])]
     tables = joined_tables(project, state, parts, problems, progress)
