@@ -194,9 +194,13 @@ class Workspace:
             return str(error)
         return ""
 
+    def has_file(self, image: Image) -> bool:
+        """Whether `path` exists. Most files are where they were last seen, which is quick."""
+        return Path(image.last_seen).exists() or self.path(image).exists()
+
     def missing(self, images: Sequence[Image]) -> set[int]:
         """The ids of those that have no file. Where that is most, a folder has moved: it fails."""
-        gone = [image for image in images if not self.path(image).exists()]
+        gone = [image for image in images if not self.has_file(image)]
         if 2 * len(gone) > len(images):
             raise _missing(self.path(gone[0]))
         return {image.id for image in gone}
@@ -252,7 +256,7 @@ class Workspace:
                 if known.digest != content and not digests.matches(path, reading, known.digest):
                     raise _changed(path)
                 found[known.plane], content = known, known.digest
-            elif known.digest == content and not self.path(known).exists():
+            elif known.digest == content and not self.has_file(known):
                 found[known.plane] = self.located(known, path)
                 images.relocate(self.db, found[known.plane])
         place = path.name, self.relative(path), str(path)

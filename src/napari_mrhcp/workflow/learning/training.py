@@ -150,7 +150,7 @@ class Trainer:
         if not model_class(self.recipe).retrains_quickly:
             return self.cross_fitted(False, progress)
         project, extra = self.project, self.settings.measurements
-        every = [p for p in every if len(p[1]) and project.path(p[0]).exists()]
+        every = [p for p in every if len(p[1]) and project.has_file(p[0])]
         some = every[:: -(-sum(len(stored) for _, stored in every) // _SAMPLE_OF_THE_STUDY)]
         key = zlib.crc32(repr((self.embeddings, extra, [i.look for i, _ in every])).encode())
         if self.previous and self.previous.record.encoding.startswith(f"{key}-"):
