@@ -26,7 +26,7 @@ from qtpy.QtTest import QTest
 
 from benchmarks import scale, widget
 from benchmarks.common import parser
-from napari_mrhcp import STORE_NAME, Project
+from napari_mrhcp import STORE_NAME
 from napari_mrhcp.ui import toolbox
 from napari_mrhcp.ui.keys import label_keys
 from napari_mrhcp.ui.launch import session_of
@@ -39,7 +39,7 @@ from tests import blobs
 Steps = Iterator[tuple[str, Callable[[], object]]]
 BEAT_MS, KEY_MS, KEYS = 4, 250, 10
 LIMIT_MS = 100
-UNASKED, UNASKED_SECONDS = {"learning", "totals", "examples"}, 1.5
+UNASKED, UNASKED_SECONDS = {"learning", "totals", "examples", "scale bars"}, 0.8
 """After this long, the next feature starts beside the jobs that nobody asked for."""
 LEFT, CTRL, ENTER = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier, Qt.Key.Key_Enter
 
@@ -215,6 +215,7 @@ def windows(dock) -> Steps:
     rows = toolbox.study(session).table.model
     yield "study: a condition", partial(rows.setData, rows.index(0, 3), "control")
     yield "study: close, and so review blind", toolbox.study(session).close
+    session.jobs.drop("scale bars")  # which would go through every image
     yield "window check: open", partial(show_window, session, WindowCheck)
     check = show_window(session, WindowCheck)
     yield "window check: the next", partial(QTest.keyClick, check, ENTER)
@@ -271,8 +272,6 @@ def build(folder: Path) -> None:
         with blobs.trained(folder) as project:
             widget.add_field(project, 100_000)
             project.classify()
-    with Project(folder) as project:
-        project.browse()  # which is cached, as it is from the second time that a gallery opens
 
 
 def visit(built: Path, copy: Path) -> None:

@@ -110,7 +110,9 @@ class Reviewer(QObject):
             if edit.error:
                 return
             if edit.late:
-                session.say("Skipped." if label == SKIPPED else f"{table.taxonomy.name(label)}…")
+                session.say(
+                    "Skipped." if label == SKIPPED else f"{table.taxonomy.name(label)}: saving…"
+                )
         self._again = [turn for turn in self._again if turn.instance not in chosen]
         self._trail.append(chosen[-1])
         # Someone who picks objects by hand is not taken to another image.

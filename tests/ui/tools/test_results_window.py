@@ -45,3 +45,15 @@ def test_counts_come_first_and_each_tool_reaches_the_project(
     press("Shape the sets")
     assert "no two risk levels" in window.message.text()
     assert "Mondrian" in shown()
+
+
+def test_a_long_page_arrives_in_parts_and_reads_the_same(session, settle, monkeypatch):
+    window = toolbox.results(session)
+    window.by.choose("image")
+    texts = []
+    for headings in 1000, 3:
+        monkeypatch.setattr("napari_mrhcp.ui.tools.results._HEADINGS_AT_ONCE", headings)
+        window.refresh()
+        settle()
+        texts.append([*filter(None, window.pages[0].toPlainText().splitlines())])
+    assert texts[0] == texts[1] and "blobs-100.tif" in " ".join(texts[0])

@@ -1,11 +1,12 @@
 """A window with the study's results and the report's other sections, and their tools."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtCore import QEvent
-from qtpy.QtGui import QTextOption
+from qtpy.QtGui import QTextCursor, QTextOption
 from qtpy.QtWidgets import (
     QCheckBox,
     QFileDialog,
@@ -25,6 +26,7 @@ from napari_mrhcp.ui.tools.forms import Dropdown, Window
 from napari_mrhcp.ui.widgets import Button, column, row
 
 _SHOWING = "results"
+_HEADINGS_AT_ONCE = 20
 _FIGURES = "Figures (*.png *.pdf *.svg)"
 _VECTORS = "Figures (*.pdf *.svg *.png)"
 _TABLES = "Tables (*.csv)"
@@ -137,12 +139,15 @@ class ResultsWindow(Window):
         page = self.pages[index]
         page.setPlainText("Working…")
 
-        def show(html: str) -> None:
-            page.setHtml(html)
-            self._current.add(index)
+        def work(progress: Progress) -> None:
+            # In parts, since Qt takes a quarter of a second over the tables of 200 images.
+            first, *others = _parts(section(progress=progress))
+            self.session.jobs.post(page.setHtml, first)
+            for part in others:
+                self.session.jobs.post(_append, page, part)
 
-        def work(progress: Progress) -> str:
-            return section(progress=progress)
+        def show(_: None) -> None:
+            self._current.add(index)
 
         def failed(error: MrhcpError) -> None:
             page.clear()
@@ -207,3 +212,15 @@ class ResultsWindow(Window):
     def _save_report(self) -> None:
         write = partial(self.project.report, border=self.border.isChecked())
         self._save("report.html", "Web pages (*.html)", write)
+
+
+def _parts(html: str) -> list[str]:
+    pieces, step = re.split("(?=<h3>)", html), _HEADINGS_AT_ONCE
+    return ["".join(pieces[start : start + step]) for start in range(0, len(pieces), step)]
+
+
+def _append(page: QTextBrowser, html: str) -> None:
+    cursor = QTextCursor(page.document())
+    cursor.movePosition(QTextCursor.MoveOperation.End)
+    cursor.insertBlock()
+    cursor.insertHtml(html)

@@ -33,7 +33,9 @@ Ids = str
 
 def pack(ids: ArrayLike) -> Ids:
     """The gaps between the sorted ids, compressed. A million with few gaps take some kilobytes."""
-    gaps = np.diff(np.unique(ids), prepend=0).astype("<i8")
+    ordered = np.sort(ids, axis=None)  # np.unique is slower, and holds the GIL all the while
+    gaps = np.diff(ordered, prepend=0).astype("<i8")
+    gaps = np.concatenate([gaps[:1], gaps[1:][gaps[1:] > 0]])
     return base64.b64encode(zlib.compress(gaps.tobytes())).decode() if len(gaps) else ""
 
 
