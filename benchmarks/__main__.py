@@ -3,30 +3,37 @@
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks.common import parser
 
-SPEED = """descriptors training rounds detection pipeline proposals importing reading studies widget
-flow gallery"""
-ON_BUILT_PROJECTS = "scale exchanging stalls"
+
+def runs(scratch: Path) -> list[list[object]]:
+    weights = scratch / "rbc.pt"
+    return [
+        ["detector_training", "--minutes", 2, "--save", weights],
+        ["detection", "--weights", weights],
+        ["pipeline", "--weights", weights],
+        *([name] for name in ("pipeline", "proposals", "descriptors", "training", "rounds")),
+        *([name] for name in ("importing", "reading", "widget", "flow")),
+        ["studies", "--studies", 0],  # the rest of it times nothing
+        *([name, "--keep", scratch] for name in ("scale", "exchanging", "stalls", "gallery")),
+    ]
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--weights", type=Path, help="a detector of red blood cells")
+    arguments.add_argument("--keep", type=Path, help="build the projects here, and reuse them")
     options, failed = arguments.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
-        runs = [[name] for name in SPEED.split()]
-        runs[runs.index(["studies"])] += ["--studies", "0"]  # the rest of it times nothing
-        if options.weights:
-            runs += [[name, "--weights", options.weights] for name in ("detection", "pipeline")]
-        runs += [[name, "--keep", scratch] for name in ON_BUILT_PROJECTS.split()]
-        for name, *more in runs:
+        for name, *more in runs(options.keep or Path(scratch)):
             print("\n==", name, *more, flush=True)
             script = [sys.executable, "-m", f"benchmarks.{name}", "--data", options.data]
-            if subprocess.call([*script, *more]):
-                failed.append(name)
+            start = time.perf_counter()
+            if subprocess.call([*script, *map(str, more)]):
+                failed.append(str(name))
+            print(f"({time.perf_counter() - start:.0f} s)", flush=True)
     sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -96,14 +96,14 @@ def test_a_study_is_set_up_once_and_the_next_image_takes_few_actions(
     assert choice.captions["sam"].text() == "0 outlines"
     act(user.press, "Use Quick", choice)
     assert stage(dock) == "Review"
-    assert 40 < len(study.table) <= 58
+    assert len(study.table) == 8 * 8 - 4  # the last click's square took the place of the first
 
     act(user.press, "Open next image")
     act(user.drag, *(study.to_world(at, at) for at in (0, 100, 144)))
     act(user.click, study.to_world(48, 48))
     act(user.press, "Find objects")
     assert (study.image.name, stage(dock)) == ("ko2_a.png", "Review")
-    assert 20 < len(study.table) <= 32
+    assert len(study.table) == 6 * 6 - 4
     assert len(tabs_at) == 1
 
 
