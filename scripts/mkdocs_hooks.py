@@ -54,9 +54,8 @@ class BoundMethods(griffe.Extension):
             if isinstance(call, griffe.ExprCall) and str(call.function) == "_method":
                 method = copy.copy(module[str(call.arguments[0])].final_target)
                 # Its annotations keep the scope of the module that they were written in.
-                method.parameters = griffe.Parameters(
-                    griffe.Parameter("self"), *list(method.parameters)[1:]
-                )
+                shown = list(method.parameters)[2 if "classmethod" in method.labels else 1 :]
+                method.parameters = griffe.Parameters(griffe.Parameter("self"), *shown)
                 method.name, method.lineno, method.labels = name, member.lineno, set()
                 method.aliases = {}
                 project.del_member(name)

@@ -40,7 +40,9 @@ class Footprints:
         self._overview = np.zeros([-(-side // self._step) for side in size], np.int32)
 
     @classmethod
-    def of(cls, project: Workspace, table: InstanceTable, earlier: Self | None = None) -> Self:
+    def of(
+        cls, project: Workspace, table: InstanceTable, earlier: "Footprints | None" = None
+    ) -> "Footprints":
         """The shapes of a table's instances, for drawing them and finding the one at a pixel.
 
         Parameters
