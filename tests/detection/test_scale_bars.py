@@ -51,6 +51,22 @@ def test_bars_are_found_light_or_dark_in_a_strip_or_in_the_picture(style, ink, f
     assert bar.length == pytest.approx(150, abs=1.5)
 
 
+@pytest.mark.parametrize("ink", [(0, 255, 0), (255, 255, 255), (0, 0, 0)])
+@pytest.mark.parametrize("cell", [(90, 150), (130, 170), (160, 230)])
+def test_a_part_of_a_translucent_bar_is_never_taken_for_the_whole(ink, cell):
+    pixels = np.full((200, 300, 3), 150.0)
+    pixels[120:180, slice(*cell)] = 90
+    pixels[150:153, 100:200] = 0.4 * pixels[150:153, 100:200] + 0.6 * np.array(ink)
+    bar = read(pixels.astype(np.uint8))[1]
+    assert bar.length == 100 if bar else len(set(ink)) == 1
+
+
+@pytest.mark.parametrize("name", ["100", "101", "102"])
+def test_real_green_bars_across_cells(shared_data, name):
+    bar = read(open_image(shared_data / "rbc" / "images" / f"{name}.jpg").data)[1]
+    assert bar.length == pytest.approx(103, abs=1.5)
+
+
 def test_bars_are_alike_only_with_the_same_length_and_label():
     def bar(**given):
         return read(micrograph(**given))[1]

@@ -19,6 +19,8 @@ _SHORTEST, _LONGEST = 0.02, 0.9
 _FEWEST_PIXELS = 16
 _LEAST_ASPECT = 4
 _LEAST_STEP = 0.25
+_VIVID = 1 / 3
+"""How far a coloured bar's channels lie apart, as a share of the range of values."""
 _LABEL_GAP = 0.02
 """The widest gap between a bar and its label, or within that, as a share of the image's width."""
 
@@ -69,7 +71,7 @@ def data_bar_rows(plane: Plane) -> int:
 
 
 def find_scale_bar(plane: Plane) -> ScaleBar | None:
-    """The one light or dark scale bar in the data bar, or else in the picture. None if unsure."""
+    """The one scale bar in the data bar, or else in the picture. None if unsure."""
     height, width = plane.shape
     if height * width > MAX_PIXELS:
         return None
@@ -83,9 +85,12 @@ def find_scale_bar(plane: Plane) -> ScaleBar | None:
             return _only(found)
     pixels = _scaled(plane.read(plane.specimen))
     light, dark = pixels.max(axis=2) > 1 - 2 * _FLAT, pixels.max(axis=2) < 2 * _FLAT
-    white = [pixels.min(axis=2) > 1 - 2 * _FLAT] if plane.depth > 1 else []
-    found = [each for ink in (*white, light, dark) for each in _bars(ink, 0)]
-    return _only([(line, bar) for line, bar in found if _stands_out(pixels, line)])
+    white, vivid = pixels.min(axis=2) > 1 - 2 * _FLAT, np.ptp(pixels, axis=2) > _VIVID
+    inks = (white, light, dark, vivid) if plane.depth > 1 else (light, dark)
+    found = [
+        (line, bar) for ink in inks for line, bar in _bars(ink, 0) if _stands_out(pixels, line)
+    ]
+    return _only([(line, bar) for line, bar in found if not _runs_on(pixels, line)])
 
 
 def _stands_out(pixels: NDArray, line: Box) -> bool:
@@ -94,6 +99,16 @@ def _stands_out(pixels: NDArray, line: Box) -> bool:
     beside = np.clip([top - 2, bottom + 1], 0, len(pixels) - 1)
     steps = np.abs(pixels[beside, left:right] - pixels[(top + bottom) // 2, left:right]).max(axis=2)
     return bottom - top > 1 and bool(np.median(steps, axis=1).min() > _LEAST_STEP)
+
+
+def _runs_on(pixels: NDArray, line: Box) -> bool:
+    """Whether it goes on past an end, as where the specimen shows through a bar and dims a part."""
+    top, left, bottom, right = line
+    beside = np.clip([top - 2, bottom + 1], 0, len(pixels) - 1)
+    steps = pixels[(top + bottom) // 2] - pixels[beside]
+    own = np.median(steps[:, left:right], axis=1, keepdims=True)
+    alike = ((steps * own).sum(axis=2) > (own**2).sum(axis=2) / 3).all(axis=0)
+    return any(past.sum() > 4 for past in (alike[:left][-8:], alike[right:][:8]))
 
 
 def _scaled(pixels: NDArray) -> NDArray[np.float32]:
