@@ -49,7 +49,7 @@ class Notice(QWidget):
         self.button.setText(fix.button if fix else "")
         self.button.setVisible(bool(fix))
         self._words = worded(self.failure) if self.failure else str(message)
-        self._words = _INSTANCE.sub("object", self._words)
+        self._words = as_objects(self._words)
         self._show()
         if self.label.objectName() != (role := "failure" if self.failure else "hint"):
             self.label.setObjectName(role)
@@ -63,6 +63,11 @@ class Notice(QWidget):
         assert error
         with self._session.reporting():
             _FIXES[error.remedy].apply(self._session, error.path or Path())
+
+
+def as_objects(words: str) -> str:
+    """The words with "object" in the place of "instance"."""
+    return _INSTANCE.sub("object", words)
 
 
 def worded(error: MrhcpError) -> str:

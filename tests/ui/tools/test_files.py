@@ -47,7 +47,7 @@ def test_a_dropped_file_is_previewed_mapped_and_imported(coco, viewer, session, 
     viewer.open(coco, plugin=PLUGIN)
     settle()
     window = session.windows[Importer]
-    assert "3 new instances" in window.report.toPlainText() and len(session.table) == 64
+    assert "3 new objects" in window.report.toPlainText() and len(session.table) == 64
     assert window.names.item(1, 0).text() == "<b>Big</b>" and not window.go.isEnabled()
     for line, target in (1, "Large"), (2, None):
         pick(window.names.cellWidget(line, 2), target)
@@ -99,7 +99,7 @@ def test_exported_layers_lie_on_the_image_and_come_back_as_nothing_new(
         window = toolbox.import_(session)
         window.layer.value = layer
         settle()
-        assert "0 new instances, 0 new labels" in window.report.toPlainText()
+        assert "0 new objects, 0 new labels" in window.report.toPlainText()
         window.close()
 
 

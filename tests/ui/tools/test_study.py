@@ -94,6 +94,7 @@ def test_a_study_is_set_up_once_and_the_next_image_takes_few_actions(
     act(user.press, "Find objects")
     choice = study.windows[MethodChoice]
     assert choice.captions["sam"].text() == "0 outlines"
+    assert study.blinding.on
     act(user.press, "Use Quick", choice)
     assert stage(dock) == "Review"
     assert len(study.table) == 8 * 8 - 4  # the last click's square took the place of the first
@@ -105,6 +106,24 @@ def test_a_study_is_set_up_once_and_the_next_image_takes_few_actions(
     assert (study.image.name, stage(dock)) == ("ko2_a.png", "Review")
     assert 30 <= len(study.table) <= 6 * 6 - 4  # one disc is hardly darker than the background
     assert len(tabs_at) == 1
+
+
+@pytest.mark.parametrize(
+    "names",
+    [("WT_m1_01", "WT_m2_01", "KO_m3_01"), ("m1_WT_01", "m2_WT_01", "m3_KO_01")],
+)
+def test_the_pattern_that_fits_the_names_is_offered(dock, blank, tmp_path, user, settle, names):
+    for seed, name in enumerate(names):
+        Image.fromarray(blobs.draw(seed, side=2)[0]).save(path := tmp_path / f"{name}.png")
+        blank.import_(path)
+    dock.session.open(Project(blank.folder))
+    settle()
+    user.press("Set up the study")
+    settle()
+    user.press("Use these names", dock.session.windows[StudyWindow])
+    settle()
+    about = [(image.subject, image.condition) for image in dock.session.project.images()]
+    assert about == [("m1", "WT"), ("m2", "WT"), ("m3", "KO")]
 
 
 def test_the_card_gives_the_diameter_descriptions_and_one_scale(dock, session, project, settle):

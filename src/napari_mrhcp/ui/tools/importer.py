@@ -17,7 +17,7 @@ from napari_mrhcp.core.progress import Progress
 from napari_mrhcp.options import IMPORT_FORMATS
 from napari_mrhcp.ui.crops import picture
 from napari_mrhcp.ui.layers import index_in, inputs
-from napari_mrhcp.ui.notice import worded
+from napari_mrhcp.ui.notice import as_objects, worded
 from napari_mrhcp.ui.parameters import beside, choice, form, line, path
 from napari_mrhcp.ui.session import Session
 from napari_mrhcp.ui.tools.forms import Window
@@ -206,7 +206,7 @@ class Importer(Window):
 
     def _show(self, found: Imported) -> None:
         lines = replace(found, names=Counter()).lines()  # the names have their table
-        self.report.setPlainText("\n\n".join(lines))
+        self.report.setPlainText(as_objects("\n\n".join(lines)))
         self._illustrate(found.pictures)
         self._objection = "Say what each unknown name becomes." if found.unknown else ""
         self.message.say(self._objection)

@@ -25,6 +25,8 @@ _JOB = "compare methods"
 class MethodChoice(Window):
     """Shows what each method finds in the same place. The one that is chosen is remembered."""
 
+    shows_names = False
+
     def __init__(self, session: Session) -> None:
         super().__init__(session, "Which finds your objects better?", 2 * _SIDE + 30, _SIDE + 110)
         self.pictures: dict[str, QLabel] = {}
@@ -57,7 +59,7 @@ class MethodChoice(Window):
                     tried = project.try_method(image, method, side=side, progress=progress)
                 except MrhcpError as error:
                     progress("Trying the methods", None)  # which raises if it was cancelled
-                    session.jobs.post(self.pictures[method].setText, worded(error))
+                    session.jobs.post(self._show_failure, method, error)
                 else:
                     session.jobs.post(self._show, method, picture(tried.picture), tried.found)
 
@@ -71,6 +73,9 @@ class MethodChoice(Window):
         pixmap.setDevicePixelRatio(self.devicePixelRatioF())
         self.pictures[method].setPixmap(pixmap)
         self.captions[method].setText(counted(found, "outline"))
+
+    def _show_failure(self, method: str, error: MrhcpError) -> None:
+        self.pictures[method].setText(self.session.blinding.masked(worded(error)))
 
     def _use(self, method: str) -> None:
         self.close()

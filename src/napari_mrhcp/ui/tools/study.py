@@ -19,7 +19,7 @@ from napari_mrhcp.ui.tools.forms import Window, history_buttons
 from napari_mrhcp.ui.tools.study_table import StudyTable
 from napari_mrhcp.ui.widgets import Button, column, row, scrolling, text, tip
 
-_JOB, _PREVIEW = "scale bars", "names"
+_JOB, _PREVIEW, _SUGGESTION = "scale bars", "names", "name pattern"
 _BAR_SIZE = 240, 34
 _MOST_BARS, _BARS_IN_VIEW = 40, 3
 _PATTERNS = (
@@ -44,7 +44,8 @@ class StudyWindow(Window):
         self.bars_note = text(role="hint")
         self.pattern = QComboBox(editable=True, toolTip=tip(_PATTERN_HELP))
         self.pattern.addItems(_PATTERNS)
-        self.pattern.currentTextChanged.connect(self._preview)
+        self._suggesting = True
+        self.pattern.currentTextChanged.connect(self._pattern_changed)
         self.pattern_note = text(role="hint")
         self._apply = Button("Use these names", self._use_pattern)
         self.table = StudyTable(session)
@@ -77,6 +78,7 @@ class StudyWindow(Window):
 
     def showEvent(self, event: QEvent) -> None:
         super().showEvent(event)
+        self._suggest_pattern()
         self._scan()
 
     def _scan(self, again: bool = False) -> None:
@@ -138,6 +140,25 @@ class StudyWindow(Window):
         if length.isModified() and length.text().strip():
             length.setModified(False)
             self._save(partial(self.project.set_scale_bar, group, length.text()))
+
+    def _pattern_changed(self) -> None:
+        self._suggesting = False
+        self._preview()
+
+    def _suggest_pattern(self) -> None:
+        """Offer the pattern that fits the most names, with the fewest conditions above one."""
+        project = self.project
+
+        def fit(pattern: str) -> tuple[int, int]:
+            values = [own for _, own in project.read_names(pattern, preview=True).values]
+            conditions = len({own["condition"] for own in values})
+            return len(values), -conditions if conditions > 1 else -len(values) - 1
+
+        def offer(pattern: str) -> None:
+            if self._suggesting:
+                self.pattern.setCurrentText(pattern)
+
+        self.session.jobs.briefly(_SUGGESTION, partial(max, _PATTERNS, key=fit), offer)
 
     def _preview(self) -> None:
         def show(found: NamesRead) -> None:
