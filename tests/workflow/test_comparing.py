@@ -128,7 +128,7 @@ def test_the_plot_gives_the_interval_of_the_difference_in_the_unit_of_its_axis(s
 
     found, rows = study.compare(), study.counts("region").strata
     figure = study_plots.cells(rows, ["healthy", "Disease"], "share", found.comparisons)
-    _, low, _, high, *_ = figure.axes[2].texts[0].get_text().splitlines()[1].split()
+    low, high = figure.axes[2].texts[0].get_text().splitlines()[-1].split(" to ")
     ends = [float(end.replace("−", "-")) / 100 for end in (low, high)]
     assert ends == pytest.approx([pale(found).low, pale(found).high], rel=0.01)
 

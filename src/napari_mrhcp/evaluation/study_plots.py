@@ -48,12 +48,12 @@ def cells(
             _dots(axes, place, values, weights, np.array([*map(len, own)], int), rng)
         slanted = {"rotation": 30, "ha": "right"} if max(map(len, conditions)) > 8 else {}
         axes.set_xticks(range(len(conditions)), conditions, **slanted)
-        axes.set(xlim=(-0.6, len(conditions) - 0.4), ylim=(0, 1.3 * max(axes.get_ylim()[1], 1e-9)))
+        axes.set(xlim=(-0.6, len(conditions) - 0.4), ylim=(0, 1.35 * max(axes.get_ylim()[1], 1e-9)))
         own_tests = [c for c in tested if (c.class_, c.measure) == (classes[column], measure)]
         if len(conditions) == 2 and own_tests and own_tests[0].test != "none":
             # The dots do not show what the labelling leaves uncertain, and the interval does.
             words = f"p {p_value(own_tests[0].p, '= ')}"
-            words += f"\ndifference {interval(own_tests[0], factor)} (95% CI)"
+            words += f"\n95% CI of the difference:\n{interval(own_tests[0], factor)}"
             axes.text(0.5, 0.98, words, ha="center", va="top", size=7, transform=axes.transAxes)
     return figure
 

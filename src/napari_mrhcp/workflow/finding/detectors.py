@@ -77,7 +77,8 @@ def usable_detector(project: Workspace) -> DetectorVersion:
     if version := detector(project):
         return version
     raise MrhcpError(
-        "the project has no detector yet. Train one, or give YOLO weights.", path=project.folder
+        "the project has no detector yet. Train one until it finds objects, or give YOLO weights.",
+        path=project.folder,
     )
 
 

@@ -22,16 +22,16 @@ from napari_mrhcp.workflow.regions import set_regions, with_regions
 from napari_mrhcp.workflow.review.reviewing import present
 from napari_mrhcp.workflow.workspace import ImageRef, Workspace
 
-_IMAGE_SETTINGS = (
-    "pixel_size_um",
-    "slice_um",
-    "channels",
-    "bar_rows",
-    "subject",
-    "condition",
-    "complete",
-    "region",
-)
+_IMAGE_SETTINGS = {
+    "pixel_size_um": "pixel size",
+    "slice_um": "slice spacing",
+    "channels": "channels",
+    "bar_rows": "data bar",
+    "subject": "subject",
+    "condition": "condition",
+    "complete": "completeness",
+    "region": "region",
+}
 
 
 def add_outlines(project: Workspace, image: ImageRef, shapes: Sequence[Outline]) -> Change:
@@ -163,7 +163,7 @@ def update_images(project: Workspace, which: Iterable[ImageRef], **values: Any) 
     chosen = project.images(which)
     for image in chosen:
         _check_settings(project, image, values)
-    with project.entry(f"Set {', '.join(values)}") as entry:
+    with project.entry(f"Set the {', '.join(_IMAGE_SETTINGS[name] for name in values)}") as entry:
         for image in chosen:
             _update(entry, image, values)
     return entry.change
