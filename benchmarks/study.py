@@ -26,6 +26,7 @@ from napari_mrhcp.workflow.project import workspace_of
 
 SOURCES = {"rbc": "annotations.json", "nuclei": "annotations.json", "cervix": "points.csv"}
 LARGE_CLASS = 40
+FOREST_RUNS = 3
 
 
 class Result(NamedTuple):
@@ -109,7 +110,7 @@ def main() -> None:
     arguments.add_argument("--sets", nargs="+", default=SETS)
     arguments.add_argument("--max-error", type=float, default=0.05)
     arguments.add_argument("--confidence", type=float)
-    arguments.add_argument("--runs", type=int, default=3, help="each with other audits")
+    arguments.add_argument("--runs", type=int, default=10, help="each with other audits")
     arguments.add_argument("--no-forest", action="store_true")
     arguments.add_argument("--keep", type=Path, help="a folder in which to keep the projects")
     options = arguments.parse_args()
@@ -133,7 +134,7 @@ def main() -> None:
             if not options.no_forest:
                 data = load(options.data / name)
                 X = data.features(choose_spec("default", data.samples, embeddings=False)).values
-                y, runs = data.y, range(options.runs)
+                y, runs = data.y, range(min(options.runs, FOREST_RUNS))
                 theirs = [with_a_forest(X, y, options.max_error, run) for run in runs]
                 print(f"{name}, random forest: {Result(*np.mean(theirs, axis=0))}", flush=True)
 

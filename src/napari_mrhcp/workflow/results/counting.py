@@ -154,14 +154,14 @@ def _strata(observed: Observations, by: str, border: bool) -> list[Stratum]:
     sizes = observed.pixels[kept] * scale[area_of]
     median, mean = _median_and_mean(sizes, domain, outcome, (size, width))
     labelled = observed.labelled[kept] & (outcome != UNKNOWN)
-    objects = found.count[:, :-2].sum(axis=1)
+    objects = found.count[:, :-2].sum(axis=1).round(6)  # or 278 would be written as 278.00000002
     whole, extent = (np.where(each > 0, each, np.nan)[:, None] for each in (objects, surface))
     # Objects in 3D lie above one another, so their areas are no share of the field's.
     in_3d = np.bincount(part, [bool(area.stack) for area in areas]) > 0
     flat_extent = np.where(in_3d[:, None], np.nan, extent)
     by_class = {
         "labelled": crosstab((size, width), domain[labelled], outcome[labelled]),
-        "count": found.count,
+        "count": found.count.round(6),
         "low": found.low,
         "high": found.high,
         "share": found.count / whole,
