@@ -57,7 +57,8 @@ def f1(found, truth):
 class Sahi:
     """SAHI over ultralytics, with the detector's weights, scale and overlap, and every core.
 
-    Its tiles are at most `config.tile` long. Ours are longer by the overlap, which would slow it.
+    Its tiles are at most `config.tile` long. Ours are longer, which would slow it: each of its
+    masks costs a whole tile.
     """
 
     def __init__(self, detector, checkpoint):

@@ -46,7 +46,7 @@ class DetectorConfig(BaseModel):
     """Network pixels for each pixel of an image at `pixel_size_um`, or of unknown pixel size."""
     pixel_size_um: float | None = Field(default=None, gt=0)
     tile: int = Field(default=640, ge=STRIDE, le=4096)
-    """The longest step from one tile to the next."""
+    """The side of the network's usual input, from which the size of the tiles follows."""
     overlap: int = Field(default=128, ge=0)
     confidence: float = Field(default=0.25, gt=0, lt=1)
     """The least that a detection needs."""

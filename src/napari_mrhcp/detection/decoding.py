@@ -4,7 +4,9 @@ from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
+import shapely
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from napari_mrhcp.core.instance import Box, Detection, Outline
 from napari_mrhcp.detection.config import PADDING, STRIDE
@@ -71,18 +73,15 @@ def _non_maximum_suppression(boxes: NDArray, scores: NDArray, confidence: float)
     return np.array(cv2.dnn.NMSBoxes(sized.tolist(), scores.tolist(), confidence, NMS_IOU), int)
 
 
-def _votes(kept: NDArray, boxes: NDArray, scores: NDArray) -> NDArray[np.float32]:
+def _votes(kept: NDArray, boxes: NDArray, scores: NDArray) -> csr_array:
     """(kept, boxes): weights that average the boxes that each kept one suppressed, by score."""
-    width, height = (
-        (
-            np.minimum.outer(kept[:, high], boxes[:, high])
-            - np.maximum.outer(kept[:, low], boxes[:, low])
-        ).clip(0)
-        for low, high in [(0, 2), (1, 3)]
-    )
-    both = np.add.outer(*((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (kept, boxes)))
-    weights = (width * height * (1 + NMS_IOU) >= NMS_IOU * both) * scores
-    return (weights / weights.sum(axis=1, keepdims=True).clip(1e-9)).astype(np.float32)
+    rows, columns = shapely.STRtree(shapely.box(*boxes.T)).query(shapely.box(*kept.T))
+    a, b = kept[rows], boxes[columns]
+    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).prod(axis=1)
+    both = sum((each[:, 2:] - each[:, :2]).prod(axis=1) for each in (a, b))
+    weights = (shared * (1 + NMS_IOU) >= NMS_IOU * both) * scores[columns]
+    weights /= np.bincount(rows, weights)[rows].clip(1e-9)
+    return csr_array((weights, (rows, columns)), shape=(len(kept), len(boxes)))
 
 
 def _masks(
@@ -97,13 +96,19 @@ def _masks(
     top, left, bottom, right = box
     down = _interpolation(bottom - top, prototypes.shape[0], cells[1])
     across = _interpolation(right - left, prototypes.shape[1], cells[0])
-    speck, outlines = _SPECK_CELLS / cells.prod(), []
+    speck, outlines = _SPECK_CELLS / cells.prod(), list[Outline | None]()
     for own, (c0, r0, c1, r1) in zip(
         coefficients, np.ceil(corners).astype(int).tolist(), strict=True
     ):
         mask = _mask(prototypes, own, down[r0:r1], across[c0:c1])
-        mask = _without_islands(mask) if refined else mask
-        outlines.append(Outline.of_mask(_filled(mask, speck), top + r0, left + c0))
+        contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+        if len(contours) == 1:  # as nearly all are, with no island and no hole
+            x, y, width, height = cv2.boundingRect(contours[0])
+            tight = mask[y : y + height, x : x + width].copy()
+            outlines.append(Outline(top + r0 + y, left + c0 + x, tight))
+        else:
+            mask = _without_islands(mask) if refined else mask
+            outlines.append(Outline.of_mask(_filled(mask, speck), top + r0, left + c0))
     return outlines
 
 

@@ -1,6 +1,7 @@
 """Detecting in an image of any size: overlapping tiles, and one whole object from each seam."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, pairwise, product
@@ -25,6 +26,8 @@ Finder = Callable[[Sequence[ScaledTile], Progress], list[list[Detection]]]
 _MAX_READ = 8192
 """The longest side, in the image's pixels, that is read at once."""
 _TILES_AT_ONCE = 8
+_WIDER = 1.5
+"""Networks trained here are tied to no input size, and wider tiles waste less on their overlap."""
 _SAME_OBJECT_IOU = 0.5
 
 
@@ -47,11 +50,14 @@ def detect_tiled(
     """The objects in a region, by default the whole specimen."""
     scale = config.scale_for(plane.pixel_size_um)
     region = region or plane.specimen
-    plan = tiles(region, scale, config.tile + config.overlap, config.overlap)
+    step = round(config.tile * (_WIDER if config.refined else 1))
+    plan = tiles(region, scale, step + config.overlap, config.overlap)
 
-    def in_tiles(some: Sequence[Tile], step: Progress) -> list[list[Detection]]:
-        step("Detecting objects", 0)
-        return find([(scaled(plane, t.box, scale), t.box) for t in some], step)
+    def in_tiles(some: Sequence[Tile], report: Progress) -> list[list[Detection]]:
+        report("Detecting objects", 0)
+        with ThreadPoolExecutor(2) as pool:
+            cuts = list(pool.map(lambda tile: (scaled(plane, tile.box, scale), tile.box), some))
+        return find(cuts, report)
 
     starts = range(0, len(plan), _TILES_AT_ONCE)
     jobs = [partial(in_tiles, plan[start : start + _TILES_AT_ONCE]) for start in starts]

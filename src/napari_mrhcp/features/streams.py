@@ -31,8 +31,9 @@ class Streams:
         core = openvino.Core()
         core.set_property({"ENABLE_MMAP": False})  # Windows could not move a mapped file's project
         compiled = core.compile_model(network, "CPU", threads | settings)
-        self._idle = [compiled.create_infer_request() for _ in range(count)]
-        self._pool, self._used = ThreadPoolExecutor(count), False
+        # Two for each stream, which so has an input waiting while its last output is worked on.
+        self._idle = [compiled.create_infer_request() for _ in range(2 * count)]
+        self._pool, self._used = ThreadPoolExecutor(2 * count), False
 
     def map(self, work: Callable[[Forward, T], R], items: Sequence[T]) -> list[R]:
         def on_a_stream(item: T) -> R:
