@@ -172,11 +172,10 @@ def _revert(
             if not all(map(taxonomy.allowed, decisions.labels_in_use(project.db))):
                 raise MrhcpError(f"“{change.summary}” would leave labels without their class.")
     if change and recalibrate:
-        audits = (
-            change.only_decisions
-            and table_of_ids(project, current_state(project), change.instances).audit
-        )
-        _follow(project, now=not change.only_decisions or bool(np.any(audits)))
+        # An object calibrates as it was found, so mending it moves no threshold.
+        minor = change.only_decisions or change.fields == {"instances.outline"}
+        audits = minor and table_of_ids(project, current_state(project), change.instances).audit
+        _follow(project, now=not minor or bool(np.any(audits)))
     return change
 
 
