@@ -1,7 +1,6 @@
 """A window with the study's results and the report's other sections, and their tools."""
 
 import re
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -28,8 +27,6 @@ from napari_mrhcp.ui.widgets import Button, column, row
 
 _SHOWING = "results"
 _HEADINGS_AT_ONCE = 20
-_SECONDS_BETWEEN_PARTS = 0.04
-"""Qt takes in all that was posted before it paints or reads a key, so the parts are spaced."""
 _FIGURES = "Figures (*.png *.pdf *.svg)"
 _VECTORS = "Figures (*.pdf *.svg *.png)"
 _TABLES = "Tables (*.csv)"
@@ -147,7 +144,6 @@ class ResultsWindow(Window):
             first, *others = _parts(section(progress=progress))
             self.session.jobs.post(page.setHtml, first)
             for part in others:
-                time.sleep(_SECONDS_BETWEEN_PARTS)
                 self.session.jobs.post(_append, page, part)
 
         def show(_: None) -> None:
