@@ -188,7 +188,7 @@ def study(project, truth, runs):
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--minutes", type=float, default=15, help="to train the detector")
-    options.add_argument("--runs", type=int, default=3, help="each with other audits")
+    options.add_argument("--runs", type=int, default=10, help="each with other audits")
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as folder, Project.create(Path(folder) / "p") as project:
         truth = set_up(project, arguments.data)
