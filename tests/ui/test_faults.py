@@ -85,13 +85,16 @@ def test_a_newer_store_is_left_alone(dock, taught, pick):
     assert "saved by a newer" in dock.message.text() and dock.session.project is None
 
 
-def test_a_read_only_project_is_copied(user, session, project, way_on, tmp_path):
+def test_a_read_only_project_is_copied(user, session, project, way_on, settle, tmp_path):
     workspace_of(project).db.read("PRAGMA query_only = ON")
     user.press("Review next")
     user.key("1")
     way_on("the store cannot be written", "Work on a copy", tmp_path / "mine")
+    settle(learning=True)  # the copy's first question is not known before that
     user.press("Review next")
+    settle()
     user.key("1")
+    settle()
     assert session.project.folder == tmp_path / "mine" / "taught"
     assert session.table.model and session.table.settled.sum() == 1
 
