@@ -102,7 +102,7 @@ def _masks(
     ):
         mask = _mask(prototypes, own, down[r0:r1], across[c0:c1])
         contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        if len(contours) == 1:  # as nearly all are, with no island and no hole
+        if len(contours) == 1:  # no island and no hole, as in most masks
             x, y, width, height = cv2.boundingRect(contours[0])
             tight = mask[y : y + height, x : x + width].copy()
             outlines.append(Outline(top + r0 + y, left + c0 + x, tight))
